@@ -37,4 +37,4 @@ static void copy(void *to, const void *from, size_t bytes) { insist(cudaMemcpy(t
 
 static void wait_for_device(void) { insist(cudaDeviceSynchronize()); }
 
-const driver cuda_driver = {"cuda", find, create_context, allocate, release, copy, wait_for_device};
+const driver cuda_driver = {"cuda", find, create_context, allocate, release, copy, wait_for_device, true};

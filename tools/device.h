@@ -21,6 +21,8 @@ typedef struct driver {
     void (*release)(void *memory);
     void (*copy)(void *to, const void *from, size_t bytes); // Either may be on the host. Follows the queued work.
     void (*wait)(void);
+
+    bool has_tensor_cores; // A recurrent layer's operands are rounded to its precision.
 } driver;
 
 extern const driver cuda_driver, opencl_driver;

@@ -108,4 +108,4 @@ static void copy(void *to, const void *from, size_t bytes) {
 
 static void wait_for_device(void) { insist_on_opencl(clFinish(current->queue)); }
 
-const driver opencl_driver = {"opencl", find, create_context, allocate, release, copy, wait_for_device};
+const driver opencl_driver = {"opencl", find, create_context, allocate, release, copy, wait_for_device, false};

@@ -9,8 +9,8 @@
 
 // NULL options are the defaults. Two of the options apply:
 //
-// `target` is "sm_80" to leave the features of later GPUs unused, or "sm_90" to insist on them. NULL means
-// $ISOBIT_CUDA_TARGET, or else the best.
+// `target` is "sm_80" to leave the features of later GPUs unused, or "sm_90" to insist on them. "general" is
+// "sm_80" without the recurrent kernels that keep their weights on chip. NULL means $ISOBIT_CUDA_TARGET, or the best.
 //
 // `allocator` replaces CUDA's. Unless scratch is fixed, a call allocates what it needs and releases it as soon as its
 // work is queued. So released memory must go only to later work on the same stream, as PyTorch's allocator ensures.

@@ -45,6 +45,7 @@ typedef struct isobit_network_options {
     isobit_type precision; // How the matrices are stored: f32, bf16, f16 or int8.
     int layers;
     bool peepholes; // LSTM.
+    bool tf32;      // Lets CUDA round the operands of f32 products to TF32's 11 bits. Other back ends ignore it.
     int64_t inputs, units;
     int64_t projection; // LSTM: the size that the hidden state is projected to, or 0.
 

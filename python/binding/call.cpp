@@ -99,13 +99,10 @@ void set_threads(nb::handle count) {
 }
 
 // Raises what a call on this device would.
-void check_cuda(int device, bool recurrent) {
+void check_cuda(int device) {
     if (device < 0) fail(PyExc_ValueError, "device is %d; expected the index of a CUDA device", device);
     pytorch::attach(nb::module_::import_("torch"));
-    isobit_context *context = cuda_context(device);
-    const isobit_network_options smallest = isobit_network_defaults(ISOBIT_LSTM, 1, 1);
-    size_t bytes;
-    if (recurrent) check(isobit_network_size(context, &smallest, &bytes));
+    cuda_context(device);
 }
 
 nb::list targets() {

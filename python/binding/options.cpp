@@ -39,7 +39,8 @@ int to_small_integer(const char *option, nb::handle given) {
 }
 
 isobit_type to_precision(nb::handle given) {
-    return isobit_type(ISOBIT_F32 + choose("precision", given, {"f32", "bf16", "f16", "int8"}));
+    const isobit_type types[] = {ISOBIT_F32, ISOBIT_BF16, ISOBIT_F16, ISOBIT_I8, ISOBIT_F32};
+    return types[choose("precision", given, {"f32", "bf16", "f16", "int8", "tf32"})];
 }
 
 static isobit_activation named_activation(nb::handle name) {

@@ -224,6 +224,7 @@ void make_network(Network *place, nb::handle cell, const nb::tuple &weights, int
     options.peepholes = peepholes;
     options.direction = isobit_direction(choose("direction", direction, {"forward", "reverse", "joined", "summed"}));
     options.precision = to_precision(precision);
+    options.tf32 = precision.equal(nb::str("tf32"));
     for (const auto [key, activation] : activations) {
         const unsigned side = nb::cast<unsigned>(key[0]), role = nb::cast<unsigned>(key[1]);
         if (side >= 2 || role >= ISOBIT_ROLES) fail(PyExc_ValueError, "activations has no place %R", key.ptr());

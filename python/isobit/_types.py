@@ -14,7 +14,7 @@ SameKind = TypeVar("SameKind", "NDArray[Any]", "Tensor")
 # A name, or a name with its alpha and beta: "relu", ("leaky_relu", 0.2), ("hard_sigmoid", 1 / 6, 0.5).
 Activation: TypeAlias = str | tuple[str, float] | tuple[str, float, float] | None
 Axes: TypeAlias = int | tuple[int, ...] | list[int]
-Precision: TypeAlias = Literal["f32", "bf16", "f16", "int8"]
+Precision: TypeAlias = Literal["f32", "tf32", "bf16", "f16", "int8"]
 Layout: TypeAlias = Literal["torch", "onnx", "keras", "onednn"]
 Direction: TypeAlias = Literal["forward", "reverse", "joined", "summed"]
 Convention: TypeAlias = Literal["onnx", "torch", "onednn", "tensorflow"]

@@ -20,8 +20,8 @@ typedef enum operation {
 } operation;
 
 typedef struct routine {
-    // The bytes of scratch that `run` needs, whatever the problem's pointers are. NULL if it never needs any.
-    int64_t (*scratch)(const isobit_context *context, const void *problem);
+    // Finds the scratch that `run` needs, and any reason to refuse. NULL if there is never either.
+    isobit_status (*scratch)(const isobit_context *context, const void *problem, int64_t *bytes);
     isobit_status (*run)(const isobit_context *context, const void *problem, char *scratch);
 } routine;
 
@@ -34,7 +34,13 @@ typedef struct backend {
     // The bytes that one direction of a recurrent layer takes, once packed.
     int64_t (*packed_size)(const isobit_context *context, const struct layer_spec *spec);
     bool has_linear_layers;
-    const routine *routines[OPERATION_COUNT]; // NULL where the back end lacks the operation.
+    // A stack in one direction goes through time in chunks of about this many rows, so that what one layer hands to the
+    // next stays small.
+    int chunk_rows;
+    const routine *routines[OPERATION_COUNT];
+    // Scratch for one call, unless the caller has fixed it. NULL if a context keeps its scratch from call to call.
+    isobit_status (*borrow)(const isobit_context *context, int64_t bytes, void **memory);
+    void (*give_back)(const isobit_context *context, void *memory);
     // Lets go of what a context holds of the device. NULL if it holds nothing.
     void (*close)(const isobit_context *context);
 } backend;
@@ -49,7 +55,7 @@ struct isobit_context {
     const backend *backend;
     const void *device; // The back end's description of where work runs. It outlives every context.
     const char *name;
-    void *queue; // A GPU's stream or command queue.
+    void *queue; // What a GPU's work is queued on.
 
     int threads;
     isobit_parallel_for parallel_for;

@@ -124,12 +124,21 @@ static isobit_status grow_scratch(isobit_context *context, int64_t bytes) {
     return ISOBIT_OK;
 }
 
+static isobit_status with_borrowed(const isobit_context *context, int64_t bytes, scratch_user use, const void *work) {
+    void *memory;
+    TRY(context->backend->borrow(context, bytes, &memory));
+    const isobit_status status = use(context, work, aligned(memory));
+    context->backend->give_back(context, memory);
+    return status;
+}
+
 isobit_status isobit_with_scratch(isobit_context *context, int64_t bytes, scratch_user use, const void *work) {
     bytes = with_slack(bytes);
     if (context->measuring) {
         context->measured = larger(context->measured, bytes);
         return ISOBIT_OK;
     }
+    if (bytes && context->backend->borrow && !context->scratch.fixed) return with_borrowed(context, bytes, use, work);
     if (bytes > context->scratch.bytes) TRY(grow_scratch(context, bytes));
     context->calls++;
     const isobit_status status = use(context, work, aligned(context->scratch.memory));
@@ -139,10 +148,8 @@ isobit_status isobit_with_scratch(isobit_context *context, int64_t bytes, scratc
 
 isobit_status isobit_scratch_need(const isobit_context *context, operation which, const void *problem, int64_t *bytes) {
     const routine *chosen = context->backend->routines[which];
-    if (!chosen)
-        return FAIL(ISOBIT_UNSUPPORTED, "the %s back end does not have this operation", context->backend->name);
-    *bytes = chosen->scratch ? chosen->scratch(context, problem) : 0;
-    return ISOBIT_OK;
+    *bytes = 0;
+    return chosen->scratch ? chosen->scratch(context, problem, bytes) : ISOBIT_OK;
 }
 
 isobit_status isobit_execute(isobit_context *context, operation which, const void *problem) {

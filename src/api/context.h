@@ -6,7 +6,7 @@
 // Points a NULL `*context` at `stand_in`, set up for one call on the calling thread.
 isobit_status isobit_resolve_context(isobit_context **context, isobit_context *stand_in);
 
-// The scratch that an operation needs. Fails if the back end lacks the operation.
+// The scratch that an operation needs. Fails if the back end refuses the problem.
 isobit_status isobit_scratch_need(const isobit_context *context, operation which, const void *problem, int64_t *bytes);
 
 typedef isobit_status (*scratch_user)(const isobit_context *context, const void *work, char *scratch);

@@ -55,6 +55,7 @@ static const backend cpu_backend = {
     .name = "CPU",
     .packed_size = isobit_cpu_packed_size,
     .has_linear_layers = true,
+    .chunk_rows = 1024,
     .routines =
         {
             [OPERATION_NORM] = &isobit_cpu_norm,

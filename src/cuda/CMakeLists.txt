@@ -2,18 +2,21 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES 80-real 90) # Machine code for both, and PTX for later GPUs.
 endif()
 enable_language(CUDA)
-find_package(CUDAToolkit 12 REQUIRED)
+find_package(CUDAToolkit 12.3 REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c *.cu ../gpu/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c *.cu resident/*.c resident/*.cu ../gpu/*.c ../gpu/recurrent/*.c)
 add_library(isobit_cuda ${sources})
 add_library(isobit::cuda ALIAS isobit_cuda)
 set_target_properties(isobit_cuda PROPERTIES EXPORT_NAME cuda LINKER_LANGUAGE C CUDA_STANDARD 17
                       CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)
 target_include_directories(isobit_cuda PRIVATE ..)
-# The static runtime looks for the driver only when it is first called, so the library loads on any machine.
-target_link_libraries(isobit_cuda PUBLIC isobit PRIVATE CUDA::cudart_static m stdc++)
+# The static runtime looks for the driver only when it is first called, so the library loads without one.
+target_link_libraries(isobit_cuda PUBLIC isobit PRIVATE CUDA::cudart_static CUDA::cublas m stdc++)
 
-# Every fma is one that the source wrote, so that a kernel's variants agree to the bit. Division and square roots are
-# the hardware's, within 2 ulp: the exact ones would cost more than the memory traffic that they go with.
-set(options --threads=0 --fmad=false --prec-div=false --prec-sqrt=false $<$<BOOL:${ISOBIT_WERROR}>:--Werror=all-warnings>)
+# Every fma is one that the source wrote, so that a kernel's variants agree to the bit.
+set(options --threads=0 --fmad=false $<$<BOOL:${ISOBIT_WERROR}>:--Werror=all-warnings>)
 target_compile_options(isobit_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
+
+# The hardware's division and square roots are within 2 ulp. Exact ones would cost these more than their memory traffic.
+set_source_files_properties(elementwise.cu groups.cu rows.cu sweep.cu PROPERTIES
+                            COMPILE_OPTIONS "--prec-div=false;--prec-sqrt=false")

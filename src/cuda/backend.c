@@ -1,10 +1,12 @@
 // The CUDA back end: its contexts, its memory, and its table of routines.
+#include "cuda/blas.h"
 #include "cuda/device.h"
 #include "cuda/launch.h"
 #include "gpu/routines.h"
 
 #include <inttypes.h>
 #include <isobit/cuda.h>
+#include <stdlib.h>
 
 static void *allocate(void *user, size_t bytes) {
     const cuda_device *device = user;
@@ -31,7 +33,8 @@ static isobit_status check_memory(const isobit_context *context, const char *nam
     return ISOBIT_OK;
 }
 
-static const gpu_driver driver = {isobit_cuda_launch_shared, isobit_cuda_can_hold, isobit_cuda_hold};
+static const gpu_driver driver = {isobit_cuda_launch_shared, isobit_cuda_can_hold, isobit_cuda_hold,
+                                  isobit_cuda_multiply,      BLAS_WORKSPACE_BYTES, isobit_cuda_reside};
 
 static gpu_queue queue_of(const isobit_context *context, bool rehearsing, char *scratch) {
     return (gpu_queue){context,    &driver,     device_of(context)->processors, MOST_BLOCK_THREADS, MOST_SHARED_BYTES,
@@ -40,16 +43,18 @@ static gpu_queue queue_of(const isobit_context *context, bool rehearsing, char *
 
 // Scratch that the context kept could still be in use on another stream, or by a captured graph. So unless the caller
 // has fixed it, each call borrows its own, in stream order.
-static bool borrows_scratch(const isobit_context *context) { return !context->measuring && !context->scratch.fixed; }
-
 static isobit_status borrow(const isobit_context *context, int64_t bytes, void **memory) {
     const isobit_allocator *allocator = &context->allocator;
+    const cuda_device *device = device_of(context);
     if (allocator->allocate != allocate) {
         *memory = allocator->allocate(allocator->user, (size_t)bytes);
     } else {
-        const cudaMemPool_t pool = device_of(context)->scratch_pool;
-        const isobit_status status =
-            isobit_cuda_status(cudaMallocFromPoolAsync(memory, (size_t)bytes, pool, context->queue), "get scratch");
+        int previous;
+        TRY(isobit_cuda_enter(device->ordinal, &previous));
+        const isobit_status status = isobit_cuda_status(
+            cudaMallocFromPoolAsync(memory, (size_t)bytes, device->scratch_pool, lane_of(context)->stream),
+            "get scratch");
+        isobit_cuda_leave(device->ordinal, previous);
         if (status != ISOBIT_OUT_OF_MEMORY) return status;
         *memory = NULL;
     }
@@ -59,45 +64,45 @@ static isobit_status borrow(const isobit_context *context, int64_t bytes, void *
 
 static void give_back(const isobit_context *context, void *memory) {
     const isobit_allocator *allocator = &context->allocator;
+    const int ordinal = device_of(context)->ordinal;
+    int previous;
     if (allocator->allocate != allocate) {
         allocator->release(allocator->user, memory);
-    } else {
-        (void)cudaFreeAsync(memory, context->queue);
+    } else if (isobit_cuda_enter(ordinal, &previous) == ISOBIT_OK) {
+        (void)cudaFreeAsync(memory, lane_of(context)->stream);
+        isobit_cuda_leave(ordinal, previous);
     }
 }
 
-static int64_t scratch_for(gpu_operation *perform, const isobit_context *context, const void *problem) {
-    gpu_queue rehearsal = queue_of(context, true, NULL);
-    // If there is a reason to refuse, the run finds it again.
-    if (!borrows_scratch(context)) (void)perform(&rehearsal, problem);
-    return rehearsal.scratch.used;
+static isobit_status perform_on_device(gpu_operation *perform, gpu_queue *queue, const void *problem) {
+    const int ordinal = device_of(queue->context)->ordinal;
+    int previous;
+    TRY(isobit_cuda_enter(ordinal, &previous));
+    const isobit_status status = perform(queue, problem);
+    isobit_cuda_leave(ordinal, previous);
+    return status;
 }
 
-static isobit_status run_on_device(gpu_operation *perform, const isobit_context *context, const void *problem,
-                                   char *scratch) {
-    gpu_queue queue = queue_of(context, true, NULL);
-    TRY(perform(&queue, problem));
-    void *borrowed = NULL;
-    if (queue.scratch.used && borrows_scratch(context)) TRY(borrow(context, with_slack(queue.scratch.used), &borrowed));
-    queue = queue_of(context, false, borrowed ? aligned(borrowed) : scratch);
-    const isobit_status status = perform(&queue, problem);
-    if (borrowed) give_back(context, borrowed);
-    return status;
+static isobit_status rehearse(gpu_operation *perform, const isobit_context *context, const void *problem,
+                              int64_t *bytes) {
+    gpu_queue rehearsal = queue_of(context, true, NULL);
+    TRY(perform_on_device(perform, &rehearsal, problem));
+    *bytes = rehearsal.scratch.used;
+    return ISOBIT_OK;
 }
 
 static isobit_status run(gpu_operation *perform, const isobit_context *context, const void *problem, char *scratch) {
-    int previous;
-    TRY(isobit_cuda_enter(device_of(context)->ordinal, &previous));
-    const isobit_status status = run_on_device(perform, context, problem, scratch);
-    isobit_cuda_leave(device_of(context)->ordinal, previous);
-    return status;
+    gpu_queue queue = queue_of(context, false, scratch);
+    return perform_on_device(perform, &queue, problem);
+}
+
+static void close_context(const isobit_context *context) {
+    isobit_cuda_close_blas(context);
+    free(context->queue);
 }
 
 static const backend cuda_backend = {
-    .name = "CUDA",
-    .check_memory = check_memory,
-    .routines = {GPU_ROUTINES},
-};
+    "CUDA", check_memory, .borrow = borrow, .give_back = give_back, .close = close_context, GPU_MEMBERS};
 
 isobit_status isobit_cuda_context_create(const isobit_context_options *options, int ordinal, isobit_context **context) {
     const bool has_target = options && options->size > offsetof(isobit_context_options, target);
@@ -106,13 +111,17 @@ isobit_status isobit_cuda_context_create(const isobit_context_options *options, 
     const isobit_context model = {.backend = &cuda_backend,
                                   .device = device,
                                   .name = device->name,
+                                  .queue = calloc(1, sizeof(cuda_lane)),
                                   .allocator = {allocate, release, (void *)device}};
-    return isobit_private_context_create(&model, options, context);
+    if (!model.queue) return FAIL(ISOBIT_OUT_OF_MEMORY, "out of memory for a context");
+    const isobit_status status = isobit_private_context_create(&model, options, context);
+    if (status != ISOBIT_OK) free(model.queue);
+    return status;
 }
 
 isobit_status isobit_cuda_context_set_stream(isobit_context *context, void *stream) {
     REQUIRE(context && context->backend == &cuda_backend, "context is %s; expected one from isobit_cuda_context_create",
             context ? "of another back end" : "NULL");
-    context->queue = stream;
+    lane_of(context)->stream = stream;
     return ISOBIT_OK;
 }

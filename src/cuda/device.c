@@ -1,5 +1,4 @@
 #include "cuda/device.h"
-#include "cuda/kernels.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -57,9 +56,21 @@ static isobit_status find_most_cluster(const void *kernel, cuda_device *device) 
     return isobit_cuda_status(error, "tell the size of a cluster");
 }
 
+// A cluster lies within one part of the chip, and the parts differ in size.
+static isobit_status count_clusters(const void *kernel, cuda_device *device) {
+    cudaError_t error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, device->shared_bytes);
+    for (unsigned size = 2; size <= (unsigned)device->most_cluster && !error; size++) {
+        cudaLaunchAttribute cluster = {.id = cudaLaunchAttributeClusterDimension, .val.clusterDim = {size, 1, 1}};
+        const cudaLaunchConfig_t config = {
+            {size, 1, 1}, {MOST_BLOCK_THREADS, 1, 1}, (size_t)device->shared_bytes, NULL, &cluster, 1};
+        error = cudaOccupancyMaxActiveClusters(&device->clusters[size], kernel, &config);
+    }
+    return isobit_cuda_status(error, "count clusters");
+}
+
 typedef struct device_targets {
     bool described;
-    cuda_device best, general;
+    cuda_device best, sm_80, general;
 } device_targets;
 
 // For the current device.
@@ -69,12 +80,14 @@ static isobit_status describe_targets(const struct cudaDeviceProp *properties, c
     const void *kernel = isobit_cuda_groups_kernel(true, (variant){ISOBIT_BF16, .packed = true});
     TRY(isobit_cuda_status(cudaFuncGetAttributes(&code, kernel), "load the kernels"));
     device.shared_bytes = (int)(properties->sharedMemPerBlockOptin - code.sharedSizeBytes);
-    targets->general = targets->best = device;
+    TRY(create_scratch_pool(device.ordinal, &device.scratch_pool));
+    targets->general = device;
+    device.resident = true;
+    targets->sm_80 = targets->best = device;
     // What counts is the code that this GPU gets, which may have been compiled for an older one.
     targets->best.hopper = code.ptxVersion >= 10 * HOPPER_GENERATION;
     if (targets->best.hopper) TRY(find_most_cluster(kernel, &targets->best));
-    TRY(create_scratch_pool(device.ordinal, &targets->best.scratch_pool));
-    targets->general.scratch_pool = targets->best.scratch_pool;
+    TRY(count_clusters(kernel, &targets->best));
     targets->described = true;
     return ISOBIT_OK;
 }
@@ -107,10 +120,12 @@ isobit_status isobit_cuda_find_device(int ordinal, const char *target, const cud
 
     const char *asked_by = target ? "options.target" : "ISOBIT_CUDA_TARGET";
     const char *name = target ? target : getenv(asked_by);
-    const bool general = name && strcmp(name, "sm_80") == 0;
-    if (name && *name && !general && !(targets->best.hopper && strcmp(name, "sm_90") == 0))
-        return FAIL(ISOBIT_UNSUPPORTED, "%s is \"%.40s\"; expected a target that this GPU runs: %ssm_80", asked_by,
-                    name, targets->best.hopper ? "sm_90, " : "");
-    *device = general ? &targets->general : &targets->best;
-    return ISOBIT_OK;
+    const bool best = !name || !*name || (targets->best.hopper && strcmp(name, "sm_90") == 0);
+    *device = best                           ? &targets->best
+              : strcmp(name, "sm_80") == 0   ? &targets->sm_80
+              : strcmp(name, "general") == 0 ? &targets->general
+                                             : NULL;
+    if (*device) return ISOBIT_OK;
+    return FAIL(ISOBIT_UNSUPPORTED, "%s is \"%.40s\"; expected a target that this GPU runs: %ssm_80, general", asked_by,
+                name, targets->best.hopper ? "sm_90, " : "");
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/backend.h"
+#include "cuda/kernels.h"
 
 #include <cuda_runtime_api.h>
 
@@ -11,11 +12,21 @@ typedef struct cuda_device {
     int shared_bytes; // The most that a launch can ask for, for each block.
     int most_cluster; // Blocks.
     bool hopper;      // Clusters of blocks, and launches that overlap the end of the kernel before.
+    bool resident;    // Recurrent layers may keep their weights on chip.
+    int clusters[MOST_CLUSTER_BLOCKS + 1]; // How many of each size run at once, with a processor for each block.
     cudaMemPool_t scratch_pool;
     char name[256];
 } cuda_device;
 
 static inline const cuda_device *device_of(const isobit_context *context) { return context->device; }
+
+// What a context has to itself.
+typedef struct cuda_lane {
+    cudaStream_t stream;
+    struct cublasContext *blas; // NULL until the first product.
+} cuda_lane;
+
+static inline cuda_lane *lane_of(const isobit_context *context) { return context->queue; }
 
 // `action` completes "could not ...".
 isobit_status isobit_cuda_status(cudaError_t error, const char *action);

@@ -1,13 +1,20 @@
-// The conversions, bfloat16 math and local response normalisation of gpu/kernels, compiled for CUDA.
+// The copies, bfloat16 math and local response normalisation of gpu/kernels, compiled for CUDA.
 #include "cuda/kernels.h"
 #include "cuda/prelude.cuh"
 
 #include "gpu/kernels/lrn.h"
 #include "gpu/kernels/map.h"
+#include "gpu/kernels/transpose.h"
 
 template <isobit_type type, bool packed> static __global__ void convert_kernel(const __grid_constant__ map_job job) {
     await_earlier_work();
     convert(&job, variant{type, packed});
+}
+
+template <isobit_type type>
+static __global__ void __launch_bounds__(THREADS) transpose_kernel(const __grid_constant__ transpose_job job) {
+    __shared__ transposed_tile tile;
+    transpose(&job, type, &tile);
 }
 
 static __global__ void bf16_element_kernel(const __grid_constant__ map_job job) {
@@ -46,6 +53,7 @@ const void *isobit_cuda_elementwise_kernel(gpu_kernel kernel, variant v) {
     switch (kernel) {
     case MAP_CONVERT: return FOR_VARIANT(v, convert_kernel);
     case MAP_BF16: return v.packed ? bf16_bundles_for(v.form) : (const void *)bf16_element_kernel;
+    case TRANSPOSE: return FOR_TYPE(v.type, transpose_kernel);
     case LRN_STRIPS:
         return v.form % LRN_BACKWARD == LRN_SHORT_REACH ? lrn_strips_for<LRN_SHORT_REACH>(v)
                                                         : lrn_strips_for<LRN_LONG_REACH>(v);

@@ -147,7 +147,7 @@ static bool form_group_teams(const cuda_device *device, const norm_job *job, hel
 
     const int64_t pairs = batch ? 1 : job->group_lines + (pass == HOLD_BACKWARD_WITH_WEIGHTS ? block_steps : 0);
     *shape = (launch_shape){divide_up(groups, teams) * cluster, threads, teams, cluster,
-                            teams * (block_steps * step_bytes + pairs * (int64_t)sizeof(pair))};
+                            .shared_bytes = teams * (block_steps * step_bytes + pairs * (int64_t)sizeof(pair))};
     return shape->shared_bytes <= device->shared_bytes;
 }
 

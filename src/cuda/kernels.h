@@ -39,6 +39,7 @@ extern "C" {
 
 const void *isobit_cuda_sweep_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_elementwise_kernel(gpu_kernel kernel, variant v);
+const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_rows_kernel(bool backward, variant v);
 const void *isobit_cuda_groups_kernel(bool backward, variant v);
 

@@ -8,6 +8,7 @@ typedef struct launch_shape {
     int threads, teams; // A block has the product of the two.
     int cluster;
     int64_t shared_bytes;
+    bool together; // The blocks wait for each other. If they cannot all run at once, the launch is ISOBIT_UNSUPPORTED.
 } launch_shape;
 
 isobit_status isobit_cuda_launch(const gpu_queue *queue, const void *kernel, launch_shape shape, const void *job);
@@ -20,3 +21,4 @@ isobit_status isobit_cuda_launch_shared(const gpu_queue *queue, gpu_kernel kerne
                                         const void *job);
 bool isobit_cuda_can_hold(const gpu_queue *queue, const norm_job *job, held_pass pass);
 isobit_status isobit_cuda_hold(gpu_queue *queue, norm_job *job, variant v, held_pass pass, int64_t *parts);
+isobit_status isobit_cuda_reside(gpu_queue *queue, const struct layer_problem *problem, bool backward);

@@ -18,6 +18,8 @@ INLINE void block_barrier(void) { __syncthreads(); }
 INLINE void block_memory_barrier(void) { __syncthreads(); } // Also orders the block's accesses to global memory.
 INLINE bool block_any(bool condition, void *) { return __syncthreads_or(condition); } // Also a barrier.
 
+#define FAST_SUBNORMALS
+
 // For formulas whose bounds allow it. These flush subnormals, which saves most of their cost.
 #define HARDWARE_EXP hardware_exp
 #define HARDWARE_RECIPROCAL hardware_reciprocal
@@ -94,3 +96,9 @@ INLINE void await_earlier_work(void) {
                                : FOR_PACKING(v, kernel, ISOBIT_F16, ##__VA_ARGS__))
 #define FOR_PACKING(v, kernel, type, ...) \
     ((v).packed ? (const void *)kernel<type, true, ##__VA_ARGS__> : (const void *)kernel<type, false, ##__VA_ARGS__>)
+
+// The instance of a kernel template whose first argument is a floating-point type.
+#define FOR_TYPE(type, kernel, ...)                                             \
+    ((type) == ISOBIT_F32    ? (const void *)kernel<ISOBIT_F32, ##__VA_ARGS__>  \
+     : (type) == ISOBIT_BF16 ? (const void *)kernel<ISOBIT_BF16, ##__VA_ARGS__> \
+                             : (const void *)kernel<ISOBIT_F16, ##__VA_ARGS__>)

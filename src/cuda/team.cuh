@@ -1,15 +1,10 @@
 // Teams of threads that hold a group on chip, and how they add up their sums.
 #pragma once
 
+#include "cuda/cluster.cuh"
 #include "cuda/kernels.h"
-#include "cuda/prelude.cuh"
 
-#include "gpu/kernels/elements.h"
 #include "gpu/kernels/moments.h"
-
-extern __shared__ raw_chunk shared_chunks[];
-
-INLINE uint32_t shared_address(const void *at) { return (uint32_t)__cvta_generic_to_shared(at); }
 
 // Each warp posts its sums to every block of its team. Rounds use the two boxes in turn: nobody can post to a box again
 // before everyone has posted to the other, and so has finished reading the first.
@@ -28,51 +23,18 @@ typedef struct team {
     uint32_t rounds;
 } team;
 
-#if __CUDA_ARCH__ >= 900
-
-INLINE uint32_t address_in_block(const void *at, int block) {
-    uint32_t address;
-    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(at)), "r"(block));
-    return address;
-}
-
-INLINE void open_mailbox(void) {
-    if (threadIdx.x < 2)
-        asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(shared_address(&mail.arrivals[threadIdx.x])));
-    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
-}
-
-// The stores themselves signal their arrival. A cluster barrier here would wait for earlier results to reach memory.
-// A block waits for every post that is sent to it, so none can reach a block that has left.
 INLINE void post_to_cluster(const team *t, pair sums, const pair *slot, int posts) {
     const uint64_t *arrivals = &mail.arrivals[t->rounds % 2];
     const int lane = t->member % WARP;
-    if (t->rounds == 0) asm volatile("barrier.cluster.wait;" ::: "memory"); // For every mailbox to be open.
-    if (t->member == 0)
-        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(arrivals)),
-                     "r"(posts * (int)sizeof(pair))
-                     : "memory");
-    if (lane < t->blocks)
-        asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%1, %2}, [%3];" ::"r"(
-                         address_in_block(slot, lane)),
-                     "f"(sums.plain), "f"(sums.product), "r"(address_in_block(arrivals, lane))
-                     : "memory");
-    for (uint32_t arrived = 0; !arrived;)
-        asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                     : "=r"(arrived)
-                     : "r"(shared_address(arrivals)), "r"(t->rounds / 2 % 2)
-                     : "memory");
+    if (t->rounds == 0) await_openings();
+    if (t->member == 0) expect_bytes(arrivals, posts * (int)sizeof(pair));
+    if (lane < t->blocks) send_floats(slot, lane, arrivals, sums.plain, sums.product);
+    await_bytes(arrivals, t->rounds / 2);
 }
-
-#else // Before Hopper, no launch asks for a cluster.
-INLINE void open_mailbox(void) {}
-INLINE void post_to_cluster(const team *, pair, const pair *, int) {}
-#endif
 
 // A team of several blocks has them to itself, and must add up its sums at least once.
 INLINE team join_team(const held_job *held) {
-    if (held->cluster_bits) open_mailbox();
+    if (held->cluster_bits) open_arrivals(mail.arrivals);
     const uint32_t blocks = 1U << held->cluster_bits, cluster = block_index() >> held->cluster_bits;
     return team{blockDim.x,
                 blocks,

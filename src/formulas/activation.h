@@ -6,7 +6,11 @@
 #include <isobit/activation.h>
 
 // A product of two values that survive this is never subnormal, and subnormals are slow on many processors.
+#ifdef FAST_SUBNORMALS
+FORMULA vec flush_tiny(vec x) { return x; }
+#else
 FORMULA vec flush_tiny(vec x) { return vec_select(vec_abs(x) < 0x1p-60f, vec_splat(0.0f), x); }
+#endif
 
 FORMULA vec within(vec x, float limit) { return at_most(at_least(x, -limit), limit); }
 
@@ -28,10 +32,16 @@ FORMULA vec over_logistic_divisor(vec dividend, vec x) {
 
 FORMULA vec sigmoid(vec x) { return over_logistic_divisor(vec_splat(1.0f), x); }
 
+#ifdef ROUNDED_GATES // The result is to be rounded to 11 bits or fewer. This has 14.
+FORMULA vec hyperbolic_tangent(vec x) {
+    return vec_select(vec_abs(x) < 0x1p-7f, x, horner(sigmoid(x + x), vec_splat(2.0f), -1.0f));
+}
+#else
 FORMULA vec hyperbolic_tangent(vec x) {
     const exponential e = split_exp(within(x + x, 20.0f));
     return exp_plus(e, -1.0f) / exp_plus(e, 1.0f);
 }
+#endif
 
 FORMULA vec silu(vec x) { return over_logistic_divisor(logistic_floor(x), x); }
 

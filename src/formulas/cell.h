@@ -15,6 +15,13 @@ typedef struct unit_state {
     vec hidden, cell;
 } unit_state;
 
+// As constants, they leave a formula no choices to make.
+FORMULA cell_rules usual_rules(void) {
+    const isobit_activation logistic = {ISOBIT_SIGMOID, 0, 0}, squash = {ISOBIT_TANH, 0, 0};
+    const cell_rules usual = {{logistic, logistic, squash, logistic, squash}, 0, 0, false, false, true};
+    return usual;
+}
+
 FORMULA vec bounded(cell_rules rules, vec x, float limit) { return rules.clips ? within(x, limit) : x; }
 
 FORMULA vec unless_beyond(cell_rules rules, vec x, float limit, vec gradient) {

@@ -39,6 +39,7 @@ typedef enum gpu_kernel {
 
     MAP_CONVERT,
     MAP_BF16,
+    TRANSPOSE,
     LRN_STRIPS,
     LRN_PASS,
 
@@ -188,6 +189,17 @@ typedef struct map_job {
 } map_job;
 
 #define MAP_POINTERS(X) X(x, operands[0].data) X(y, operands[1].data) X(z, operands[2].data) X(result, result.data)
+
+// Converts a matrix that is dense down its columns to one that is dense along its rows. A block takes TRANSPOSED_ROWS,
+// and a column for every two threads. The variant's type is the result's.
+enum { TRANSPOSED_ROWS = 32 };
+
+typedef struct transpose_job {
+    int64_t rows, columns;
+    table from, to;
+} transpose_job;
+
+#define TRANSPOSE_POINTERS(X) X(from, from.data) X(to, to.data)
 
 // Local response normalisation.
 

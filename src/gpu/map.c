@@ -27,10 +27,22 @@ isobit_status isobit_gpu_convert(gpu_queue *queue, const void *problem) {
     return map(queue, MAP_CONVERT, &job, element_count(&p->y));
 }
 
+static bool is_transposed(const isobit_tensor *from, const isobit_tensor *to) {
+    return to->rank == 2 && from->strides[0] == 1 && to->strides[1] == 1 && to->shape[0] > 1 && is_aligned(from) &&
+           is_aligned(to);
+}
+
+static isobit_status transpose(const gpu_queue *queue, const isobit_tensor *from, const isobit_tensor *to) {
+    const transpose_job job = {to->shape[0], to->shape[1], table_of(from), table_of(to)};
+    return launch(queue, TRANSPOSE, (variant){.type = to->type},
+                  divide_up(job.rows, TRANSPOSED_ROWS) * divide_up(job.columns, queue->threads / 2), &job);
+}
+
 isobit_status isobit_gpu_copy(gpu_queue *queue, const isobit_tensor *from, const isobit_tensor *to) {
     int order[ISOBIT_MAX_RANK];
     memory_order(to, order);
-    return isobit_gpu_convert(queue, &(convert_problem){permuted(from, order), permuted(to, order)});
+    const convert_problem copy = {permuted(from, order), permuted(to, order)};
+    return is_transposed(&copy.x, &copy.y) ? transpose(queue, &copy.x, &copy.y) : isobit_gpu_convert(queue, &copy);
 }
 
 isobit_status isobit_gpu_bf16(gpu_queue *queue, const void *problem) {

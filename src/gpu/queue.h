@@ -7,6 +7,9 @@
 
 typedef struct gpu_queue gpu_queue;
 
+struct layer_problem;
+struct product_job;
+
 typedef enum held_pass { HOLD_FORWARD, HOLD_BACKWARD, HOLD_BACKWARD_WITH_WEIGHTS } held_pass;
 
 typedef struct gpu_driver {
@@ -16,6 +19,14 @@ typedef struct gpu_driver {
     // they finish the weights' gradients themselves, they leave `*parts` partial sums of each in job->weight_sums.
     bool (*can_hold)(const gpu_queue *queue, const norm_job *job, held_pass pass);
     isobit_status (*hold)(gpu_queue *queue, norm_job *job, variant v, held_pass pass, int64_t *parts);
+
+    // A vendor's matrix product, if there is one. The operands are of one floating-point type.
+    isobit_status (*multiply)(const gpu_queue *queue, const struct product_job *job, char *workspace);
+    int workspace_bytes;
+
+    // Optional: a pass over a recurrent layer with its weights on chip. It declines with ISOBIT_UNSUPPORTED and no
+    // message, having written nothing that the general path does not overwrite.
+    isobit_status (*reside)(gpu_queue *queue, const struct layer_problem *problem, bool backward);
 } gpu_driver;
 
 // Each operation runs twice. A rehearsal launches nothing: it sizes the scratch, and finds any reason to refuse.
@@ -81,4 +92,10 @@ static inline flat_tensor flat_tensor_of(const isobit_tensor *tensor, axis_set a
     flat.type = tensor->type;
     flatten(tensor, axes, &flat.axis);
     return flat;
+}
+
+// A matrix, or a vector as one column.
+static inline table table_of(const isobit_tensor *tensor) {
+    if (!is_given(tensor)) return (table){0};
+    return (table){origin_of(tensor), pitch_of(tensor, 0), tensor->rank > 1 ? pitch_of(tensor, 1) : 0, tensor->type};
 }

@@ -1,5 +1,4 @@
 // The OpenCL back end: its contexts, and its table of routines.
-#include "gpu/recurrent/weights.h"
 #include "gpu/routines.h"
 #include "opencl/address.h"
 #include "opencl/launch.h"
@@ -35,11 +34,12 @@ static gpu_queue queue_of(const isobit_context *context, const gpu_driver *drive
                        rehearsing, {scratch, 0}};
 }
 
-// If there is a reason to refuse, the run finds it again.
-static int64_t scratch_for(gpu_operation *perform, const isobit_context *context, const void *problem) {
+static isobit_status rehearse(gpu_operation *perform, const isobit_context *context, const void *problem,
+                              int64_t *bytes) {
     gpu_queue rehearsal = queue_of(context, &preparing, true, NULL);
-    (void)perform(&rehearsal, problem);
-    return rehearsal.scratch.used;
+    TRY(perform(&rehearsal, problem));
+    *bytes = rehearsal.scratch.used;
+    return ISOBIT_OK;
 }
 
 // Every kernel is built before the first is queued, so that a failure leaves the results untouched.
@@ -56,18 +56,7 @@ static void close_context(const isobit_context *context) {
     (void)clReleaseCommandQueue(context->queue);
 }
 
-ROUTINE(pack);
-ROUTINE(layer);
-ROUTINE(layer_backward);
-
-static const backend opencl_backend = {
-    .name = "OpenCL",
-    .check_memory = check_memory,
-    .packed_size = isobit_gpu_packed_size,
-    .routines = {GPU_ROUTINES, [OPERATION_PACK] = &pack_routine, [OPERATION_LAYER] = &layer_routine,
-                 [OPERATION_LAYER_BACKWARD] = &layer_backward_routine},
-    .close = close_context,
-};
+static const backend opencl_backend = {"OpenCL", .check_memory = check_memory, .close = close_context, GPU_MEMBERS};
 
 isobit_status isobit_opencl_context_create(const isobit_context_options *options, cl_command_queue queue,
                                            isobit_context **context) {

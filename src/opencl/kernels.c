@@ -28,6 +28,7 @@ const kernel_source *isobit_opencl_source(gpu_kernel kernel) {
     case GATHER_SUMS: SOURCE(gather, norm_job, NORM_POINTERS, false)
     case MAP_CONVERT: SOURCE(convert, map_job, MAP_POINTERS, false)
     case MAP_BF16: SOURCE(bf16, map_job, MAP_POINTERS, false)
+    case TRANSPOSE: SOURCE(transpose, transpose_job, TRANSPOSE_POINTERS, false)
     case LRN_STRIPS: SOURCE(lrn_strips, lrn_strips_job, LRN_STRIPS_POINTERS, false)
     case LRN_PASS: SOURCE(lrn_pass, lrn_pass_job, LRN_PASS_POINTERS, false)
     case RECURRENT_QUANTISE: SOURCE(quantise, quantise_job, QUANTISE_POINTERS, true)

@@ -8,8 +8,7 @@ static void destroy_graph(void *graph) { (void)cudaGraphDestroy(graph); }
 static void destroy_executable(void *executable) { (void)cudaGraphExecDestroy(executable); }
 
 // Capture fails if a call synchronises, and work on any other stream would be done before the graph is launched.
-static void captured(trial *t, int index) {
-    const norm_trial *n = pose_training(t, index);
+void run_as_graph(trial *t, void (*calls)(const void *work), const void *work, array *result) {
     cudaStream_t stream;
     expect_success(t, cudaStreamCreate(&stream));
     possess(t, destroy_stream, stream);
@@ -17,15 +16,22 @@ static void captured(trial *t, int index) {
 
     cudaGraph_t graph;
     expect_success(t, cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-    train(n);
+    calls(work);
     expect_success(t, cudaStreamEndCapture(stream, &graph));
     possess(t, destroy_graph, graph);
-    expect_unwritten(t, n->y);
+    expect_unwritten(t, result);
 
     cudaGraphExec_t executable;
     expect_success(t, cudaGraphInstantiate(&executable, graph, 0));
     possess(t, destroy_executable, executable);
     expect_success(t, cudaGraphLaunch(executable, stream));
+}
+
+static void train_norm(const void *work) { train(work); }
+
+static void captured(trial *t, int index) {
+    const norm_trial *n = pose_training(t, index);
+    run_as_graph(t, train_norm, n, n->y);
     verify_norm(n);
 }
 
@@ -48,18 +54,9 @@ static void out_of_memory(trial *t, int index) {
     verify_norm(n);
 }
 
-static void recurrent_layers(trial *t, int index) {
-    (void)index;
-    const isobit_network_options options = isobit_network_defaults(ISOBIT_LSTM, 8, 8);
-    isobit_network *network = NULL;
-    expect_error(t, isobit_network_create(t->context, &options, &network), ISOBIT_UNSUPPORTED,
-                 "does not have recurrent");
-}
-
 const test_case cuda_call_cases[] = {
     {"call captured in a graph", captured, TRAINING_RECIPES, false},
     {"error: a host pointer", host_pointer, 1, false},
     {"error: out of memory", out_of_memory, 1, false},
-    {"error: recurrent layers", recurrent_layers, 1, false},
     {0},
 };

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 import isobit
 import isobit.torch
 from isobit import _core, bf16
-from modules import CELLS, EVERY, LAYERS, NORMS, assert_all_close, check_against_float64, converted, draw, train_once
+from modules import EVERY, LAYERS, assert_all_close, check_against_float64, converted, draw, train_once
 from norms import KINDS, arguments, call_public, draw_case, reference
 from support import ROUNDING, assert_close, assert_same_bits
 
@@ -45,21 +45,37 @@ def test_bf16_math_equals_the_cpus(name):
 
 
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("name", NORMS)
+@pytest.mark.parametrize("name", EVERY)
 def test_modules(name, seed):
     module, inputs = draw(np.random.default_rng([seed, EVERY.index(name)]), name)
     check_against_float64(module, inputs, list(ROUNDING)[max(seed - 5, 0)], "cuda")
 
 
-@pytest.mark.parametrize("name", LAYERS + CELLS)
-def test_recurrent_modules_go_to_pytorch_with_one_warning(name, monkeypatch):
-    monkeypatch.setattr(isobit.torch._dispatch, "_warned", set())
-    module, inputs = draw(np.random.default_rng(0), name)
-    module, inputs = module.cuda().train(), [tensor.cuda().contiguous() for tensor in inputs]
-    with pytest.warns(isobit.torch.FallbackWarning, match="does not have recurrent") as caught:
-        found = [train_once(converted(module, frozen=frozen), inputs) for frozen in (False, True)]
-    assert [warning.category for warning in caught].count(isobit.torch.FallbackWarning) == 1
-    assert_all_close(found[1], train_once(module, inputs))
+@pytest.mark.parametrize("name", LAYERS)
+def test_packed_sequences(name):
+    module = getattr(nn, name)(6, 100, 2, bidirectional=True)
+    check_against_float64(module, [torch.randn(9, 5, 6)], device="cuda", lengths=[4, 9, 1, 9, 7])
+
+
+@pytest.mark.parametrize("dtype", ROUNDING)
+@pytest.mark.parametrize(("name", "units"), [("LSTM", 650), ("GRU", 200), ("RNN", 1000)])
+def test_wide_layers(name, units, dtype):
+    check_against_float64(getattr(nn, name)(32, units), [torch.randn(25, 19, 32)], dtype, "cuda")
+
+
+def test_tf32_follows_the_switch_for_matrix_products(monkeypatch):
+    module, x = nn.LSTM(64, 64).cuda(), torch.randn(20, 8, 64, device="cuda")
+    exact = converted(module)(x)[0]
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    assert 1e-5 < (converted(module)(x)[0] - exact).norm() / exact.norm() < 1e-3
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("f32", 1e-5), ("tf32", 1e-3), ("bf16", 0.01), ("int8", 0.02)])
+def test_network_classes(precision, tolerance):
+    module, x = nn.GRU(24, 40, 2), torch.randn(7, 3, 24)
+    expected = [result.detach() for result in module(x)]
+    network = isobit.GRU.from_torch(module.cuda().state_dict(), precision)
+    assert_all_close(network(x.cuda()), expected, tolerance)
 
 
 @pytest.mark.parametrize("name", ["LayerNorm", "RMSNorm", "GroupNorm", "BatchNorm2d", "InstanceNorm2d"])
@@ -86,8 +102,8 @@ def test_work_goes_on_the_current_stream():
 
 @pytest.mark.parametrize(
     ("module", "shape"),
-    [(nn.LayerNorm(96), (512, 96)), (nn.GroupNorm(4, 8), (2, 8, 64, 64))],
-    ids=["layer", "group"],
+    [(nn.LayerNorm(96), (512, 96)), (nn.GroupNorm(4, 8), (2, 8, 64, 64)), (nn.LSTM(16, 650, 2), (12, 3, 16))],
+    ids=["layer", "group", "lstm"],
 )
 def test_training_is_captured_in_a_graph(module, shape):
     ours, x = converted(module).cuda(), torch.randn(shape, device="cuda", requires_grad=True)
@@ -126,8 +142,8 @@ def test_errors_name_the_cause():
     x = torch.ones(2, 4, device="cuda")
     with pytest.raises(ValueError, match="weight is on the CPU; expected it beside x, on cuda:0"):
         isobit.layer_norm(x, torch.ones(4))
-    with pytest.raises(ValueError, match="does not have recurrent"):
-        isobit.GRU.from_torch(nn.GRU(4, 4).cuda().state_dict())
+    with pytest.raises(ValueError, match="that the weights were packed for"):
+        isobit.GRU.from_torch(nn.GRU(4, 4).state_dict())(x)
     with pytest.raises(torch.OutOfMemoryError):
         isobit.layer_norm(x[:1].expand(2**40, 4))
     assert not isobit.layer_norm(x).any()

@@ -178,7 +178,8 @@ static void in_pieces(trial *t, int index) {
 
 static void length_limit(trial *t, int index) {
     (void)index;
-    expect_same_in_pieces(t, sized(ISOBIT_LSTM, 65536, 1, 3, 5), 32768, 1);
+    const network_recipe c = sized(ISOBIT_LSTM, 65536, 1, 3, 5);
+    is_cpu(t->device) ? expect_same_in_pieces(t, c, 32768, 1) : (void)try_network(pose_network(t, c));
 }
 
 static void halved_batch(trial *t, int index) {

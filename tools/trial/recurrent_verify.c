@@ -5,6 +5,13 @@
 
 static const double output_bound = 1e-5, int8_bound = 0.02, gradient_bound = 1e-4;
 
+// What rounding the operands of products adds to a bound: a few roundings' worth.
+static double operand_error(const network_trial *n) {
+    const isobit_network_options *o = &n->recipe.options;
+    if (!n->trial->device->driver->has_tensor_cores) return 0;
+    return 8 * (o->precision == ISOBIT_BF16 ? 0x1p-8 : o->precision == ISOBIT_F16 || o->tf32 ? 0x1p-11 : 0);
+}
+
 typedef struct comparison {
     const network_trial *n;
     double *in[SIGNALS], *out[SIGNALS];
@@ -62,7 +69,7 @@ static void verify_gradient(const comparison *with, const char *name, double *va
     for (int64_t i = 0; i < gradient->count; i++) values[i] -= step * signs[i];
 
     const double slope = gain(with, before) / (2 * step), miss = fabs(claimed - slope), difference_noise = 1e-6;
-    EXPECT(t, miss <= gradient_bound * sqrt(squares) + 4 * sqrt(rounding) + difference_noise,
+    EXPECT(t, miss <= (gradient_bound + operand_error(with->n)) * sqrt(squares) + 4 * sqrt(rounding) + difference_noise,
            "the gradient of %s, of norm %.3g, gives a slope of %.9g; expected %.9g", name, sqrt(squares), claimed,
            slope);
     if (squares > 0) t->error = fmax(t->error, miss / sqrt(squares));
@@ -85,7 +92,8 @@ static void verify_outputs(const comparison *with) {
             expect_overall(n->trial, output_names[which], result, with->out[which], 1.5 * sqrt((double)result->count),
                            int8_bound);
         } else {
-            expect_each(n->trial, output_names[which], result, with->out[which], scales, output_bound);
+            expect_each(n->trial, output_names[which], result, with->out[which], scales,
+                        output_bound + operand_error(n));
         }
     }
 }

@@ -21,7 +21,7 @@ _PLAIN = (Tensor, torch.nn.Parameter, FakeTensor, FunctionalTensor)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _warned: set[str] = set()
-_cuda_obstacles: dict[tuple[int, bool], str | None] = {}
+_cuda_obstacles: dict[int, str | None] = {}
 
 
 class FallbackWarning(UserWarning):
@@ -41,14 +41,14 @@ def _warn_once(obstacle: str) -> None:
 
 
 @_run_while_tracing
-def _cuda_obstacle(device: int, recurrent: bool) -> str | None:
-    if (device, recurrent) not in _cuda_obstacles:
+def _cuda_obstacle(device: int) -> str | None:
+    if device not in _cuda_obstacles:
         try:
-            _core.check_cuda(device, recurrent)
-            _cuda_obstacles[device, recurrent] = None
+            _core.check_cuda(device)
+            _cuda_obstacles[device] = None
         except (ValueError, RuntimeError) as error:
-            _cuda_obstacles[device, recurrent] = f"cuda:{device} ({error})"
-    return _cuda_obstacles[device, recurrent]
+            _cuda_obstacles[device] = f"cuda:{device} ({error})"
+    return _cuda_obstacles[device]
 
 
 def _foreign(value: object) -> str:
@@ -57,7 +57,7 @@ def _foreign(value: object) -> str:
     return f"tensors of class {type(value).__name__}"
 
 
-def _obstacle(x: Tensor, others: Iterable[Tensor | None], most_axes: int, recurrent: bool) -> str | None:
+def _obstacle(x: Tensor, others: Iterable[Tensor | None], most_axes: int) -> str | None:
     if type(x) not in _PLAIN:
         return _foreign(x)
     dtype = x.dtype
@@ -79,12 +79,12 @@ def _obstacle(x: Tensor, others: Iterable[Tensor | None], most_axes: int, recurr
         return "torch.jit.trace"
     if x.is_cpu:
         return None
-    return _cuda_obstacle(x.get_device(), recurrent) if x.is_cuda else f"the {x.device.type} device"
+    return _cuda_obstacle(x.get_device()) if x.is_cuda else f"the {x.device.type} device"
 
 
-def is_served(x: Tensor, *others: Tensor | None, most_axes: int = 8, recurrent: bool = False) -> bool:
+def is_served(x: Tensor, *others: Tensor | None, most_axes: int = 8) -> bool:
     """Whether Isobit takes this input with these parameters. If it does not, it warns."""
-    obstacle = _obstacle(x, others, most_axes, recurrent)
+    obstacle = _obstacle(x, others, most_axes)
     if obstacle is not None:
         _warn_once(obstacle)
     return obstacle is None

@@ -44,6 +44,13 @@ def _by_plane(structure: Structure, flat: Sequence[Any]) -> tuple[Weights, ...]:
     )
 
 
+def _precision(dtype: torch.dtype) -> str:
+    """TF32 follows the switch for matrix products, which unlike cuDNN's is off until it is asked for."""
+    return (
+        "tf32" if dtype is torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32" else PRECISIONS[dtype]
+    )
+
+
 def pack(structure: Structure, weights: Sequence[Any], dtype: torch.dtype) -> _core.Network:
     cell, gates = _MODES[structure.mode]
     sums, inputs = weights[0].shape
@@ -54,7 +61,7 @@ def pack(structure: Structure, weights: Sequence[Any], dtype: torch.dtype) -> _c
         sums // gates,
         weights[1].shape[1] if structure.projected else 0,
         direction="joined" if structure.bidirectional else "forward",
-        precision=PRECISIONS[dtype],
+        precision=_precision(dtype),
         activations=_RELU_CANDIDATES if structure.mode == "RNN_RELU" else {},
     )
 

@@ -11,7 +11,7 @@ typedef struct layer_spec {
     int64_t inputs, units;
     int64_t outputs;  // The size of the hidden state.
     int64_t feedback; // The same, or 0 for a linear layer.
-    bool projected;
+    bool projected, tf32;
     float static_scale, static_shift;
     cell_rules rules[2];
 } layer_spec;
@@ -21,6 +21,11 @@ static inline int first_recurrent_slot(const layer_spec *spec) { return spec->sl
 // Gates are numbered by the slot that holds their input's sum.
 static inline int recurrent_slot(const layer_spec *spec, int gate) {
     return gate < first_recurrent_slot(spec) ? gate + spec->gates : gate;
+}
+
+// The peepholes' gradients follow the slots'.
+static inline int gradient_slots(const layer_spec *spec) {
+    return spec->slots + (spec->rules[0].peepholes ? PEEPHOLES : 0);
 }
 
 // Whether a step has an *inner* value, which a second matrix multiplies: r·h, or an LSTM's output before its
@@ -57,7 +62,9 @@ typedef struct pack_problem {
     char *packed;
 } pack_problem;
 
-// What a step started from, for each direction: f32, [steps, batch, ·].
+// What a step started from, for each direction: f32, [steps, batch, ·], with rows padded to a multiple of TAPE_PADDING.
+enum { TAPE_PADDING = 16 };
+
 typedef struct layer_tape {
     isobit_tensor hidden, cell;
     isobit_tensor slots[MOST_SLOTS]; // Absent if they are to be recomputed.

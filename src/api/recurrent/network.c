@@ -77,6 +77,7 @@ static layer_spec first_layer(const isobit_network_options *o, bool feedback) {
                        outputs,
                        .feedback = feedback ? outputs : 0,
                        .projected = o->projection > 0,
+                       .tf32 = o->tf32,
                        .static_scale = o->static_scale,
                        .static_shift = o->static_shift};
     for (int direction = 0; direction < 2; direction++) {
@@ -100,9 +101,8 @@ isobit_status isobit_plan_network(isobit_context *context, const isobit_network_
     TRY(isobit_read_options("options", given, &options));
     TRY(check_structure(&options));
     TRY(check_arithmetic(&options));
-    if (!context->backend->packed_size || !(feedback || context->backend->has_linear_layers))
-        return FAIL(ISOBIT_UNSUPPORTED, "the %s back end does not have %s layers", context->backend->name,
-                    feedback ? "recurrent" : "linear");
+    if (!feedback && !context->backend->has_linear_layers)
+        return FAIL(ISOBIT_UNSUPPORTED, "the %s back end does not have linear layers", context->backend->name);
 
     *plan = (isobit_network){context->backend,
                              context->device,

@@ -2,10 +2,6 @@
 #include "api/context.h"
 #include "api/convert.h"
 
-// A stack in one direction goes through time in chunks of about this many rows, so that what one layer hands to the
-// next stays small.
-enum { CHUNK_ROWS = 1024 };
-
 // The same walk over the problems first finds their need for scratch, and then runs them.
 typedef struct walk {
     const isobit_context *context;
@@ -38,14 +34,20 @@ typedef struct tape_page {
     isobit_tensor output; // Of every layer but the last.
 } tape_page;
 
+static isobit_tensor take_padded(arena *tape, int64_t steps, int64_t batch, int64_t width) {
+    isobit_tensor rows = take_tensor(tape, steps, batch, round_up(width, TAPE_PADDING));
+    rows.shape[2] = width;
+    return rows;
+}
+
 static void take_page(arena *tape, const isobit_network *network, int64_t steps, int64_t batch, bool recompute_gates,
                       bool last, tape_page *page) {
     const layer_spec *spec = &network->first;
     for (layer_tape *kept = page->directions; kept < page->directions + network->directions; kept++) {
-        kept->hidden = take_tensor(tape, steps, batch, spec->outputs);
-        kept->cell = take_tensor(tape, steps, batch, cell_width(spec));
+        kept->hidden = take_padded(tape, steps, batch, spec->outputs);
+        kept->cell = take_padded(tape, steps, batch, cell_width(spec));
         for (int slot = 0; slot < spec->slots; slot++)
-            kept->slots[slot] = take_tensor(tape, steps, batch, recompute_gates ? 0 : spec->units);
+            kept->slots[slot] = take_padded(tape, steps, batch, recompute_gates ? 0 : spec->units);
     }
     page->output = take_tensor(tape, steps, batch, last ? 0 : output_width(network));
 }
@@ -164,9 +166,10 @@ static isobit_status infer_chunks(walk *w, int64_t chunk_steps, isobit_tensor ha
 static isobit_status infer_layers(walk *w, const isobit_tensor *y) {
     const stack_call *call = w->call;
     const bool chunked = call->network->layers > 1 && call->network->directions == 1;
-    const int64_t chunk_steps = chunked ? smaller(larger(CHUNK_ROWS / w->batch, 1), w->steps) : w->steps;
+    const int64_t chunk_rows = w->context->backend->chunk_rows;
+    const int64_t chunk_steps = chunked ? smaller(larger(chunk_rows / w->batch, 1), w->steps) : w->steps;
     isobit_tensor handovers[2];
-    take_handovers(w, chunk_steps, chunked ? larger(w->batch, CHUNK_ROWS) : LARGEST_SIZE, handovers);
+    take_handovers(w, chunk_steps, chunked ? larger(w->batch, chunk_rows) : LARGEST_SIZE, handovers);
     if (chunk_steps < w->steps) return infer_chunks(w, chunk_steps, handovers, y);
     return infer_chunk(w, &(chunk){0, call->x, y, &call->run->initial, &call->run->final}, handovers);
 }

@@ -2,13 +2,6 @@
 #include "cpu/simd/vec.h"
 #include "formulas/cell.h"
 
-static const cell_rules usual_rules = {{{.kind = ISOBIT_SIGMOID},
-                                        {.kind = ISOBIT_SIGMOID},
-                                        {.kind = ISOBIT_TANH},
-                                        {.kind = ISOBIT_SIGMOID},
-                                        {.kind = ISOBIT_TANH}},
-                                       .clips = false};
-
 INLINE int slot_count(int formula) {
     return formula == ISOBIT_RNN ? 1 : formula == ISOBIT_LSTM || formula == ISOBIT_GRU ? 4 : 3;
 }
@@ -92,7 +85,7 @@ INLINE void run_formula(const cell_rows *given, bool backward) {
     const bool usual = r.rules->usual;
     UNROLL
     for (int formula = 0; formula <= GRU_RESET_FORMULA; formula++) {
-        if (formula == r.formula && usual) run_rows(&r, backward, formula, usual_rules, !backward);
+        if (formula == r.formula && usual) run_rows(&r, backward, formula, usual_rules(), !backward);
         if (formula == r.formula && !usual) run_rows(&r, backward, formula, *r.rules, false);
     }
 }

@@ -197,9 +197,10 @@ static lrn_plan plan_with(const isobit_context *context, const lrn_problem *prob
     return plan;
 }
 
-static int64_t scratch_need(const isobit_context *context, const void *problem) {
+static isobit_status scratch_need(const isobit_context *context, const void *problem, int64_t *bytes) {
     const lrn_plan plan = plan_with(context, problem, NULL);
-    return times(plan.task_bytes, plan.tasks);
+    *bytes = times(plan.task_bytes, plan.tasks);
+    return ISOBIT_OK;
 }
 
 static isobit_status run(const isobit_context *context, const void *problem, char *scratch) {

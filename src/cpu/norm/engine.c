@@ -252,10 +252,11 @@ static int64_t lay_out(norm_plan *plan, char *scratch) {
     return memory.used;
 }
 
-static int64_t scratch_need(const isobit_context *context, const void *problem) {
+static isobit_status scratch_need(const isobit_context *context, const void *problem, int64_t *bytes) {
     norm_plan plan;
     isobit_plan_norm(context, problem, &plan);
-    return lay_out(&plan, NULL);
+    *bytes = lay_out(&plan, NULL);
+    return ISOBIT_OK;
 }
 
 static isobit_status run(const isobit_context *context, const void *problem, char *scratch) {

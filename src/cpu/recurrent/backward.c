@@ -271,9 +271,10 @@ static unwinder plan_backward(const isobit_context *context, const layer_problem
                       .scratch = scratch};
 }
 
-static int64_t scratch_need(const isobit_context *context, const void *problem) {
+static isobit_status scratch_need(const isobit_context *context, const void *problem, int64_t *bytes) {
     unwinder u = plan_backward(context, problem, NULL);
-    return lay_out(&u);
+    *bytes = lay_out(&u);
+    return ISOBIT_OK;
 }
 
 static isobit_status run(const isobit_context *context, const void *problem, char *scratch) {

@@ -166,9 +166,10 @@ static int64_t task_bytes(const forward_plan *plan) {
     return memory.used;
 }
 
-static int64_t scratch_need(const isobit_context *context, const void *problem) {
+static isobit_status scratch_need(const isobit_context *context, const void *problem, int64_t *bytes) {
     const forward_plan plan = plan_forward(context, problem, NULL);
-    return times(task_bytes(&plan), task_count(&plan));
+    *bytes = times(task_bytes(&plan), task_count(&plan));
+    return ISOBIT_OK;
 }
 
 static isobit_status run(const isobit_context *context, const void *problem, char *scratch) {

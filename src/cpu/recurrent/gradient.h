@@ -14,10 +14,6 @@ typedef struct weight_gradients {
     float_matrix turned, block_sums;
 } weight_gradients;
 
-static inline int gradient_slots(const layer_spec *spec) {
-    return spec->slots + (spec->rules[0].peepholes ? PEEPHOLES : 0);
-}
-
 // Makes room for blocks of up to `rows`, which is a multiple of the lanes.
 void isobit_lay_out_gradients(const cpu_kernels *kernels, const layer_spec *spec, int64_t rows, arena *memory,
                               weight_gradients *g);

@@ -37,6 +37,12 @@ INLINE uint32_t narrow(isobit_type type, float x) {
     return type == ISOBIT_F32 ? as_bits(x) : narrow_two(type, x, 0.0f);
 }
 
+// This is `narrow`, but with the NaN that conversions promise.
+INLINE uint32_t converted(isobit_type type, float x) {
+    if (type == ISOBIT_F32 || x == x) return narrow(type, x);
+    return type == ISOBIT_BF16 ? round_to_bf16(NAN) : round_to_f16(NAN);
+}
+
 // One element.
 
 INLINE uint32_t load_bits(const GLOBAL char *at, int size) {
@@ -146,4 +152,23 @@ INLINE chunk load_wide(const GLOBAL char *at) {
     EACH_LANE (lane)
         if (lane >= lanes_of(type)) x.lane[lane] = rest.lane[lane - lanes_of(type)];
     return x;
+}
+
+// Conversions take four elements at a time, so that neighbouring threads' accesses are side by side in either type.
+
+enum { QUAD = 4 };
+
+INLINE raw_chunk load_quad(const GLOBAL char *at, isobit_type type) {
+    if (type == ISOBIT_F32) return load_packed(at);
+    const uint64_t halves = *(const GLOBAL uint64_t *)at;
+    const raw_chunk raw = {{(uint32_t)halves, (uint32_t)(halves >> 32), 0, 0}};
+    return raw;
+}
+
+INLINE void store_quad(GLOBAL char *at, isobit_type type, chunk x) {
+    uint64_t halves = 0;
+    EACH_LANE (lane)
+        if (lane < QUAD) halves |= (uint64_t)converted(type, x.lane[lane]) << 16 * lane;
+    if (type == ISOBIT_F32) store_packed(at, pack(type, x));
+    if (type != ISOBIT_F32) *(GLOBAL uint64_t *)at = halves;
 }

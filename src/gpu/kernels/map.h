@@ -18,20 +18,13 @@ INLINE int64_t own_element(const map_job *job) {
 
 INLINE bool has_element(const map_job *job) { return own_element(job) < job->elements.first + job->elements.count; }
 
-// This is `narrow`, but with the NaN that conversions promise.
-INLINE uint32_t converted(isobit_type type, float x) {
-    if (type == ISOBIT_F32 || x == x) return narrow(type, x);
-    return type == ISOBIT_BF16 ? round_to_bf16(NAN) : round_to_f16(NAN);
-}
-
 INLINE void convert_element(const map_job *job) {
     if (!has_element(job)) return;
     const float x = read_element(&job->operands[0], own_element(job));
     write_bits(&job->result, own_element(job), converted(job->result.type, x));
 }
 
-// Conversions take four elements at a time, so that neighbouring threads' accesses are side by side in either type.
-enum { QUAD = 4, MAPPED_QUADS = MAPPED_BUNDLES * MOST_LANES / QUAD };
+enum { MAPPED_QUADS = MAPPED_BUNDLES * MOST_LANES / QUAD };
 
 #define EACH_QUAD(job, i)          \
     EACH_FROM (i, 0, MAPPED_QUADS) \
@@ -39,21 +32,6 @@ enum { QUAD = 4, MAPPED_QUADS = MAPPED_BUNDLES * MOST_LANES / QUAD };
 
 INLINE int64_t quad_start(int i) {
     return (((int64_t)block_index() * MAPPED_QUADS + i) * THREADS + thread_index()) * QUAD;
-}
-
-INLINE raw_chunk load_quad(const GLOBAL char *at, isobit_type type) {
-    if (type == ISOBIT_F32) return load_packed(at);
-    const uint64_t halves = *(const GLOBAL uint64_t *)at;
-    const raw_chunk raw = {{(uint32_t)halves, (uint32_t)(halves >> 32), 0, 0}};
-    return raw;
-}
-
-INLINE void store_quad(GLOBAL char *at, isobit_type type, chunk x) {
-    uint64_t halves = 0;
-    EACH_LANE (lane)
-        if (lane < QUAD) halves |= (uint64_t)converted(type, x.lane[lane]) << 16 * lane;
-    if (type == ISOBIT_F32) store_packed(at, pack(type, x));
-    if (type != ISOBIT_F32) *(GLOBAL uint64_t *)at = halves;
 }
 
 INLINE void convert_quads(const map_job *job, isobit_type from, isobit_type to) {

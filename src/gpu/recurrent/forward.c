@@ -28,24 +28,24 @@ isobit_status isobit_gpu_run_span(const layer_pass *pass) {
     const matrices slots = slots_of(pass, pass->values, 0), x = part_of(pass->values, pass->at.x);
     matrices bias = pass->layer.bias;
     bias.pitch = 0;
-    TRY(isobit_gpu_move_inputs(pass, INWARD, pass->problem->x, pass->values));
+    TRY(isobit_gpu_move_inputs(pass, INWARD, pass->problem->x, x));
     TRY(isobit_gpu_copy_rows(pass, bias, slots, pass->rows, slot_columns(pass, 0, pass->spec->slots).count));
-    TRY(isobit_gpu_multiply(pass->queue, product_of(pass, slots, x, pass->layer.input)));
+    TRY(isobit_gpu_multiply(pass, product_of(pass, slots, x, pass->layer.input)));
     TRY(isobit_gpu_copy_state(pass, pass->values, pass->carried, 0));
     return take_steps(pass);
 }
 
 static isobit_status run_and_record(const layer_pass *pass) {
     const bool taped = pass->problem->tape;
-    if (taped && !tape_has_slots(pass)) TRY(isobit_gpu_move_tape(pass, OUTWARD));
+    if (taped && !tape_has_slots(pass->problem)) TRY(isobit_gpu_move_tape(pass, OUTWARD));
     TRY(isobit_gpu_run_span(pass));
-    if (taped && tape_has_slots(pass)) TRY(isobit_gpu_move_tape(pass, OUTWARD));
-    return isobit_gpu_move_outputs(pass, OUTWARD, pass->values);
+    if (taped && tape_has_slots(pass->problem)) TRY(isobit_gpu_move_tape(pass, OUTWARD));
+    return isobit_gpu_move_outputs(pass, OUTWARD, part_of(pass->values, pass->at.output));
 }
 
-isobit_status isobit_gpu_layer(gpu_queue *queue, const void *problem) {
+isobit_status isobit_gpu_run_forward(gpu_queue *queue, const layer_problem *problem) {
     layer_pass pass;
-    TRY(isobit_gpu_plan_pass(queue, problem, false, &pass));
+    TRY(isobit_gpu_plan_pass(queue, problem, false, false, &pass));
     if (queue->rehearsing) return ISOBIT_OK;
     TRY(isobit_gpu_begin_pass(&pass));
     TRY(isobit_gpu_move_state(&pass, INWARD, pass.problem->before, pass.values));

@@ -23,19 +23,21 @@ typedef struct column_scale {
 } column_scale;
 
 // q = saturate(round(x·scale + shift)). A scale of 0 leaves each row to find its own.
-typedef struct quantiser {
+typedef struct quantisation {
     float scale, shift;
-} quantiser;
+} quantisation;
 
-// sums = inputs · weights, which are [rows, depth] and [depth, columns]. Only the weights may be other than f32.
+// sums = inputs · weights, which are [rows, depth] and [depth, columns]. Our kernels take f32 inputs and sums.
 typedef struct product_job {
     int64_t rows, depth, columns;
     int directions;
-    bool added;  // To what the sums hold.
-    bool turned; // The inputs are stored as [depth, rows]. Then the rows are padded, and the depth need not be.
+    bool added;          // To what the sums hold.
+    bool turned;         // The inputs are stored as [depth, rows]. Then the rows are padded, and the depth need not be.
+    bool tf32;           // Operands may be rounded to it.
+    bool turned_weights; // Only for a vendor's product.
     matrices inputs, weights, sums;
     GLOBAL column_scale *scales; // As far apart as the weights, from one direction to the other.
-    quantiser quantiser;
+    quantisation quantiser;
 } product_job;
 
 #define PRODUCT_POINTERS(X) X(inputs, inputs.data) X(weights, weights.data) X(sums, sums.data) X(scales, scales)
@@ -92,7 +94,8 @@ typedef struct timetable_job {
     bool placing;
 } timetable_job;
 
-// Between a [steps, batch, columns] tensor of any type, strides and alignment, and rows of f32.
+// Between a [steps, batch, columns] tensor of any type, strides and alignment, and rows. The packed variant takes FOUR
+// dense and aligned floating-point elements at a time, and neither adds nor pads.
 typedef struct move_job {
     timetable when;
     bool outward, reversed;
@@ -101,7 +104,7 @@ typedef struct move_job {
     GLOBAL char *data; // NULL stands for `filler` everywhere.
     int64_t step_pitch, sequence_pitch, pitch;
     isobit_type type;
-    quantiser quantiser; // For u8.
+    quantisation quantiser; // For u8.
     float filler;
 
     matrices rows;

@@ -2,18 +2,28 @@
 
 static timetable one_step(int64_t rows) { return (timetable){.all_steps = 1, .steps = 1, .batch = (int)rows}; }
 
+static bool can_be_packed(const move_job *job) {
+    const int64_t size = isobit_type_size(job->type),
+                  offsets = (int64_t)(uintptr_t)job->data | job->step_pitch | job->sequence_pitch;
+    return job->data && job->type != ISOBIT_U8 && !job->added.count && job->columns == job->width &&
+           job->width % FOUR == 0 && job->pitch == size && offsets % (FOUR * size) == 0;
+}
+
+// A thread takes up to FOUR turns, unless its row is wider than its block can take so.
 static isobit_status move(const gpu_queue *queue, move_job *job) {
     if (job->width == 0) return ISOBIT_OK;
-    job->across_bits = __builtin_ctz((unsigned)power_of_two_from(divide_up(job->width, FOUR), queue->threads));
+    const variant v = {ISOBIT_F32, .packed = can_be_packed(job)};
+    const int64_t across = divide_up(job->width, v.packed ? FOUR * FOUR : FOUR);
+    job->across_bits = __builtin_ctz((unsigned)power_of_two_from(across, queue->threads));
     const int64_t rows = (int64_t)job->when.steps * job->when.batch;
-    return launch(queue, RECURRENT_MOVE, untyped, divide_up(rows, queue->threads >> job->across_bits), job);
+    return launch(queue, RECURRENT_MOVE, v, divide_up(rows, queue->threads >> job->across_bits), job);
 }
 
 // `job` has the timetable, the way and the rows.
 static isobit_status move_tensor(const layer_pass *pass, move_job job, const isobit_tensor *tensor, int64_t columns) {
     job.columns = columns;
     job.width = job.outward ? columns : padded(columns);
-    job.quantiser = (quantiser){pass->spec->static_scale, pass->spec->static_shift};
+    job.quantiser = (quantisation){pass->spec->static_scale, pass->spec->static_shift};
     if (!is_given(tensor)) return job.outward ? ISOBIT_OK : move(pass->queue, &job);
     job.data = origin_of(tensor);
     job.type = tensor->type;
@@ -39,7 +49,7 @@ static move_job span_job(const layer_pass *pass, way heading, int direction, boo
 
 isobit_status isobit_gpu_move_inputs(const layer_pass *pass, way heading, const isobit_tensor *x, matrices rows) {
     for (int direction = 0; direction < pass->directions; direction++) {
-        const move_job job = span_job(pass, heading, direction, pass->directions == 2, part_of(rows, pass->at.x));
+        const move_job job = span_job(pass, heading, direction, pass->directions == 2, rows);
         TRY(move_tensor(pass, job, x, pass->spec->inputs));
     }
     return ISOBIT_OK;
@@ -48,7 +58,7 @@ isobit_status isobit_gpu_move_inputs(const layer_pass *pass, way heading, const 
 isobit_status isobit_gpu_move_outputs(const layer_pass *pass, way heading, matrices rows) {
     const bool summed = pass->problem->direction == ISOBIT_BOTH_SUMMED;
     for (int direction = 0; direction < pass->directions; direction++) {
-        const move_job job = span_job(pass, heading, direction, summed, part_of(rows, pass->at.output));
+        const move_job job = span_job(pass, heading, direction, summed, rows);
         isobit_tensor half;
         TRY(move_tensor(pass, job, output_of(pass->problem, direction, &half), pass->spec->outputs));
     }
@@ -78,14 +88,25 @@ isobit_status isobit_gpu_move_state(const layer_pass *pass, way heading, const i
     return ISOBIT_OK;
 }
 
+// The span's rows, as one step of a tensor.
+static isobit_tensor taped_rows(const layer_pass *pass, const isobit_tensor *plane) {
+    if (!is_given(plane)) return *plane;
+    isobit_tensor rows = *plane;
+    rows.shape[1] *= rows.shape[0];
+    rows.shape[0] = 1;
+    return slice_of(&rows, 1, (range){pass->earlier_rows, pass->rows});
+}
+
 static isobit_status move_one_tape(const layer_pass *pass, way heading, const layer_tape *tape, matrices rows) {
-    const isobit_state state = {tape->hidden, tape->cell};
-    if (!tape_has_slots(pass)) return move_carried(pass, heading, &state, pass->when.first_step, rows);
-    move_job job = {pass->when, heading == OUTWARD, .rows = rows};
-    TRY(move_hidden_and_cell(pass, job, &state));
+    if (!tape_has_slots(pass->problem))
+        return move_carried(pass, heading, &(isobit_state){tape->hidden, tape->cell}, pass->when.first_step, rows);
+    move_job job = {one_step(pass->rows), heading == OUTWARD, .rows = rows};
+    TRY(move_hidden_and_cell(pass, job,
+                             &(isobit_state){taped_rows(pass, &tape->hidden), taped_rows(pass, &tape->cell)}));
     for (int slot = 0; slot < pass->spec->slots; slot++) {
         job.rows = slots_of(pass, rows, slot);
-        TRY(move_tensor(pass, job, &tape->slots[slot], pass->spec->units));
+        const isobit_tensor taped = taped_rows(pass, &tape->slots[slot]);
+        TRY(move_tensor(pass, job, &taped, pass->spec->units));
     }
     return ISOBIT_OK;
 }

@@ -13,12 +13,11 @@ isobit_status isobit_gpu_move_outputs(const layer_pass *pass, way heading, matri
 // Moves a state, or its gradient, to or from the carried rows.
 isobit_status isobit_gpu_move_state(const layer_pass *pass, way heading, const isobit_state *state, matrices rows);
 
-// A tape has each step's state and slots. One without slots has only the state that each span starts from.
-static inline bool tape_has_slots(const layer_pass *pass) { return is_given(&pass->problem->tape->slots[0]); }
-
+// A tape has the state and the slots of each row, in the timetable's order. One without slots has only the state that
+// each span starts from.
 isobit_status isobit_gpu_move_tape(const layer_pass *pass, way heading);
 
-// Copies `count` rows in each direction. With a pitch of 0, `from` is one row for them all.
+// Copies `count` rows of f32 in each direction. With a pitch of 0, `from` is one row for them all.
 isobit_status isobit_gpu_copy_rows(const layer_pass *pass, matrices from, matrices to, int64_t count, int64_t columns);
 
 // Copies the state of the sequences in the span, from the rows that start at `from` to those at `to`.

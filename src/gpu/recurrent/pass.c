@@ -1,12 +1,13 @@
 #include "gpu/recurrent/pass.h"
 
 // A span is large enough for its products and launches to be efficient, and small enough to stay in a large cache.
-enum { SPAN_FLOATS = 1 << 23, SPAN_ROWS = 1 << 13 };
+// Resident kernels fetch their rows well ahead, and load the weights for each span, so they prefer longer ones.
+enum { SPAN_FLOATS = 1 << 23, SPAN_ROWS = 1 << 13, LONG_SPAN_FLOATS = 1 << 27, LONG_SPAN_ROWS = 1 << 17 };
 
 static row_layout lay_out_row(const layer_spec *spec, bool training) {
     const int width = padded(spec->units), outputs = padded(spec->outputs);
     row_layout at = {.x = 0, .slots = padded(spec->inputs)};
-    at.hidden = at.slots + (spec->slots + (training && spec->rules[0].peepholes ? PEEPHOLES : 0)) * width;
+    at.hidden = at.slots + (training ? gradient_slots(spec) : spec->slots) * width;
     at.cell = at.hidden + outputs;
     at.inner = at.cell + (spec->cell == ISOBIT_LSTM ? width : 0);
     at.output = at.inner + (has_inner(spec) ? width : 0);
@@ -15,18 +16,40 @@ static row_layout lay_out_row(const layer_spec *spec, bool training) {
     return at;
 }
 
-isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *problem, bool backward, layer_pass *pass) {
+// Each span goes through the weights, and their gradients, once more. A tape without slots is read in the spans that it
+// was written in, whichever path did that.
+static int64_t wanted_rows(const layer_problem *problem, const row_layout *at, bool resident) {
+    if (resident && (!problem->tape || tape_has_slots(problem)))
+        return clamped(LONG_SPAN_FLOATS / at->end, 1, LONG_SPAN_ROWS);
+    const layer_spec *spec = problem->spec;
+    const int64_t weights = spec->gates * spec->units * (spec->inputs + spec->outputs);
+    return clamped(larger(SPAN_FLOATS, 2 * weights) / at->end, 1, SPAN_ROWS);
+}
+
+static void take_rows(layer_pass *pass, bool resident) {
+    const gpu_driver *driver = pass->queue->driver;
+    const isobit_type precision = pass->spec->precision;
+    const int64_t batch = pass->problem->x->shape[1];
+    pass->carried = resident ? 0 : pass->room;
+    pass->values = take_rows_of(pass, ISOBIT_F32, pass->carried + batch, pass->at.end);
+    if (pass->backward) pass->gradients = take_rows_of(pass, ISOBIT_F32, pass->carried + batch, pass->at.end);
+    if (!driver->multiply || precision == ISOBIT_I8) return;
+    pass->workspace = TAKE(&pass->queue->scratch, char, driver->workspace_bytes);
+    if (!resident && precision != ISOBIT_F32) pass->narrowed = take_rows_of(pass, precision, pass->room, pass->at.end);
+}
+
+isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *problem, bool backward, bool resident,
+                                   layer_pass *pass) {
     const int64_t steps = problem->x->shape[0], batch = problem->x->shape[1];
     const int directions = direction_count(problem->direction);
     const row_layout at = lay_out_row(problem->spec, problem->tape);
-    const int64_t room = block_room(steps, batch, clamped(SPAN_FLOATS / at.end, 1, SPAN_ROWS));
+    const int64_t room = block_room(steps, batch, wanted_rows(problem, &at, resident));
     TRY(check_count(times(room + batch, directions)));
 
-    *pass = (layer_pass){queue, problem, problem->spec, backward, directions, .at = at, .carried = (int)room};
+    *pass = (layer_pass){queue, problem, problem->spec, backward, directions, .at = at, .room = (int)room};
     isobit_gpu_open_layer(problem->spec, problem->packed[0], problem->packed[directions - 1] - problem->packed[0],
                           &pass->layer);
-    pass->values = take_floats(&queue->scratch, directions, room + batch, at.end);
-    if (backward) pass->gradients = take_floats(&queue->scratch, directions, room + batch, at.end);
+    take_rows(pass, resident);
     pass->span_steps = batch ? (int)(room / batch) : 1;
     pass->spans = batch ? divide_up(steps, pass->span_steps) : 0;
     pass->when = (timetable){.all_steps = steps, .batch = (int)batch};
@@ -59,13 +82,15 @@ isobit_status isobit_gpu_begin_pass(layer_pass *pass) {
     return fill_timetable(pass, true);
 }
 
-static int start_of(const layer_pass *pass, int step) {
-    const int inside = (int)clamped(step, 0, pass->when.steps);
-    if (!pass->problem->lengths) return inside * pass->when.batch;
-    int rows = 0;
-    for (int sequence = 0; sequence < pass->when.batch; sequence++)
-        rows += steps_within(length_of(pass, sequence), pass->when.first_step, inside);
+static int64_t rows_before(const layer_pass *pass, int64_t step) {
+    if (!pass->problem->lengths) return step * pass->when.batch;
+    int64_t rows = 0;
+    for (int sequence = 0; sequence < pass->when.batch; sequence++) rows += smaller(length_of(pass, sequence), step);
     return rows;
+}
+
+static int start_of(const layer_pass *pass, int step) {
+    return (int)(rows_before(pass, pass->when.first_step + clamped(step, 0, pass->when.steps)) - pass->earlier_rows);
 }
 
 range isobit_gpu_rows_at(const layer_pass *pass, int step) {
@@ -77,6 +102,7 @@ isobit_status isobit_gpu_begin_span(layer_pass *pass, int64_t index) {
     const range steps = piece_of(pass->when.all_steps, pass->span_steps, index);
     pass->when.first_step = steps.first;
     pass->when.steps = (int)steps.count;
+    pass->earlier_rows = rows_before(pass, steps.first);
     pass->rows = start_of(pass, pass->when.steps);
     return pass->problem->lengths ? fill_timetable(pass, false) : ISOBIT_OK;
 }

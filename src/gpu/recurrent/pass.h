@@ -16,19 +16,32 @@ typedef struct layer_pass {
 
     row_layout at;
     matrices values, gradients; // Only a backward pass has the second.
-    int carried;                // The rows that a span may have. After them each sequence has one for its state.
+    int room;                   // The rows that a span may have.
+    int carried;                // From this row on, each sequence has one for its state.
     int span_steps;
     int64_t spans;
 
     timetable when; // The present span's.
     int rows;
+    int64_t earlier_rows;
+
+    // For a vendor's product.
+    char *workspace;
+    matrices narrowed;
 } layer_pass;
+
+static inline bool tape_has_slots(const layer_problem *problem) { return is_given(&problem->tape->slots[0]); }
+
+static inline matrices take_rows_of(const layer_pass *pass, isobit_type type, int64_t rows, int64_t columns) {
+    return take_matrices(&pass->queue->scratch, type, pass->directions, rows, columns);
+}
 
 // For the kernels that have one variant.
 static const variant untyped = {.type = ISOBIT_F32};
 
-// Lays out the rows, which is all that a rehearsal needs. A forward pass with a tape has the backward pass's spans.
-isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *problem, bool backward, layer_pass *pass);
+// Lays out the rows, which is all that a rehearsal needs. A resident pass gets only the carried ones.
+isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *problem, bool backward, bool resident,
+                                   layer_pass *pass);
 
 // Sends the lengths, and gives each sequence its place.
 isobit_status isobit_gpu_begin_pass(layer_pass *pass);
@@ -54,5 +67,7 @@ static inline matrices slots_of(const layer_pass *pass, matrices rows, int first
     return part_of(rows, pass->at.slots + slot_columns(pass, first, 0).first);
 }
 
-// Takes the span's steps, from x and the carried state.
+// The general path. The first takes the span's steps, from x and the carried state.
 isobit_status isobit_gpu_run_span(const layer_pass *pass);
+isobit_status isobit_gpu_run_forward(gpu_queue *queue, const layer_problem *problem);
+isobit_status isobit_gpu_run_backward(gpu_queue *queue, const layer_problem *problem);

@@ -1,17 +1,32 @@
 #include "gpu/recurrent/steps.h"
+#include "gpu/recurrent/moves.h"
 
 enum {
     // One block reads this much from cache in about the time of a launch.
     ONE_BLOCK_BYTES = 1 << 20,
-    // With more rows, reading the weights once for each few costs more than a launch of the tiled product.
+    // With more rows, reading the weights once for each few costs more than a launch of the tiled product. A vendor's
+    // is faster yet.
     FEW_ROWS = 8 * MOST_SEQUENCES,
+    // A vendor's product, and narrowing its inputs, pay from this many terms.
+    VENDOR_TERMS = 1 << 20,
 };
 
-isobit_status isobit_gpu_multiply(const gpu_queue *queue, product_job job) {
+static bool goes_to_vendor(const layer_pass *pass, const product_job *job) {
+    return pass->workspace && times(times(job->rows, job->depth), job->columns) >= VENDOR_TERMS;
+}
+
+isobit_status isobit_gpu_multiply(const layer_pass *pass, product_job job) {
+    const gpu_queue *queue = pass->queue;
+    if (goes_to_vendor(pass, &job)) {
+        if (job.inputs.type != job.weights.type) {
+            TRY(isobit_gpu_copy_rows(pass, job.inputs, pass->narrowed, job.rows, job.depth));
+            job.inputs = pass->narrowed;
+        }
+        return queue->driver->multiply(queue, &job, pass->workspace);
+    }
     const int64_t tiles =
         divide_up(job.rows, queue->threads / THREADS_A_TILE_ROW) * divide_up(job.columns, TILE_COLUMNS);
-    return launch(queue, RECURRENT_PRODUCT, (variant){.type = job.weights.type}, job.depth ? tiles * job.directions : 0,
-                  &job);
+    return launch(queue, RECURRENT_PRODUCT, (variant){.type = job.weights.type}, tiles * job.directions, &job);
 }
 
 static isobit_status launch_steps(const layer_pass *pass, bool backward, const steps_job *job, int64_t sequences) {
@@ -46,13 +61,14 @@ static isobit_status take_stage(const layer_pass *pass, bool backward, steps_job
     now->tile = PADDING;
     job.tiles = now->width / now->tile;
     job.sequences = MOST_SEQUENCES;
-    if (multiplied.count <= FEW_ROWS) return launch_steps(pass, backward, &job, larger(rows.count, multiplied.count));
+    if (multiplied.count <= (pass->workspace ? MOST_SEQUENCES : FEW_ROWS))
+        return launch_steps(pass, backward, &job, larger(rows.count, multiplied.count));
 
     product_job product = now->product;
     product.rows = multiplied.count;
     product.inputs = matrices_from(product.inputs, multiplied.first, 0);
     product.sums = matrices_from(product.sums, multiplied.first, 0);
-    TRY(isobit_gpu_multiply(pass->queue, product));
+    TRY(isobit_gpu_multiply(pass, product));
     now->product.columns = 0;
     job.sequences = pass->queue->threads / now->tile;
     return launch_steps(pass, backward, &job, rows.count);

@@ -5,11 +5,17 @@
 
 // sums += inputs · weights, over the span's rows.
 static inline product_job product_of(const layer_pass *pass, matrices sums, matrices inputs, packed_matrix weights) {
-    return (product_job){pass->rows,      weights.depth,
-                         weights.columns, pass->directions,
-                         .added = true,   .inputs = inputs,
-                         weights.weights, sums,
-                         weights.scales,  {pass->spec->static_scale, pass->spec->static_shift}};
+    return (product_job){pass->rows,
+                         weights.depth,
+                         weights.columns,
+                         pass->directions,
+                         .added = true,
+                         .tf32 = pass->spec->tf32 || pass->spec->precision != ISOBIT_F32,
+                         .inputs = inputs,
+                         weights.weights,
+                         sums,
+                         weights.scales,
+                         {pass->spec->static_scale, pass->spec->static_shift}};
 }
 
 // sums = inputs · weights
@@ -19,7 +25,7 @@ static inline product_job fresh_product(const layer_pass *pass, matrices sums, m
     return job;
 }
 
-isobit_status isobit_gpu_multiply(const gpu_queue *queue, product_job job);
+isobit_status isobit_gpu_multiply(const layer_pass *pass, product_job job);
 
 // Takes each of the span's steps through these stages, of which it needs only the products, the lags and the formulas.
 // Backward has a step more, in which a lagging product reaches the state before the span.

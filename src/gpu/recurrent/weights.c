@@ -27,11 +27,6 @@ int64_t isobit_gpu_packed_size(const isobit_context *context, const layer_spec *
     return isobit_gpu_open_layer(spec, NULL, 0, &(packed_layer){0});
 }
 
-static table table_of(const isobit_tensor *tensor) {
-    if (!is_given(tensor)) return (table){0};
-    return (table){origin_of(tensor), pitch_of(tensor, 0), tensor->rank > 1 ? pitch_of(tensor, 1) : 0, tensor->type};
-}
-
 static isobit_status pack_matrix(gpu_queue *queue, packed_matrix whole, int64_t column, const scaled_matrix *from) {
     if (!is_given(&from->weights) || element_count(&from->weights) == 0) return ISOBIT_OK;
     const packed_matrix to = packed_columns(whole, (range){column, from->weights.shape[0]});
@@ -45,17 +40,23 @@ static isobit_status pack_matrix(gpu_queue *queue, packed_matrix whole, int64_t 
                   &job);
 }
 
+// Matrices that have no padding are about to be overwritten, and come first.
+static isobit_status clear_layer(const gpu_queue *queue, const pack_problem *p, packed_layer *layer) {
+    const int64_t bytes = isobit_gpu_open_layer(p->spec, p->packed, 0, layer);
+    const bool unpadded = (p->spec->inputs | p->spec->units | p->spec->outputs) % PADDING == 0;
+    const matrices lines = {unpadded ? layer->peepholes.data : p->packed, ARENA_ALIGNMENT, 0, ISOBIT_F32};
+    const int64_t count = (bytes - (lines.data - p->packed)) / ARENA_ALIGNMENT;
+    TRY(check_count(count));
+    return isobit_gpu_fill(queue, lines, count, ARENA_ALIGNMENT / sizeof(float), 0);
+}
+
 isobit_status isobit_gpu_pack(gpu_queue *queue, const void *problem) {
     const pack_problem *p = problem;
     const layer_spec *spec = p->spec;
     const int width = padded(spec->units);
     packed_layer layer;
-    const int64_t lines = isobit_gpu_open_layer(spec, p->packed, 0, &layer) / ARENA_ALIGNMENT;
-    TRY(check_count(lines));
+    TRY(clear_layer(queue, p, &layer));
     if (queue->rehearsing) return ISOBIT_OK;
-
-    const matrices everything = {p->packed, ARENA_ALIGNMENT, 0, ISOBIT_F32};
-    TRY(isobit_gpu_fill(queue, everything, lines, ARENA_ALIGNMENT / sizeof(float), 0));
     for (int gate = 0; gate < spec->gates; gate++) {
         const gate_weights *own = &p->weights->gates[gate];
         TRY(pack_matrix(queue, layer.input, gate * width, &own->input));

@@ -26,10 +26,10 @@ int64_t isobit_gpu_open_layer(const layer_spec *spec, const char *memory, int64_
 
 int64_t isobit_gpu_packed_size(const isobit_context *context, const layer_spec *spec);
 
-// Room for f32 matrices, one a direction.
-static inline matrices take_floats(arena *memory, int directions, int64_t rows, int64_t columns) {
-    const int64_t pitch = columns * (int64_t)sizeof(float), bytes = times(rows, pitch);
-    return (matrices){arena_take(memory, directions, bytes), pitch, bytes, ISOBIT_F32};
+// Room for a matrix for each direction.
+static inline matrices take_matrices(arena *memory, isobit_type type, int directions, int64_t rows, int64_t columns) {
+    const int64_t pitch = columns * isobit_type_size(type), bytes = times(rows, pitch);
+    return (matrices){arena_take(memory, directions, bytes), pitch, bytes, type};
 }
 
 // The part from that row and column on.

@@ -109,7 +109,7 @@ class _Layers(Recurrent, nn.RNNBase):
         x = _autocast(input.data if isinstance(input, PackedSequence) else input)
         paired, weights = self.mode == "LSTM", self._needed_weights(x)
         hidden, cell = _parts(hx, paired)
-        if not is_served(x, hidden, cell, *weights, recurrent=True):
+        if not is_served(x, hidden, cell, *weights):
             return super().forward(input, hx)
 
         y: Any
@@ -185,7 +185,7 @@ class _Cell(Recurrent, nn.RNNCellBase):
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         x, paired = _autocast(input), isinstance(self, nn.LSTMCell)
         weights, (hidden, cell) = self._needed_weights(x), _parts(hx, paired)
-        if not is_served(x, hidden, cell, *weights, recurrent=True):
+        if not is_served(x, hidden, cell, *weights):
             return super().forward(input, hx)
         if x.ndim not in (1, 2):
             raise ValueError(f"input has rank {x.ndim}; expected 2, or 1 for one sample")

@@ -49,12 +49,41 @@ INLINE void write_value(const move_job *job, GLOBAL char *at, float x) {
     if (job->type != ISOBIT_U8) store_anywhere(at, size_of(job->type), narrow(job->type, x));
 }
 
-INLINE void move_rows(const move_job *job) {
+INLINE void move_fours(const move_job *job, GLOBAL char *given, GLOBAL char *row, bool running) {
+    const isobit_type from_type = job->outward ? job->rows.type : job->type,
+                      to_type = job->outward ? job->type : job->rows.type;
+    const GLOBAL char *from = job->outward ? row : given;
+    GLOBAL char *to = job->outward ? given : row;
+    const int across = 1 << job->across_bits;
+    for (int column = (thread_index() & (across - 1)) * FOUR; column < job->width; column += across * FOUR) {
+        const chunk x =
+            running ? unpack(from_type, load_quad(from + column * size_of(from_type), from_type)) : splat(0.0f);
+        store_quad(to + column * size_of(to_type), to_type, x);
+    }
+}
+
+INLINE void move_elements(const move_job *job, int64_t offset, GLOBAL char *row, bool running, bool added) {
+    const isobit_type type = job->rows.type;
+    const int across = 1 << job->across_bits;
+    for (int64_t column = thread_index() & (across - 1); column < job->width; column += across) {
+        const int64_t at = offset + column * job->pitch;
+        GLOBAL char *own = row + column * size_of(type);
+        if (job->outward) {
+            const float x = running ? load_element(own, type) : 0.0f;
+            write_value(job, job->data + at, added ? x + read_value(job, job->data + at) : x);
+        } else {
+            const float x = column >= job->columns ? 0.0f : job->data ? read_value(job, job->data + at) : job->filler;
+            store_element(own, type, added ? x + load_element(own, type) : x);
+        }
+    }
+}
+
+INLINE void move_rows(const move_job *job, bool packed) {
     const timetable *when = &job->when;
     const int64_t index = grid_index() >> job->across_bits;
     await_earlier_work();
     if (index >= when->steps * when->batch) return;
-    const int step = (int)index / when->batch, sequence = (int)index % when->batch, across = 1 << job->across_bits;
+    const int step = (int)index / when->batch, sequence = (int)index % when->batch;
     const int64_t taken = when->first_step + step;
     const int64_t left = (when->lengths ? when->lengths[sequence] : when->all_steps) - 1 - taken;
     const bool running = left >= 0, added = left >= job->added.first && left - job->added.first < job->added.count;
@@ -62,15 +91,10 @@ INLINE void move_rows(const move_job *job) {
 
     const int64_t offset = (running && job->reversed ? left : taken) * job->step_pitch + sequence * job->sequence_pitch;
     const int place = when->places ? when->places[sequence] : sequence;
-    GLOBAL float *row = floats_of(&job->rows, 0, running ? start_of(when, step) + place : 0);
-    for (int64_t column = thread_index() & (across - 1); column < job->width; column += across) {
-        const int64_t at = offset + column * job->pitch;
-        if (job->outward) {
-            const float x = running ? row[column] : 0.0f;
-            write_value(job, job->data + at, added ? x + read_value(job, job->data + at) : x);
-        } else {
-            const float x = column >= job->columns ? 0.0f : job->data ? read_value(job, job->data + at) : job->filler;
-            row[column] = added ? x + row[column] : x;
-        }
+    GLOBAL char *row = row_of(&job->rows, 0, running ? start_of(when, step) + place : 0);
+    if (packed) {
+        move_fours(job, job->data + offset, row, running);
+    } else {
+        move_elements(job, offset, row, running, added);
     }
 }

@@ -53,13 +53,13 @@ INLINE four_terms load_terms(isobit_type type, const GLOBAL char *row, int64_t c
 
 // int8.
 
-INLINE uint32_t quantised(quantiser q, float x) {
+INLINE uint32_t quantised(quantisation q, float x) {
     return as_bits(at_most(at_least(vec_fma(x, q.scale, q.shift), 0.0f), 255.0f) + 0x1p23f) & 0xFF;
 }
 
 // The shift's whole part comes off each integer, which is exact. Only its fraction is left for floating point.
 typedef struct row_scale {
-    quantiser quantiser;
+    quantisation quantiser;
     uint32_t whole_shift;
     float step;
 } row_scale;
@@ -78,7 +78,7 @@ INLINE uint32_t largest_in(const GLOBAL char *row, int64_t depth, int part, int 
 }
 
 // A NaN comes out in the step. The scale stays finite, so that an infinity saturates.
-INLINE row_scale scale_of_row(isobit_type type, quantiser fixed, const LOCAL uint32_t *found, int parts) {
+INLINE row_scale scale_of_row(isobit_type type, quantisation fixed, const LOCAL uint32_t *found, int parts) {
     uint32_t bits = 0;
     for (int part = 0; type == ISOBIT_I8 && part < parts; part++) bits = larger_bits(bits, found[part]);
     const float largest = at_most(as_vec(bits), 0x1.fffffep127f);

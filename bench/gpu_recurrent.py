@@ -1,0 +1,239 @@
+"""Times isobit.torch's recurrent layers on a CUDA device against cuDNN's, through torch.nn.
+
+    python bench/gpu_recurrent.py                # everything
+    python bench/gpu_recurrent.py bf16 others    # some of: f16 bf16 tf32 f32 others
+
+Each result is checked against float64 first. Contenders are CUDA graphs, replayed by turns on a cold L2 cache, and each
+figure is a median. Forward, Isobit's weights are packed beforehand. Training packs them on every step.
+"""
+
+import copy
+import statistics
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from racing import race as race_eagerly
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence
+
+import isobit
+import isobit.torch
+from isobit.torch import _recurrent
+
+ROOT = Path(__file__).parents[1]
+sys.path.append(str(ROOT / "examples"))
+import character_model  # noqa: E402
+
+ROUNDS = 5
+DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "tf32": torch.float32, "f32": torch.float32}
+BOUNDS = {"f16": 3e-3, "bf16": 2e-2, "tf32": 3e-3, "f32": 1e-5}
+
+
+class Case(NamedTuple):
+    cell: str
+    units: int
+    batch: int
+    steps: int
+
+    def __str__(self) -> str:
+        return f"{self.cell} H{self.units} B{self.batch} T{self.steps}"
+
+
+CASES = [
+    Case("LSTM", 128, 1, 512),
+    Case("LSTM", 256, 1, 512),
+    Case("LSTM", 256, 32, 512),
+    Case("LSTM", 512, 1, 256),
+    Case("LSTM", 512, 32, 256),
+    Case("LSTM", 768, 16, 256),
+    Case("LSTM", 1024, 64, 128),
+    Case("LSTM", 384, 512, 256),
+    Case("LSTM", 2048, 32, 64),
+    Case("GRU", 256, 32, 512),
+    Case("GRU", 1024, 32, 256),
+    Case("RNN", 1024, 32, 256),
+]
+
+
+def race(works: Sequence[Callable[[], Any]]) -> list[float]:
+    """Microseconds for each work."""
+    graphs, larger_than_cache = [torch.cuda.CUDAGraph() for _ in works], torch.empty(1 << 28, device="cuda")
+    for graph, work in zip(graphs, works, strict=True):
+        work()
+        with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+            work()
+
+    def replay(graph: torch.cuda.CUDAGraph) -> float:
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        graph.replay()  # The rest is queued while this runs.
+        larger_than_cache.sum()
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) * 1000
+
+    rounds = [[replay(graph) for graph in graphs] for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def draw(case: Case, kind: str, inputs: int = 0, **options: Any) -> tuple[nn.Module, Tensor, Tensor]:
+    """A module of torch.nn, x and dy. Both sides may use TF32, or neither."""
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = kind == "tf32"
+    where = {"device": "cuda", "dtype": DTYPES[kind]}
+    module = getattr(nn, case.cell)(inputs or case.units, case.units, **options, **where)
+    x = torch.randn(case.steps, case.batch, module.input_size, **where, requires_grad=True)
+    return module, x, torch.randn(case.steps, case.batch, case.units * (1 + module.bidirectional), **where)
+
+
+def converted(module: nn.Module, frozen: bool = False) -> nn.Module:
+    return isobit.torch.convert(copy.deepcopy(module), frozen=frozen)
+
+
+@torch.no_grad()
+def infer(module: nn.Module, x: Any) -> Any:
+    return module(x)[0]
+
+
+def train(module: nn.Module, x: Tensor, dy: Tensor) -> list[Tensor]:
+    y = module(x)[0]
+    return [y.detach(), *torch.autograd.grad(y, [x, *module.parameters()], dy)]
+
+
+def compare(module: nn.Module, x: Tensor, dy: Tensor, kind: str) -> float:
+    """The worst ratio of Isobit's error to cuDNN's, over y and the gradients."""
+    expected = train(copy.deepcopy(module).double(), x.detach().double().requires_grad_(), dy.double())
+    ours, theirs = (
+        [float((found - exact).norm() / exact.norm()) for found, exact in zip(results, expected, strict=True)]
+        for results in (train(converted(module), x, dy), train(module, x, dy))
+    )
+    if not all(error < BOUNDS[kind] for error in ours):
+        sys.exit(f"{module} in {kind} is off by {ours} in relative norm")
+    return max(own / peer for own, peer in zip(ours, theirs, strict=True))
+
+
+def print_heading(title: str) -> None:
+    print(f"\n{title + ', µs a step':34}forward   cuDNN          with backward   cuDNN          error over cuDNN's")
+
+
+def print_row(name: str, steps: int, times: Sequence[float], remark: str = "") -> tuple[float, float]:
+    """Takes Isobit's and cuDNN's time for each pass, and returns the speed-ups."""
+    speedups = times[1] / times[0], times[3] / times[2]
+    each = [time / steps for time in times]
+    print(
+        f"{name:33}{each[0]:8.2f}{each[1]:8.2f}{speedups[0]:7.2f}x{each[2]:15.2f}{each[3]:8.2f}{speedups[1]:7.2f}x",
+        remark,
+    )
+    return speedups
+
+
+def time_layer(name: str, kind: str, module: nn.Module, x: Tensor, dy: Tensor) -> tuple[float, float]:
+    error = compare(module, x, dy, kind)
+    works = [partial(infer, each, x) for each in (converted(module, frozen=True), module)]
+    works += [partial(train, each, x, dy) for each in (converted(module), module)]
+    return print_row(name, len(x), race(works), f"{error:8.2f}")
+
+
+def time_cases(kind: str) -> None:
+    print_heading(kind)
+    speedups = [time_layer(str(case), kind, *draw(case, kind)) for case in CASES]
+    for name, column in zip(("forward", "with backward"), zip(*speedups, strict=True), strict=True):
+        print(f"{name}: geometric mean {statistics.geometric_mean(column):.2f}x, worst {min(column):.2f}x")
+
+
+def time_packed(case: Case) -> None:
+    module, x, _ = draw(case, "bf16")
+    packed = pack_padded_sequence(x.detach(), torch.linspace(case.steps, 1, case.batch).int())
+    packed.data.requires_grad_()
+
+    def train_packed(each: nn.Module) -> Any:
+        return torch.autograd.grad(each(packed)[0].data, [packed.data, *each.parameters()], packed.data.detach())
+
+    torch.testing.assert_close(infer(converted(module), packed).data, infer(module, packed).data, atol=0.02, rtol=0)
+    works = [partial(infer, each, packed) for each in (converted(module, frozen=True), module)]
+    works += [partial(train_packed, each) for each in (converted(module), module)]
+    print_row(f"{case}, packed", case.steps, time_eagerly(works), "    eager")
+
+
+def time_eagerly(works: Sequence[Callable[[], Any]]) -> list[float]:
+    def finished(work: Callable[[], Any]) -> None:
+        work()
+        torch.cuda.synchronize()
+
+    return [statistics.median(times) * 1e6 for times in race_eagerly([partial(finished, work) for work in works], 15)]
+
+
+@torch.no_grad()
+def time_int8(case: Case) -> None:
+    module, x, _ = draw(case, "f16")
+    network = getattr(isobit, case.cell).from_torch(module.state_dict(), "int8")
+    expected = module(x)[0].float()
+    if not (network(x)[0] - expected).norm() < 0.02 * expected.norm():
+        sys.exit(f"{case} in int8 is off by more than 2%")
+    ours, theirs = (time / case.steps for time in race([partial(network, x), partial(module, x)]))
+    print(f"{str(case) + ', int8':33}{ours:8.2f}{theirs:8.2f}{theirs / ours:7.2f}x   (cuDNN's is f16)")
+
+
+def peak_megabytes(work: Callable[[], Any]) -> float:
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    work()
+    return (torch.cuda.max_memory_allocated() - before) / 1e6
+
+
+def report_memory(case: Case) -> None:
+    module, x, dy = draw(case, "bf16")
+    weights, structure = list(module.parameters()), _recurrent.Structure(case.cell, biased=True)
+
+    @torch.no_grad()
+    def train_with(recompute_gates: bool) -> None:
+        network, y = _recurrent.pack(structure, weights, x.dtype), torch.empty_like(dy)
+        tape = x.new_empty(network.tape_size(case.steps, case.batch, recompute_gates), dtype=torch.uint8)
+        network.forward(x, y, None, None, None, tape, recompute_gates)
+        gradients = (isobit.Weights(*map(torch.empty_like, weights)),)
+        network.backward(x, dy, None, torch.empty_like(x), None, gradients, None, tape, recompute_gates)
+
+    works = [partial(train_with, False), partial(train_with, True), partial(train, module, x, dy)]
+    print(f"\ntraining {case} in bf16: peak MB, and µs a step")
+    for name, work, time in zip(("gates on the tape", "gates recomputed", "cuDNN"), works, race(works), strict=True):
+        print(f"{name:33}{peak_megabytes(work):8.0f}{time / case.steps:8.2f}")
+
+
+def time_character_model() -> None:
+    alphabet, text = character_model.encode((ROOT / "LICENSE").read_text())
+    model = character_model.CharacterModel(len(alphabet)).to("cuda", torch.bfloat16)
+    steps = [partial(next, character_model.train(each, text.cuda())) for each in (converted(model), model)]
+    ours, theirs = time_eagerly(steps)
+    print(
+        f"\nthe character model's training step in bf16, eager: {ours:.0f} µs against {theirs:.0f}, {theirs / ours:.2f}x"
+    )
+
+
+def time_others() -> None:
+    print_heading("bf16")
+    stack = Case("LSTM", 128, 32, 589)
+    time_layer(f"{stack}, 4 x 2 layers", "bf16", *draw(stack, "bf16", 60, num_layers=4, bidirectional=True))
+    time_packed(CASES[2])
+    for case in CASES[0], CASES[2], CASES[6]:
+        time_int8(case)
+    report_memory(CASES[7])
+    time_character_model()
+
+
+def main() -> None:
+    if not torch.cuda.is_available():
+        sys.exit("PyTorch finds no CUDA device")
+    # Without this, PyTorch would copy bf16 weights into cuDNN's layout on every call.
+    torch.backends.cudnn.CUDNN_TENSOR_DTYPES.add(torch.bfloat16)
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
+    with torch.cuda.stream(torch.cuda.Stream()):  # The default stream cannot be captured.
+        for name in sys.argv[1:] or [*DTYPES, "others"]:
+            time_others() if name == "others" else time_cases(name)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,11 @@
+// Matrix products through cuBLAS.
+#pragma once
+
+#include "gpu/queue.h"
+#include "gpu/recurrent/jobs.h"
+
+// The workspace is scratch. cuBLAS's own could be in use on another stream, or by a captured graph.
+enum { BLAS_WORKSPACE_BYTES = 16 << 20 };
+
+isobit_status isobit_cuda_multiply(const gpu_queue *queue, const product_job *job, char *workspace);
+void isobit_cuda_close_blas(const isobit_context *context);

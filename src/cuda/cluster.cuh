@@ -1,0 +1,64 @@
+// Stores from one block of a cluster into another's shared memory, which signal their own arrival. A barrier across the
+// cluster would also wait for earlier results to reach global memory.
+//
+// `arrivals` counts the bytes that reach a block, a round at a time. A block must wait for all that is sent to it, so
+// that nothing reaches one that has left.
+#pragma once
+
+#include "cuda/prelude.cuh"
+
+#include "gpu/kernels/elements.h"
+
+extern __shared__ raw_chunk shared_chunks[];
+
+INLINE uint32_t shared_address(const void *at) { return (uint32_t)__cvta_generic_to_shared(at); }
+
+// Before Hopper, no launch asks for a cluster.
+#if __CUDA_ARCH__ >= 900
+#define IN_CLUSTER(...) asm volatile(__VA_ARGS__)
+#else
+#define IN_CLUSTER(...) __trap()
+#endif
+
+INLINE uint32_t address_in_block(const void *at, int block) {
+    uint32_t address = 0;
+    IN_CLUSTER("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(at)), "r"(block));
+    return address;
+}
+
+// Every thread of the cluster calls these two, in this order, before the first store.
+INLINE void open_arrivals(uint64_t arrivals[2]) {
+    if (threadIdx.x < 2) IN_CLUSTER("mbarrier.init.shared.b64 [%0], 1;" ::"r"(shared_address(&arrivals[threadIdx.x])));
+    IN_CLUSTER("fence.mbarrier_init.release.cluster;" ::: "memory");
+    IN_CLUSTER("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+
+INLINE void await_openings(void) { IN_CLUSTER("barrier.cluster.wait;" ::: "memory"); }
+
+// One thread of the block says how much a round brings.
+INLINE void expect_bytes(const uint64_t *arrivals, int bytes) {
+    IN_CLUSTER("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(arrivals)), "r"(bytes)
+               : "memory");
+}
+
+INLINE void send_floats(const void *to, int block, const uint64_t *arrivals, float first, float second) {
+    IN_CLUSTER("st.async.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%1, %2}, [%3];" ::"r"(
+                   address_in_block(to, block)),
+               "f"(first), "f"(second), "r"(address_in_block(arrivals, block))
+               : "memory");
+}
+
+INLINE void send_chunk(const void *to, int block, const uint64_t *arrivals, raw_chunk x) {
+    IN_CLUSTER("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
+                   address_in_block(to, block)),
+               "r"(x.word[0]), "r"(x.word[1]), "r"(x.word[2]), "r"(x.word[3]), "r"(address_in_block(arrivals, block))
+               : "memory");
+}
+
+INLINE void await_bytes(const uint64_t *arrivals, uint32_t round) {
+    for (uint32_t arrived = 0; !arrived;)
+        IN_CLUSTER("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                   : "=r"(arrived)
+                   : "r"(shared_address(arrivals)), "r"(round % 2)
+                   : "memory");
+}

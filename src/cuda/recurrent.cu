@@ -1,0 +1,43 @@
+// The general path's kernels for recurrent layers, compiled for CUDA.
+#include "cuda/kernels.h"
+#include "cuda/prelude.cuh"
+
+#undef HARDWARE_EXP // A gate has a relative bound.
+
+#include "gpu/kernels/recurrent/product.h"
+#include "gpu/kernels/recurrent/quantise.h"
+#include "gpu/kernels/recurrent/steps.h"
+
+static __global__ void quantise_kernel(const __grid_constant__ quantise_job job) { quantise_weights(&job); }
+static __global__ void lengths_kernel(const __grid_constant__ lengths_job job) { store_lengths(&job); }
+static __global__ void timetable_kernel(const __grid_constant__ timetable_job job) { fill_timetable(&job); }
+
+template <bool packed> static __global__ void move_kernel(const __grid_constant__ move_job job) {
+    move_rows(&job, packed);
+}
+
+template <isobit_type type>
+static __global__ void __launch_bounds__(THREADS) product_kernel(const __grid_constant__ product_job job) {
+    __shared__ product_memory shared;
+    multiply_tile(&job, type, &shared);
+}
+
+template <isobit_type type, bool backward>
+static __global__ void __launch_bounds__(THREADS) steps_kernel(const __grid_constant__ steps_job job) {
+    __shared__ steps_memory shared;
+    take_steps(&job, type, backward, &shared);
+}
+
+const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v) {
+    switch (kernel) {
+    case RECURRENT_QUANTISE: return (const void *)quantise_kernel;
+    case RECURRENT_LENGTHS: return (const void *)lengths_kernel;
+    case RECURRENT_TIMETABLE: return (const void *)timetable_kernel;
+    case RECURRENT_MOVE: return v.packed ? (const void *)move_kernel<true> : (const void *)move_kernel<false>;
+    case RECURRENT_PRODUCT:
+        return v.type == ISOBIT_I8 ? (const void *)product_kernel<ISOBIT_I8> : FOR_TYPE(v.type, product_kernel);
+    default:
+        if (v.type == ISOBIT_I8) return (const void *)steps_kernel<ISOBIT_I8, false>;
+        return v.form ? FOR_TYPE(v.type, steps_kernel, true) : FOR_TYPE(v.type, steps_kernel, false);
+    }
+}

@@ -1,0 +1,5 @@
+#define ROUNDED_GATES
+
+#include "cuda/resident/kernel.cuh"
+
+const void *isobit_cuda_resident_f16(resident_variant v) { return kernel_for<ISOBIT_F16, true>(v); }

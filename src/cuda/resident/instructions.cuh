@@ -1,0 +1,68 @@
+// The instructions that only the resident kernel uses.
+#pragma once
+
+#include "cuda/cluster.cuh"
+
+// The block's shared memory. Without the shuffle, the assembler asks the hardware for its address before each use.
+INLINE char *settled_shared(void) {
+    return (char *)__cvta_shared_to_generic(__shfl_sync(~0U, shared_address(shared_chunks), 0));
+}
+
+// sums += weights · operands, for a tile, a file and half a slice. f32 is read as TF32, by dropping its low bits.
+//
+// Lane 4·r + c gives rows r and r + 8 of the weights by turns, and column r of the operands. It gets columns 2·c and
+// 2·c + 1 of the sums' row r, and then of row r + 8.
+INLINE void tensor_product(isobit_type type, float sums[4], raw_chunk weights, uint32_t first, uint32_t second) {
+#define MMA(depth, name)                                                                                      \
+    asm("mma.sync.aligned.m16n8k" #depth ".row.col.f32." #name "." #name ".f32 "                              \
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                     \
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                          \
+        : "r"(weights.word[0]), "r"(weights.word[1]), "r"(weights.word[2]), "r"(weights.word[3]), "r"(first), \
+          "r"(second))
+    if (type == ISOBIT_F32) MMA(8, tf32);
+    if (type == ISOBIT_BF16) MMA(16, bf16);
+    if (type == ISOBIT_F16) MMA(16, f16);
+#undef MMA
+}
+
+INLINE uint32_t round_to_tf32(uint32_t bits) {
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(as_vec(bits)));
+    return bits;
+}
+
+// What a tensor core drops. It is volatile to keep it inside the loop, since no registers are left to hold it.
+INLINE uint32_t beyond_tf32(uint32_t bits) {
+    uint32_t kept;
+    asm volatile("and.b32 %0, %1, 0xFFFFE000;" : "=r"(kept) : "r"(bits));
+    return as_bits(as_vec(bits) - as_vec(kept));
+}
+
+// From global to shared memory, in the background. A thread closes its copies into batches, and can wait for all but
+// the latest.
+template <int bytes> INLINE void start_copy(void *to, const void *from) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared_address(to)), "l"(from), "n"(bytes)
+                 : "memory");
+}
+
+INLINE void close_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int latest> INLINE void await_copies(void) {
+    asm volatile("cp.async.wait_group %0;" ::"n"(latest) : "memory");
+}
+
+// The whole GPU sees these two, and a chunk is never torn.
+INLINE void store_for_all(char *at, raw_chunk x) {
+    asm volatile("{ .reg .b128 x; mov.b128 x, {%1, %2, %3, %4}; st.relaxed.gpu.global.b128 [%0], x; }" ::"l"(at),
+                 "r"(x.word[0]), "r"(x.word[1]), "r"(x.word[2]), "r"(x.word[3])
+                 : "memory");
+}
+
+INLINE void reload_if(bool wanted, const char *at, raw_chunk *x) {
+    asm volatile("{ .reg .b128 x; .reg .pred p; setp.ne.u32 p, %5, 0; mov.b128 x, {%0, %1, %2, %3};"
+                 "  @p ld.relaxed.gpu.global.b128 x, [%4]; mov.b128 {%0, %1, %2, %3}, x; }"
+                 : "+r"(x->word[0]), "+r"(x->word[1]), "+r"(x->word[2]), "+r"(x->word[3])
+                 : "l"(at), "r"((uint32_t)wanted)
+                 : "memory");
+}
+
+INLINE void fence_for_all(void) { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }

@@ -1,0 +1,101 @@
+// What the host tells the resident kernel, which takes a span's steps with the recurrent weights on chip.
+//
+// A *team* of blocks runs some of one direction's sequences: one block, a cluster, or part of the grid. Each block has
+// the weights of some units. In a step, the blocks exchange their units' *operands*, each multiplies all of those by
+// its weights, and each runs its units' cells on the sums. Forward, the operands are the hidden state, and a unit has a
+// sum for each gate. Backward, they are the gates' gradients, and a unit has one sum.
+#pragma once
+
+#include "cuda/kernels.h"
+#include "gpu/recurrent/jobs.h"
+
+enum {
+    RESIDENT_WARPS = MOST_BLOCK_THREADS / WARP,
+
+    // A tensor core multiplies the weights of a *tile* of units by the operands of a *file* of sequences. Four lanes
+    // have a chunk each of a row of either, which makes a *slice* of the depth.
+    TILE_UNITS = 16,
+    FILE_SEQUENCES = 8,
+    SLICE_CHUNKS = 4,
+    SLICE_BYTES = SLICE_CHUNKS * CHUNK_BYTES,
+    TILE_SLICE_BYTES = TILE_UNITS * SLICE_BYTES,
+    HELD_TILE_SLICES = 16, // What a warp keeps in registers, of which that takes half.
+
+    STAGES = 2,       // Cells have fetched the inputs of this step and the next.
+    RING_PLACES = 10, // For a grid's exchanges. exchange.cuh has the reason.
+};
+
+typedef enum team_scope { ONE_BLOCK, CLUSTER, GRID } team_scope;
+
+typedef struct resident_plan {
+    team_scope scope;
+    int blocks, teams, sequences; // Teams are counted in one direction, and the others in one team.
+    int teams_at_once;
+
+    // A block has 2^tile_bits tiles. Each has a warp for each *part* of the depth, which is so many slices. Those that
+    // registers cannot hold are *spare*.
+    int tile_bits, parts, slices, spare_slices;
+
+    // Shared memory starts with the spare weights, and ends with a cluster's two counts of arrivals. These are in
+    // bytes. An inbox has a row for each sequence, and the sums one for each pair of units in each sequence.
+    int inbox, sums, records, end;
+    int inbox_pitch, sums_pitch;
+} resident_plan;
+
+// y or its gradient: the caller's own tensor, or else the timetable's rows.
+typedef struct output_rows {
+    char *data;
+    int step_pitch, pitch;
+} output_rows;
+
+typedef struct resident_job {
+    resident_plan plan;
+    timetable when;
+    int directions, first_team;
+    int units, width;
+    cell_rules rules[2];
+    matrices weights, bias;
+
+    matrices slots; // Forward, the inputs' sums, in f32. Backward, it writes the gradients of the slots, as operands.
+    matrices tape;  // The hidden state's plane, or NULL. An LSTM's cell follows, and then each slot.
+    int64_t tape_plane_pitch;
+    output_rows outputs[2];
+    bool timetabled_outputs; // Their steps are counted in rows.
+    int output_columns;
+    bool wide_outputs; // They are f32, and otherwise operands.
+
+    matrices
+        carried; // The state or its gradient. Backward also adds to these rows' slots what the biases' gradients sum.
+    row_layout at;
+    char *ring;
+} resident_job;
+
+// A thread has a *record* for each pair of units that it takes: their state, and then what it fetches for each stage.
+// That is their inputs' sums, or backward their state, their slots and their output's gradient.
+enum { HIDDEN_PLANE, CELL_PLANE, STATE_PLANES, PLANE_BYTES = MOST_BLOCK_THREADS * 2 * sizeof(float) };
+
+static inline ANYWHERE int staged_planes(int gates, int slots, bool backward) { return backward ? slots + 2 : gates; }
+
+// A pair's sums from one part of the depth. Those of several gates are moved in two chunks.
+static inline ANYWHERE int part_bytes(int sums) { return sums > 1 ? 2 * CHUNK_BYTES : 2 * (int)sizeof(float); }
+
+// Each two sequences shift the sums by this much, which keeps the lanes that write them in different banks.
+enum { SUMS_SHIFT = 32 };
+
+typedef struct resident_variant {
+    isobit_cell cell;
+    bool backward, across_grid;
+} resident_variant;
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+const void *isobit_cuda_resident_f32(resident_variant v);
+const void *isobit_cuda_resident_tf32(resident_variant v);
+const void *isobit_cuda_resident_bf16(resident_variant v);
+const void *isobit_cuda_resident_f16(resident_variant v);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,264 @@
+// A pass over a layer on the resident path. In each span, cuBLAS makes the products that do not depend on the step
+// before, and one launch takes the steps. They work on the caller's tensors in place wherever those have the right
+// form.
+#include "cuda/blas.h"
+#include "cuda/launch.h"
+#include "cuda/resident/plan.h"
+#include "gpu/recurrent/gradients.h"
+#include "gpu/recurrent/moves.h"
+#include "gpu/recurrent/steps.h"
+
+typedef struct resident_pass {
+    layer_pass pass;
+    resident_plan forward, backward;
+    char *ring;
+
+    // A span's rows.
+    matrices inputs, hidden, slot_gradients; // Operands.
+    matrices input_sums, results;            // f32. The results are y, dy or dx.
+    matrices recomputed;                     // A tape, with its planes side by side.
+    weight_sums sums;
+} resident_pass;
+
+static int state_planes(const layer_spec *spec) { return spec->cell == ISOBIT_LSTM ? 2 : 1; }
+
+static bool recomputes(const layer_pass *pass) { return pass->backward && !tape_has_slots(pass->problem); }
+
+// The size of each part depends on neither the plan nor the tensors' forms, so that a smaller call never needs more.
+static void take_scratch(resident_pass *r) {
+    const layer_pass *pass = &r->pass;
+    const layer_spec *spec = pass->spec;
+    const int64_t width = padded(spec->units), inputs = padded(spec->inputs), room = pass->room;
+    const int64_t operand_bytes = (pass->backward ? spec->gates : 1) * width * size_of(spec->precision);
+    r->ring = arena_take(&pass->queue->scratch, 2 * (int64_t)pass->when.batch * pass->directions * RING_PLACES,
+                         ring_pitch(operand_bytes));
+    r->inputs = take_rows_of(pass, spec->precision, room, inputs);
+    r->results = take_rows_of(pass, ISOBIT_F32, room, pass->backward ? larger(width, inputs) : width);
+    if (!pass->backward || recomputes(pass)) r->input_sums = take_rows_of(pass, ISOBIT_F32, room, spec->gates * width);
+    if (!pass->backward) return;
+    if (recomputes(pass))
+        r->recomputed = take_rows_of(pass, ISOBIT_F32, room, (state_planes(spec) + spec->slots) * width);
+    r->hidden = take_rows_of(pass, spec->precision, room, width);
+    r->slot_gradients = take_rows_of(pass, spec->precision, room, spec->slots * width);
+    r->sums = isobit_gpu_take_sums(pass);
+}
+
+// Whether rows of a tensor can be taken so many elements at a time, as operands or as f32.
+static bool has_rows_of(const layer_pass *pass, const isobit_tensor *tensor, int elements) {
+    const int64_t size = size_of(tensor->type),
+                  offsets = (int64_t)(uintptr_t)origin_of(tensor) | pitch_of(tensor, 0) | pitch_of(tensor, 1);
+    return !pass->problem->lengths && (tensor->type == pass->spec->precision || tensor->type == ISOBIT_F32) &&
+           magnitude(pitch_of(tensor, 0)) <= INT32_MAX && magnitude(pitch_of(tensor, 1)) <= INT32_MAX &&
+           tensor->shape[2] % elements == 0 && pitch_of(tensor, 2) == size && offsets % (elements * size) == 0;
+}
+
+// The span's part of x or dx, if it is a matrix whose rows are the timetable's.
+static bool is_matrix(const layer_pass *pass, const isobit_tensor *tensor, matrices *rows) {
+    if (pass->problem->direction != ISOBIT_FORWARD || !has_rows_of(pass, tensor, PADDING) ||
+        !is_even(tensor, axes_from(0, 2)))
+        return false;
+    const int64_t pitch = pitch_along(tensor, axes_from(0, 2));
+    *rows = (matrices){origin_of(tensor) + pass->earlier_rows * pitch, pitch, 0, tensor->type};
+    return pitch >= tensor->shape[2] * size_of(tensor->type);
+}
+
+static isobit_status find_inputs(const resident_pass *r, matrices *inputs) {
+    const isobit_tensor *x = r->pass.problem->x;
+    if (x->type == r->inputs.type && is_matrix(&r->pass, x, inputs)) return ISOBIT_OK;
+    *inputs = r->inputs;
+    return isobit_gpu_move_inputs(&r->pass, INWARD, x, r->inputs);
+}
+
+// Points the job at y or dy, and returns whether those have to be moved to or from the rows of results.
+static bool aim_at_outputs(const resident_pass *r, resident_job *job) {
+    const layer_pass *pass = &r->pass;
+    const layer_problem *problem = pass->problem;
+    if (!is_given(problem->y)) return false;
+    const bool in_place = has_rows_of(pass, problem->y, 2) && pass->spec->units % 2 == 0 &&
+                          (pass->backward || problem->direction != ISOBIT_BOTH_SUMMED);
+    job->output_columns = job->units;
+    job->timetabled_outputs = !in_place;
+    job->wide_outputs = !in_place || problem->y->type == ISOBIT_F32;
+    for (int direction = 0; direction < pass->directions; direction++) {
+        isobit_tensor half;
+        const isobit_tensor *y = output_of(problem, direction, &half);
+        const bool reversed = runs_reversed(problem, direction);
+        const int64_t first = reversed ? pass->when.all_steps - 1 - pass->when.first_step : pass->when.first_step,
+                      pitch = pitch_of(y, 0);
+        job->outputs[direction] = in_place ? (output_rows){origin_of(y) + first * pitch,
+                                                           (int)(reversed ? -pitch : pitch), (int)pitch_of(y, 1)}
+                                           : (output_rows){one_direction(r->results, direction).data,
+                                                           (int)r->results.pitch, (int)r->results.pitch};
+    }
+    return !in_place;
+}
+
+static void aim_at_tape(const resident_pass *r, resident_job *job) {
+    const layer_pass *pass = &r->pass;
+    const layer_tape *tape = pass->problem->tape;
+    const int64_t pitch = job->width * (int64_t)sizeof(float);
+    if (recomputes(pass)) {
+        job->tape = r->recomputed;
+        job->tape_plane_pitch = pitch;
+    } else if (tape && tape_has_slots(pass->problem)) {
+        char *first = origin_of(&tape->hidden);
+        job->tape = (matrices){first + pass->earlier_rows * pitch, pitch,
+                               origin_of(&tape[pass->directions - 1].hidden) - first, ISOBIT_F32};
+        job->tape_plane_pitch = (origin_of(&tape->slots[0]) - first) / state_planes(pass->spec);
+    }
+}
+
+static resident_job job_of(const resident_pass *r, bool backward) {
+    const layer_pass *pass = &r->pass;
+    const layer_spec *spec = pass->spec;
+    resident_job job = {backward ? r->backward : r->forward,
+                        pass->when,
+                        pass->directions,
+                        .units = (int)spec->units,
+                        padded(spec->units),
+                        {spec->rules[0], spec->rules[1]},
+                        pass->layer.recurrent.weights,
+                        pass->layer.bias,
+                        backward ? r->slot_gradients : r->input_sums,
+                        .carried = backward ? pass->gradients : pass->values,
+                        pass->at,
+                        r->ring};
+    aim_at_tape(r, &job);
+    return job;
+}
+
+static const void *kernel_of(const layer_spec *spec, resident_variant v) {
+    if (spec->precision == ISOBIT_F32) return spec->tf32 ? isobit_cuda_resident_tf32(v) : isobit_cuda_resident_f32(v);
+    return spec->precision == ISOBIT_BF16 ? isobit_cuda_resident_bf16(v) : isobit_cuda_resident_f16(v);
+}
+
+// The hardware takes blocks and clusters in waves by itself. A grid's teams have a launch for each wave.
+static isobit_status take_steps(const layer_pass *pass, resident_job *job, bool backward) {
+    const resident_plan *plan = &job->plan;
+    const bool grid = plan->scope == GRID;
+    const void *kernel = kernel_of(pass->spec, (resident_variant){pass->spec->cell, backward, grid});
+    const int teams = plan->teams * pass->directions, at_once = grid ? plan->teams_at_once : teams;
+    const size_t ring_bytes = (size_t)teams * RING_PLACES * plan->sequences * plan->inbox_pitch;
+    if (grid)
+        TRY(isobit_cuda_status(cudaMemsetAsync(job->ring, 0xFF, ring_bytes, lane_of(pass->queue->context)->stream),
+                               "blank the ring"));
+    for (job->first_team = 0; job->first_team < teams; job->first_team += at_once) {
+        const launch_shape shape = {smaller(at_once, teams - job->first_team) * plan->blocks,
+                                    MOST_BLOCK_THREADS,
+                                    1,
+                                    plan->scope == CLUSTER ? plan->blocks : 1,
+                                    plan->end,
+                                    grid};
+        TRY(isobit_cuda_launch(pass->queue, kernel, shape, job));
+    }
+    return ISOBIT_OK;
+}
+
+static isobit_status multiply(const layer_pass *pass, product_job job) {
+    return isobit_cuda_multiply(pass->queue, &job, pass->workspace);
+}
+
+static isobit_status run_steps(const resident_pass *r, matrices inputs, resident_job *job) {
+    TRY(multiply(&r->pass, fresh_product(&r->pass, r->input_sums, inputs, r->pass.layer.input)));
+    return take_steps(&r->pass, job, false);
+}
+
+static isobit_status run_span(const resident_pass *r) {
+    const layer_pass *pass = &r->pass;
+    matrices inputs;
+    resident_job job = job_of(r, false);
+    const bool moved = aim_at_outputs(r, &job);
+    if (pass->problem->tape && !tape_has_slots(pass->problem)) TRY(isobit_gpu_move_tape(pass, OUTWARD));
+    TRY(find_inputs(r, &inputs));
+    TRY(run_steps(r, inputs, &job));
+    return moved ? isobit_gpu_move_outputs(pass, OUTWARD, r->results) : ISOBIT_OK;
+}
+
+static isobit_status write_input_gradient(const resident_pass *r) {
+    const layer_pass *pass = &r->pass;
+    const packed_matrix weights = pass->layer.input;
+    matrices dx;
+    const bool in_place = is_matrix(pass, pass->problem->dx, &dx);
+    product_job job = fresh_product(pass, in_place ? dx : r->results, r->slot_gradients,
+                                    (packed_matrix){weights.weights, NULL, weights.columns, weights.depth});
+    job.turned_weights = true;
+    TRY(multiply(pass, job));
+    return in_place ? ISOBIT_OK : isobit_gpu_move_inputs(pass, OUTWARD, pass->problem->dx, r->results);
+}
+
+static isobit_status add_weight_gradients(const resident_pass *r, matrices inputs, matrices hidden) {
+    const layer_pass *pass = &r->pass;
+    const packed_matrix input = pass->layer.input, recurrent = pass->layer.recurrent;
+    const matrices through_recurrent =
+        part_of(r->slot_gradients, slot_columns(pass, first_recurrent_slot(pass->spec), 0).first);
+    if (hidden.type != r->hidden.type) {
+        TRY(isobit_gpu_copy_rows(pass, hidden, r->hidden, pass->rows, recurrent.depth));
+        hidden = r->hidden;
+    }
+    TRY(multiply(pass,
+                 isobit_gpu_outer_product(pass, r->sums.input, inputs, input.depth, r->slot_gradients, input.columns)));
+    return multiply(pass, isobit_gpu_outer_product(pass, r->sums.recurrent, hidden, recurrent.depth, through_recurrent,
+                                                   recurrent.columns));
+}
+
+static isobit_status unwind_span(const resident_pass *r) {
+    const layer_pass *pass = &r->pass;
+    matrices inputs = {0};
+    if (r->sums.wanted || recomputes(pass)) TRY(find_inputs(r, &inputs));
+    if (recomputes(pass)) {
+        resident_job again = job_of(r, false);
+        TRY(isobit_gpu_move_tape(pass, INWARD));
+        TRY(run_steps(r, inputs, &again));
+    }
+    resident_job job = job_of(r, true);
+    if (aim_at_outputs(r, &job)) TRY(isobit_gpu_move_outputs(pass, INWARD, r->results));
+    TRY(take_steps(pass, &job, true));
+    if (is_given(pass->problem->dx)) TRY(write_input_gradient(r));
+    return r->sums.wanted ? add_weight_gradients(r, inputs, job.tape) : ISOBIT_OK;
+}
+
+static isobit_status run_forward(resident_pass *r) {
+    layer_pass *pass = &r->pass;
+    TRY(isobit_gpu_move_state(pass, INWARD, pass->problem->before, pass->values));
+    for (int64_t span = 0; span < pass->spans; span++) {
+        TRY(isobit_gpu_begin_span(pass, span));
+        TRY(run_span(r));
+    }
+    return isobit_gpu_move_state(pass, OUTWARD, pass->problem->after, pass->values);
+}
+
+static isobit_status run_backward(resident_pass *r) {
+    layer_pass *pass = &r->pass;
+    const int64_t batch = pass->when.batch;
+    TRY(isobit_gpu_fill(pass->queue, pass->gradients, pass->directions * batch, pass->at.end, 0));
+    TRY(isobit_gpu_move_state(pass, INWARD, pass->problem->after, pass->gradients));
+    for (int64_t span = pass->spans - 1; span >= 0; span--) {
+        TRY(isobit_gpu_begin_span(pass, span));
+        TRY(unwind_span(r));
+    }
+    if (r->sums.wanted) TRY(isobit_gpu_sum_carried_slots(pass, &r->sums));
+    TRY(isobit_gpu_store_sums(pass, &r->sums));
+    return isobit_gpu_move_state(pass, OUTWARD, pass->problem->before, pass->gradients);
+}
+
+static bool make_plans(const gpu_queue *queue, const layer_problem *problem, bool backward, resident_pass *r,
+                       bool *worthwhile) {
+    const cuda_device *device = device_of(queue->context);
+    if ((!backward || !tape_has_slots(problem)) &&
+        !isobit_cuda_plan_residence(device, problem, false, &r->forward, worthwhile))
+        return false;
+    return !backward || isobit_cuda_plan_residence(device, problem, true, &r->backward, worthwhile);
+}
+
+isobit_status isobit_cuda_reside(gpu_queue *queue, const layer_problem *problem, bool backward) {
+    resident_pass r = {.ring = NULL};
+    bool worthwhile;
+    if (!make_plans(queue, problem, backward, &r, &worthwhile)) return ISOBIT_UNSUPPORTED;
+    TRY(isobit_gpu_plan_pass(queue, problem, backward, true, &r.pass));
+    take_scratch(&r);
+    if (queue->rehearsing) return ISOBIT_OK;
+    if (!worthwhile || (problem->tape && !is_packed_offset((uintptr_t)origin_of(&problem->tape->hidden))))
+        return ISOBIT_UNSUPPORTED;
+    TRY(isobit_gpu_begin_pass(&r.pass));
+    return backward ? run_backward(&r) : run_forward(&r);
+}

@@ -1,0 +1,136 @@
+// Every size of block, in every scope, gets an estimate of its cycles for a step. The figures are an H100's.
+#include "cuda/resident/plan.h"
+#include "gpu/recurrent/weights.h"
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { WIDEST = 1 << 13 }; // No chip holds more, and this keeps every size within an int.
+
+static const struct {
+    int latency;       // Of a step with nothing to do.
+    int bytes_a_cycle; // Of the operands that reach a block.
+} scopes[] = {[ONE_BLOCK] = {350, 1000}, [CLUSTER] = {700, 14}, [GRID] = {1700, 30}};
+
+typedef struct demand {
+    const cuda_device *device;
+    const layer_spec *spec;
+    bool backward;
+    int64_t batch;
+    int directions, width, size;
+    int operands, sums; // For each unit.
+} demand;
+
+static bool is_exact(const layer_spec *spec) { return spec->precision == ISOBIT_F32 && !spec->tf32; }
+
+static int row_bytes(const demand *d) { return d->operands * d->width * d->size; }
+
+static void share_weights(const demand *d, resident_plan *plan) {
+    const int slices = (int)divide_up(row_bytes(d), SLICE_BYTES);
+    plan->parts = power_of_two_from(divide_up(slices, 2), RESIDENT_WARPS >> plan->tile_bits);
+    plan->slices = (int)divide_up(slices, plan->parts);
+    plan->spare_slices = (int)larger(plan->slices - HELD_TILE_SLICES / d->sums, 0);
+}
+
+static int odd_multiple(int bytes, int of) { return (int)(divide_up(bytes, of) | 1) * of; }
+
+// Pitches are odd multiples of what a lane takes at once, which keeps neighbouring lanes in different banks.
+static bool fits_in_shared(const demand *d, resident_plan *plan) {
+    const int count = plan->sequences, sites = (int)round_up(count * TILE_UNITS / 2 << plan->tile_bits, WARP);
+    const int planes = STATE_PLANES + STAGES * staged_planes(d->spec->gates, d->spec->slots, d->backward);
+    const int inboxes = plan->scope == GRID ? 0 : plan->scope == CLUSTER ? 2 : 1;
+    plan->inbox_pitch = plan->scope == GRID ? (int)ring_pitch(row_bytes(d)) : odd_multiple(row_bytes(d), SLICE_BYTES);
+    plan->sums_pitch = odd_multiple(plan->parts * part_bytes(d->sums), (int)smaller(part_bytes(d->sums), CHUNK_BYTES));
+    plan->inbox = (plan->parts << plan->tile_bits) * plan->spare_slices * d->sums * TILE_SLICE_BYTES;
+    plan->sums = plan->inbox + inboxes * count * plan->inbox_pitch;
+    plan->records = plan->sums + sites * plan->sums_pitch + (count / 2 + 2) * SUMS_SHIFT;
+    plan->end =
+        plan->records + (int)divide_up(sites, MOST_BLOCK_THREADS) * planes * PLANE_BYTES + 2 * (int)sizeof(uint64_t);
+    return plan->end <= d->device->shared_bytes;
+}
+
+static int64_t wave_count(const demand *d, const resident_plan *plan) {
+    return divide_up((int64_t)plan->teams * d->directions, plan->teams_at_once);
+}
+
+// Teams fill the chip, in as few waves as their shared memory allows.
+static bool deal_sequences(const demand *d, resident_plan *plan) {
+    const int64_t most = 256, teams = larger(plan->teams_at_once / d->directions, 1);
+    plan->sequences = (int)smaller(divide_up(d->batch, teams), most);
+    while (plan->sequences && !fits_in_shared(d, plan)) plan->sequences--;
+    if (plan->sequences == 0) return false;
+    plan->teams = (int)divide_up(d->batch, plan->sequences);
+    plan->sequences = (int)divide_up(d->batch, wave_count(d, plan) * plan->teams_at_once / d->directions);
+    plan->teams = (int)divide_up(d->batch, plan->sequences);
+    return fits_in_shared(d, plan);
+}
+
+static double resident_cycles(const demand *d, const resident_plan *plan) {
+    const int warps = plan->parts << plan->tile_bits, units = TILE_UNITS << plan->tile_bits;
+    const double products = (plan->slices * (is_exact(d->spec) ? 3 : 1) + 1.5 * plan->spare_slices) * d->sums * 2;
+    const double file = 100 + products * (warps > 4 ? 13 : 8);
+    const double cells = (double)divide_up((int64_t)plan->sequences * units, 2 * (int64_t)MOST_BLOCK_THREADS) *
+                         (300 + 8 * plan->parts * d->sums);
+    const double received = (double)plan->sequences * row_bytes(d) * (plan->scope == GRID ? 1 << plan->tile_bits : 1);
+    return (double)wave_count(d, plan) * (scopes[plan->scope].latency + received / scopes[plan->scope].bytes_a_cycle +
+                                          (double)divide_up(plan->sequences, FILE_SEQUENCES) * file + cells);
+}
+
+// Its launches, its reading of the weights and rows, and its products.
+static double general_cycles(const demand *d) {
+    const double weights = (double)d->spec->gates * d->width * d->width, rows = (double)d->batch;
+    const double terms_a_cycle = d->device->processors * (is_exact(d->spec) ? 100.0 : 2800.0 / d->size);
+    return 10000 +
+           d->directions * ((weights * d->size + rows * d->width * 100) / 1600 + rows * weights / terms_a_cycle);
+}
+
+static bool complete_plan(const demand *d, resident_plan *plan) {
+    plan->blocks = (int)divide_up(d->width, TILE_UNITS << plan->tile_bits);
+    if ((plan->scope == ONE_BLOCK) != (plan->blocks == 1)) return false;
+    plan->teams_at_once = plan->scope != CLUSTER                ? d->device->processors / plan->blocks
+                          : plan->blocks <= MOST_CLUSTER_BLOCKS ? d->device->clusters[plan->blocks]
+                                                                : 0;
+    share_weights(d, plan);
+    return plan->teams_at_once && deal_sequences(d, plan);
+}
+
+static bool can_reside(const cuda_device *device, const layer_problem *problem) {
+    const layer_spec *spec = problem->spec;
+    return device->resident && spec->precision != ISOBIT_I8 && !has_inner(spec) && spec->units <= WIDEST &&
+           (spec->cell == ISOBIT_RNN || (spec->rules[0].usual && spec->rules[1].usual)) && element_count(problem->x) &&
+           problem->x->shape[1] <= INT32_MAX / MOST_CLUSTER_BLOCKS / 4;
+}
+
+bool isobit_cuda_plan_residence(const cuda_device *device, const layer_problem *problem, bool backward,
+                                resident_plan *best, bool *worthwhile) {
+    if (!can_reside(device, problem)) return false;
+    const layer_spec *spec = problem->spec;
+    const demand d = {device,
+                      spec,
+                      backward,
+                      problem->x->shape[1],
+                      direction_count(problem->direction),
+                      padded(spec->units),
+                      size_of(spec->precision),
+                      backward ? spec->gates : 1,
+                      backward ? 1 : spec->gates};
+    double least = INFINITY;
+    const char *forced = getenv(backward ? "PLAN_B" : "PLAN_F"); // TUNING
+    for (team_scope scope = ONE_BLOCK; scope <= GRID; scope++)
+        for (int tile_bits = 0; 1 << tile_bits <= RESIDENT_WARPS; tile_bits++) {
+            resident_plan plan = {scope, .tile_bits = tile_bits};
+            if (forced && *forced && atoi(forced) != (int)scope * 10 + tile_bits) continue; // TUNING
+            const double cycles = complete_plan(&d, &plan) ? resident_cycles(&d, &plan) : INFINITY;
+            if (cycles < least) least = cycles, *best = plan;
+        }
+    *worthwhile = least < general_cycles(&d);
+    if (forced) {
+        char text[200];
+        *worthwhile = true; // TUNING
+        snprintf(text, sizeof text,
+                 least < INFINITY ? "%d%d blocks %d teams %d/%d seqs %d parts %d slices %d+%d est %.0f" : "none",
+                 best->scope, best->tile_bits, best->blocks, best->teams, best->teams_at_once, best->sequences,
+                 best->parts, best->slices - best->spare_slices, best->spare_slices, least); // TUNING
+        setenv(backward ? "CHOSE_B" : "CHOSE_F", text, 1);
+    } // TUNING
+    return least < INFINITY;
+}

@@ -1,0 +1,78 @@
+#include "gpu/recurrent/gradients.h"
+#include "gpu/recurrent/moves.h"
+#include "gpu/recurrent/steps.h"
+
+static int64_t summed_columns(const layer_pass *pass) {
+    return slot_columns(pass, 0, gradient_slots(pass->spec)).count;
+}
+
+static matrices take_like(const layer_pass *pass, packed_matrix m) {
+    return take_rows_of(pass, ISOBIT_F32, m.depth, m.columns);
+}
+
+weight_sums isobit_gpu_take_sums(const layer_pass *pass) {
+    weight_sums sums = {any_wanted(&pass->problem->gradients[0]) ||
+                            any_wanted(&pass->problem->gradients[pass->directions - 1]),
+                        .input = take_like(pass, pass->layer.input)};
+    sums.recurrent = take_like(pass, pass->layer.recurrent);
+    sums.projection = take_like(pass, pass->layer.projection);
+    sums.slots = take_rows_of(pass, ISOBIT_F32, PADDING, summed_columns(pass));
+    return sums;
+}
+
+product_job isobit_gpu_outer_product(const layer_pass *pass, matrices sums, matrices values, int64_t value_columns,
+                                     matrices gradients, int64_t gradient_columns) {
+    product_job job = product_of(pass, sums, values, (packed_matrix){gradients, NULL, pass->rows, gradient_columns});
+    job.rows = value_columns;
+    job.turned = true;
+    job.added = pass->spans && pass->when.first_step + pass->when.steps < pass->when.all_steps;
+    return job;
+}
+
+isobit_status isobit_gpu_sum_slots(const layer_pass *pass, const weight_sums *sums) {
+    const matrices ones = part_of(pass->values, pass->at.ones);
+    for (int direction = 0; direction < pass->directions; direction++)
+        TRY(isobit_gpu_fill(pass->queue, one_direction(ones, direction), pass->rows, PADDING, 1));
+    return isobit_gpu_multiply(pass,
+                               isobit_gpu_outer_product(pass, sums->slots, ones, PADDING,
+                                                        slots_of(pass, pass->gradients, 0), summed_columns(pass)));
+}
+
+isobit_status isobit_gpu_sum_carried_slots(const layer_pass *pass, const weight_sums *sums) {
+    layer_pass one_span = *pass;
+    one_span.rows = pass->when.batch;
+    one_span.when.steps = 1;
+    one_span.when.first_step = pass->when.all_steps - 1;
+    return isobit_gpu_sum_slots(&one_span, sums);
+}
+
+// `to` is a matrix or a vector, whose outputs are the columns of the sums from `column` on.
+static isobit_status store(const layer_pass *pass, matrices sums, int64_t column, const isobit_tensor *to) {
+    if (!is_given(to) || element_count(to) == 0) return ISOBIT_OK;
+    sums = part_of(sums, column);
+    const isobit_tensor from =
+        to->rank == 2 ? as_weights(sums, to) : isobit_vector(sums.data, ISOBIT_F32, to->shape[0]);
+    return isobit_gpu_copy(pass->queue, &from, to);
+}
+
+static isobit_status store_direction(const layer_pass *pass, const weight_sums *sums, int direction) {
+    const layer_weights *to = &pass->problem->gradients[direction];
+    const matrices slot_sums = one_direction(sums->slots, direction);
+    const int64_t width = padded(pass->spec->units);
+    for (int gate = 0; gate < pass->spec->gates; gate++) {
+        const gate_weights *own = &to->gates[gate];
+        TRY(store(pass, one_direction(sums->input, direction), gate * width, &own->input.weights));
+        TRY(store(pass, one_direction(sums->recurrent, direction), recurrent_place(pass->spec, gate) * width,
+                  &own->recurrent.weights));
+        TRY(store(pass, slot_sums, gate * width, &own->bias));
+        TRY(store(pass, slot_sums, recurrent_slot(pass->spec, gate) * width, &own->recurrent_bias));
+    }
+    for (int which = 0; which < PEEPHOLES; which++)
+        TRY(store(pass, slot_sums, (MOST_SLOTS + which) * width, &to->peepholes[which]));
+    return store(pass, one_direction(sums->projection, direction), 0, &to->projection.weights);
+}
+
+isobit_status isobit_gpu_store_sums(const layer_pass *pass, const weight_sums *sums) {
+    for (int direction = 0; direction < pass->directions; direction++) TRY(store_direction(pass, sums, direction));
+    return ISOBIT_OK;
+}

@@ -1,0 +1,129 @@
+// Recurrent layers at the sizes where the resident path changes its plan. The target `general` runs them on the other.
+#include "suites.h"
+
+static network_recipe draw_layer(trial *t, int index, int64_t steps, int64_t batch, int64_t units) {
+    network_recipe c = {isobit_network_defaults(index % 3, 0, units), steps, batch, .bias = true, .backward = true};
+    c.options.inputs = one_in(t, 3) ? draw(t, 1, 20) : 16;
+    c.options.precision = ISOBIT_F32 + index / 3 % 4 % 3;
+    c.options.tf32 = index / 3 % 4 == 3;
+    c.options.direction = one_in(t, 2) ? ISOBIT_FORWARD : draw(t, ISOBIT_REVERSE, ISOBIT_BOTH_SUMMED);
+    c.type = one_in(t, 4) ? draw_type(t) : c.options.precision;
+    c.layout = one_in(t, 4) ? draw_arrangement(t) : DENSE;
+    c.initial = !one_in(t, 4);
+    c.ragged = one_in(t, 2);
+    c.recompute_gates = one_in(t, 3);
+    return c;
+}
+
+enum { FORMS = 3 * 4 }; // Each cell with each kind of operand.
+
+static void in_one_block(trial *t, int index) {
+    const int batch = draw(t, 1, 5);
+    network_recipe c = draw_layer(t, index, 5, batch, one_in(t, 2) ? 5 : draw(t, 6, 100));
+    c.options.layers = draw(t, 1, 2);
+    try_network(pose_network(t, c));
+}
+
+// These take more steps than a grid's ring has places.
+static void in_several_blocks(trial *t, int index) {
+    const int batch = draw(t, 1, 3);
+    try_network(pose_network(t, draw_layer(t, index, 13, batch, draw(t, 140, 330))));
+}
+
+static void sampled(trial *t, network_recipe c) {
+    c.sampled = true;
+    try_network(pose_network(t, c));
+}
+
+static void across_the_grid(trial *t, int index) {
+    sampled(t, draw_layer(t, index, 4, draw(t, 1, 40), index % 3 ? 650 : 1100));
+}
+
+// Registers hold only a part of these weights.
+static void widest(trial *t, int index) { sampled(t, draw_layer(t, index, 2, 9, index / 3 % 4 % 3 ? 1500 : 1100)); }
+
+static void many_waves(trial *t, int index) {
+    const int64_t batches[] = {9000, 700, 300}, units[] = {40, 200, 650};
+    sampled(t, draw_layer(t, index * 5, 3, batches[index / 2], units[index / 2]));
+}
+
+static void many_spans(trial *t, int index) {
+    network_recipe c = draw_layer(t, index * 5, 70000, 2, 2);
+    c.options.inputs = 16;
+    c.recompute_gates = index == 0;
+    try_network(pose_network(t, c));
+}
+
+// The resident path leaves such a tape to the general one, so this also tests that each reads the other's.
+static void unaligned_tape(trial *t, int index) {
+    network_trial *n = pose_network(t, draw_layer(t, index, 4, 5, 21));
+    const size_t bytes = (size_t)n->run.tape.shape[0];
+    char *const places[] = {take_on_device(t, bytes), take_on_device(t, bytes + 1) + 1};
+    n->run.tape.data = places[index % 2];
+    n->run.tape.offset = 0;
+    CALL(t, run_network(n));
+    t->device->driver->copy(places[1 - index % 2], places[index % 2], bytes);
+    n->run.tape.data = places[1 - index % 2];
+    CALL(t, run_network_backward(n));
+    verify_network(n);
+}
+
+static void train_network(const void *work) {
+    const network_trial *n = work;
+    load_weights(n);
+    CALL(n->trial, run_network(n));
+    CALL(n->trial, run_network_backward(n));
+}
+
+// A block, a cluster and a grid.
+static network_trial *pose_each_scope(trial *t, int index) {
+    network_recipe c = draw_layer(t, 4, 3, 9, (const int[]){20, 256, 650}[index]);
+    c.options.layers = index ? 1 : 3;
+    c.sampled = true;
+    return pose_network(t, c);
+}
+
+static void captured(trial *t, int index) {
+    const network_trial *n = pose_each_scope(t, index);
+    run_as_graph(t, train_network, n, n->out[SEQUENCE]);
+    verify_network(n);
+}
+
+static void repeated(trial *t, int index) {
+    const network_trial *n = pose_each_scope(t, index);
+    array *const results[] = {n->out[SEQUENCE], n->din[SEQUENCE], n->dweights->of[RECURRENT_MATRIX],
+                              n->dweights->of[BIAS]};
+    uint64_t first = 0;
+    for (int run = 0; run < 5; run++) {
+        train_network(n);
+        t->hash = 0;
+        for (int i = 0; i < COUNT_OF(results); i++) fetch(t, results[i]);
+        if (run == 0) first = t->hash;
+        EXPECT(t, t->hash == first, "run %d gave other bits", run);
+    }
+}
+
+static void fixed_scratch(trial *t, int index) {
+    const network_trial *n = pose_each_scope(t, index);
+    size_t bytes;
+    CALL(t, isobit_scratch_measure_begin(t->context));
+    train_network(n);
+    CALL(t, isobit_scratch_measure_end(t->context, &bytes));
+    CALL(t, isobit_scratch_fix(t->context, take_on_device(t, bytes), bytes));
+    train_network(n);
+    verify_network(n);
+}
+
+const test_case cuda_recurrent_cases[] = {
+    {"recurrent in one block", in_one_block, 4 * FORMS, false},
+    {"recurrent in several blocks", in_several_blocks, 2 * FORMS, false},
+    {"recurrent across the grid", across_the_grid, FORMS, false},
+    {"recurrent widest", widest, FORMS, true},
+    {"recurrent many waves", many_waves, 6, true},
+    {"recurrent long spans", many_spans, 4, true},
+    {"recurrent unaligned tape", unaligned_tape, FORMS, false},
+    {"recurrent call captured in a graph", captured, 3, false},
+    {"recurrent call repeated", repeated, 3, false},
+    {"recurrent call with fixed scratch", fixed_scratch, 3, false},
+    {0},
+};
