@@ -13,18 +13,21 @@ void insist_on_opencl(cl_int error) {
     if (error != CL_SUCCESS) quit("the OpenCL device failed with error %d", error);
 }
 
-// Counts through the devices of all platforms. Returns NULL, or why there is none at that index.
+// Counts through the GPUs of all platforms, and then their other devices. Returns NULL, or why there is none at that
+// index.
 static const char *pick(int index, cl_device_id *picked) {
     cl_platform_id platforms[MOST_PLATFORMS];
     cl_uint platform_count = 0;
     (void)clGetPlatformIDs(MOST_PLATFORMS, platforms, &platform_count);
     cl_device_id devices[MOST_DEVICES];
     int listed = 0;
-    for (int i = 0; i < smaller(platform_count, MOST_PLATFORMS) && listed < MOST_DEVICES; i++) {
-        cl_uint count;
-        if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MOST_DEVICES - listed, devices + listed, &count)) continue;
-        listed = (int)smaller(listed + count, MOST_DEVICES);
-    }
+    const cl_device_type kinds[] = {CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_ACCELERATOR, CL_DEVICE_TYPE_CPU};
+    for (int kind = 0; kind < COUNT_OF(kinds); kind++)
+        for (int i = 0; i < smaller(platform_count, MOST_PLATFORMS) && listed < MOST_DEVICES; i++) {
+            cl_uint count;
+            if (clGetDeviceIDs(platforms[i], kinds[kind], MOST_DEVICES - listed, devices + listed, &count)) continue;
+            listed = (int)smaller(listed + count, MOST_DEVICES);
+        }
     if (index >= listed) return platform_count ? "no OpenCL platform has a device" : "no OpenCL platform was found";
     *picked = devices[index];
     return NULL;

@@ -30,13 +30,12 @@ FORMULA vec over_logistic_divisor(vec dividend, vec x) {
 }
 #endif
 
+#ifdef HARDWARE_TANH // For gates whose results are rounded to 11 bits or fewer.
+FORMULA vec sigmoid(vec x) { return horner(HARDWARE_TANH(0.5f * x), vec_splat(0.5f), 0.5f); }
+FORMULA vec hyperbolic_tangent(vec x) { return HARDWARE_TANH(x); }
+#else
 FORMULA vec sigmoid(vec x) { return over_logistic_divisor(vec_splat(1.0f), x); }
 
-#ifdef ROUNDED_GATES // The result is to be rounded to 11 bits or fewer. This has 14.
-FORMULA vec hyperbolic_tangent(vec x) {
-    return vec_select(vec_abs(x) < 0x1p-7f, x, horner(sigmoid(x + x), vec_splat(2.0f), -1.0f));
-}
-#else
 FORMULA vec hyperbolic_tangent(vec x) {
     const exponential e = split_exp(within(x + x, 20.0f));
     return exp_plus(e, -1.0f) / exp_plus(e, 1.0f);

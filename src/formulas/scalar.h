@@ -41,7 +41,7 @@ FORMULA vec as_vec(vec_bits bits) {
 FORMULA vec vec_select(vec_mask mask, vec yes, vec no) { return mask ? yes : no; }
 FORMULA vec_bits bits_select(vec_mask mask, vec_bits yes, vec_bits no) { return mask ? yes : no; }
 FORMULA bool any_bit(vec_bits x, uint32_t bits) { return x & bits; }
-FORMULA vec_bits bits_lookup(const uint32_t table[8], vec_bits index) { return table[index]; }
+FORMULA vec_bits bits_lookup(const uint32_t entries[8], vec_bits index) { return entries[index]; }
 FORMULA vec vec_fma(vec a, vec b, vec c) { return fmaf(a, b, c); }
 FORMULA vec vec_sqrt(vec x) { return sqrtf(x); }
 FORMULA vec vec_floor(vec x) { return floorf(x); }

@@ -40,7 +40,7 @@ static void across_the_grid(trial *t, int index) {
 }
 
 // Registers hold only a part of these weights.
-static void widest(trial *t, int index) { sampled(t, draw_layer(t, index, 2, 9, index / 3 % 4 % 3 ? 1500 : 1100)); }
+static void widest(trial *t, int index) { sampled(t, draw_layer(t, index, 2, 9, 1500)); }
 
 static void many_waves(trial *t, int index) {
     const int64_t batches[] = {9000, 700, 300}, units[] = {40, 200, 650};

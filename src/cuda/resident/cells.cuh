@@ -11,30 +11,39 @@ template <class F> constexpr int last_state = F::cell == ISOBIT_LSTM ? CELL_PLAN
 
 template <class F> INLINE bool has_wide_outputs(const resident_job *job) { return F::size == 4 || job->wide_outputs; }
 
-template <class F> INLINE void fetch_sums(const resident_job *job, const desk *d, cell_site at, moment now) {
-    EACH_FROM (gate, 0, F::gates) start_copy<8>(staged<F>(at, now, gate), slot_at(job, d, at, now, gate, 4));
+// Two neighbours' pairs make a chunk, so each fetches every other plane for them both.
+template <int planes> INLINE void fetch_planes(two *to, char *from, int64_t pitch, int odd) {
+    from = settled(from + (odd ? pitch - sizeof(two) : 0));
+    EACH_FROM (turn, 0, (planes + 1) / 2) {
+        if (2 * turn + 1 < planes || !odd) start_copy<CHUNK_BYTES>(to - odd + (2 * turn + odd) * THREADS, from);
+        from = settled(from + 2 * pitch);
+    }
 }
 
-template <class F> INLINE void fetch_tape(const resident_job *job, const desk *d, cell_site at, moment now) {
-    EACH_FROM (plane, 0, 1 + F::slots)
-        start_copy<8>(staged<F>(at, now, plane), on_tape(job, d, at, now, last_state<F> + plane));
-    if (d->unit >= job->output_columns) return;
-    two *to = staged<F>(at, now, 1 + F::slots);
-    has_wide_outputs<F>(job) ? start_copy<8>(to, output_at(job, d, at, now))
-                             : start_copy<4>(to, output_at(job, d, at, now));
-}
-
+// Threads fetch for those at the other end of the block. If there are few sites, those who have none then do it.
 template <class F> INLINE void fetch_inputs(const resident_job *job, const seat *own, const desk *d, moment now) {
-    each_site<F>(job, own, d, now.running, [&](cell_site at) {
-        if (at.real) F::backward ? fetch_tape<F>(job, d, at, now) : fetch_sums<F>(job, d, at, now);
+    const uint32_t mirrored = own->thread ^ (THREADS - max((int)WARP, 1 << pair_bits(&job->plan)));
+    each_site<F>(job, own, d, mirrored, now.running, [&](cell_site at) {
+        if (!at.real) return;
+        if (!F::backward)
+            return fetch_planes<F::gates>(staged<F>(at, now, 0), slots_at(job, d, at, now), job->width * 4,
+                                          own->thread % 2);
+        const int64_t pitch = job->tape_plane_pitch;
+        fetch_planes<1 + F::slots>(staged<F>(at, now, 0), tape_at(job, d, at, now) + last_state<F> * pitch, pitch,
+                                   own->thread % 2);
+        if (d->unit >= job->output_columns) return;
+        two *dy = staged<F>(at, now, 1 + F::slots);
+        has_wide_outputs<F>(job) ? start_copy<8>(dy, output_at(job, d, at, now))
+                                 : start_copy<4>(dy, output_at(job, d, at, now));
     });
-    close_copies();
 }
 
 // `totals` gain the sums of every part of the depth.
-template <class F> INLINE void add_parts(const resident_job *job, const seat *own, cell_site at, two *totals) {
+template <class F>
+INLINE void add_parts(const resident_job *job, const seat *own, const desk *d, cell_site at, two *totals) {
     const part_sums<F> *parts =
-        (const part_sums<F> *)(own->shared + sums_offset(&job->plan, at.sequence, own_pair(job)));
+        (const part_sums<F> *)(own->shared + d->sums + at.sequence * job->plan.sequence_sums_pitch +
+                               (uint32_t)at.sequence / 2 * SUMS_SHIFT);
     EACH_FROM (part, 0, RESIDENT_WARPS) {
         const part_sums<F> sums = parts[part];
         EACH_FROM (sum, 0, F::sums) EACH_OF_TWO(i) totals[sum].of[i] += sums.of[sum].of[i];
@@ -67,22 +76,25 @@ INLINE void record_step(const resident_job *job, const desk *d, cell_site at, mo
         has_wide_outputs<F>(job) ? (void)(*(two *)y = hidden) : store_operands<F>(y, hidden);
     }
     if (!job->tape.data) return;
-    EACH_FROM (plane, 0, last_state<F> + 1) *on_tape(job, d, at, now, plane) = before[plane];
-    EACH_FROM (slot, 0, F::slots) *on_tape(job, d, at, now, last_state<F> + 1 + slot) = slots[slot];
+    char *to = tape_at(job, d, at, now);
+    EACH_FROM (plane, 0, last_state<F> + 1 + F::slots) {
+        *(two *)to = plane <= last_state<F> ? before[plane] : slots[plane - last_state<F> - 1];
+        to = settled(to + job->tape_plane_pitch);
+    }
 }
 
 // The first `later` sequences take another step.
 template <class F>
 INLINE void step_cells(const resident_job *job, const seat *own, const desk *d, moment now, int later,
                        const two *bias) {
-    each_site<F>(job, own, d, now.running, [&](cell_site at) {
+    each_site<F>(job, own, d, own->thread, now.running, [&](cell_site at) {
         two slots[F::slots], before[STATE_PLANES], after[STATE_PLANES];
         EACH_FROM (slot, 0, F::slots) {
-            slots[slot] = bias[slot];
-            EACH_OF_TWO(i) if (slot < F::gates) slots[slot].of[i] += staged<F>(at, now, slot)->of[i];
+            slots[slot] = slot < F::gates ? *staged<F>(at, now, slot) : two{};
+            EACH_OF_TWO(i) slots[slot].of[i] += bias[slot].of[i];
         }
         EACH_FROM (plane, 0, last_state<F> + 1) before[plane] = *state_of(at, plane);
-        add_parts<F>(job, own, at, slots + F::slots - F::gates);
+        add_parts<F>(job, own, d, at, slots + F::slots - F::gates);
         EACH_OF_TWO(i) {
             const unit_state next =
                 step_of(F::cell, rules_of<F>(job, own), unit_from<F>(slots, before[last_state<F>], i));
@@ -108,12 +120,12 @@ template <class F> INLINE two output_gradient(const resident_job *job, const des
 template <class F>
 INLINE void unwind_cells(const resident_job *job, const seat *own, const desk *d, moment now, int later, uint32_t round,
                          two *bias) {
-    each_site<F>(job, own, d, now.running, [&](cell_site at) {
+    each_site<F>(job, own, d, own->thread, now.running, [&](cell_site at) {
         two slots[F::slots], found[F::slots], state[STATE_PLANES] = {};
         EACH_FROM (slot, 0, F::slots) slots[slot] = *staged<F>(at, now, 1 + slot);
         const two before = *staged<F>(at, now, 0), dy = output_gradient<F>(job, d, at, now);
         EACH_FROM (plane, 0, last_state<F> + 1) state[plane] = *state_of(at, plane);
-        if (at.sequence < later) add_parts<F>(job, own, at, &state[HIDDEN_PLANE]);
+        if (at.sequence < later) add_parts<F>(job, own, d, at, &state[HIDDEN_PLANE]);
         EACH_OF_TWO(i) {
             const unit_state next = {state[HIDDEN_PLANE].of[i] + dy.of[i], state[CELL_PLANE].of[i]};
             const unit gradient = gradient_of(F::cell, rules_of<F>(job, own), unit_from<F>(slots, before, i), next);
@@ -123,8 +135,9 @@ INLINE void unwind_cells(const resident_job *job, const seat *own, const desk *d
         send_operands<F>(job, own, round, at.real, at.sequence, d->unit, found + F::slots - F::gates);
         if (!at.real) return;
         EACH_FROM (plane, 0, last_state<F> + 1) *state_of(at, plane) = state[plane];
+        char *to = slots_at(job, d, at, now);
         EACH_FROM (slot, 0, F::slots) {
-            store_operands<F>(slot_at(job, d, at, now, slot, F::size), found[slot]);
+            store_operands<F>(to + product(slot * F::size, job->width), found[slot]);
             EACH_OF_TWO(i) bias[slot].of[i] += found[slot].of[i];
         }
     });
@@ -132,7 +145,7 @@ INLINE void unwind_cells(const resident_job *job, const seat *own, const desk *d
 
 // Forward, this sends the first round.
 template <class F> INLINE void load_state(const resident_job *job, const seat *own, const desk *d, int running) {
-    each_site<F>(job, own, d, running, [&](cell_site at) {
+    each_site<F>(job, own, d, own->thread, running, [&](cell_site at) {
         EACH_FROM (plane, 0, last_state<F> + 1)
             if (at.real) *state_of(at, plane) = *carried(job, own, d, at, job->at.hidden + plane * job->width);
         if (!F::backward) send_operands<F>(job, own, 0, at.real, at.sequence, d->unit, state_of(at, HIDDEN_PLANE));
@@ -142,9 +155,9 @@ template <class F> INLINE void load_state(const resident_job *job, const seat *o
 // Backward, a thread's sums for the biases' gradients go to the row of its first sequence.
 template <class F>
 INLINE void store_state(const resident_job *job, const seat *own, const desk *d, int running, two *bias) {
-    each_site<F>(job, own, d, running, [&](cell_site at) {
+    each_site<F>(job, own, d, own->thread, running, [&](cell_site at) {
         if (!at.real) return;
-        if (F::backward) add_parts<F>(job, own, at, state_of(at, HIDDEN_PLANE));
+        if (F::backward) add_parts<F>(job, own, d, at, state_of(at, HIDDEN_PLANE));
         EACH_FROM (plane, 0, last_state<F> + 1)
             *carried(job, own, d, at, job->at.hidden + plane * job->width) = *state_of(at, plane);
         EACH_FROM (slot, 0, F::backward ? F::slots : 0) {

@@ -13,8 +13,6 @@
 
 #include "cuda/resident/form.cuh"
 
-#define BLANK 0xFFFFFFFFU // In the first word. It is a NaN of every type, and is sent as another.
-
 enum { FENCE_PERIOD = 4 };
 static_assert(RING_PLACES > 2 * FENCE_PERIOD, "a place would be read before its blanks are sure to be seen");
 
@@ -26,10 +24,17 @@ template <class F> INLINE bool in_cluster(const resident_job *job) { return !F::
 
 template <class F> INLINE char *rows_of_round(const resident_job *job, const seat *own, uint32_t round) {
     const resident_plan *plan = &job->plan;
-    const int bytes = plan->sequences * plan->inbox_pitch;
-    if (!F::grid) return own->shared + plan->inbox + (round & in_cluster<F>(job)) * bytes;
-    return job->ring +
-           product((own->team * job->directions + own->direction) * RING_PLACES + round % RING_PLACES, bytes);
+    if (!F::grid) return own->shared + plan->inbox + (round & in_cluster<F>(job)) * plan->inbox_bytes;
+    return job->ring + product((own->team * job->directions + own->direction) * RING_PLACES + round % RING_PLACES,
+                               plan->inbox_bytes);
+}
+
+// For the padding. The host does as much for a ring.
+template <class F> INLINE void clear_inboxes(const resident_job *job, const seat *own) {
+    for (int at = job->plan.inbox + own->thread * CHUNK_BYTES; at < job->plan.sums; at += THREADS * CHUNK_BYTES)
+        *(raw_chunk *)(own->shared + at) = raw_chunk{};
+    if (in_cluster<F>(job)) fence_for_all(); // Opening the arrivals orders nothing else.
+    block_barrier();
 }
 
 template <class F> INLINE uint2 as_operands(two x) {
@@ -58,7 +63,7 @@ template <class F>
 INLINE void send_to_cluster(const resident_job *job, const seat *own, uint32_t round, int offset, const raw_chunk *x) {
     const char *to = rows_of_round<F>(job, own, round) + offset;
     NO_UNROLL
-    for (int block = threadIdx.x % chunk_lanes<F>; block < job->plan.blocks; block += chunk_lanes<F>)
+    for (int block = own->thread % chunk_lanes<F>; block < job->plan.blocks; block += chunk_lanes<F>)
         EACH_FROM (i, 0, F::operands)
             send_chunk(to + i * job->width * F::size, block, arrivals_of(job, own, round), x[i]);
 }
@@ -66,10 +71,10 @@ INLINE void send_to_cluster(const resident_job *job, const seat *own, uint32_t r
 // One lane sends the chunk, and the next blanks an old one.
 template <class F>
 INLINE void send_to_grid(const resident_job *job, const seat *own, uint32_t round, int offset, raw_chunk *x) {
-    const int lane = threadIdx.x % chunk_lanes<F>;
+    const int lane = own->thread % chunk_lanes<F>;
     char *to = rows_of_round<F>(job, own, round + lane * (RING_PLACES - 2)) + offset;
     EACH_FROM (i, 0, F::operands) {
-        x[i].word[0] = lane ? BLANK : min(x[i].word[0], BLANK - 1);
+        x[i].word[0] = lane ? BLANK : min(x[i].word[0], BLANK - 1); // Another NaN.
         if (lane < 2) store_for_all(to + i * job->width * F::size, x[i]);
     }
 }
@@ -93,7 +98,7 @@ INLINE void send_operands(const resident_job *job, const seat *own, uint32_t rou
 
 // These two come before and after a round's sends. In a cluster, a block's own sends tell it that its cells are done.
 template <class F> INLINE void expect_operands(const resident_job *job, const seat *own, uint32_t round, int running) {
-    if (in_cluster<F>(job) && thread_index() == THREADS - 1 && running)
+    if (in_cluster<F>(job) && own->thread == THREADS - 1 && running)
         expect_bytes(arrivals_of(job, own, round), running * F::operands * job->width * F::size);
 }
 
@@ -102,27 +107,21 @@ template <class F> INLINE void await_operands(const resident_job *job, const sea
     if (F::grid && round % FENCE_PERIOD == FENCE_PERIOD - 1) fence_for_all();
 }
 
-// A lane's chunks of a few files, for as many slices as a warp holds. Those of the first `sequences` and `slices` lie
-// from `at` on, and the rest are zero.
-template <class F, int files>
-INLINE void receive_operands(const char *at, int pitch, int sequences, int slices,
-                             raw_chunk (&x)[files][F::held_slices]) {
-#define EACH_CHUNK             \
-    EACH_FROM (file, 0, files) \
-        EACH_FROM (slice, 0, F::held_slices)
-#define ADDRESS (at + file * FILE_SEQUENCES * pitch + slice * SLICE_BYTES)
-    EACH_CHUNK {
-        const bool wanted = file * FILE_SEQUENCES < sequences && slice < slices;
-        x[file][slice] = !wanted ? raw_chunk{} : F::grid ? raw_chunk{{BLANK}} : *(const raw_chunk *)ADDRESS;
-    }
-    for (bool missing = F::grid; missing;) {
-        EACH_CHUNK
-            reload_if(x[file][slice].word[0] == BLANK, ADDRESS, &x[file][slice]);
-        uint32_t highest = 0;
-        EACH_CHUNK
-            highest = max(highest, x[file][slice].word[0]);
-        missing = __any_sync(~0U, highest == BLANK);
-    }
-#undef ADDRESS
-#undef EACH_CHUNK
+// A lane's operands for a bundle.
+template <class F> struct bundle_operands { raw_chunk of[F::slices]; };
+
+template <class F> INLINE bundle_operands<F> receive(const char *at) {
+    bundle_operands<F> x;
+    EACH_FROM (slice, 0, F::slices)
+        x.of[slice] =
+            F::grid ? load_from_all(at + slice * SLICE_BYTES) : *(const raw_chunk *)(at + slice * SLICE_BYTES);
+    return x;
+}
+
+// Whether any lane of the warp came too early.
+template <class F> INLINE bool has_blanks(const bundle_operands<F> *x, int count) {
+    uint32_t highest = 0;
+    EACH_FROM (i, 0, count)
+        EACH_FROM (slice, 0, F::slices) highest = max(highest, x[i].of[slice].word[0]);
+    return F::grid && __any_sync(~0U, highest == BLANK);
 }

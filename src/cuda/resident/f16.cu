@@ -1,4 +1,4 @@
-#define ROUNDED_GATES
+#define HARDWARE_TANH hardware_tanh
 
 #include "cuda/resident/kernel.cuh"
 

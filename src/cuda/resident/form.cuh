@@ -16,7 +16,7 @@ struct form {
                                                       : 1,
                          slots = cell == ISOBIT_RNN ? 1 : 4;
     static constexpr int operands = backward ? gates : 1, sums = backward ? 1 : gates; // For each unit.
-    static constexpr int held_slices = HELD_TILE_SLICES / sums;
+    static constexpr int slices = sums > 1 ? 1 : 4;                                    // In a bundle.
 };
 
 // The values of a pair of units.
@@ -31,13 +31,19 @@ template <class F> struct alignas(F::sums > 1 ? CHUNK_BYTES : sizeof(two)) part_
 
 typedef struct seat {
     int direction, team, first_unit;
+    uint32_t thread;
     char *shared;
 } seat;
 
 INLINE seat own_seat(const resident_job *job) {
     const uint32_t team = job->first_team + block_index() / job->plan.blocks, block = block_index() % job->plan.blocks;
     return seat{(int)(team % job->directions), (int)(team / job->directions),
-                (int)block * TILE_UNITS << job->plan.tile_bits, settled_shared()};
+                (int)block * TILE_UNITS << job->plan.tile_bits, settled_word(threadIdx.x),
+                (char *)__cvta_shared_to_generic(settled_word(shared_address(shared_chunks)))};
+}
+
+INLINE char *in_direction(const matrices *rows, const seat *own) {
+    return rows->data + own->direction * rows->direction_pitch;
 }
 
 INLINE int pair_bits(const resident_plan *plan) { return plan->tile_bits + 3; }

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "cuda/cluster.cuh"
+#include "cuda/kernels.h"
 
-// The block's shared memory. Without the shuffle, the assembler asks the hardware for its address before each use.
-INLINE char *settled_shared(void) {
-    return (char *)__cvta_shared_to_generic(__shfl_sync(~0U, shared_address(shared_chunks), 0));
-}
+// Keeps a value in a register. The assembler would otherwise work it out again for each use, and even ask the hardware.
+INLINE uint32_t settled_word(uint32_t x) { return __shfl_sync(~0U, x, threadIdx.x % WARP); }
 
 // sums += weights · operands, for a tile, a file and half a slice. f32 is read as TF32, by dropping its low bits.
 //
@@ -25,6 +24,11 @@ INLINE void tensor_product(isobit_type type, float sums[4], raw_chunk weights, u
 #undef MMA
 }
 
+INLINE float hardware_tanh(float x) {
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 INLINE uint32_t round_to_tf32(uint32_t bits) {
     asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(as_vec(bits)));
     return bits;
@@ -37,18 +41,17 @@ INLINE uint32_t beyond_tf32(uint32_t bits) {
     return as_bits(as_vec(bits) - as_vec(kept));
 }
 
-// From global to shared memory, in the background. A thread closes its copies into batches, and can wait for all but
-// the latest.
+// From global to shared memory, in the background. Only whole chunks can pass the first-level cache by.
 template <int bytes> INLINE void start_copy(void *to, const void *from) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared_address(to)), "l"(from), "n"(bytes)
-                 : "memory");
+    if constexpr (bytes == CHUNK_BYTES) {
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
+    } else {
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared_address(to)), "l"(from), "n"(bytes)
+                     : "memory");
+    }
 }
 
-INLINE void close_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-template <int latest> INLINE void await_copies(void) {
-    asm volatile("cp.async.wait_group %0;" ::"n"(latest) : "memory");
-}
+INLINE void await_copies(void) { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // The whole GPU sees these two, and a chunk is never torn.
 INLINE void store_for_all(char *at, raw_chunk x) {
@@ -57,12 +60,13 @@ INLINE void store_for_all(char *at, raw_chunk x) {
                  : "memory");
 }
 
-INLINE void reload_if(bool wanted, const char *at, raw_chunk *x) {
-    asm volatile("{ .reg .b128 x; .reg .pred p; setp.ne.u32 p, %5, 0; mov.b128 x, {%0, %1, %2, %3};"
-                 "  @p ld.relaxed.gpu.global.b128 x, [%4]; mov.b128 {%0, %1, %2, %3}, x; }"
-                 : "+r"(x->word[0]), "+r"(x->word[1]), "+r"(x->word[2]), "+r"(x->word[3])
-                 : "l"(at), "r"((uint32_t)wanted)
+INLINE raw_chunk load_from_all(const char *at) {
+    raw_chunk x;
+    asm volatile("{ .reg .b128 x; ld.relaxed.gpu.global.b128 x, [%4]; mov.b128 {%0, %1, %2, %3}, x; }"
+                 : "=r"(x.word[0]), "=r"(x.word[1]), "=r"(x.word[2]), "=r"(x.word[3])
+                 : "l"(at)
                  : "memory");
+    return x;
 }
 
 INLINE void fence_for_all(void) { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }

@@ -19,27 +19,35 @@ enum {
     SLICE_CHUNKS = 4,
     SLICE_BYTES = SLICE_CHUNKS * CHUNK_BYTES,
     TILE_SLICE_BYTES = TILE_UNITS * SLICE_BYTES,
-    HELD_TILE_SLICES = 16, // What a warp keeps in registers, of which that takes half.
 
-    STAGES = 2,       // Cells have fetched the inputs of this step and the next.
+    // A warp multiplies a *bundle* without a branch: one slice of every gate's tile, or four slices if there is one
+    // sum. The bundles that it holds take half of its registers.
+    HELD_BUNDLES = 4,
+
+    STAGES = 2,       // The inputs of one step are fetched while cells use those of another.
     RING_PLACES = 10, // For a grid's exchanges. exchange.cuh has the reason.
 };
 
 typedef enum team_scope { ONE_BLOCK, CLUSTER, GRID } team_scope;
+
+#define BLANK 0xFFFFFFFFU // How a chunk of a grid's ring starts until it is written. It is a NaN of every type.
 
 typedef struct resident_plan {
     team_scope scope;
     int blocks, teams, sequences; // Teams are counted in one direction, and the others in one team.
     int teams_at_once;
 
-    // A block has 2^tile_bits tiles. Each has a warp for each *part* of the depth, which is so many slices. Those that
-    // registers cannot hold are *spare*.
-    int tile_bits, parts, slices, spare_slices;
+    // A block has 2^tile_bits tiles. Each has a warp for each *part* of the depth, which is so many bundles. After
+    // those in registers come the *spare* ones in shared memory, and a grid may *stream* yet more from the second-level
+    // cache. Zeros pad a row of operands to fill the parts.
+    int tile_bits, parts, bundles, spare_bundles, streamed_bundles;
+    bool may_stream; // It does with enough sequences.
 
     // Shared memory starts with the spare weights, and ends with a cluster's two counts of arrivals. These are in
     // bytes. An inbox has a row for each sequence, and the sums one for each pair of units in each sequence.
     int inbox, sums, records, end;
     int inbox_pitch, sums_pitch;
+    int inbox_bytes, sequence_sums_pitch; // Products of the above, which a kernel has no registers to keep.
 } resident_plan;
 
 // y or its gradient: the caller's own tensor, or else the timetable's rows.
@@ -67,7 +75,7 @@ typedef struct resident_job {
     matrices
         carried; // The state or its gradient. Backward also adds to these rows' slots what the biases' gradients sum.
     row_layout at;
-    char *ring;
+    char *ring, *streamed;
 } resident_job;
 
 // A thread has a *record* for each pair of units that it takes: their state, and then what it fetches for each stage.
@@ -75,6 +83,8 @@ typedef struct resident_job {
 enum { HIDDEN_PLANE, CELL_PLANE, STATE_PLANES, PLANE_BYTES = MOST_BLOCK_THREADS * 2 * sizeof(float) };
 
 static inline ANYWHERE int staged_planes(int gates, int slots, bool backward) { return backward ? slots + 2 : gates; }
+
+static inline ANYWHERE int bundle_slices(int sums) { return sums > 1 ? 1 : 4; }
 
 // A pair's sums from one part of the depth. Those of several gates are moved in two chunks.
 static inline ANYWHERE int part_bytes(int sums) { return sums > 1 ? 2 * CHUNK_BYTES : 2 * (int)sizeof(float); }

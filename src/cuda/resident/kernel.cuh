@@ -9,7 +9,7 @@ INLINE void multiply_round(const resident_job *job, const seat *own, const share
                            int running) {
     await_operands<F>(job, own, round);
     multiply_share(job, own, weights, rows_of_round<F>(job, own, round), running);
-    await_copies<STAGES - 1>();
+    await_copies();
     block_barrier();
 }
 
@@ -24,13 +24,12 @@ INLINE void run_forward(const resident_job *job, const seat *own, const desk *d,
     expect_operands<F>(job, own, 0, running);
     load_state<F>(job, own, d, running);
     fetch_inputs<F>(job, own, d, now);
-    fetch_inputs<F>(job, own, d, next);
     while (now.running) {
         multiply_round(job, own, weights, now.step, now.running);
         expect_operands<F>(job, own, next.step, next.running);
         step_cells<F>(job, own, d, now, next.running, bias);
-        now = next, next = moment_at(job, own, d, next.step + 1);
         fetch_inputs<F>(job, own, d, next);
+        now = next, next = moment_at(job, own, d, next.step + 1);
     }
     store_state<F>(job, own, d, running, bias);
 }
@@ -40,17 +39,16 @@ INLINE void run_backward(const resident_job *job, const seat *own, const desk *d
     two bias[F::slots] = {};
     moment now = moment_at(job, own, d, job->when.steps - 1);
     while (!now.running && now.step > 0) now = moment_at(job, own, d, now.step - 1);
-    moment next = moment_at(job, own, d, now.step - 1);
     load_state<F>(job, own, d, moment_at(job, own, d, 0).running);
     fetch_inputs<F>(job, own, d, now);
-    fetch_inputs<F>(job, own, d, next);
-    await_copies<STAGES - 1>();
+    await_copies();
+    block_barrier();
     int later = 0;
     for (uint32_t round = 0; now.running; round++) {
         expect_operands<F>(job, own, round, now.running);
         unwind_cells<F>(job, own, d, now, later, round, bias);
-        later = now.running, now = next, next = moment_at(job, own, d, next.step - 1);
-        fetch_inputs<F>(job, own, d, next);
+        later = now.running, now = moment_at(job, own, d, now.step - 1);
+        fetch_inputs<F>(job, own, d, now);
         multiply_round(job, own, weights, round, later);
     }
     store_state<F>(job, own, d, later, bias);
@@ -60,6 +58,7 @@ template <class F>
 static __global__ void __launch_bounds__(THREADS, 1) resident_kernel(const __grid_constant__ resident_job job) {
     const seat own = own_seat(&job);
     const desk d = own_desk<F>(&job, &own);
+    if (!F::grid) clear_inboxes<F>(&job, &own);
     if (in_cluster<F>(&job)) open_arrivals(arrivals_of(&job, &own, 0));
     await_earlier_work();
     share<F> weights;

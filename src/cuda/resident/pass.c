@@ -4,6 +4,7 @@
 #include "cuda/blas.h"
 #include "cuda/launch.h"
 #include "cuda/resident/plan.h"
+#include "formulas/scalar.h"
 #include "gpu/recurrent/gradients.h"
 #include "gpu/recurrent/moves.h"
 #include "gpu/recurrent/steps.h"
@@ -11,7 +12,7 @@
 typedef struct resident_pass {
     layer_pass pass;
     resident_plan forward, backward;
-    char *ring;
+    char *ring, *streamed;
 
     // A span's rows.
     matrices inputs, hidden, slot_gradients; // Operands.
@@ -24,6 +25,8 @@ static int state_planes(const layer_spec *spec) { return spec->cell == ISOBIT_LS
 
 static bool recomputes(const layer_pass *pass) { return pass->backward && !tape_has_slots(pass->problem); }
 
+static int streamed_bundles(const resident_plan *plan) { return plan->may_stream ? plan->bundles - HELD_BUNDLES : 0; }
+
 // The size of each part depends on neither the plan nor the tensors' forms, so that a smaller call never needs more.
 static void take_scratch(resident_pass *r) {
     const layer_pass *pass = &r->pass;
@@ -31,7 +34,10 @@ static void take_scratch(resident_pass *r) {
     const int64_t width = padded(spec->units), inputs = padded(spec->inputs), room = pass->room;
     const int64_t operand_bytes = (pass->backward ? spec->gates : 1) * width * size_of(spec->precision);
     r->ring = arena_take(&pass->queue->scratch, 2 * (int64_t)pass->when.batch * pass->directions * RING_PLACES,
-                         ring_pitch(operand_bytes));
+                         longest_row(operand_bytes));
+    r->streamed =
+        arena_take(&pass->queue->scratch, larger(streamed_bundles(&r->forward), streamed_bundles(&r->backward)),
+                   (int64_t)pass->queue->processors * RESIDENT_WARPS * 4 * TILE_SLICE_BYTES);
     r->inputs = take_rows_of(pass, spec->precision, room, inputs);
     r->results = take_rows_of(pass, ISOBIT_F32, room, pass->backward ? larger(width, inputs) : width);
     if (!pass->backward || recomputes(pass)) r->input_sums = take_rows_of(pass, ISOBIT_F32, room, spec->gates * width);
@@ -122,7 +128,8 @@ static resident_job job_of(const resident_pass *r, bool backward) {
                         backward ? r->slot_gradients : r->input_sums,
                         .carried = backward ? pass->gradients : pass->values,
                         pass->at,
-                        r->ring};
+                        r->ring,
+                        r->streamed};
     aim_at_tape(r, &job);
     return job;
 }
@@ -132,16 +139,22 @@ static const void *kernel_of(const layer_spec *spec, resident_variant v) {
     return spec->precision == ISOBIT_BF16 ? isobit_cuda_resident_bf16(v) : isobit_cuda_resident_f16(v);
 }
 
+// The operands are blank, and their padding is zero.
+static isobit_status clear_ring(const layer_pass *pass, const resident_job *job, int operands) {
+    const matrices ring = {job->ring, job->plan.inbox_pitch, 0, ISOBIT_F32};
+    const int64_t rows = (int64_t)job->plan.teams * pass->directions * RING_PLACES * job->plan.sequences;
+    const int64_t words = (int64_t)operands * job->width * size_of(pass->spec->precision) / 4;
+    TRY(isobit_gpu_fill(pass->queue, ring, rows, words, as_vec(BLANK)));
+    return isobit_gpu_fill(pass->queue, part_of(ring, words), rows, ring.pitch / 4 - words, 0);
+}
+
 // The hardware takes blocks and clusters in waves by itself. A grid's teams have a launch for each wave.
 static isobit_status take_steps(const layer_pass *pass, resident_job *job, bool backward) {
     const resident_plan *plan = &job->plan;
     const bool grid = plan->scope == GRID;
     const void *kernel = kernel_of(pass->spec, (resident_variant){pass->spec->cell, backward, grid});
     const int teams = plan->teams * pass->directions, at_once = grid ? plan->teams_at_once : teams;
-    const size_t ring_bytes = (size_t)teams * RING_PLACES * plan->sequences * plan->inbox_pitch;
-    if (grid)
-        TRY(isobit_cuda_status(cudaMemsetAsync(job->ring, 0xFF, ring_bytes, lane_of(pass->queue->context)->stream),
-                               "blank the ring"));
+    if (grid) TRY(clear_ring(pass, job, backward ? pass->spec->gates : 1));
     for (job->first_team = 0; job->first_team < teams; job->first_team += at_once) {
         const launch_shape shape = {smaller(at_once, teams - job->first_team) * plan->blocks,
                                     MOST_BLOCK_THREADS,

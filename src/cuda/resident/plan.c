@@ -4,7 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { WIDEST = 1 << 13 }; // No chip holds more, and this keeps every size within an int.
+enum {
+    WIDEST = 1 << 13,  // No chip holds more, and this keeps every size within an int.
+    MOST_BUNDLES = 16, // More would not stay in the cache.
+};
 
 static const struct {
     int latency;       // Of a step with nothing to do.
@@ -25,10 +28,10 @@ static bool is_exact(const layer_spec *spec) { return spec->precision == ISOBIT_
 static int row_bytes(const demand *d) { return d->operands * d->width * d->size; }
 
 static void share_weights(const demand *d, resident_plan *plan) {
-    const int slices = (int)divide_up(row_bytes(d), SLICE_BYTES);
-    plan->parts = power_of_two_from(divide_up(slices, 2), RESIDENT_WARPS >> plan->tile_bits);
-    plan->slices = (int)divide_up(slices, plan->parts);
-    plan->spare_slices = (int)larger(plan->slices - HELD_TILE_SLICES / d->sums, 0);
+    const int bundles = (int)divide_up(row_bytes(d), (int64_t)bundle_slices(d->sums) * SLICE_BYTES);
+    plan->parts = power_of_two_from(d->sums > 1 ? divide_up(bundles, 2) : bundles, RESIDENT_WARPS >> plan->tile_bits);
+    plan->bundles = (int)divide_up(bundles, plan->parts);
+    plan->spare_bundles = (int)larger(plan->bundles - HELD_BUNDLES, 0);
 }
 
 static int odd_multiple(int bytes, int of) { return (int)(divide_up(bytes, of) | 1) * of; }
@@ -38,10 +41,14 @@ static bool fits_in_shared(const demand *d, resident_plan *plan) {
     const int count = plan->sequences, sites = (int)round_up(count * TILE_UNITS / 2 << plan->tile_bits, WARP);
     const int planes = STATE_PLANES + STAGES * staged_planes(d->spec->gates, d->spec->slots, d->backward);
     const int inboxes = plan->scope == GRID ? 0 : plan->scope == CLUSTER ? 2 : 1;
-    plan->inbox_pitch = plan->scope == GRID ? (int)ring_pitch(row_bytes(d)) : odd_multiple(row_bytes(d), SLICE_BYTES);
+    const int slices = plan->parts * plan->bundles * bundle_slices(d->sums);
+    plan->inbox_pitch = (plan->scope == GRID ? slices + slices % 2 : slices | 1) * SLICE_BYTES;
+    plan->inbox_bytes = count * plan->inbox_pitch;
     plan->sums_pitch = odd_multiple(plan->parts * part_bytes(d->sums), (int)smaller(part_bytes(d->sums), CHUNK_BYTES));
-    plan->inbox = (plan->parts << plan->tile_bits) * plan->spare_slices * d->sums * TILE_SLICE_BYTES;
-    plan->sums = plan->inbox + inboxes * count * plan->inbox_pitch;
+    plan->sequence_sums_pitch = plan->sums_pitch * TILE_UNITS / 2 << plan->tile_bits;
+    plan->inbox =
+        (plan->parts << plan->tile_bits) * plan->spare_bundles * bundle_slices(d->sums) * d->sums * TILE_SLICE_BYTES;
+    plan->sums = plan->inbox + inboxes * plan->inbox_bytes;
     plan->records = plan->sums + sites * plan->sums_pitch + (count / 2 + 2) * SUMS_SHIFT;
     plan->end =
         plan->records + (int)divide_up(sites, MOST_BLOCK_THREADS) * planes * PLANE_BYTES + 2 * (int)sizeof(uint64_t);
@@ -66,7 +73,8 @@ static bool deal_sequences(const demand *d, resident_plan *plan) {
 
 static double resident_cycles(const demand *d, const resident_plan *plan) {
     const int warps = plan->parts << plan->tile_bits, units = TILE_UNITS << plan->tile_bits;
-    const double products = (plan->slices * (is_exact(d->spec) ? 3 : 1) + 1.5 * plan->spare_slices) * d->sums * 2;
+    const double products =
+        (plan->bundles * (is_exact(d->spec) ? 3 : 1) + 1.5 * plan->spare_bundles + 6 * plan->streamed_bundles) * 8;
     const double file = 100 + products * (warps > 4 ? 13 : 8);
     const double cells = (double)divide_up((int64_t)plan->sequences * units, 2 * (int64_t)MOST_BLOCK_THREADS) *
                          (300 + 8 * plan->parts * d->sums);
@@ -79,18 +87,33 @@ static double resident_cycles(const demand *d, const resident_plan *plan) {
 static double general_cycles(const demand *d) {
     const double weights = (double)d->spec->gates * d->width * d->width, rows = (double)d->batch;
     const double terms_a_cycle = d->device->processors * (is_exact(d->spec) ? 100.0 : 2800.0 / d->size);
-    return 10000 +
-           d->directions * ((weights * d->size + rows * d->width * 100) / 1600 + rows * weights / terms_a_cycle);
+    return 10000 + d->directions * ((weights * d->size + rows * d->width * (d->backward ? 400 : 150)) / 1600 +
+                                    rows * weights / terms_a_cycle);
 }
 
-static bool complete_plan(const demand *d, resident_plan *plan) {
+static bool share_chip(const demand *d, resident_plan *plan) {
     plan->blocks = (int)divide_up(d->width, TILE_UNITS << plan->tile_bits);
     if ((plan->scope == ONE_BLOCK) != (plan->blocks == 1)) return false;
     plan->teams_at_once = plan->scope != CLUSTER                ? d->device->processors / plan->blocks
                           : plan->blocks <= MOST_CLUSTER_BLOCKS ? d->device->clusters[plan->blocks]
                                                                 : 0;
     share_weights(d, plan);
-    return plan->teams_at_once && deal_sequences(d, plan);
+    return plan->teams_at_once;
+}
+
+// For weights that the chip cannot hold: as many blocks as there can be, with as many sequences each as will fit.
+static bool plan_streaming(const demand *d, resident_plan *plan) {
+    *plan = (resident_plan){GRID, .may_stream = true};
+    while (1 << plan->tile_bits < RESIDENT_WARPS && (TILE_UNITS << plan->tile_bits) * d->device->processors < d->width)
+        plan->tile_bits++;
+    if (!share_chip(d, plan) || plan->bundles > MOST_BUNDLES) return false;
+    const int beyond_registers = plan->spare_bundles;
+    plan->spare_bundles = 0;
+    if (!deal_sequences(d, plan)) return false;
+    do plan->spare_bundles++;
+    while (plan->spare_bundles <= beyond_registers && fits_in_shared(d, plan));
+    plan->streamed_bundles = beyond_registers - --plan->spare_bundles;
+    return fits_in_shared(d, plan);
 }
 
 static bool can_reside(const cuda_device *device, const layer_problem *problem) {
@@ -119,9 +142,11 @@ bool isobit_cuda_plan_residence(const cuda_device *device, const layer_problem *
         for (int tile_bits = 0; 1 << tile_bits <= RESIDENT_WARPS; tile_bits++) {
             resident_plan plan = {scope, .tile_bits = tile_bits};
             if (forced && *forced && atoi(forced) != (int)scope * 10 + tile_bits) continue; // TUNING
-            const double cycles = complete_plan(&d, &plan) ? resident_cycles(&d, &plan) : INFINITY;
+            const double cycles =
+                share_chip(&d, &plan) && deal_sequences(&d, &plan) ? resident_cycles(&d, &plan) : INFINITY;
             if (cycles < least) least = cycles, *best = plan;
         }
+    if (least == INFINITY && !(forced && *forced) && plan_streaming(&d, best)) least = resident_cycles(&d, best);
     *worthwhile = least < general_cycles(&d);
     if (forced) {
         char text[200];
@@ -129,7 +154,7 @@ bool isobit_cuda_plan_residence(const cuda_device *device, const layer_problem *
         snprintf(text, sizeof text,
                  least < INFINITY ? "%d%d blocks %d teams %d/%d seqs %d parts %d slices %d+%d est %.0f" : "none",
                  best->scope, best->tile_bits, best->blocks, best->teams, best->teams_at_once, best->sequences,
-                 best->parts, best->slices - best->spare_slices, best->spare_slices, least); // TUNING
+                 best->parts, best->bundles - best->spare_bundles, best->spare_bundles, least); // TUNING
         setenv(backward ? "CHOSE_B" : "CHOSE_F", text, 1);
     } // TUNING
     return least < INFINITY;

@@ -9,5 +9,7 @@
 bool isobit_cuda_plan_residence(const cuda_device *device, const layer_problem *problem, bool backward,
                                 resident_plan *plan, bool *worthwhile);
 
-// A row of operands in a grid's ring is whole cache lines.
-static inline int64_t ring_pitch(int64_t row_bytes) { return round_up(row_bytes, 128); }
+// A bound on a row of operands, once it is padded for any plan.
+static inline int64_t longest_row(int64_t bytes) {
+    return round_up(bytes, (int64_t)RESIDENT_WARPS * bundle_slices(1) * SLICE_BYTES);
+}
