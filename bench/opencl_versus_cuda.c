@@ -1,11 +1,13 @@
-// Times the OpenCL back end against the CUDA one, on a GPU that has both. CUDA's calls are replayed as a graph. OpenCL
-// has no graphs, so its calls are simply queued. Both go through more tensors than the L2 cache holds.
+// Times the OpenCL back end against the CUDA one, on a GPU that has both. CUDA's calls are replayed as a graph, and
+// OpenCL's are queued ahead. Both go through more tensors than the L2 cache holds.
 #include "bench/timing.h"
 #include "command.h"
+#include "opencl_device.h"
 #include "trial/number.h"
 
 #include <cuda_runtime_api.h>
 #include <isobit/cuda.h>
+#include <isobit/opencl.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -13,6 +15,7 @@ static const char help[] = "usage: opencl_versus_cuda [OPTION]... [FILTER]...\n\
                            "Times norms, LRN and f32 recurrent layers on an OpenCL device and on cuda:0.\n";
 
 enum { ROTATED_BYTES = 256 << 20, MOST_SETS = 64, PATTERN = 1 << 16, COMPARED = 4096 };
+enum { BALLAST_BYTES = 1 << 30, BALLAST_COPIES = 16, ROUNDS = 5 };
 
 typedef enum kind { LAYER, RMS, GROUP, BATCH, LRN, LSTM, GRU } kind;
 
@@ -164,10 +167,41 @@ static contender captured(side *s) {
     return (contender){replay, executable, 0, 0};
 }
 
+static void release_queue(void *queue) { (void)clReleaseCommandQueue(queue); }
+
+static double seconds_at(cl_event marker) {
+    cl_ulong nanoseconds;
+    insist_on_opencl(clWaitForEvents(1, &marker));
+    insist_on_opencl(clGetEventProfilingInfo(marker, CL_PROFILING_COMMAND_END, sizeof nanoseconds, &nanoseconds, NULL));
+    (void)clReleaseEvent(marker);
+    return (double)nanoseconds * 1e-9;
+}
+
+// Copies keep the device busy while the calls are queued, so that the host's time counts no more than in a replay.
+static double time_behind_copies(side *s) {
+    const opencl_session *session = current_session();
+    cl_command_queue queue = clCreateCommandQueue(session->context, session->device, CL_QUEUE_PROFILING_ENABLE, NULL);
+    cl_mem ballast = clCreateBuffer(session->context, CL_MEM_READ_WRITE, 2 * (size_t)BALLAST_BYTES, NULL, NULL);
+    CALL(s->trial, isobit_opencl_context_set_queue(s->trial->context, queue));
+    possess(s->trial, release_queue, queue);
+    double times[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        cl_event start, end;
+        for (int left = BALLAST_COPIES; left--;)
+            insist_on_opencl(clEnqueueCopyBuffer(queue, ballast, ballast, 0, BALLAST_BYTES, BALLAST_BYTES, 0, NULL,
+                                                 left ? NULL : &start));
+        run_sets(s);
+        insist_on_opencl(clEnqueueCopyBuffer(queue, ballast, ballast, 0, BALLAST_BYTES, 4, 0, NULL, &end));
+        times[round] = seconds_at(end) - seconds_at(start);
+    }
+    (void)clReleaseMemObject(ballast);
+    return median_of(times, ROUNDS);
+}
+
 typedef struct outcome {
     const gpu_case *of;
     bool backward;
-    double microseconds, last_values[COMPARED];
+    double microseconds, with_host, last_values[COMPARED];
 } outcome;
 
 static void measure(trial *t, const void *work) {
@@ -177,7 +211,9 @@ static void measure(trial *t, const void *work) {
     run_sets(&s);
     contender timed = t->device->driver == &cuda_driver ? captured(&s) : (contender){run_sets, &s, 0, 0};
     race(t->device, &timed, 1);
-    found->microseconds = timed.seconds * 1e6 / s.sets / (double)(s.network ? s.of->shape[0] : 1);
+    const double scale = 1e6 / s.sets / (double)(s.network ? s.of->shape[0] : 1);
+    found->with_host = timed.seconds * scale;
+    found->microseconds = timed.run == replay ? found->with_host : time_behind_copies(&s) * scale;
 
     const isobit_tensor *result = s.backward ? s.dx : s.y;
     const size_t size = (size_t)isobit_type_size(result->type);
@@ -202,7 +238,8 @@ static double compare(const device on[2], const gpu_case *of, bool backward) {
     if (!(difference < (of->kind >= LRN ? 1e-5 : 4e-3) * norm))
         quit("%s differs by %.1e in relative norm", of->name, difference / norm);
     const double ratio = found[0].microseconds / found[1].microseconds;
-    printf("%-40s %9.2f %9.2f %7.2f\n", of->name, found[0].microseconds, found[1].microseconds, ratio);
+    printf("%-40s %9.2f %9.2f %7.2f %16.2f\n", of->name, found[0].microseconds, found[1].microseconds, ratio,
+           found[0].with_host);
     (void)fflush(stdout);
     return ratio;
 }
@@ -212,7 +249,7 @@ static void compare_group(const request *given, const device on[2], const char *
     int count = 0;
     for (const gpu_case *of = cases; of < cases + COUNT_OF(cases); of++) {
         if ((of->kind >= LSTM) != recurrent || !is_selected(given, of->name)) continue;
-        if (!count++) printf("\n%-41s %9s %9s %7s\n", title, "OpenCL", "CUDA", "ratio");
+        if (!count++) printf("\n%-41s %9s %9s %7s %16s\n", title, "OpenCL", "CUDA", "ratio", "OpenCL and host");
         logarithms += log(compare(on, of, backward));
     }
     if (count) printf("geometric mean %.2f\n", exp(logarithms / count));

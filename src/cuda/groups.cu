@@ -176,7 +176,8 @@ static __global__ void __launch_bounds__(MOST_GROUP_THREADS, 1) forward_groups(c
     await_chunks();
 
     measurement m = first_measurement(team_means(job, &t, sum_deviations(&held, v, &p, NULL)));
-    while (warp_any(improve_frame(&m, job->eps))) m.means = team_means(job, &t, sum_deviations(&held, v, &p, &m));
+    while (any_neighbour(&t, improve_frame(&m, job->eps)))
+        m.means = team_means(job, &t, sum_deviations(&held, v, &p, &m));
     const statistics found = statistics_from(m, job->eps);
     if (leads(&t, &p)) record_measurement(job, t.number, m, job->count);
     if (job->result.data) WITH_OPTIONS_FIXED(write_results, job, v, &held, &p, found);

@@ -2,6 +2,7 @@
 #include "cuda/device.h"
 #include "cuda/kernels.h"
 #include "cuda/launch.h"
+#include "gpu/rows.h"
 
 enum {
     SHARED_BLOCK = 128,          // The threads of a block whose teams are no larger than a warp.
@@ -19,18 +20,10 @@ static int groups_ahead(const cuda_device *device, int64_t group_bytes) {
 
 // Rows.
 
-enum {
-    CLUSTERED_ROW_THREADS = 256, // Several such blocks share a processor, and one computes while another waits.
-    MOST_TURNS = 256,            // The rows that a team takes in backward, which keeps its f32 sums accurate.
-};
+enum { CLUSTERED_ROW_THREADS = 256 }; // Several such blocks share a processor, and one computes while another waits.
 
 static int most_row_threads(held_pass pass) {
     return pass == HOLD_FORWARD ? FORWARD_ROW_THREADS : BACKWARD_ROW_THREADS;
-}
-
-static bool can_hold_rows(const cuda_device *device, const norm_job *job, held_pass pass) {
-    return job->cut.steps <= (int64_t)device->most_cluster * most_row_threads(pass) * ROW_CHUNKS &&
-           (pass == HOLD_FORWARD || job->activation.kind == ISOBIT_IDENTITY);
 }
 
 // A team's size decides the order of its additions, so it depends on the row's size and type alone.
@@ -45,41 +38,24 @@ static launch_shape form_row_teams(const cuda_device *device, const norm_job *jo
     return shape;
 }
 
-static bool is_narrow(const norm_job *job, const table *parameter) {
-    return !parameter->data || parameter->type == job->type;
-}
-
-static held_job job_for_rows(const cuda_device *device, const norm_job *job, held_pass pass, int cluster) {
-    const bool extras = pass != HOLD_FORWARD && (job->has_addend || job->second_result.data);
-    return (held_job){
-        .norm = *job,
-        .cluster_bits = __builtin_ctz(cluster),
-        .ahead = groups_ahead(device, job->cut.steps * CHUNK_BYTES),
-        .plain = job->result.data && job->activation.kind == ISOBIT_IDENTITY && !extras,
-        .narrow_parameters = is_narrow(job, &job->weight) && is_narrow(job, &job->bias),
-    };
-}
-
 static isobit_status hold_rows(gpu_queue *queue, norm_job *job, variant v, held_pass pass, int64_t *parts) {
     const cuda_device *device = device_of(queue->context);
     launch_shape shape = form_row_teams(device, job, pass);
-    // In backward each block leaves its own sums for the weights, so there are as few as will fill the chip.
     const int64_t wave = larger(device->processors / shape.cluster, 1) * shape.cluster;
-    const int64_t waves = divide_up(shape.blocks, wave * MOST_TURNS);
+    const int64_t waves = backward_waves(shape.blocks, wave);
     if (pass != HOLD_FORWARD) shape.blocks = smaller(shape.blocks, waves * wave);
     TRY(check_count(shape.blocks));
-    if (pass == HOLD_BACKWARD_WITH_WEIGHTS) {
+    if (pass == HOLD_BACKWARD_WITH_WEIGHTS)
         job->weight_sums = TAKE(&queue->scratch, pair, shape.blocks / shape.cluster * job->depth);
-        shape.shared_bytes =
-            (shape.threads * shape.teams + 1) * (int64_t)sizeof(pair) * ROW_CHUNKS * lanes_of(job->type);
-    }
     if (queue->rehearsing) return ISOBIT_OK;
 
     // Clusters share out the rows evenly, so one that had to wait for room would double the time.
     const void *kernel = isobit_cuda_rows_kernel(pass != HOLD_FORWARD, v);
     if (pass != HOLD_FORWARD && shape.cluster > 1) TRY(isobit_cuda_fit_clusters(queue, kernel, waves, &shape));
     if (job->weight_sums) *parts = shape.blocks / shape.cluster;
-    const held_job held = job_for_rows(device, job, pass, shape.cluster);
+    held_job held = job_for_rows(job, pass);
+    held.cluster_bits = __builtin_ctz(shape.cluster);
+    held.ahead = groups_ahead(device, job->cut.steps * CHUNK_BYTES);
     return isobit_cuda_launch(queue, kernel, shape, &held);
 }
 
@@ -167,7 +143,8 @@ bool isobit_cuda_can_hold(const gpu_queue *queue, const norm_job *job, held_pass
     const cuda_device *device = device_of(queue->context);
     held_job held;
     launch_shape shape;
-    return job->elementwise ? can_hold_rows(device, job, pass) : form_group_teams(device, job, pass, &held, &shape);
+    return job->elementwise ? can_take_rows(job, pass, (int64_t)device->most_cluster * most_row_threads(pass))
+                            : form_group_teams(device, job, pass, &held, &shape);
 }
 
 isobit_status isobit_cuda_hold(gpu_queue *queue, norm_job *job, variant v, held_pass pass, int64_t *parts) {

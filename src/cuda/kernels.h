@@ -6,32 +6,13 @@
 enum {
     WARP = 32,
     MOST_CLUSTER_BLOCKS = 16,
-    MOST_POSTS = 256,               // The warps of a cluster.
-    ROW_CHUNKS = 4,                 // What a thread holds of a row.
-    PREFETCHED_CHUNKS = ROW_CHUNKS, // One prefetch brings at least these.
+    MOST_POSTS = 256, // The warps of a cluster.
 
     // The most in a block. For rows, backward keeps six values for each element in registers.
     FORWARD_ROW_THREADS = 512,
-    BACKWARD_ROW_THREADS = 256,
+    BACKWARD_ROW_THREADS = MOST_BLOCK_THREADS,
     MOST_GROUP_THREADS = 1024,
 };
-
-// A *team* holds one group on chip: part of a warp, some whole warps, or those of every block in a cluster.
-typedef struct held_job {
-    norm_job norm;
-    int cluster_bits;
-    int ahead; // How many groups ahead to prefetch.
-
-    // For rows.
-    bool plain;             // There is one result and no activation, and backward has no addend.
-    bool narrow_parameters; // They have x's type.
-
-    // For other groups, which are `norm.group_lines` runs. For batch norm, lines and samples have changed places.
-    bool batch;
-    uint32_t tensors; // x, then dy in a backward pass, then the addend if there is one.
-    uint32_t block_steps;
-    uint32_t run_stride, step_stride; // From one of a thread's chunks to its next.
-} held_job;
 
 #ifdef __cplusplus
 extern "C" {

@@ -54,6 +54,11 @@ INLINE char *settled(char *address) {
     return address;
 }
 
+// Keeps the compiler from reusing what it has made of these four words before.
+INLINE void forget_origin(uint32_t *words) {
+    asm volatile("" : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3]));
+}
+
 INLINE float f16_to_float(uint32_t bits) {
     float x;
     asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"((uint16_t)bits));

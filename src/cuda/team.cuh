@@ -51,7 +51,8 @@ INLINE int64_t team_count(const team *t) { return (int64_t)(block_count() / t->b
 
 // Teams that share a warp measure again together, and one that had settled finds the same. So in a forward pass, a
 // team of several warps has its block to itself.
-INLINE bool warp_any(bool condition) { return __any_sync(~0U, condition); }
+INLINE bool any_neighbour(team *, bool condition) { return __any_sync(~0U, condition); }
+INLINE bool none_doubts(team *t, bool doubts) { return __builtin_expect(!any_neighbour(t, doubts), 1); }
 
 // Over each `threads` neighbours, rounded up to a power of two.
 INLINE pair sum_in_warp(pair sums, uint32_t threads) {

@@ -37,6 +37,8 @@ typedef enum gpu_kernel {
     GATHER_MOMENTS,
     GATHER_SUMS,
 
+    HELD_ROWS, // The form is whether it goes backward. CUDA launches its own, in teams of any shape.
+
     MAP_CONVERT,
     MAP_BF16,
     TRANSPOSE,
@@ -50,6 +52,7 @@ typedef enum gpu_kernel {
     RECURRENT_MOVE,
     RECURRENT_PRODUCT,
     RECURRENT_STEPS,
+    RECURRENT_SEQUENCE,
 } gpu_kernel;
 
 // Whether a sweep writes a tensor. The others leave partial results.
@@ -160,13 +163,39 @@ static inline ANYWHERE bool is_plain(const norm_job *job, variant v, isobit_acti
 }
 
 // clang-format off
-#define NORM_POINTERS(X)                                                                                           \
-    X(x, x.data) X(dy, dy.data) X(addend, addend.data) X(result, result.data) X(second_result, second_result.data) \
-    X(weight, weight.data) X(bias, bias.data) X(statistics, statistics.data) X(mean, mean.data)                    \
-    X(variance, variance.data) X(exchanged_moments, exchanged_moments.data) X(sums, sums.data)                     \
-    X(dweight, dweight.data) X(dbias, dbias.data) X(partial_moments, partial_moments) X(group_sums, group_sums)    \
-    X(weight_sums, weight_sums)
+#define POINTERS_OF_NORM(X, n)                                                                                     \
+    X(x, n x.data) X(dy, n dy.data) X(addend, n addend.data) X(result, n result.data)                              \
+    X(second_result, n second_result.data) X(weight, n weight.data) X(bias, n bias.data)                           \
+    X(statistics, n statistics.data) X(mean, n mean.data) X(variance, n variance.data)                             \
+    X(exchanged_moments, n exchanged_moments.data) X(sums, n sums.data) X(dweight, n dweight.data)                 \
+    X(dbias, n dbias.data) X(partial_moments, n partial_moments) X(group_sums, n group_sums)                       \
+    X(weight_sums, n weight_sums)
+#define NORM_POINTERS(X) POINTERS_OF_NORM(X, )
+#define HELD_POINTERS(X) POINTERS_OF_NORM(X, norm.)
 // clang-format on
+
+enum {
+    ROW_CHUNKS = 4,                 // What a thread holds of a row.
+    PREFETCHED_CHUNKS = ROW_CHUNKS, // One prefetch brings at least these.
+};
+
+// A *team* holds one group on chip: some of a block's threads, or on CUDA those of every block in a cluster.
+typedef struct held_job {
+    norm_job norm;
+    int cluster_bits;
+    int team_bits; // OpenCL's teams have 2^team_bits threads.
+    int ahead;     // How many groups ahead to prefetch.
+
+    // For rows.
+    bool plain;             // There is one result and no activation, and backward has no addend.
+    bool narrow_parameters; // They have x's type.
+
+    // For other groups, which are `norm.group_lines` runs. For batch norm, lines and samples have changed places.
+    bool batch;
+    uint32_t tensors; // x, then dy in a backward pass, then the addend if there is one.
+    uint32_t block_steps;
+    uint32_t run_stride, step_stride; // From one of a thread's chunks to its next.
+} held_job;
 
 // Element-by-element work.
 

@@ -36,7 +36,7 @@ add_library(isobit_opencl_kernels OBJECT kernels.c ${texts})
 target_include_directories(isobit_opencl_kernels PRIVATE .. ../../include ${OpenCL_INCLUDE_DIRS})
 
 file(GLOB sources CONFIGURE_DEPENDS ../gpu/*.c ../gpu/recurrent/*.c)
-add_library(isobit_opencl address.c backend.c device.c launch.c ${sources} $<TARGET_OBJECTS:isobit_opencl_kernels>)
+add_library(isobit_opencl address.c backend.c device.c hold.c launch.c ${sources} $<TARGET_OBJECTS:isobit_opencl_kernels>)
 add_library(isobit::opencl ALIAS isobit_opencl)
 target_include_directories(isobit_opencl PRIVATE ..)
 target_link_libraries(isobit_opencl PUBLIC isobit PRIVATE OpenCL::OpenCL m)

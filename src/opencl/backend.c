@@ -26,7 +26,8 @@ static isobit_status check_memory(const isobit_context *context, const char *nam
     return check_span(context, name, tensor->data, first, end);
 }
 
-static const gpu_driver preparing = {.launch = isobit_opencl_prepare}, launching = {.launch = isobit_opencl_launch};
+static const gpu_driver preparing = {isobit_opencl_prepare, isobit_opencl_can_hold, .hold = isobit_opencl_hold};
+static const gpu_driver launching = {isobit_opencl_launch, isobit_opencl_can_hold, .hold = isobit_opencl_hold};
 
 static gpu_queue queue_of(const isobit_context *context, const gpu_driver *driver, bool rehearsing, char *scratch) {
     const opencl_device *device = device_of(context);

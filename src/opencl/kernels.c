@@ -26,6 +26,7 @@ const kernel_source *isobit_opencl_source(gpu_kernel kernel) {
     case SWEEP_GRADIENT_APPLY: SOURCE(sweep, norm_job, NORM_POINTERS, false)
     case GATHER_MOMENTS:
     case GATHER_SUMS: SOURCE(gather, norm_job, NORM_POINTERS, false)
+    case HELD_ROWS: SOURCE(rows, held_job, HELD_POINTERS, false)
     case MAP_CONVERT: SOURCE(convert, map_job, MAP_POINTERS, false)
     case MAP_BF16: SOURCE(bf16, map_job, MAP_POINTERS, false)
     case TRANSPOSE: SOURCE(transpose, transpose_job, TRANSPOSE_POINTERS, false)
@@ -37,6 +38,7 @@ const kernel_source *isobit_opencl_source(gpu_kernel kernel) {
     case RECURRENT_MOVE: SOURCE(move, move_job, MOVE_POINTERS, true)
     case RECURRENT_PRODUCT: SOURCE(product, product_job, PRODUCT_POINTERS, true)
     case RECURRENT_STEPS: SOURCE(steps, steps_job, STEPS_POINTERS, true)
+    case RECURRENT_SEQUENCE: SOURCE(sequence, steps_job, STEPS_POINTERS, true)
     }
     return NULL;
 }

@@ -13,3 +13,6 @@ isobit_status isobit_opencl_prepare(const gpu_queue *queue, gpu_kernel kernel, v
                                     const void *job);
 isobit_status isobit_opencl_launch(const gpu_queue *queue, gpu_kernel kernel, variant v, int64_t blocks,
                                    const void *job);
+
+bool isobit_opencl_can_hold(const gpu_queue *queue, const norm_job *job, held_pass pass);
+isobit_status isobit_opencl_hold(gpu_queue *queue, norm_job *job, variant v, held_pass pass, int64_t *parts);

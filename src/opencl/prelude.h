@@ -67,6 +67,8 @@ INLINE bool block_any(bool condition, LOCAL void *spare) {
 INLINE int64_t product(int32_t a, int32_t b) { return (int64_t)a * b; }
 INLINE GLOBAL char *settled(GLOBAL char *address) { return address; }
 
+INLINE void forget_origin(uint32_t *words) {}
+
 INLINE float f16_to_float(uint32_t bits) {
     const uint16_t narrow = (uint16_t)bits;
     return vload_half(0, (const half *)&narrow);

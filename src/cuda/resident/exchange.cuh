@@ -107,21 +107,23 @@ template <class F> INLINE void await_operands(const resident_job *job, const sea
     if (F::grid && round % FENCE_PERIOD == FENCE_PERIOD - 1) fence_for_all();
 }
 
-// A lane's operands for a bundle.
-template <class F> struct bundle_operands { raw_chunk of[F::slices]; };
+// A lane's operands for a *pass*, which is as many bundles as a warp holds.
+template <class F> struct pass_operands { raw_chunk of[HELD_BUNDLES][F::slices]; };
 
-template <class F> INLINE bundle_operands<F> receive(const char *at) {
-    bundle_operands<F> x;
-    EACH_FROM (slice, 0, F::slices)
-        x.of[slice] =
-            F::grid ? load_from_all(at + slice * SLICE_BYTES) : *(const raw_chunk *)(at + slice * SLICE_BYTES);
-    return x;
+// Beyond `bundles`, the operands stay as they were.
+template <class F> INLINE void receive(const char *at, int bundles, pass_operands<F> *x) {
+    EACH_FROM (bundle, 0, HELD_BUNDLES)
+        EACH_FROM (slice, 0, F::slices) {
+            const char *chunk = at + (bundle * F::slices + slice) * SLICE_BYTES;
+            if (bundle == 0 || bundle < bundles)
+                x->of[bundle][slice] = F::grid ? load_from_all(chunk) : *(const raw_chunk *)chunk;
+        }
 }
 
 // Whether any lane of the warp came too early.
-template <class F> INLINE bool has_blanks(const bundle_operands<F> *x, int count) {
+template <class F> INLINE bool has_blanks(const pass_operands<F> *x) {
     uint32_t highest = 0;
-    EACH_FROM (i, 0, count)
-        EACH_FROM (slice, 0, F::slices) highest = max(highest, x[i].of[slice].word[0]);
+    EACH_FROM (bundle, 0, HELD_BUNDLES)
+        EACH_FROM (slice, 0, F::slices) highest = max(highest, x->of[bundle][slice].word[0]);
     return F::grid && __any_sync(~0U, highest == BLANK);
 }

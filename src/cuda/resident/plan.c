@@ -12,7 +12,7 @@ enum {
 static const struct {
     int latency;       // Of a step with nothing to do.
     int bytes_a_cycle; // Of the operands that reach a block.
-} scopes[] = {[ONE_BLOCK] = {350, 1000}, [CLUSTER] = {700, 14}, [GRID] = {1700, 30}};
+} scopes[] = {[ONE_BLOCK] = {950, 1000}, [CLUSTER] = {950, 14}, [GRID] = {1700, 40}};
 
 typedef struct demand {
     const cuda_device *device;
@@ -79,8 +79,10 @@ static double resident_cycles(const demand *d, const resident_plan *plan) {
     const double cells = (double)divide_up((int64_t)plan->sequences * units, 2 * (int64_t)MOST_BLOCK_THREADS) *
                          (300 + 8 * plan->parts * d->sums);
     const double received = (double)plan->sequences * row_bytes(d) * (plan->scope == GRID ? 1 << plan->tile_bits : 1);
-    return (double)wave_count(d, plan) * (scopes[plan->scope].latency + received / scopes[plan->scope].bytes_a_cycle +
-                                          (double)divide_up(plan->sequences, FILE_SEQUENCES) * file + cells);
+    return (double)wave_count(d, plan) *
+           (scopes[plan->scope].latency + (plan->scope == CLUSTER ? 12 * plan->blocks : 0) +
+            received / scopes[plan->scope].bytes_a_cycle + (double)divide_up(plan->sequences, FILE_SEQUENCES) * file +
+            cells);
 }
 
 // Its launches, its reading of the weights and rows, and its products.

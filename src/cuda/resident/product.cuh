@@ -1,4 +1,4 @@
-// A warp's part of a step's product. It takes the files one by one, and asks for operands a few bundles ahead.
+// A warp's part of a step's product. It takes the files one by one.
 #pragma once
 
 #include "cuda/resident/exchange.cuh"
@@ -16,54 +16,61 @@ template <class F> INLINE void add_product(float sums[4], raw_chunk weights, uin
 }
 
 template <class F> struct multiplier {
-    static constexpr int ahead = F::sums > 1 ? 4 : 2;
-    static constexpr int chains = F::sums > 1 ? F::sums : 4; // Each product waits for the one before it in its chain.
-    const char *file, *next_file;                            // The lane's operands. The last file has no next.
+    // Global memory is far. So a grid asks for one pass while it multiplies the last, if it has the registers.
+    static constexpr bool ahead = F::grid && F::sums > 1;
+    static constexpr int chains = F::sums > 1 ? F::sums : 2; // Each product waits for the one before it in its chain.
+    const char *file, *next_file;                            // The lane's operands.
     bool last;
-    bundle_operands<F> operands[ahead];
+    pass_operands<F> asked;
     float sums[chains][4];
 };
 
 // Lanes that have no sequence repeat the last one.
-template <class F>
 INLINE const char *operands_of(const resident_job *job, const seat *own, const char *rows, int first, int running) {
     return rows + min(first + (int)(own->thread % WARP / SLICE_CHUNKS), running - 1) * job->plan.inbox_pitch;
 }
 
-template <class F> INLINE const char *in_file(const char *file, int bundle) {
-    return file + bundle * F::slices * SLICE_BYTES;
+template <class F> INLINE pass_operands<F> take_operands(multiplier<F> *m, int first, int bundles) {
+    const int pass_bytes = HELD_BUNDLES * F::slices * SLICE_BYTES, left = bundles - first;
+    const char *at = m->file + first / HELD_BUNDLES * pass_bytes;
+    if (!m->ahead) receive(at, left, &m->asked);
+    while (has_blanks(&m->asked)) receive(at, left, &m->asked);
+    const pass_operands<F> x = m->asked;
+    const bool within = left > HELD_BUNDLES;
+    if (m->ahead && (within || !m->last))
+        receive(within ? at + pass_bytes : m->next_file, within ? left - HELD_BUNDLES : bundles, &m->asked);
+    return x;
 }
 
-// `place` is a constant: the bundle's among those that are asked for ahead.
+// `weights_of` gives a bundle's weights, by its place in the pass.
 template <class F, class Weights>
-INLINE void multiply_bundle(multiplier<F> *m, int bundles, int bundle, int place, Weights weights) {
-    bundle_operands<F> *x = &m->operands[place];
-    while (has_blanks(x, 1)) *x = receive<F>(in_file<F>(m->file, bundle));
-    EACH_FROM (index, 0, bundle_weights<F>::products) {
-        const int half = index / F::sums;
-        const uint32_t *words = x->of[half / 2].word + half % 2 * 2;
-        add_product<F>(m->sums[index % m->chains], weights(index), words[0], words[1]);
+INLINE void multiply_pass(multiplier<F> *m, int first, int bundles, Weights weights_of) {
+    const pass_operands<F> x = take_operands(m, first, bundles);
+    EACH_FROM (place, 0, HELD_BUNDLES) {
+        if (place && first + place >= bundles) return;
+        const auto weights = weights_of(place);
+        EACH_FROM (index, 0, bundle_weights<F>::products) {
+            const int half = index / F::sums;
+            const uint32_t *words = x.of[place][half / 2].word + half % 2 * 2;
+            add_product<F>(m->sums[index % m->chains], weights[index], words[0], words[1]);
+        }
     }
-    const bool within = bundle + m->ahead < bundles;
-    if (!F::grid || within || !m->last)
-        *x = receive<F>(within ? in_file<F>(m->file, bundle + m->ahead) : in_file<F>(m->next_file, place));
 }
+
+typedef struct spare_bundle {
+    const raw_chunk *first;
+    __device__ raw_chunk operator[](int index) const { return first[index * WARP]; }
+} spare_bundle;
 
 template <class F>
 INLINE void multiply_file(const resident_job *job, const seat *own, multiplier<F> *m, const share<F> *s) {
     const int bundles = job->plan.bundles;
     memset(m->sums, 0, sizeof m->sums);
-    EACH_FROM (bundle, 0, HELD_BUNDLES) {
-        if (bundle && bundle >= bundles) return;
-        multiply_bundle(m, bundles, bundle, bundle % m->ahead, [&](int index) { return s->held[bundle].of[index]; });
-    }
+    multiply_pass(m, 0, bundles, [&](int place) { return s->held[place].of; });
     NO_UNROLL
-    for (int first = HELD_BUNDLES; first < bundles; first += m->ahead)
-        EACH_FROM (place, 0, m->ahead) {
-            if (place && first + place >= bundles) return;
-            const raw_chunk *spare = spare_weights<F>(job, own, first + place);
-            multiply_bundle(m, bundles, first + place, place, [&](int index) { return spare[index * WARP]; });
-        }
+    for (int first = HELD_BUNDLES; first < bundles; first += HELD_BUNDLES)
+        multiply_pass(m, first, bundles,
+                      [&](int place) { return spare_bundle{spare_weights<F>(job, own, first + place)}; });
 }
 
 // A lane has the sums of two sequences, of which `sequences` are running.
@@ -81,17 +88,13 @@ template <class F> INLINE void store_sums(const resident_job *job, const multipl
 template <class F>
 INLINE void multiply_share(const resident_job *job, const seat *own, const share<F> *s, const char *rows, int running) {
     if (!s->bundles) return;
-    multiplier<F> m = {operands_of<F>(job, own, rows += s->first_byte, 0, running)};
-    do {
-        EACH_FROM (place, 0, m.ahead)
-            if (place == 0 || place < job->plan.bundles) m.operands[place] = receive<F>(in_file<F>(m.file, place));
-    } while (has_blanks(m.operands, m.ahead));
-
+    multiplier<F> m = {operands_of(job, own, rows += s->first_byte, 0, running)};
+    if (m.ahead) receive(m.file, job->plan.bundles, &m.asked);
     char *sums = own->shared + s->sums;
     NO_UNROLL
     for (int first = 0;; first += FILE_SEQUENCES) {
         m.last = first + FILE_SEQUENCES >= running;
-        m.next_file = operands_of<F>(job, own, rows, first + FILE_SEQUENCES, running);
+        m.next_file = operands_of(job, own, rows, first + FILE_SEQUENCES, running);
         multiply_file(job, own, &m, s);
         store_sums(job, &m, sums, running - first - own->thread % SLICE_CHUNKS * 2);
         if (m.last) return;

@@ -44,10 +44,20 @@ static bool fits_one_block(const gpu_queue *queue, const steps_job *job) {
     return bytes <= ONE_BLOCK_BYTES;
 }
 
+// CUDA's resident kernels take every layer that this would.
+static bool takes_whole_sequences(const layer_pass *pass, bool backward, const steps_job *job) {
+    return !backward && !pass->queue->driver->reside && job->stage_count == 1 && job->rules[0].usual &&
+           job->rules[1].usual && pass->spec->precision != ISOBIT_I8 && job->stages[0].width <= pass->queue->threads &&
+           job->sequences <= 2;
+}
+
 // Blocks take several sequences only once every processor has one.
 static isobit_status take_all_at_once(const layer_pass *pass, bool backward, steps_job job) {
     const int64_t sequences = isobit_gpu_rows_at(pass, 0).count;
     job.sequences = (int)clamped(divide_up(sequences * pass->directions, pass->queue->processors), 1, MOST_SEQUENCES);
+    if (takes_whole_sequences(pass, backward, &job))
+        return launch(pass->queue, RECURRENT_SEQUENCE, (variant){.type = pass->spec->precision},
+                      sequences * pass->directions, &job);
     job.tiles = 1;
     for (stage *now = job.stages; now < job.stages + job.stage_count; now++) now->tile = now->width;
     return launch_steps(pass, backward, &job, sequences);

@@ -7,7 +7,7 @@ import torch
 import torch._dynamo.config
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
+from torch.nn.utils.rnn import PackedSequence
 
 from isobit import _core
 from isobit.torch import _recurrent
@@ -34,6 +34,13 @@ def _parts(state: Any, paired: bool) -> tuple[Tensor | None, Tensor | None]:
     if not isinstance(state, (tuple, list)) or len(state) != 2:
         raise TypeError(f"hx is of type {type(state).__name__}; expected an LSTM's pair (hidden, cell)")
     return state[0], state[1]
+
+
+def _reordered(state: Tensor | None, order: Tensor | None, batch: int) -> Tensor | None:
+    """A state of the wrong shape is left for the library to refuse."""
+    if state is None or order is None or state.shape[1:2] != (batch,):
+        return state
+    return state.index_select(1, order)
 
 
 class Recurrent(nn.Module):
@@ -139,11 +146,15 @@ class _Layers(Recurrent, nn.RNNBase):
         self, weights: list[Tensor], packed: PackedSequence, data: Tensor, *state: Tensor | None
     ) -> tuple[PackedSequence, Tensor, Tensor | None]:
         """Its shapes depend on its data, which a compiler cannot follow."""
-        x, lengths = pad_packed_sequence(packed._replace(data=data))
-        y, hidden, cell = self._run_stack(weights, x, state[0], state[1], lengths)
-        if packed.sorted_indices is not None:
-            y, lengths = y.index_select(1, packed.sorted_indices), lengths[packed.sorted_indices.cpu()]
-        return packed._replace(data=pack_padded_sequence(y, lengths).data), hidden, cell
+        counts, order = packed.batch_sizes, packed.sorted_indices
+        running = torch.arange(int(counts[0])) < counts[:, None]
+        rows = running.flatten().nonzero()[:, 0].to(data.device)
+        x = data.new_zeros(running.numel(), data.shape[1]).index_copy_(0, rows, data).unflatten(0, running.shape)
+        hidden, cell = (_reordered(part, order, running.shape[1]) for part in state)
+        y, hidden, cell = self._run_stack(weights, x, hidden, cell, running.sum(0))
+        hidden, cell = (_reordered(part, packed.unsorted_indices, running.shape[1]) for part in (hidden, cell))
+        assert hidden is not None
+        return packed._replace(data=y.flatten(0, 1).index_select(0, rows)), hidden, cell
 
     def _run_stack(
         self,

@@ -1,0 +1,11 @@
+#include "opencl/prelude.h"
+
+#undef HARDWARE_EXP // A gate has a relative bound.
+
+#include "gpu/kernels/recurrent/sequence.h"
+
+KERNEL(steps_job, STEPS_POINTERS) {
+    OPEN_JOB(steps_job, STEPS_POINTERS);
+    LOCAL sequence_memory shared;
+    take_sequence(&job, TYPE, &shared);
+}
