@@ -10,50 +10,82 @@ export PYTHONPATH=$PWD/$build/site PYTHONUNBUFFERED=1
 
 # Shows a command and its output, less the conformance cases that went well.
 show() {
-    echo "--- $*"
-    env "$@" 2>&1 | { grep -v ' 0 failed  hash ' || true; }
+    local text status=0
+    text=$(env "$@" 2>&1) || status=$?
+    printf -- '--- %s\n%s\n' "$*" "$(grep -v ' 0 failed  hash ' <<<"$text")"
+    return $status
+}
+
+# The tests mostly wait for their reference, or for a compiler. So each step starts all of its own, and then waits.
+started=()
+start() {
+    show "$@" &
+    started+=($!)
+}
+
+finish() {
+    local process status=0
+    for process in "${started[@]}"; do wait "$process" || status=$?; done
+    started=()
+    return $status
 }
 
 run_build() {
-    python3 -m pip install --quiet --no-build-isolation --no-deps --upgrade --target $build/site . &
+    start python3 -m pip install --quiet --no-build-isolation --no-deps --upgrade --target $build/site .
     cmake -S . -B $build -DISOBIT_CUDA=ON --log-level=WARNING
-    cmake --build $build --parallel > /dev/null
-    wait $!
+    cmake --build $build --parallel >/dev/null
 }
 
 run_test() {
     for target in "" sm_80; do
-        show ISOBIT_CUDA_TARGET=$target $build/isobit check --device cuda:0 norm lrn bf16
-        show ISOBIT_CUDA_TARGET=$target $build/cuda_tests --rounds 2
+        start ISOBIT_CUDA_TARGET=$target $build/isobit check --device cuda:0 norm lrn bf16
+        start ISOBIT_CUDA_TARGET=$target $build/cuda_tests --rounds 2 norm "call lrn" "call bf16" error
     done
-    show $build/isobit check --device cuda:0 --large "norm trap:" "norm beyond" "norm longest"
-    show $build/cuda_tests --large huge "every pair"
+    for target in "" sm_80 general; do
+        start ISOBIT_CUDA_TARGET=$target $build/isobit check --device cuda:0 --large recurrent
+        start ISOBIT_CUDA_TARGET=$target $build/cuda_tests --large recurrent
+    done
+    start $build/isobit check --device cuda:0 --large "norm trap:" "norm beyond" "norm longest"
+    start $build/cuda_tests --large huge "every pair"
 }
 
 # NVIDIA's driver does not always come with the file that names it to OpenCL's loader.
+mkdir -p $build/vendors
+echo libnvidia-opencl.so.1 >$build/vendors/nvidia.icd
+export OCL_ICD_VENDORS=$build/vendors
+
 run_opencl() {
-    mkdir -p $build/vendors
-    echo libnvidia-opencl.so.1 > $build/vendors/nvidia.icd
-    show OCL_ICD_VENDORS=$build/vendors $build/isobit check --device opencl:0
-    show OCL_ICD_VENDORS=$build/vendors $build/isobit check --device opencl:0 --large "recurrent many spans" "recurrent wide"
-    show OCL_ICD_VENDORS=$build/vendors $build/opencl_tests
+    show $build/isobit info
+    for family in norm lrn bf16 recurrent; do start $build/isobit check --device opencl:0 $family; done
+    start $build/isobit check --device opencl:0 --large "recurrent many spans" "recurrent wide" "length limit"
+    start $build/opencl_tests
 }
 
 # The error tests are left out: the sanitizer reports each failed call to CUDA, and they make those on purpose.
 run_sanitize() {
     for tool in memcheck racecheck; do
-        show compute-sanitizer --tool $tool --error-exitcode 1 $build/isobit check --device cuda:0 norm lrn bf16
-        show compute-sanitizer --tool $tool --error-exitcode 1 $build/cuda_tests "every width" "many rows" "every size" call
+        local sanitized="compute-sanitizer --tool $tool --error-exitcode 1"
+        start $sanitized $build/isobit check --device cuda:0 norm lrn bf16
+        start $sanitized $build/cuda_tests "every width" "many rows" "every size" "call lrn" "call bf16" "call norm"
+        start $sanitized $build/cuda_tests "recurrent in" "recurrent across" "recurrent unaligned"
+        for target in "" general; do
+            start ISOBIT_CUDA_TARGET=$target $sanitized $build/isobit check --device cuda:0 recurrent
+        done
     done
 }
 
 run_python() { python3 -m pytest --quiet --tb=short -m gpu; }
 
-run_bench() { python3 bench/gpu.py; }
+run_bench() {
+    python3 bench/gpu.py
+    python3 bench/gpu_recurrent.py
+    $build/opencl_versus_cuda
+}
 
 (($#)) || set -- build test opencl sanitize python bench
 for step; do
     [[ $(type -t "run_$step") == function ]] || { echo "$step is no step; see the top of $0" >&2 && exit 2; }
     echo "=== $step"
     "run_$step"
+    finish
 done

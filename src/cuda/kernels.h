@@ -1,7 +1,7 @@
 // The entry points of the compiled kernels, for cudaLaunchKernelExC.
 #pragma once
 
-#include "gpu/jobs.h"
+#include "gpu/recurrent/jobs.h"
 
 enum {
     WARP = 32,
@@ -14,6 +14,12 @@ enum {
     MOST_GROUP_THREADS = 1024,
 };
 
+// One direction of an int8 product: its inputs as integers, and their sums.
+typedef struct integer_job {
+    product_job whole;
+    matrices integers, totals;
+} integer_job;
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -21,6 +27,7 @@ extern "C" {
 const void *isobit_cuda_sweep_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_elementwise_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v);
+const void *isobit_cuda_integer_kernel(bool finishing);
 const void *isobit_cuda_rows_kernel(bool backward, variant v);
 const void *isobit_cuda_groups_kernel(bool backward, variant v);
 

@@ -37,9 +37,9 @@ isobit_status isobit_cuda_launch(const gpu_queue *queue, const void *kernel, lau
     TRY(configure(queue, kernel, shape, &settings));
     void *arguments[] = {(void *)job};
     const cudaError_t error = cudaLaunchKernelExC(&settings.config, kernel, arguments);
-    if (error != cudaErrorCooperativeLaunchTooLarge) return isobit_cuda_status(error, "launch a kernel");
-    (void)cudaGetLastError();
-    return ISOBIT_UNSUPPORTED;
+    const isobit_status status = isobit_cuda_status(error, "launch a kernel");
+    return error == cudaErrorCooperativeLaunchTooLarge || error == cudaErrorInvalidClusterSize ? ISOBIT_UNSUPPORTED
+                                                                                               : status;
 }
 
 isobit_status isobit_cuda_fit_clusters(const gpu_queue *queue, const void *kernel, int64_t waves, launch_shape *shape) {

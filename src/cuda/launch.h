@@ -8,9 +8,10 @@ typedef struct launch_shape {
     int threads, teams; // A block has the product of the two.
     int cluster;
     int64_t shared_bytes;
-    bool together; // The blocks wait for each other. If they cannot all run at once, the launch is ISOBIT_UNSUPPORTED.
+    bool together; // The blocks wait for each other.
 } launch_shape;
 
+// ISOBIT_UNSUPPORTED means that the stream has too little of the chip for blocks that must run at once.
 isobit_status isobit_cuda_launch(const gpu_queue *queue, const void *kernel, launch_shape shape, const void *job);
 
 // Lowers shape->blocks to so many waves of as many as run at once.

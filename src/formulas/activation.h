@@ -14,6 +14,16 @@ FORMULA vec flush_tiny(vec x) { return vec_select(vec_abs(x) < 0x1p-60f, vec_spl
 
 FORMULA vec within(vec x, float limit) { return at_most(at_least(x, -limit), limit); }
 
+// For a divisor of 1 or more. Refining a GPU's estimate is as good as its exact division, and has no branches.
+#ifdef HARDWARE_RECIPROCAL
+FORMULA vec quotient(vec dividend, vec divisor) {
+    const vec inverse = HARDWARE_RECIPROCAL(divisor), estimate = dividend * inverse;
+    return vec_fma(vec_fma(-divisor, estimate, dividend), inverse, estimate);
+}
+#else
+FORMULA vec quotient(vec dividend, vec divisor) { return dividend / divisor; }
+#endif
+
 #ifdef HARDWARE_EXP // A GPU's prelude names it, where an absolute bound is enough.
 FORMULA vec logistic_floor(vec x) { return x; }
 
@@ -26,7 +36,7 @@ FORMULA vec logistic_floor(vec x) { return at_least(x, -87.0f); }
 
 // dividend / (1 + e⁻ˣ)
 FORMULA vec over_logistic_divisor(vec dividend, vec x) {
-    return dividend / exp_plus(split_exp(-at_most(logistic_floor(x), 87.0f)), 1.0f);
+    return quotient(dividend, exp_plus(split_exp(-at_most(logistic_floor(x), 87.0f)), 1.0f));
 }
 #endif
 
@@ -38,7 +48,7 @@ FORMULA vec sigmoid(vec x) { return over_logistic_divisor(vec_splat(1.0f), x); }
 
 FORMULA vec hyperbolic_tangent(vec x) {
     const exponential e = split_exp(within(x + x, 20.0f));
-    return exp_plus(e, -1.0f) / exp_plus(e, 1.0f);
+    return quotient(exp_plus(e, -1.0f), exp_plus(e, 1.0f));
 }
 #endif
 

@@ -20,12 +20,12 @@ typedef struct gpu_driver {
     bool (*can_hold)(const gpu_queue *queue, const norm_job *job, held_pass pass);
     isobit_status (*hold)(gpu_queue *queue, norm_job *job, variant v, held_pass pass, int64_t *parts);
 
-    // A vendor's matrix product, if there is one. The operands are of one floating-point type.
+    // A vendor's matrix product, if there is one. The operands are of one type, but int8 takes f32 inputs.
     isobit_status (*multiply)(const gpu_queue *queue, const struct product_job *job, char *workspace);
     int workspace_bytes;
 
-    // Optional: a pass over a recurrent layer with its weights on chip. It declines with ISOBIT_UNSUPPORTED and no
-    // message, having written nothing that the general path does not overwrite.
+    // Optional: a pass over a recurrent layer with its weights on chip. It declines with ISOBIT_UNSUPPORTED,
+    // having written nothing that the general path does not overwrite.
     isobit_status (*reside)(gpu_queue *queue, const struct layer_problem *problem, bool backward);
 } gpu_driver;
 

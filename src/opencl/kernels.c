@@ -38,7 +38,7 @@ const kernel_source *isobit_opencl_source(gpu_kernel kernel) {
     case RECURRENT_MOVE: SOURCE(move, move_job, MOVE_POINTERS, true)
     case RECURRENT_PRODUCT: SOURCE(product, product_job, PRODUCT_POINTERS, true)
     case RECURRENT_STEPS: SOURCE(steps, steps_job, STEPS_POINTERS, true)
-    case RECURRENT_SEQUENCE: SOURCE(sequence, steps_job, STEPS_POINTERS, true)
+    case RECURRENT_SEQUENCE: SOURCE(sequence, steps_job, STEPS_POINTERS, false)
     }
     return NULL;
 }

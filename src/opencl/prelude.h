@@ -63,6 +63,7 @@ INLINE bool block_any(bool condition, LOCAL void *spare) {
 #define HARDWARE_EXP(x) exp2((x)*1.44269504f)
 #define HARDWARE_RECIPROCAL(x) (1.0f / (x))
 #define HARDWARE_ROOT sqrt
+#define FAST_SUBNORMALS
 
 INLINE int64_t product(int32_t a, int32_t b) { return (int64_t)a * b; }
 INLINE GLOBAL char *settled(GLOBAL char *address) { return address; }

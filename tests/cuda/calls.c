@@ -55,7 +55,7 @@ static void out_of_memory(trial *t, int index) {
 }
 
 const test_case cuda_call_cases[] = {
-    {"call captured in a graph", captured, TRAINING_RECIPES, false},
+    {"call norm captured in a graph", captured, TRAINING_RECIPES, false},
     {"error: a host pointer", host_pointer, 1, false},
     {"error: out of memory", out_of_memory, 1, false},
     {0},

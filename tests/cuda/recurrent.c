@@ -42,6 +42,16 @@ static void across_the_grid(trial *t, int index) {
 // Registers hold only a part of these weights.
 static void widest(trial *t, int index) { sampled(t, draw_layer(t, index, 2, 9, 1500)); }
 
+// cuBLAS takes these, the last in several pieces.
+static void large_integers(trial *t, int index) {
+    network_recipe c = draw_layer(t, index, 2, index < 3 ? 40 : 900, 1100);
+    c.options.precision = ISOBIT_I8;
+    c.backward = false;
+    c.options.static_scale = index % 2 ? 120 : 0;
+    c.options.static_shift = index % 2 ? 125.5f : 0;
+    sampled(t, c);
+}
+
 static void many_waves(trial *t, int index) {
     const int64_t batches[] = {9000, 700, 300}, units[] = {40, 200, 650};
     sampled(t, draw_layer(t, index * 5, 3, batches[index / 2], units[index / 2]));
@@ -119,6 +129,7 @@ const test_case cuda_recurrent_cases[] = {
     {"recurrent in several blocks", in_several_blocks, 2 * FORMS, false},
     {"recurrent across the grid", across_the_grid, FORMS, false},
     {"recurrent widest", widest, FORMS, true},
+    {"recurrent large int8", large_integers, 5, true},
     {"recurrent many waves", many_waves, 6, true},
     {"recurrent long spans", many_spans, 4, true},
     {"recurrent unaligned tape", unaligned_tape, FORMS, false},

@@ -87,7 +87,7 @@ static void lrn_windows(trial *t, int index) {
 }
 
 const test_case gpu_call_cases[] = {
-    {"call with fixed scratch", fixed_scratch, COUNT_OF(recipes), false},
+    {"call norm with fixed scratch", fixed_scratch, COUNT_OF(recipes), false},
     {"call a norm at odd addresses", odd_norm, COUNT_OF(recipes), false},
     {"call lrn at odd addresses", odd_lrn, 2, false},
     {"call bf16 at odd addresses", odd_bf16, BF16_FUNCTIONS, false},

@@ -63,6 +63,15 @@ def test_wide_layers(name, units, dtype):
     check_against_float64(getattr(nn, name)(32, units), [torch.randn(25, 19, 32)], dtype, "cuda")
 
 
+@pytest.mark.parametrize("units", [500, 650], ids=["cluster", "grid"])
+def test_a_stream_with_too_few_processors_takes_the_general_path(units):
+    module, x = nn.LSTM(16, units), torch.randn(5, 3, 16)
+    torch.cuda.synchronize()
+    few = torch.cuda.GreenContext.create(8, 0)
+    with torch.cuda.stream(few.Stream()):
+        check_against_float64(module, [x], torch.float16, "cuda")
+
+
 def test_tf32_follows_the_switch_for_matrix_products(monkeypatch):
     module, x = nn.LSTM(64, 64).cuda(), torch.randn(20, 8, 64, device="cuda")
     exact = converted(module)(x)[0]

@@ -1,8 +1,6 @@
 // Every size of block, in every scope, gets an estimate of its cycles for a step. The figures are an H100's.
 #include "cuda/resident/plan.h"
 #include "gpu/recurrent/weights.h"
-#include <stdio.h>
-#include <stdlib.h>
 
 enum {
     WIDEST = 1 << 13,  // No chip holds more, and this keeps every size within an int.
@@ -139,25 +137,14 @@ bool isobit_cuda_plan_residence(const cuda_device *device, const layer_problem *
                       backward ? spec->gates : 1,
                       backward ? 1 : spec->gates};
     double least = INFINITY;
-    const char *forced = getenv(backward ? "PLAN_B" : "PLAN_F"); // TUNING
     for (team_scope scope = ONE_BLOCK; scope <= GRID; scope++)
         for (int tile_bits = 0; 1 << tile_bits <= RESIDENT_WARPS; tile_bits++) {
             resident_plan plan = {scope, .tile_bits = tile_bits};
-            if (forced && *forced && atoi(forced) != (int)scope * 10 + tile_bits) continue; // TUNING
             const double cycles =
                 share_chip(&d, &plan) && deal_sequences(&d, &plan) ? resident_cycles(&d, &plan) : INFINITY;
             if (cycles < least) least = cycles, *best = plan;
         }
-    if (least == INFINITY && !(forced && *forced) && plan_streaming(&d, best)) least = resident_cycles(&d, best);
+    if (least == INFINITY && plan_streaming(&d, best)) least = resident_cycles(&d, best);
     *worthwhile = least < general_cycles(&d);
-    if (forced) {
-        char text[200];
-        *worthwhile = true; // TUNING
-        snprintf(text, sizeof text,
-                 least < INFINITY ? "%d%d blocks %d teams %d/%d seqs %d parts %d slices %d+%d est %.0f" : "none",
-                 best->scope, best->tile_bits, best->blocks, best->teams, best->teams_at_once, best->sequences,
-                 best->parts, best->bundles - best->spare_bundles, best->spare_bundles, least); // TUNING
-        setenv(backward ? "CHOSE_B" : "CHOSE_F", text, 1);
-    } // TUNING
     return least < INFINITY;
 }

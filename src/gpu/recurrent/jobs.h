@@ -150,7 +150,7 @@ typedef struct steps_job {
 
     isobit_cell cell;
     int slots;
-    bool projected;
+    bool projected, taped;
     cell_rules rules[2];
     matrices peepholes;
 

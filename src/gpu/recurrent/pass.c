@@ -34,9 +34,10 @@ static void take_rows(layer_pass *pass, bool resident) {
     pass->carried = resident ? 0 : pass->room;
     pass->values = take_rows_of(pass, ISOBIT_F32, pass->carried + batch, pass->at.end);
     if (pass->backward) pass->gradients = take_rows_of(pass, ISOBIT_F32, pass->carried + batch, pass->at.end);
-    if (!driver->multiply || precision == ISOBIT_I8) return;
+    if (!driver->multiply) return;
     pass->workspace = TAKE(&pass->queue->scratch, char, driver->workspace_bytes);
-    if (!resident && precision != ISOBIT_F32) pass->narrowed = take_rows_of(pass, precision, pass->room, pass->at.end);
+    if (!resident && isobit_type_size(precision) == 2)
+        pass->narrowed = take_rows_of(pass, precision, pass->room, pass->at.end);
 }
 
 isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *problem, bool backward, bool resident,

@@ -18,7 +18,7 @@ static bool goes_to_vendor(const layer_pass *pass, const product_job *job) {
 isobit_status isobit_gpu_multiply(const layer_pass *pass, product_job job) {
     const gpu_queue *queue = pass->queue;
     if (goes_to_vendor(pass, &job)) {
-        if (job.inputs.type != job.weights.type) {
+        if (pass->narrowed.data && job.inputs.type != job.weights.type) {
             TRY(isobit_gpu_copy_rows(pass, job.inputs, pass->narrowed, job.rows, job.depth));
             job.inputs = pass->narrowed;
         }
@@ -56,7 +56,7 @@ static isobit_status take_all_at_once(const layer_pass *pass, bool backward, ste
     const int64_t sequences = isobit_gpu_rows_at(pass, 0).count;
     job.sequences = (int)clamped(divide_up(sequences * pass->directions, pass->queue->processors), 1, MOST_SEQUENCES);
     if (takes_whole_sequences(pass, backward, &job))
-        return launch(pass->queue, RECURRENT_SEQUENCE, (variant){.type = pass->spec->precision},
+        return launch(pass->queue, RECURRENT_SEQUENCE, (variant){pass->spec->precision, .form = (int)job.cell},
                       sequences * pass->directions, &job);
     job.tiles = 1;
     for (stage *now = job.stages; now < job.stages + job.stage_count; now++) now->tile = now->width;
@@ -74,11 +74,7 @@ static isobit_status take_stage(const layer_pass *pass, bool backward, steps_job
     if (multiplied.count <= (pass->workspace ? MOST_SEQUENCES : FEW_ROWS))
         return launch_steps(pass, backward, &job, larger(rows.count, multiplied.count));
 
-    product_job product = now->product;
-    product.rows = multiplied.count;
-    product.inputs = matrices_from(product.inputs, multiplied.first, 0);
-    product.sums = matrices_from(product.sums, multiplied.first, 0);
-    TRY(isobit_gpu_multiply(pass, product));
+    TRY(isobit_gpu_multiply(pass, product_rows(now->product, multiplied)));
     now->product.columns = 0;
     job.sequences = pass->queue->threads / now->tile;
     return launch_steps(pass, backward, &job, rows.count);
@@ -106,6 +102,7 @@ isobit_status isobit_gpu_take_steps(const layer_pass *pass, bool backward, const
                      .cell = spec->cell,
                      .slots = spec->slots,
                      .projected = spec->projected,
+                     .taped = pass->problem->tape,
                      .rules = {spec->rules[0], spec->rules[1]},
                      .peepholes = pass->layer.peepholes,
                      .values = pass->values,

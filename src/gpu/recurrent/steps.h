@@ -25,6 +25,13 @@ static inline product_job fresh_product(const layer_pass *pass, matrices sums, m
     return job;
 }
 
+static inline product_job product_rows(product_job job, range rows) {
+    job.rows = rows.count;
+    job.inputs = matrices_from(job.inputs, rows.first, 0);
+    job.sums = matrices_from(job.sums, rows.first, 0);
+    return job;
+}
+
 isobit_status isobit_gpu_multiply(const layer_pass *pass, product_job job);
 
 // Takes each of the span's steps through these stages, of which it needs only the products, the lags and the formulas.

@@ -1,5 +1,5 @@
 // A block that has one sequence to itself, and takes all its steps forward. The layer has one stage, the usual rules
-// and floating-point weights.
+// and floating-point weights. The form is its cell.
 //
 // A step is as fast as the weights can be read, so each thread keeps what it can of its FOUR columns in registers. The
 // state stays on chip too, and the inputs' sums are asked for before the product.
@@ -71,6 +71,7 @@ INLINE void add_recurrent_sums(const steps_job *job, const column_share *s, cons
     const int columns = (int)job->stages[0].product.columns, width = job->stages[0].width,
               first = job->cell == ISOBIT_GRU;
     const LOCAL term *parts = (const LOCAL term *)shared->parts + thread_index();
+    NO_UNROLL
     for (int part = 0; part < s->parts; part++)
         EACH_FROM (slot, 0, MOST_SLOTS)
             if (slot >= first && slot < job->slots)
@@ -82,13 +83,15 @@ INLINE void load_slots(const steps_job *job, site s, int row, unit *u) {
         if (slot < job->slots) u->slot[slot] = get(&job->values, s, row, job->at.slots + slot * s.width);
 }
 
-// The rows get what the other kernel would leave there, for the tape and the outputs.
+// Only a tape needs the slots, and any state but the last.
 INLINE void finish_unit(const steps_job *job, site s, unit *u, LOCAL sequence_memory *shared) {
     const unit_state next = step_of((int)job->cell, usual_rules(), *u);
     u->hidden = s.padding ? 0.0f : next.hidden;
     u->cell = next.cell;
     shared->hidden[s.column / FOUR].of[s.column % FOUR] = as_bits(u->hidden);
-    emit(job, s, next.hidden);
+    put(&job->values, s, s.row, job->at.output, next.hidden);
+    if (!job->taped && s.next < job->carried) return;
+    put(&job->values, s, s.next, job->at.hidden, next.hidden);
     if (job->cell == ISOBIT_LSTM) put(&job->values, s, s.next, job->at.cell, next.cell);
     EACH_FROM (slot, 0, MOST_SLOTS)
         if (slot < job->slots) put(&job->values, s, s.row, job->at.slots + slot * s.width, u->slot[slot]);
@@ -111,8 +114,8 @@ INLINE void take_sequence(const steps_job *job, isobit_type type, LOCAL sequence
     for (int step = 1; s.row < job->carried; step++, s.row = s.next) {
         s.next = start_of(&job->when, step) + place;
         if (s.next >= start_of(&job->when, step + 1)) s.next = job->carried + place;
-        if (has_unit) load_slots(job, s, s.row, &u);
         block_barrier();
+        if (has_unit) load_slots(job, s, s.row, &u);
         shared->parts[thread_index()] = sum_columns(&weights, type, step % 2 == 0, shared);
         block_barrier();
         if (has_unit) add_recurrent_sums(job, &weights, shared, &u);
