@@ -1,5 +1,7 @@
-add_executable(latency latency.c)
-target_link_libraries(latency PRIVATE isobit_tools)
+foreach(name latency scaling)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE isobit_tools)
+endforeach()
 
 if(TARGET isobit_cuda AND TARGET isobit_opencl)
   add_executable(opencl_versus_cuda opencl_versus_cuda.c)

@@ -20,6 +20,7 @@ from torch.nn import functional as theirs
 
 from isobit import bf16
 from isobit.torch import functional as ours
+from racing import record
 
 Function = Callable[..., Tensor]
 ROTATED_BYTES = 256 << 20
@@ -129,6 +130,17 @@ def time_norm(case: Case, copies: float) -> float:
     speedup = min(times[1:]) / times[0]
     name = f"{case.name} {'x'.join(map(str, case.shape))}"
     print(f"{name:34}{times[0]:9.1f}", *(f"{time / copy / copies:8.2f}" for time in times), f"{speedup:8.2f}x")
+    floors = [time / copy / copies for time in times]
+    record(
+        "norm",
+        {
+            "group": next(key for key in PASSES if PASSES[key] == copies),
+            "name": name,
+            "us": times[0],
+            "floors": floors,
+            "speedup": speedup,
+        },
+    )
     return speedup
 
 
@@ -154,7 +166,9 @@ def time_bf16() -> None:
         if not torch.equal(result[:65536].cpu(), function(*(x[:65536].cpu() for x in operands[0]))):
             sys.exit(f"bf16.{name} differs from the CPU's")
         copy, time = race([lambda x, *_: x.clone(), function], operands)
-        print(f"{name:10}{time / copy * 2 / (count + result.element_size() / 2):6.2f}")
+        over_copy = time / copy * 2 / (count + result.element_size() / 2)
+        print(f"{name:10}{over_copy:6.2f}")
+        record("math", {"name": name, "over_copy": over_copy})
 
 
 def time_eager_calls() -> None:
@@ -171,9 +185,9 @@ def time_eager_calls() -> None:
             with torch.set_grad_enabled(recording):
                 rounds = [[timeit.timeit(call, number=1000) * 1000 for call in pair] for _ in range(ROUNDS)]
             own, peer = (statistics.median(times) for times in zip(*rounds, strict=True))
-            print(
-                f"{name + (', recording for autograd' if recording else ''):41}{own:9.1f}{peer:9.1f}{own / peer:9.2f}"
-            )
+            title = name + (", recording for autograd" if recording else "")
+            print(f"{title:41}{own:9.1f}{peer:9.1f}{own / peer:9.2f}")
+            record("eager", {"name": title, "us": own, "peer": peer})
 
 
 def main() -> None:

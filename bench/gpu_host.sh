@@ -77,9 +77,12 @@ run_sanitize() {
 run_python() { python3 -m pytest --quiet --tb=short -m gpu; }
 
 run_bench() {
+    export ISOBIT_RESULTS=$build/results.jsonl
+    rm -f $ISOBIT_RESULTS
     python3 bench/gpu.py
     python3 bench/gpu_recurrent.py
-    $build/opencl_versus_cuda
+    $build/opencl_versus_cuda --json | tee -a $ISOBIT_RESULTS
+    python3 bench/report.py $ISOBIT_RESULTS
 }
 
 (($#)) || set -- build test opencl sanitize python bench

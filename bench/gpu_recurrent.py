@@ -16,13 +16,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from racing import race as race_eagerly
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
 import isobit
 import isobit.torch
 from isobit.torch import _recurrent
+from racing import race as race_eagerly
+from racing import record
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "examples"))
@@ -120,27 +121,25 @@ def print_heading(title: str) -> None:
     print(f"\n{title + ', µs a step':34}forward   cuDNN          with backward   cuDNN          error over cuDNN's")
 
 
-def print_row(name: str, steps: int, times: Sequence[float], remark: str = "") -> tuple[float, float]:
+def report(kind: str, name: str, steps: int, times: Sequence[float], error: float | None = None) -> tuple[float, float]:
     """Takes Isobit's and cuDNN's time for each pass, and returns the speed-ups."""
-    speedups = times[1] / times[0], times[3] / times[2]
-    each = [time / steps for time in times]
-    print(
-        f"{name:33}{each[0]:8.2f}{each[1]:8.2f}{speedups[0]:7.2f}x{each[2]:15.2f}{each[3]:8.2f}{speedups[1]:7.2f}x",
-        remark,
-    )
+    speedups, each = (times[1] / times[0], times[3] / times[2]), [time / steps for time in times]
+    forward, backward = (f"{each[2 * i]:{8 + 7 * i}.2f}{each[2 * i + 1]:8.2f}{speedups[i]:7.2f}x" for i in range(2))
+    print(f"{name:33}{forward}{backward}", "" if error is None else f"{error:8.2f}")
+    record("recurrent", {"group": kind, "name": name, "us": each, "error": error})
     return speedups
 
 
-def time_layer(name: str, kind: str, module: nn.Module, x: Tensor, dy: Tensor) -> tuple[float, float]:
+def time_layer(group: str, name: str, kind: str, module: nn.Module, x: Tensor, dy: Tensor) -> tuple[float, float]:
     error = compare(module, x, dy, kind)
     works = [partial(infer, each, x) for each in (converted(module, frozen=True), module)]
     works += [partial(train, each, x, dy) for each in (converted(module), module)]
-    return print_row(name, len(x), race(works), f"{error:8.2f}")
+    return report(group, name, len(x), race(works), error)
 
 
 def time_cases(kind: str) -> None:
     print_heading(kind)
-    speedups = [time_layer(str(case), kind, *draw(case, kind)) for case in CASES]
+    speedups = [time_layer(kind, str(case), kind, *draw(case, kind)) for case in CASES]
     for name, column in zip(("forward", "with backward"), zip(*speedups, strict=True), strict=True):
         print(f"{name}: geometric mean {statistics.geometric_mean(column):.2f}x, worst {min(column):.2f}x")
 
@@ -156,7 +155,7 @@ def time_packed(case: Case) -> None:
     torch.testing.assert_close(infer(converted(module), packed).data, infer(module, packed).data, atol=0.02, rtol=0)
     works = [partial(infer, each, packed) for each in (converted(module, frozen=True), module)]
     works += [partial(train_packed, each) for each in (converted(module), module)]
-    print_row(f"{case}, packed", case.steps, time_eagerly(works), "    eager")
+    report("others", f"{case}, packed, eager", case.steps, time_eagerly(works))
 
 
 def time_eagerly(works: Sequence[Callable[[], Any]]) -> list[float]:
@@ -176,6 +175,7 @@ def time_int8(case: Case) -> None:
         sys.exit(f"{case} in int8 is off by more than 2%")
     ours, theirs = (time / case.steps for time in race([partial(network, x), partial(module, x)]))
     print(f"{str(case) + ', int8':33}{ours:8.2f}{theirs:8.2f}{theirs / ours:7.2f}x   (cuDNN's is f16)")
+    record("int8", {"name": str(case), "us": ours, "peer": theirs})
 
 
 def peak_megabytes(work: Callable[[], Any]) -> float:
@@ -200,7 +200,9 @@ def report_memory(case: Case) -> None:
     works = [partial(train_with, False), partial(train_with, True), partial(train, module, x, dy)]
     print(f"\ntraining {case} in bf16: peak MB, and µs a step")
     for name, work, time in zip(("gates on the tape", "gates recomputed", "cuDNN"), works, race(works), strict=True):
-        print(f"{name:33}{peak_megabytes(work):8.0f}{time / case.steps:8.2f}")
+        megabytes = peak_megabytes(work)
+        print(f"{name:33}{megabytes:8.0f}{time / case.steps:8.2f}")
+        record("memory", {"name": f"{case}, {name}", "megabytes": megabytes, "us": time / case.steps})
 
 
 def time_character_model() -> None:
@@ -208,15 +210,16 @@ def time_character_model() -> None:
     model = character_model.CharacterModel(len(alphabet)).to("cuda", torch.bfloat16)
     steps = [partial(next, character_model.train(each, text.cuda())) for each in (converted(model), model)]
     ours, theirs = time_eagerly(steps)
-    print(
-        f"\nthe character model's training step in bf16, eager: {ours:.0f} µs against {theirs:.0f}, {theirs / ours:.2f}x"
-    )
+    record("eager", {"name": "the character model's training step, bf16", "us": ours, "peer": theirs})
+    print(f"\nthe character model's step in bf16: {ours:.0f} µs against {theirs:.0f}, {theirs / ours:.2f}x")
 
 
 def time_others() -> None:
     print_heading("bf16")
     stack = Case("LSTM", 128, 32, 589)
-    time_layer(f"{stack}, 4 x 2 layers", "bf16", *draw(stack, "bf16", 60, num_layers=4, bidirectional=True))
+    time_layer(
+        "others", f"{stack} I60, 4 x 2 layers", "bf16", *draw(stack, "bf16", 60, num_layers=4, bidirectional=True)
+    )
     time_packed(CASES[2])
     for case in CASES[0], CASES[2], CASES[6]:
         time_int8(case)
@@ -229,7 +232,13 @@ def main() -> None:
         sys.exit("PyTorch finds no CUDA device")
     # Without this, PyTorch would copy bf16 weights into cuDNN's layout on every call.
     torch.backends.cudnn.CUDNN_TENSOR_DTYPES.add(torch.bfloat16)
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
+    machine = {
+        "name": torch.cuda.get_device_name(),
+        "torch": torch.__version__,
+        "cudnn": torch.backends.cudnn.version(),
+    }
+    print(machine)
+    record("gpu", machine)
     with torch.cuda.stream(torch.cuda.Stream()):  # The default stream cannot be captured.
         for name in sys.argv[1:] or [*DTYPES, "others"]:
             time_others() if name == "others" else time_cases(name)

@@ -85,7 +85,7 @@ static void pose_network(side *s) {
     const int64_t units = s->of->shape[2], sums = (s->of->kind == LSTM ? 4 : 3) * units;
     const isobit_network_options options =
         isobit_network_defaults(s->of->kind == LSTM ? ISOBIT_LSTM : ISOBIT_GRU, units, units);
-    isobit_weights weights = isobit_weights_defaults(ISOBIT_TORCH);
+    isobit_weights weights = isobit_weights_defaults(ISOBIT_LAYOUT_TORCH);
     weights.input = draw_like(t, isobit_matrix(NULL, ISOBIT_F32, sums, units), 1 / sqrt((double)units));
     weights.recurrent = draw_like(t, weights.input, 1 / sqrt((double)units));
     weights.bias = draw_like(t, isobit_vector(NULL, ISOBIT_F32, sums), 0.1);
@@ -222,8 +222,7 @@ static void measure(trial *t, const void *work) {
     for (int i = 0; i < COMPARED; i++) found->last_values[i] = read_number(result->type, fetched + i * size);
 }
 
-// Prints a row, and returns OpenCL's time over CUDA's.
-static double compare(const device on[2], const gpu_case *of, bool backward) {
+static void compare(const device on[2], const gpu_case *of, bool backward, bool json) {
     outcome found[2] = {{of, .backward = backward}, {of, .backward = backward}};
     for (int i = 0; i < 2; i++) {
         trial t = {&on[i], 1, .random = 1, .timed = true};
@@ -238,28 +237,22 @@ static double compare(const device on[2], const gpu_case *of, bool backward) {
     if (!(difference < (of->kind >= LRN ? 1e-5 : 4e-3) * norm))
         quit("%s differs by %.1e in relative norm", of->name, difference / norm);
     const double ratio = found[0].microseconds / found[1].microseconds;
-    printf("%-40s %9.2f %9.2f %7.2f %16.2f\n", of->name, found[0].microseconds, found[1].microseconds, ratio,
-           found[0].with_host);
+    printf(json ? "{\"suite\": \"opencl\", \"name\": \"%s\", \"us\": %.2f, \"cuda\": %.2f, \"ratio\": %.3f, "
+                  "\"with_host\": %.2f, \"group\": \"%s\"}\n"
+                : "%-40s %9.2f %9.2f %7.2f %16.2f  %s\n",
+           of->name, found[0].microseconds, found[1].microseconds, ratio, found[0].with_host,
+           of->kind >= LSTM ? "step"
+           : backward       ? "forward+backward"
+                            : "forward");
     (void)fflush(stdout);
-    return ratio;
-}
-
-static void compare_group(const request *given, const device on[2], const char *title, bool recurrent, bool backward) {
-    double logarithms = 0;
-    int count = 0;
-    for (const gpu_case *of = cases; of < cases + COUNT_OF(cases); of++) {
-        if ((of->kind >= LSTM) != recurrent || !is_selected(given, of->name)) continue;
-        if (!count++) printf("\n%-41s %9s %9s %7s %16s\n", title, "OpenCL", "CUDA", "ratio", "OpenCL and host");
-        logarithms += log(compare(on, of, backward));
-    }
-    if (count) printf("geometric mean %.2f\n", exp(logarithms / count));
 }
 
 int main(int count, char **arguments) {
-    const request given = parse_request(count, arguments, "dh", help);
+    const request given = parse_request(count, arguments, "djh", help);
     const device on[] = {device_named(given.device ? given.device : "opencl:0"), device_named("cuda:0")};
-    compare_group(&given, on, "forward, µs", false, false);
-    compare_group(&given, on, "forward+backward, µs", false, true);
-    compare_group(&given, on, "f32 forward, µs a step", true, false);
+    if (!given.json) printf("%-40s %9s %9s %7s %16s\n", "microseconds", "OpenCL", "CUDA", "ratio", "OpenCL and host");
+    for (int backward = 0; backward < 2; backward++)
+        for (const gpu_case *of = cases; of < cases + COUNT_OF(cases); of++)
+            if (is_selected(&given, of->name) && !(backward && of->kind >= LSTM)) compare(on, of, backward, given.json);
     return EXIT_SUCCESS;
 }

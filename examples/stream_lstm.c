@@ -16,7 +16,7 @@ static isobit_network *make_network(isobit_context *context) {
     float input[SUMS], recurrent[SUMS * UNITS];
     for (int i = 0; i < SUMS; i++) input[i] = (float)(i % 7 - 2) / 4;
     for (int i = 0; i < SUMS * UNITS; i++) recurrent[i] = (float)(i % 11 - 5) / 16;
-    isobit_weights weights = isobit_weights_defaults(ISOBIT_TORCH);
+    isobit_weights weights = isobit_weights_defaults(ISOBIT_LAYOUT_TORCH);
     weights.input = isobit_matrix(input, ISOBIT_F32, SUMS, 1);
     weights.recurrent = isobit_matrix(recurrent, ISOBIT_F32, SUMS, UNITS);
 

@@ -1,6 +1,7 @@
 add_test(NAME conformance COMMAND isobit_command check --large)
 add_subdirectory(bf16)
 add_subdirectory(c)
+include(docs.cmake)
 
 add_library(gpu_suites STATIC EXCLUDE_FROM_ALL gpu/calls.c gpu/norm.c gpu/runner.c)
 target_include_directories(gpu_suites PUBLIC gpu)

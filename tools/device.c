@@ -34,7 +34,8 @@ const driver *driver_at(int index) {
     return index < COUNT_OF(drivers) ? drivers[index] : NULL;
 }
 
-bool device_at(int index, device *found) {
+// Finds the device at that place among those of all drivers. The first is the best CPU target.
+static bool device_at(int index, device *found) {
     for (int which = 0; driver_at(which); which++)
         for (*found = (device){.driver = driver_at(which)}; found->driver->find(found); found->index++)
             if (index-- == 0) return true;

@@ -30,9 +30,6 @@ extern const driver cuda_driver, opencl_driver;
 // NULL past the last.
 const driver *driver_at(int index);
 
-// Finds the device at that place among those of all drivers. The first is the best CPU target.
-bool device_at(int index, device *found);
-
 // NULL is the target that the library picks by itself. Exits if there is no such device.
 device device_named(const char *name);
 

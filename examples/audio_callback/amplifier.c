@@ -57,7 +57,7 @@ static isobit_status run_model(amplifier *self, const float *samples, float *add
 
 static isobit_status load_model(amplifier *self) {
     const isobit_network_options lstm = isobit_network_defaults(ISOBIT_LSTM, 1, self->units);
-    isobit_weights weights = isobit_weights_defaults(ISOBIT_TORCH);
+    isobit_weights weights = isobit_weights_defaults(ISOBIT_LAYOUT_TORCH);
     weights.input = model_lstm_weight_ih_l0;
     weights.recurrent = model_lstm_weight_hh_l0;
     weights.bias = model_lstm_bias_ih_l0;

@@ -16,7 +16,7 @@ typedef enum isobit_activation_kind {
 
 typedef struct isobit_activation {
     isobit_activation_kind kind;
-    float alpha, beta;
+    float alpha, beta; // They have no defaults.
 } isobit_activation;
 
 #endif

@@ -90,8 +90,4 @@ ISOBIT_API isobit_status isobit_bf16_ternary(isobit_context *context, isobit_bf1
                                              const isobit_tensor *x, const isobit_tensor *y, const isobit_tensor *z,
                                              const isobit_tensor *result);
 
-// Copies x to y, of the same shape, converting between any two of f32, bf16 and f16. y may be x's very memory if their
-// elements are of one size.
-ISOBIT_API isobit_status isobit_convert(isobit_context *context, const isobit_tensor *x, const isobit_tensor *y);
-
 #endif

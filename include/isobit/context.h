@@ -32,7 +32,7 @@ typedef struct isobit_context_options {
     int threads;                      // The most tasks that work is cut into. 0 asks for OpenMP's default.
     const char *target;               // A name from isobit_target_name. NULL: $ISOBIT_TARGET, or else the best.
     isobit_parallel_for parallel_for; // Replaces OpenMP.
-    isobit_allocator allocator;       // Replaces malloc and free.
+    isobit_allocator allocator;       // Provides scratch and packed weights. The small handles come from malloc.
 } isobit_context_options;
 
 static inline isobit_context_options isobit_context_defaults(void) {

@@ -3,6 +3,7 @@
 #define ISOBIT_H
 
 #include <isobit/bf16.h>
+#include <isobit/convert.h>
 #include <isobit/linear.h>
 #include <isobit/lrn.h>
 #include <isobit/norm.h>

@@ -25,7 +25,13 @@ typedef struct isobit_lrn_options {
 } isobit_lrn_options;
 
 static inline isobit_lrn_options isobit_lrn_defaults(int64_t window) {
-    isobit_lrn_options options = {sizeof options, window, false, ISOBIT_LRN_ONNX, 1e-4, 0.75, 1.0};
+    isobit_lrn_options options;
+    memset(&options, 0, sizeof options);
+    options.size = sizeof options;
+    options.window = window;
+    options.alpha = 1e-4;
+    options.beta = 0.75;
+    options.k = 1;
     return options;
 }
 

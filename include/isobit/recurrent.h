@@ -49,7 +49,8 @@ typedef struct isobit_network_options {
     int64_t inputs, units;
     int64_t projection; // LSTM: the size that the hidden state is projected to, or 0.
 
-    // For each direction and role. Any kind but SiLU and GELU.
+    // For each side and role. Side 1 is the reverse half of a bidirectional layer, and every other layer has only side
+    // 0. Any kind but SiLU and GELU.
     isobit_activation activations[2][ISOBIT_ROLES];
     float clip;      // Bounds each gate's input.
     float cell_clip; // Bounds an LSTM's cell state.
@@ -67,9 +68,9 @@ static inline isobit_network_options isobit_network_defaults(isobit_cell cell, i
     options.layers = 1;
     options.inputs = inputs;
     options.units = units;
-    for (int direction = 0; direction < 2; direction++)
+    for (int side = 0; side < 2; side++)
         for (int role = 0; role < ISOBIT_ROLES; role++)
-            options.activations[direction][role].kind =
+            options.activations[side][role].kind =
                 role == ISOBIT_CANDIDATE || role == ISOBIT_CELL_OUTPUT ? ISOBIT_TANH : ISOBIT_SIGMOID;
     options.clip = options.cell_clip = INFINITY;
     return options;
@@ -82,12 +83,17 @@ static inline isobit_network_options isobit_network_defaults(isobit_cell cell, i
 //     ONNX     i o f g   z r n   [G·H, I]    [G·H, P]    [2·G·H]               [3·H] i o f      [P, H]
 //     Keras    i f g o   z r n   [I, G·H]    [P, G·H]    [G·H] or [2, G·H]     [3·H] i f o      [H, P]
 //     oneDNN   i f g o   z r n   [I, G, H]   [P, G, H]   [G, H]; GRU [4, H]    [3, H] i f o     [H, P]
-typedef enum isobit_layout { ISOBIT_TORCH = 0, ISOBIT_ONNX, ISOBIT_KERAS, ISOBIT_ONEDNN } isobit_layout;
+typedef enum isobit_weight_layout {
+    ISOBIT_LAYOUT_TORCH = 0,
+    ISOBIT_LAYOUT_ONNX,
+    ISOBIT_LAYOUT_KERAS,
+    ISOBIT_LAYOUT_ONEDNN
+} isobit_weight_layout;
 
 // One direction of one layer, or its gradients.
 typedef struct isobit_weights {
     size_t size;
-    isobit_layout layout;
+    isobit_weight_layout layout;
     isobit_tensor input, recurrent;
     isobit_tensor bias;           // Optional.
     isobit_tensor recurrent_bias; // Optional, and only in PyTorch's layout.
@@ -98,7 +104,7 @@ typedef struct isobit_weights {
     isobit_tensor input_scale, recurrent_scale, projection_scale;
 } isobit_weights;
 
-static inline isobit_weights isobit_weights_defaults(isobit_layout layout) {
+static inline isobit_weights isobit_weights_defaults(isobit_weight_layout layout) {
     isobit_weights weights;
     memset(&weights, 0, sizeof weights);
     weights.size = sizeof weights;
@@ -115,9 +121,9 @@ ISOBIT_API isobit_status isobit_network_create(isobit_context *context, const is
                                                isobit_network **network);
 ISOBIT_API void isobit_network_destroy(isobit_network *network);
 
-// Packs a copy of the weights. `direction` is 1 for the reverse half of a bidirectional layer, and otherwise 0. It may
+// Packs a copy of the weights. `side` is as for the activations. It may
 // be called again between runs, and allocates nothing.
-ISOBIT_API isobit_status isobit_network_load(isobit_context *context, isobit_network *network, int layer, int direction,
+ISOBIT_API isobit_status isobit_network_load(isobit_context *context, isobit_network *network, int layer, int side,
                                              const isobit_weights *weights);
 
 // [layers · directions, batch, P] and, for an LSTM, [layers · directions, batch, H].

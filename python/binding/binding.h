@@ -12,6 +12,7 @@ void bind_arrays(nb::module_ &module);
 void bind_calls(nb::module_ &module);
 void bind_norms(nb::module_ &module);
 void bind_recurrent(nb::module_ &module);
+void bind_linear(nb::module_ &module);
 void bind_bf16(nb::module_ &module);
 
 // Raises a Python exception. The format is PyErr_Format's.

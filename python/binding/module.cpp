@@ -7,5 +7,6 @@ NB_MODULE(_core, module) {
     bind_calls(module);
     bind_norms(module);
     bind_recurrent(module);
+    bind_linear(module);
     bind_bf16(module);
 }

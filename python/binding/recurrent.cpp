@@ -1,4 +1,4 @@
-// Recurrent networks and linear layers.
+// Recurrent networks.
 #include "call.h"
 #include "options.h"
 
@@ -8,7 +8,7 @@
 namespace {
 
 // From an isobit.Weights. The scales apply only to weights that are read.
-isobit_weights view_weights(Call &call, isobit_layout layout, nb::handle given, bool written) {
+isobit_weights view_weights(Call &call, isobit_weight_layout layout, nb::handle given, bool written) {
     static const struct {
         const char *name;
         isobit_tensor isobit_weights::*place;
@@ -90,8 +90,8 @@ void reverse_time(isobit_tensor &tensor) {
 
 class Network {
   public:
-    Network(const isobit_network_options &chosen, isobit_layout order, const nb::tuple &weights, bool flip)
-        : options(chosen), layout(order), flips_output(flip) {
+    Network(const isobit_network_options &chosen, isobit_weight_layout order, const nb::tuple &weights, bool flip)
+        : options(chosen), layout(order), flip_output(flip) {
         options.layers = int(weights.size() / directions());
         if (weights.size() == 0 || weights.size() % directions())
             fail(PyExc_ValueError, "weights has %zu elements; expected %d for each layer", weights.size(),
@@ -117,7 +117,7 @@ class Network {
             for (isobit_tensor *tensor :
                  {&x.view, &y.view, &run.initial.hidden, &run.initial.cell, &run.final.hidden, &run.final.cell})
                 add_batch_axis(*tensor);
-        if (flips_output) reverse_time(y.view);
+        if (flip_output) reverse_time(y.view);
         finish(call, run, given_lengths, x.view, y.view);
         return nb::make_tuple(y.object, is_lstm() ? nb::make_tuple(hidden.object, cell.object) : hidden.object);
     }
@@ -208,8 +208,8 @@ class Network {
     }
 
     isobit_network_options options;
-    isobit_layout layout;
-    bool flips_output;
+    isobit_weight_layout layout;
+    bool flip_output;
     std::unique_ptr<isobit_network, void (*)(isobit_network *)> network{nullptr, isobit_network_destroy};
 };
 
@@ -217,7 +217,7 @@ class Network {
 void make_network(Network *place, nb::handle cell, const nb::tuple &weights, int64_t inputs, int64_t units,
                   int64_t projection, bool peepholes, nb::handle layout, nb::handle direction, nb::handle precision,
                   const nb::dict &activations, nb::handle clip, nb::handle cell_clip, nb::handle static_scale,
-                  nb::handle static_shift, bool flips_output) {
+                  nb::handle static_shift, bool flip_output) {
     isobit_network_options options = isobit_network_defaults(
         isobit_cell(choose("cell", cell, {"rnn", "lstm", "gru", "gru_reset_first"})), inputs, units);
     options.projection = projection;
@@ -234,53 +234,9 @@ void make_network(Network *place, nb::handle cell, const nb::tuple &weights, int
     if (!cell_clip.is_none()) options.cell_clip = float(to_number("cell_clip", cell_clip));
     options.static_scale = float(to_number("static_scale", static_scale));
     options.static_shift = float(to_number("static_shift", static_shift));
-    const auto order = isobit_layout(choose("layout", layout, {"torch", "onnx", "keras", "onednn"}));
-    new (place) Network(options, order, weights, flips_output);
+    const auto order = isobit_weight_layout(choose("layout", layout, {"torch", "onnx", "keras", "onednn"}));
+    new (place) Network(options, order, weights, flip_output);
 }
-
-class Linear {
-  public:
-    Linear(nb::handle weight, nb::handle bias, nb::handle activation, nb::handle precision) {
-        Call call(Call::PACKING);
-        isobit_linear_options options = isobit_linear_defaults(call.input("weight", weight).view);
-        options.bias = call.optional_input("bias", bias);
-        options.activation = to_activation(activation);
-        options.precision = to_precision(precision);
-        isobit_linear *made;
-        call.run([&](isobit_context *context) { return isobit_linear_create(context, &options, &made); });
-        linear.reset(made);
-        outputs = options.weight.shape[0];
-    }
-
-    nb::object infer(nb::handle given) const {
-        Call call;
-        const Array x = call.input("x", given);
-        if (x.view.rank == 0) fail(PyExc_ValueError, "x has rank 0; expected [..., inputs]");
-        const Array y = new_array(x, rows_like(x.view, outputs));
-        call.run([&](isobit_context *context) { return run(context, x.view, y.view); });
-        return y.object;
-    }
-
-  private:
-    static isobit_tensor element_of(isobit_tensor tensor, int64_t index) {
-        tensor.offset += index * tensor.strides[0] * isobit_type_size(tensor.type);
-        tensor = isobit_move_axis(tensor, 0, tensor.rank - 1);
-        tensor.rank--;
-        return tensor;
-    }
-
-    // The library takes three axes at most.
-    isobit_status run(isobit_context *context, const isobit_tensor &x, const isobit_tensor &y) const {
-        if (x.rank <= 3) return isobit_linear_run(context, linear.get(), &x, &y);
-        isobit_status status = ISOBIT_OK;
-        for (int64_t index = 0; index < x.shape[0] && status == ISOBIT_OK; index++)
-            status = run(context, element_of(x, index), element_of(y, index));
-        return status;
-    }
-
-    std::unique_ptr<isobit_linear, void (*)(isobit_linear *)> linear{nullptr, isobit_linear_destroy};
-    int64_t outputs;
-};
 
 } // namespace
 
@@ -290,16 +246,11 @@ void bind_recurrent(nb::module_ &module) {
              "peepholes"_a = false, "layout"_a.none() = "torch", "direction"_a.none() = "forward",
              "precision"_a.none() = "f32", "activations"_a = nb::dict(), "clip"_a = nb::none(),
              "cell_clip"_a = nb::none(), "static_scale"_a.none() = 0.0, "static_shift"_a.none() = 0.0,
-             "flips_output"_a = false)
+             "flip_output"_a = false)
         .def("infer", &Network::infer, "x"_a.none(), "state"_a.none(), "lengths"_a.none())
         .def("forward", &Network::forward, "x"_a, "y"_a.none(), "initial"_a.none(), "final"_a.none(),
              "lengths"_a = nb::none(), "tape"_a = nb::none(), "recompute_gates"_a = false)
         .def("tape_size", &Network::tape_size, "steps"_a, "batch"_a, "recompute_gates"_a = false)
         .def("backward", &Network::backward, "x"_a, "dy"_a.none(), "dfinal"_a.none(), "dx"_a.none(),
              "dinitial"_a.none(), "dweights"_a, "lengths"_a.none(), "tape"_a, "recompute_gates"_a = false);
-
-    nb::class_<Linear>(module, "Linear")
-        .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle>(), "weight"_a.none(), "bias"_a.none(),
-             "activation"_a.none(), "precision"_a.none())
-        .def("infer", &Linear::infer, "x"_a.none());
 }

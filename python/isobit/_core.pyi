@@ -77,7 +77,7 @@ class Network:
         cell_clip: float | None = None,
         static_scale: float = 0.0,
         static_shift: float = 0.0,
-        flips_output: bool = False,
+        flip_output: bool = False,
     ) -> None: ...
     def infer(self, x: SameKind, state: _State, lengths: object) -> tuple[SameKind, Any]: ...
     def forward(

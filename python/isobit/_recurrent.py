@@ -78,7 +78,7 @@ class Recurrent:
             cell_clip=cell_clip,
             static_scale=static_scale,
             static_shift=static_shift,
-            flips_output=bool(flip_output),
+            flip_output=bool(flip_output),
         )
 
     @classmethod

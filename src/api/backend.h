@@ -69,5 +69,6 @@ struct isobit_context {
 };
 
 // Makes a context from `model`, which its back end has filled in. Exported for the GPU libraries; not public.
-ISOBIT_API isobit_status isobit_private_context_create(const isobit_context *model,
+// They share these structs, and so must be of the same version.
+ISOBIT_API isobit_status isobit_private_context_create(const char *version, const isobit_context *model,
                                                        const isobit_context_options *options, isobit_context **context);

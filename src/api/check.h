@@ -34,9 +34,11 @@ isobit_status isobit_check_alike(const char *name, const isobit_tensor *tensor, 
 #define CHECK_SHAPE(name, tensor, ...) \
     isobit_check_shape(name, tensor, COUNT_OF(((int64_t[]){__VA_ARGS__})), (const int64_t[]){__VA_ARGS__})
 
-// `kinds` has a bit for each isobit_activation_kind that the operation takes.
-isobit_status isobit_check_activation(const char *name, isobit_activation activation, unsigned kinds);
+typedef enum activation_use { IN_NORMS = 1, IN_GATES = 2 } activation_use;
+
+isobit_status isobit_check_activation(const char *name, isobit_activation activation, activation_use use);
 
 // Copies the caller's options, which begin with their size, over `options`, which holds the defaults. A program built
-// against an older and shorter struct so gets the defaults for the members that it does not know.
+// against an older and shorter struct so gets the defaults for the members that it does not know. A member that
+// is added to a released struct must therefore start at or beyond its old size, and never in its tail padding.
 isobit_status isobit_read_options(const char *name, const void *given, void *options);

@@ -12,8 +12,11 @@ static isobit_status check_context(const isobit_context *context) {
     return ISOBIT_OK;
 }
 
-isobit_status isobit_private_context_create(const isobit_context *model, const isobit_context_options *options,
-                                            isobit_context **context) {
+isobit_status isobit_private_context_create(const char *version, const isobit_context *model,
+                                            const isobit_context_options *options, isobit_context **context) {
+    if (strcmp(version, ISOBIT_VERSION) != 0)
+        return FAIL(ISOBIT_UNSUPPORTED, "the GPU library is version %.20s; expected libisobit's " ISOBIT_VERSION,
+                    version);
     REQUIRE(context, "context is NULL; expected somewhere to put the new context");
     isobit_context_options chosen = isobit_context_defaults();
     TRY(isobit_read_options("options", options, &chosen));
@@ -37,7 +40,7 @@ isobit_status isobit_context_create(const isobit_context_options *options, isobi
     TRY(isobit_read_options("options", options, &chosen));
     isobit_context model;
     TRY(isobit_cpu_context(chosen.target, &model));
-    return isobit_private_context_create(&model, options, context);
+    return isobit_private_context_create(ISOBIT_VERSION, &model, options, context);
 }
 
 isobit_status isobit_resolve_context(isobit_context **context, isobit_context *stand_in) {

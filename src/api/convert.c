@@ -2,7 +2,7 @@
 #include "api/check.h"
 #include "api/context.h"
 
-#include <isobit/bf16.h>
+#include <isobit/convert.h>
 
 isobit_status isobit_convert(isobit_context *context, const isobit_tensor *x, const isobit_tensor *y) {
     isobit_context stand_in;

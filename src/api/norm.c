@@ -24,9 +24,7 @@ enum { IN_PLACE_Y = 1, IN_PLACE_SUM = 2, IN_PLACE_RESIDUAL = 4, IN_PLACE_GRADIEN
 static isobit_status check_numbers(const isobit_norm *norm) {
     REQUIRE(norm->eps >= 0 && isfinite(norm->eps), "eps is %g; expected a finite number, 0 or more", norm->eps);
     REQUIRE(norm->momentum >= 0 && norm->momentum <= 1, "momentum is %g; expected 0 to 1", norm->momentum);
-    const unsigned kinds =
-        1 << ISOBIT_IDENTITY | 1 << ISOBIT_RELU | 1 << ISOBIT_LEAKY_RELU | 1 << ISOBIT_SILU | 1 << ISOBIT_GELU;
-    return isobit_check_activation("activation", norm->activation, kinds);
+    return isobit_check_activation("activation", norm->activation, IN_NORMS);
 }
 
 static isobit_status refuse_if(bool unused, const char *name, const isobit_tensor *tensor, const char *owner) {
@@ -34,9 +32,14 @@ static isobit_status refuse_if(bool unused, const char *name, const isobit_tenso
     return ISOBIT_OK;
 }
 
-// A tensor that this kind of norm has no use for is a mistake, and ignoring it would give a wrong answer.
+// A tensor or option that this kind of norm has no use for is a mistake, and ignoring it would give a wrong answer.
 static isobit_status refuse_unused(norm_kind kind, const isobit_norm *norm, const isobit_norm_gradients *gradients) {
     const bool grouped = kind == GROUP_NORM || kind == INSTANCE_NORM, per_channel = grouped || kind == BATCH_NORM;
+    REQUIRE(!per_channel || (norm->axis == -1 && norm->axis_count == 1),
+            "axis is %d and axis_count is %d; expected them set only for layer and RMS norm. Channels are axis 1",
+            norm->axis, norm->axis_count);
+    REQUIRE(kind == GROUP_NORM || norm->groups == 1, "groups is %" PRId64 "; expected it set only for group norm",
+            norm->groups);
     TRY(refuse_if(grouped, "residual", &norm->residual, "layer, RMS and batch norm"));
     TRY(refuse_if(grouped, "gradients.residual", &gradients->residual, "layer, RMS and batch norm"));
     TRY(refuse_if(per_channel || !is_given(&norm->residual), "sum", &norm->sum, "layer and RMS norm with a residual"));
@@ -171,6 +174,15 @@ static isobit_status check_table(const char *name, const isobit_tensor *tensor, 
     return CHECK_SHAPE(name, tensor, rows, columns);
 }
 
+// An empty tensor may have any number of empty lines, and nothing should go through them for nothing.
+static bool has_results(const norm_problem *p) {
+    const isobit_tensor *const tensors[] = {p->x,       p->statistics, p->mean,    p->variance,
+                                            p->moments, p->sums,       p->dweight, p->dbias};
+    for (int i = 0; i < COUNT_OF(tensors); i++)
+        if (tensors[i] && element_count(tensors[i])) return true;
+    return false;
+}
+
 static isobit_status check_shapes(const norm_problem *p) {
     TRY(isobit_check_floating("x", p->x));
     TRY(isobit_check_alike("y", p->y, p->x));
@@ -208,7 +220,7 @@ static isobit_status normalise(isobit_context *context, norm_call call) {
     TRY(check_views(context, call.step, &problem));
     TRY(split_axes(call.kind, &norm, &problem));
     TRY(check_shapes(&problem));
-    return isobit_execute(context, OPERATION_NORM, &problem);
+    return has_results(&problem) ? isobit_execute(context, OPERATION_NORM, &problem) : ISOBIT_OK;
 }
 
 isobit_status isobit_batch_norm_merge(isobit_context *context, const isobit_norm *given, const isobit_tensor *moments) {

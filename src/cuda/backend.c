@@ -114,7 +114,7 @@ isobit_status isobit_cuda_context_create(const isobit_context_options *options, 
                                   .queue = calloc(1, sizeof(cuda_lane)),
                                   .allocator = {allocate, release, (void *)device}};
     if (!model.queue) return FAIL(ISOBIT_OUT_OF_MEMORY, "out of memory for a context");
-    const isobit_status status = isobit_private_context_create(&model, options, context);
+    const isobit_status status = isobit_private_context_create(ISOBIT_VERSION, &model, options, context);
     if (status != ISOBIT_OK) free(model.queue);
     return status;
 }

@@ -16,16 +16,18 @@ static isobit_status blas_status(cublasStatus_t error, const char *action) {
                 "cuBLAS could not %s: %s", action, cublasGetStatusString(error));
 }
 
-// Starting cuBLAS is slow, so a context that has only norms to do never does.
-static isobit_status open_blas(cuda_lane *lane) {
+isobit_status isobit_cuda_open_blas(const isobit_context *context) {
+    if (lane_of(context)->blas) return ISOBIT_OK;
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed; // A graph may be being captured.
     (void)cudaThreadExchangeStreamCaptureMode(&mode);
     cublasHandle_t opened;
     const cublasStatus_t error = cublasCreate(&opened);
     (void)cudaThreadExchangeStreamCaptureMode(&mode);
     TRY(blas_status(error, "start"));
-    lane->blas = opened;
-    return blas_status(cublasSetMathMode(opened, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "keep sums in f32");
+    const cublasStatus_t mode_error = cublasSetMathMode(opened, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+    if (mode_error) (void)cublasDestroy(opened);
+    lane_of(context)->blas = mode_error ? NULL : opened;
+    return blas_status(mode_error, "keep sums in f32");
 }
 
 void isobit_cuda_close_blas(const isobit_context *context) {
@@ -93,9 +95,8 @@ static isobit_status multiply_direction(const gpu_queue *queue, product_job job,
 }
 
 isobit_status isobit_cuda_multiply(const gpu_queue *queue, const product_job *job, char *workspace) {
-    cuda_lane *lane = lane_of(queue->context);
+    const cuda_lane *lane = lane_of(queue->context);
     if (job->rows == 0 || (job->depth == 0 && job->added)) return ISOBIT_OK;
-    if (!lane->blas) TRY(open_blas(lane));
     const size_t kept = job->weights.type == ISOBIT_I8 ? INTEGER_BYTES : 0;
     const size_t lent_bytes = BLAS_WORKSPACE_BYTES - kept - WORKSPACE_ALIGNMENT; // The same at any address.
     char *lent = workspace + kept;

@@ -7,5 +7,8 @@
 // The workspace is scratch. cuBLAS's own could be in use on another stream, or by a captured graph.
 enum { BLAS_WORKSPACE_BYTES = 16 << 20 };
 
+// Starting cuBLAS is slow, so it waits for a context's first recurrent layer. Later calls do nothing.
+isobit_status isobit_cuda_open_blas(const isobit_context *context);
+
 isobit_status isobit_cuda_multiply(const gpu_queue *queue, const product_job *job, char *workspace);
 void isobit_cuda_close_blas(const isobit_context *context);

@@ -55,6 +55,7 @@ INLINE void send_chunk(const void *to, int block, const uint64_t *arrivals, raw_
                : "memory");
 }
 
+// The bytes are in this block's own shared memory, so there is no cache for a wider scope to invalidate.
 INLINE void await_bytes(const uint64_t *arrivals, uint32_t round) {
     for (uint32_t arrived = 0; !arrived;)
         IN_CLUSTER("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"

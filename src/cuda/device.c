@@ -36,7 +36,7 @@ static isobit_status check_ordinal(int ordinal) {
 static isobit_status create_scratch_pool(int ordinal, cudaMemPool_t *pool) {
     const struct cudaMemPoolProps properties = {.allocType = cudaMemAllocationTypePinned,
                                                 .location = {cudaMemLocationTypeDevice, ordinal}};
-    uint64_t kept_bytes = 64 << 20;
+    uint64_t kept_bytes = 512 << 20;
     // A first call may come while a graph is being captured, when only the relaxed mode allows this.
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
     (void)cudaThreadExchangeStreamCaptureMode(&mode);
@@ -80,7 +80,6 @@ static isobit_status describe_targets(const struct cudaDeviceProp *properties, c
     const void *kernel = isobit_cuda_groups_kernel(true, (variant){ISOBIT_BF16, .packed = true});
     TRY(isobit_cuda_status(cudaFuncGetAttributes(&code, kernel), "load the kernels"));
     device.shared_bytes = (int)(properties->sharedMemPerBlockOptin - code.sharedSizeBytes);
-    TRY(create_scratch_pool(device.ordinal, &device.scratch_pool));
     targets->general = device;
     device.resident = true;
     targets->sm_80 = targets->best = device;
@@ -88,6 +87,8 @@ static isobit_status describe_targets(const struct cudaDeviceProp *properties, c
     targets->best.hopper = code.ptxVersion >= 10 * HOPPER_GENERATION;
     if (targets->best.hopper) TRY(find_most_cluster(kernel, &targets->best));
     TRY(count_clusters(kernel, &targets->best));
+    TRY(create_scratch_pool(device.ordinal, &targets->best.scratch_pool));
+    targets->general.scratch_pool = targets->sm_80.scratch_pool = targets->best.scratch_pool;
     targets->described = true;
     return ISOBIT_OK;
 }

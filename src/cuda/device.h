@@ -23,7 +23,7 @@ static inline const cuda_device *device_of(const isobit_context *context) { retu
 // What a context has to itself.
 typedef struct cuda_lane {
     cudaStream_t stream;
-    struct cublasContext *blas; // NULL until the first product.
+    struct cublasContext *blas; // NULL until the first recurrent layer.
 } cuda_lane;
 
 static inline cuda_lane *lane_of(const isobit_context *context) { return context->queue; }

@@ -4,7 +4,12 @@
 #include <isobit/recurrent.h>
 
 // A cell's formula has the cell's number. The reset-first GRU has a second one, which runs before its own.
-enum { GRU_RESET_FORMULA = ISOBIT_GRU_RESET_FIRST + 1 };
+enum { CELLS = ISOBIT_GRU_RESET_FIRST + 1, GRU_RESET_FORMULA = CELLS };
+
+// What everything else needs to know of a cell. They are macros so as to be constants in C, CUDA and OpenCL alike.
+#define GATES_OF(cell) ((cell) == ISOBIT_RNN ? 1 : (cell) == ISOBIT_LSTM ? 4 : 3)
+#define SLOTS_OF(cell) (GATES_OF(cell) + ((cell) == ISOBIT_GRU))
+#define HAS_CELL_STATE(cell) ((cell) == ISOBIT_LSTM)
 
 typedef struct cell_rules {
     isobit_activation activation[ISOBIT_ROLES];

@@ -5,7 +5,7 @@
 
 // An address is FIRST_ADDRESS, plus the buffer's slot in the table above OFFSET_BITS, plus the offset.
 #define FIRST_ADDRESS ((uintptr_t)1 << 62)
-enum { OFFSET_BITS = 40, MOST_SLOTS = 1 << 22, WIDEST_ACCESS = 16 };
+enum { OFFSET_BITS = 40, MOST_BUFFERS = 1 << 22, WIDEST_ACCESS = 16 };
 
 // A free slot has no buffer. Nothing calls OpenCL while it holds the lock, since the driver calls `forget` with its
 // own.
@@ -29,7 +29,7 @@ static size_t slot_of(cl_mem buffer) {
 
 static bool grow_table(void) {
     const size_t count = slot_count ? 2 * slot_count : 64;
-    location *grown = count <= MOST_SLOTS ? realloc(slots, count * sizeof *slots) : NULL;
+    location *grown = count <= MOST_BUFFERS ? realloc(slots, count * sizeof *slots) : NULL;
     if (!grown) return false;
     memset(grown + slot_count, 0, (count - slot_count) * sizeof *slots);
     slots = grown;

@@ -69,7 +69,7 @@ isobit_status isobit_opencl_context_create(const isobit_context_options *options
                                   .name = device->name,
                                   .queue = queue,
                                   .allocator = isobit_opencl_allocator(device)};
-    TRY(isobit_private_context_create(&model, options, context));
+    TRY(isobit_private_context_create(ISOBIT_VERSION, &model, options, context));
     (void)clRetainCommandQueue(queue);
     isobit_opencl_keep_kernels(device);
     return ISOBIT_OK;

@@ -92,7 +92,7 @@ static network_trial *pose_any_network(trial *t, int index, bool backward) {
     c.options.precision = draw(t, ISOBIT_F32, backward ? ISOBIT_F16 : ISOBIT_I8);
     c.options.peepholes = c.options.cell == ISOBIT_LSTM && one_in(t, 2);
     c.options.projection = c.options.cell == ISOBIT_LSTM && one_in(t, 2) ? 4 : 0;
-    c.weight_layout = draw(t, ISOBIT_TORCH, backward ? ISOBIT_KERAS : ISOBIT_ONEDNN);
+    c.weight_layout = draw(t, ISOBIT_LAYOUT_TORCH, backward ? ISOBIT_LAYOUT_KERAS : ISOBIT_LAYOUT_ONEDNN);
     c.layout = draw_arrangement(t);
     c.backward = backward;
     network_trial *n = pose_network(t, c);

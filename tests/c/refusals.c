@@ -57,6 +57,8 @@ static void each_norm(trial *t, int index) {
 #define ONE_NORM(kind, change, words) REFUSED(norm, images(t, kind, false), change, ISOBIT_BAD_ARGUMENT, words)
     ONE_NORM(LAYER, n->norm.axis = 4, "axis is 4; expected -4 to 3");
     ONE_NORM(RMS, n->norm.axis_count = 2, "axis_count is 2");
+    ONE_NORM(BATCH, n->norm.axis = 3, "only for layer and RMS norm");
+    ONE_NORM(INSTANCE, n->norm.groups = 3, "groups is 3; expected it set only for group norm");
     ONE_NORM(GROUP, n->norm.groups = 4, "groups is 4; expected a divisor of the 6 channels");
     ONE_NORM(GROUP, n->norm.groups = 0, "groups is 0");
     ONE_NORM(GROUP, n->norm.residual = n->x->view, "residual is given");
@@ -121,7 +123,7 @@ static void runs(trial *t, int backward) {
 static void loads(trial *t, int index) {
     const double scales[] = {0, -1, INFINITY, NAN};
     const network_trial *n = try_network(streamed(t, ISOBIT_I8, false));
-    isobit_weights weights = isobit_weights_defaults(ISOBIT_TORCH);
+    isobit_weights weights = isobit_weights_defaults(ISOBIT_LAYOUT_TORCH);
     weights.input = random_array(t, ISOBIT_I8, SHAPE(20, 6), DENSE, 0, 127)->view;
     weights.recurrent = random_array(t, ISOBIT_I8, SHAPE(20, 5), DENSE, 0, 127)->view;
     weights.input_scale = random_array(t, ISOBIT_F32, SHAPE(20), DENSE, 100, 1)->view;
@@ -135,7 +137,7 @@ static void loads(trial *t, int index) {
     network_recipe c = small_network(ISOBIT_GRU, 1, 1);
     c.options.layers = 2;
     c.options.direction = ISOBIT_BOTH_JOINED;
-    weights = isobit_weights_defaults(ISOBIT_ONEDNN);
+    weights = isobit_weights_defaults(ISOBIT_LAYOUT_ONEDNN);
     weights.input = random_array(t, ISOBIT_F32, SHAPE(6, 3, 5), DENSE, 0, 1)->view;
     weights.recurrent = random_array(t, ISOBIT_F32, SHAPE(5, 3, 5), DENSE, 0, 1)->view;
     expect_error(t, isobit_network_load(t->context, pose_network(t, c)->network, 0, 0, &weights), ISOBIT_BAD_ARGUMENT,
@@ -153,6 +155,13 @@ static void column_slices(trial *t, int index) {
     CALL(t, isobit_layer_norm(t->context, NULL, &x, &y));
     fetch(t, both);
     expect_values(t, "both", both, 1e-5, index ? (double[]){-1, 1, -3, 3} : (double[]){-3, 3, -1, 1}, 4);
+}
+
+// Going through its rows would take days.
+static void many_empty_rows(trial *t, int index) {
+    (void)index;
+    const isobit_tensor x = isobit_matrix(NULL, ISOBIT_F32, (int64_t)1 << 50, 0);
+    CALL(t, isobit_layer_norm(t->context, NULL, &x, &x));
 }
 
 static void networks(trial *t, int index) {
@@ -185,6 +194,7 @@ const test_case refusal_tests[] = {
     {"refusals of runs", runs, 2, false},
     {"refusals of weights", loads, 4, false},
     {"refusals spare column slices", column_slices, 2, false},
+    {"refusals spare many empty rows", many_empty_rows, 1, false},
     {"refusals of networks and contexts", networks, 1, false},
     {0},
 };

@@ -69,6 +69,7 @@ static void unaligned_tape(trial *t, int index) {
     network_trial *n = pose_network(t, draw_layer(t, index, 4, 5, 21));
     const size_t bytes = (size_t)n->run.tape.shape[0];
     char *const places[] = {take_on_device(t, bytes), take_on_device(t, bytes + 1) + 1};
+    expect_success(t, cudaMemset(places[index % 2], POISON, bytes));
     n->run.tape.data = places[index % 2];
     n->run.tape.offset = 0;
     CALL(t, run_network(n));
@@ -124,6 +125,23 @@ static void fixed_scratch(trial *t, int index) {
     verify_network(n);
 }
 
+// A stack's chunk has more rows with 256 sequences than with 257.
+static void smaller_batch(trial *t, int index) {
+    network_recipe c = draw_layer(t, index, 70, 257, 16);
+    c.options.layers = 2;
+    c.options.direction = ISOBIT_FORWARD;
+    c.backward = false;
+    c.sampled = true;
+    const network_trial *measured = pose_network(t, c);
+    size_t bytes;
+    CALL(t, isobit_scratch_measure_begin(t->context));
+    CALL(t, run_network(measured));
+    CALL(t, isobit_scratch_measure_end(t->context, &bytes));
+    CALL(t, isobit_scratch_fix(t->context, take_on_device(t, bytes), bytes));
+    c.batch = 256;
+    try_network(pose_network(t, c));
+}
+
 const test_case cuda_recurrent_cases[] = {
     {"recurrent in one block", in_one_block, 4 * FORMS, false},
     {"recurrent in several blocks", in_several_blocks, 2 * FORMS, false},
@@ -136,5 +154,6 @@ const test_case cuda_recurrent_cases[] = {
     {"recurrent call captured in a graph", captured, 3, false},
     {"recurrent call repeated", repeated, 3, false},
     {"recurrent call with fixed scratch", fixed_scratch, 3, false},
+    {"recurrent call with a smaller batch", smaller_batch, 3, false},
     {0},
 };

@@ -4,7 +4,7 @@
 
 int main(void) {
     float ones[] = {1, 1, 1, 1}, x = 1, values[] = {0, 1};
-    isobit_weights weights = isobit_weights_defaults(ISOBIT_TORCH);
+    isobit_weights weights = isobit_weights_defaults(ISOBIT_LAYOUT_TORCH);
     weights.input = weights.recurrent = isobit_matrix(ones, ISOBIT_F32, 4, 1);
     const isobit_network_options options = isobit_network_defaults(ISOBIT_LSTM, 1, 1);
     const int64_t shape[] = {1, 1, 1};

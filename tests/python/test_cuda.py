@@ -67,7 +67,7 @@ def test_wide_layers(name, units, dtype):
 def test_a_stream_with_too_few_processors_takes_the_general_path(units):
     module, x = nn.LSTM(16, units), torch.randn(5, 3, 16)
     torch.cuda.synchronize()
-    few = torch.cuda.GreenContext.create(8, 0)
+    few = torch.cuda.GreenContext.create(num_sms=8, device_id=0)
     with torch.cuda.stream(few.Stream()):
         check_against_float64(module, [x], torch.float16, "cuda")
 

@@ -39,6 +39,10 @@ class CLister(c_ast.NodeVisitor):
     def visit_Struct(self, node):
         self.lines += [f"struct {node.name} #{i}: {self.show(member)}" for i, member in enumerate(node.decls or [])]
 
+    def visit_Typedef(self, node):
+        self.lines.append(f"type {node.name}")
+        self.generic_visit(node)
+
     def visit_EnumeratorList(self, node):
         value = -1
         for each in node.enumerators:
@@ -54,7 +58,7 @@ class CLister(c_ast.NodeVisitor):
 
 def parameter_lines(name, function):
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
-        position = "*" if parameter.kind == parameter.KEYWORD_ONLY else f"#{place}"
+        position = "*" if parameter.kind >= parameter.KEYWORD_ONLY else f"#{place}"
         yield f"python {name} {position}: {parameter.replace(annotation=parameter.empty)}"
 
 
@@ -76,7 +80,10 @@ def python_lines(name, value):
 def current():
     lister = CLister()
     lister.visit(CParser().parse(header_text()))
-    lines = set(lister.lines)
+    lines = set(lister.lines) - {f"type {name}" for name in STANDARD_TYPES}
+    for path in ROOT.glob("include/isobit/*.h"):
+        lines |= {f"header {path.name}", *re.findall(r"(?m)^#define ISOBIT_\w+ \d+$", path.read_text())}
+    lines.add(f"python isobit.Weights fields: {' '.join(isobit.Weights._fields)}")
     for module in MODULES:
         for name in module.__all__:
             lines.update(python_lines(f"{module.__name__}.{name}", getattr(module, name)))

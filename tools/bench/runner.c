@@ -39,7 +39,8 @@ static void print_row(const entry *e, const trial *t, const job *timed, const co
 
 static void time_workload(trial *t, const void *work) {
     const entry *e = work;
-    job timed = prepare_job(t, e->of);
+    job timed = pose_job(t, e->of);
+    try_job(&timed);
     double peak_flops = 0;
     contender field[RIVAL + 1] = {{run_job, &timed, 0, 0}};
     field[LIMIT] = timed.flops > 0 ? fma_contender(t, &peak_flops) : copy_contender(t, timed.copied_bytes);

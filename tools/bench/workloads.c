@@ -120,26 +120,33 @@ static double flops_of(const network_trial *n) {
     return 2 * (double)(rows * weights) * (c->backward ? 3 : 1);
 }
 
-job prepare_job(trial *t, const workload *of) {
+job pose_job(trial *t, const workload *of) {
     job made = {.of = of};
     if (of->family == NORM) {
-        made.norm = try_norm(pose_norm(t, of->norm));
+        made.norm = pose_norm(t, of->norm);
         made.copied_bytes = (double)made.norm->x->bytes * (of->norm.backward ? 1.5 : 1);
     } else if (of->family == LRN) {
-        made.lrn = try_lrn(pose_lrn(t, of->lrn));
+        made.lrn = pose_lrn(t, of->lrn);
         made.copied_bytes = (double)made.lrn->x->bytes * (of->lrn.backward ? 1.5 : 1);
     } else if (of->family == BF16_MATH) {
-        made.bf16 = try_bf16(pose_bf16(t, of->bf16));
+        made.bf16 = pose_bf16(t, of->bf16);
         const double read = (double)made.bf16->operands[0]->bytes * isobit_bf16_function_operands(of->bf16.function);
         made.copied_bytes = (read + (double)made.bf16->result->bytes) / 2;
     } else {
-        made.network = try_network(pose_network(t, of->network));
+        made.network = pose_network(t, of->network);
         made.flops = flops_of(made.network);
     }
     return made;
 }
 
-// prepare_job has seen these calls succeed.
+void try_job(const job *posed) {
+    if (posed->norm) try_norm(posed->norm);
+    if (posed->lrn) try_lrn(posed->lrn);
+    if (posed->bf16) try_bf16(posed->bf16);
+    if (posed->network) try_network(posed->network);
+}
+
+// try_job has seen these calls succeed.
 void run_job(void *prepared) {
     const job *j = prepared;
     if (j->norm) (j->of->norm.backward ? run_norm_backward : run_norm)(j->norm);

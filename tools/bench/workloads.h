@@ -24,15 +24,17 @@ const workload *all_workloads(void);
 // A workload with its data.
 typedef struct job {
     const workload *of;
-    const norm_trial *norm;
+    norm_trial *norm;
     const lrn_trial *lrn;
-    const network_trial *network;
-    const bf16_trial *bf16;
+    network_trial *network;
+    bf16_trial *bf16;
     double copied_bytes; // A copy of so many reads and writes as much as the job must.
     double flops;        // 0 where memory is the limit.
 } job;
 
+job pose_job(trial *t, const workload *of);
+
 // Runs it once and compares it with the reference.
-job prepare_job(trial *t, const workload *of);
+void try_job(const job *posed);
 
 void run_job(void *prepared);

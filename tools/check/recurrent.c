@@ -2,6 +2,7 @@
 #include "trial/recurrent.h"
 #include "api/view.h"
 #include "check/check.h"
+#include "formulas/cell_rules.h"
 #include "reference/activation.h"
 #include "trial/number.h"
 
@@ -30,7 +31,7 @@ static network_recipe sized(isobit_cell cell, int64_t steps, int64_t batch, int6
 }
 
 static network_recipe draw_recipe(trial *t, int index) {
-    network_recipe c = sized(index % 4, 0, 0, 0, 0);
+    network_recipe c = sized(index % CELLS, 0, 0, 0, 0);
     isobit_network_options *o = &c.options;
     c.steps = draw(t, 1, 4);
     c.batch = draw(t, 1, 4);
@@ -41,7 +42,8 @@ static network_recipe draw_recipe(trial *t, int index) {
     o->direction = draw(t, ISOBIT_FORWARD, ISOBIT_BOTH_SUMMED);
     o->precision = draw_type(t);
     c.type = one_in(t, 2) ? ISOBIT_F32 : draw_type(t);
-    c.weight_layout = draw(t, ISOBIT_TORCH, o->layers > 1 && directions_of(o) == 2 ? ISOBIT_KERAS : ISOBIT_ONEDNN);
+    c.weight_layout = draw(t, ISOBIT_LAYOUT_TORCH,
+                           o->layers > 1 && directions_of(o) == 2 ? ISOBIT_LAYOUT_KERAS : ISOBIT_LAYOUT_ONEDNN);
     c.layout = draw_arrangement(t);
     c.bias = !one_in(t, 4);
     c.initial = !one_in(t, 4);
@@ -80,7 +82,7 @@ enum { LONGEST_TAIL = 34 };
 
 // Every number of units, inputs and rows that can be left over from a vector or a tile.
 static void tails(trial *t, int index) {
-    network_recipe c = sized(index % 4, 2, index % 13 + 1, LONGEST_TAIL - index / 2, index / 2 + 1);
+    network_recipe c = sized(index % CELLS, 2, index % 13 + 1, LONGEST_TAIL - index / 2, index / 2 + 1);
     c.options.precision = draw_type(t);
     c.sampled = index % 3 != 0;
     c.backward = index / 4 % 2;
@@ -115,7 +117,7 @@ static void many_spans(trial *t, int index) {
 
 // Too wide for one block of a GPU, with few sequences and with many.
 static void wide(trial *t, int index) {
-    network_recipe c = sized(index % 4, 3, index / 4 % 2 ? 45 : 5, 7, index % 4 == ISOBIT_RNN ? 530 : 310);
+    network_recipe c = sized(index % CELLS, 3, index / 4 % 2 ? 45 : 5, 7, index % CELLS == ISOBIT_RNN ? 530 : 310);
     c.options.direction = index % 3 ? ISOBIT_BOTH_JOINED : ISOBIT_REVERSE;
     c.options.projection = index == 5 ? 70 : 0;
     c.options.precision = index < 8 ? draw_type(t) : ISOBIT_I8;
@@ -168,7 +170,7 @@ static void expect_same_in_pieces(trial *t, network_recipe c, int64_t steps, int
 }
 
 static void in_pieces(trial *t, int index) {
-    network_recipe c = sized(index % 4, 5, 7, 5, draw(t, 17, 24));
+    network_recipe c = sized(index % CELLS, 5, 7, 5, draw(t, 17, 24));
     c.options.layers = draw(t, 1, 2);
     c.options.precision = ISOBIT_F32 + index / 4;
     c.sampled = true;

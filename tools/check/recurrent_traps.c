@@ -68,7 +68,7 @@ static void gru_variants(trial *t, int index) {
 
 static void gate_order(trial *t, int index) {
     network_recipe c = one_unit(ISOBIT_LSTM, 1, 1);
-    c.weight_layout = index ? ISOBIT_ONNX : ISOBIT_TORCH;
+    c.weight_layout = index ? ISOBIT_LAYOUT_ONNX : ISOBIT_LAYOUT_TORCH;
     network_trial *n = blank(t, c);
     fill(t, n->weights->of[BIAS], VALUES(1, 2, 3, 4, 0, 0, 0, 0));
     expect_values(t, "y", output_of(n), digits, VALUES(index ? 0.5491002 : 0.6103203));
@@ -134,7 +134,7 @@ static void expect_exact_sums(trial *t, const array *x, const array *weights, fl
     c.options.static_shift = shift;
     c.options.activations[0][ISOBIT_CANDIDATE].kind = ISOBIT_IDENTITY;
     const network_trial *n = pose_network(t, c);
-    isobit_weights integers = isobit_weights_defaults(ISOBIT_TORCH);
+    isobit_weights integers = isobit_weights_defaults(ISOBIT_LAYOUT_TORCH);
     integers.input = weights->view;
     integers.recurrent = random_array(t, ISOBIT_I8, SHAPE(units, units), DENSE, 0, 127)->view;
     integers.input_scale = integers.recurrent_scale = random_array(t, ISOBIT_F32, SHAPE(1), DENSE, 1, 0)->view;

@@ -5,16 +5,16 @@
 static const struct {
     const char *lstm, *gru, *peepholes;
 } orders[] = {
-    [ISOBIT_TORCH] = {"ifgo", "rzn", "ifo"},
-    [ISOBIT_ONNX] = {"iofg", "zrn", "iof"},
-    [ISOBIT_KERAS] = {"ifgo", "zrn", "ifo"},
-    [ISOBIT_ONEDNN] = {"ifgo", "zrn", "ifo"},
+    [ISOBIT_LAYOUT_TORCH] = {"ifgo", "rzn", "ifo"},
+    [ISOBIT_LAYOUT_ONNX] = {"iofg", "zrn", "iof"},
+    [ISOBIT_LAYOUT_KERAS] = {"ifgo", "zrn", "ifo"},
+    [ISOBIT_LAYOUT_ONEDNN] = {"ifgo", "zrn", "ifo"},
 };
 
 // One direction of one layer, at one step.
 typedef struct stepper {
     const isobit_network_options *o;
-    isobit_layout layout;
+    isobit_weight_layout layout;
     array *const *weights;
     int direction;
     int64_t inputs;
@@ -34,7 +34,7 @@ static int64_t row_of(const stepper *s, char gate, int64_t unit) {
 
 static double dot(const stepper *s, weight_name name, int64_t row, const double *vector, int64_t length) {
     const array *matrix = s->weights[name];
-    const bool inputs_first = s->layout == ISOBIT_KERAS || s->layout == ISOBIT_ONEDNN;
+    const bool inputs_first = s->layout == ISOBIT_LAYOUT_KERAS || s->layout == ISOBIT_LAYOUT_ONEDNN;
     const int64_t stride = inputs_first && length ? matrix->count / length : 1;
     const double *weights = matrix->values + (inputs_first ? row : row * length);
     double sum = 0;
@@ -51,10 +51,10 @@ static double from_input(const stepper *s, char gate, int64_t unit) {
 
 static double from_state(const stepper *s, char gate, int64_t unit, const double *state) {
     const int64_t row = row_of(s, gate, unit), second_half = gates_of(s->o->cell) * s->o->units;
-    const double bias = s->layout == ISOBIT_TORCH    ? element_of(s->weights[RECURRENT_BIAS], row)
-                        : s->layout != ISOBIT_ONEDNN ? element_of(s->weights[BIAS], second_half + row)
-                        : gate == 'n'                ? element_of(s->weights[BIAS], second_half + unit)
-                                                     : 0;
+    const double bias = s->layout == ISOBIT_LAYOUT_TORCH    ? element_of(s->weights[RECURRENT_BIAS], row)
+                        : s->layout != ISOBIT_LAYOUT_ONEDNN ? element_of(s->weights[BIAS], second_half + row)
+                        : gate == 'n'                       ? element_of(s->weights[BIAS], second_half + unit)
+                                                            : 0;
     return dot(s, RECURRENT_MATRIX, row, state, hidden_size(s->o)) + bias;
 }
 

@@ -24,7 +24,7 @@ typedef struct signals {
 
 typedef struct network_reference {
     const isobit_network_options *options;
-    isobit_layout layout;
+    isobit_weight_layout layout;
     const weight_arrays *weights; // For each layer and direction.
     int64_t steps, batch;
     const int64_t *lengths;

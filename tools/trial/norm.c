@@ -88,9 +88,9 @@ static void pose_forward(norm_trial *n) {
     n->norm = (isobit_norm){sizeof n->norm,
                             .eps = 1e-5,
                             .activation = {c->activation, 0.125f, 0},
-                            .axis = (int)parameter_axes(c).first,
+                            .axis = is_elementwise(c) ? (int)parameter_axes(c).first : -1,
                             .axis_count = (int)parameter_axes(c).count,
-                            .groups = c->groups,
+                            .groups = c->kind == GROUP ? c->groups : 1,
                             .training = c->training,
                             .unbiased = n->x->count > c->shape.size[1] && one_in(n->trial, 2),
                             .momentum = 0.25,
@@ -158,8 +158,8 @@ isobit_status run_norm_backward(const norm_trial *n) {
 static void verify_saved(const norm_trial *n, const norm_reference *r) {
     for (int64_t group = 0; n->statistics && n->x->count && group < r->groups; group++) {
         const double *saved = n->statistics->values + group, deviation = sqrt(r->variance[group] + r->eps);
-        const double mean = saved[ISOBIT_MEAN * r->groups] + saved[ISOBIT_MEAN_REMAINDER * r->groups];
-        const double ratio = saved[ISOBIT_INVERSE_DEVIATION * r->groups] * deviation;
+        const double mean = saved[ISOBIT_SAVED_MEAN * r->groups] + saved[ISOBIT_SAVED_REMAINDER * r->groups];
+        const double ratio = saved[ISOBIT_SAVED_INVERSE_DEVIATION * r->groups] * deviation;
         EXPECT(n->trial,
                isnan(deviation) ||
                    (fabs(mean - r->mean[group]) <= forward_bound * deviation && fabs(ratio - 1) <= forward_bound),

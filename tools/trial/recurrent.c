@@ -6,18 +6,18 @@ const char *const cell_names[] = {"rnn", "lstm", "gru", "gru-reset-first"};
 
 static shape matrix_shape(const network_recipe *c, int64_t inputs) {
     const int64_t gates = gates_of(c->options.cell), units = c->options.units;
-    return c->weight_layout == ISOBIT_ONEDNN  ? SHAPE(inputs, gates, units)
-           : c->weight_layout == ISOBIT_KERAS ? SHAPE(inputs, gates * units)
-                                              : SHAPE(gates * units, inputs);
+    return c->weight_layout == ISOBIT_LAYOUT_ONEDNN  ? SHAPE(inputs, gates, units)
+           : c->weight_layout == ISOBIT_LAYOUT_KERAS ? SHAPE(inputs, gates * units)
+                                                     : SHAPE(gates * units, inputs);
 }
 
 static shape bias_shape(const network_recipe *c) {
     const int64_t gates = gates_of(c->options.cell), units = c->options.units;
     const bool two_for_candidate = c->options.cell == ISOBIT_GRU;
     switch (c->weight_layout) {
-    case ISOBIT_ONNX: return SHAPE(2 * gates * units);
-    case ISOBIT_KERAS: return two_for_candidate ? SHAPE(2, gates * units) : SHAPE(gates * units);
-    case ISOBIT_ONEDNN: return SHAPE(gates + two_for_candidate, units);
+    case ISOBIT_LAYOUT_ONNX: return SHAPE(2 * gates * units);
+    case ISOBIT_LAYOUT_KERAS: return two_for_candidate ? SHAPE(2, gates * units) : SHAPE(gates * units);
+    case ISOBIT_LAYOUT_ONEDNN: return SHAPE(gates + two_for_candidate, units);
     default: return SHAPE(gates * units);
     }
 }
@@ -26,14 +26,16 @@ static shape bias_shape(const network_recipe *c) {
 static shape weight_shape(const network_recipe *c, int layer, weight_name name) {
     const isobit_network_options *o = &c->options;
     const shape none = {0};
-    const bool inputs_first = c->weight_layout >= ISOBIT_KERAS;
+    const bool inputs_first = c->weight_layout >= ISOBIT_LAYOUT_KERAS;
     switch (name) {
     case INPUT_MATRIX: return matrix_shape(c, layer ? output_size(o) : o->inputs);
     case RECURRENT_MATRIX: return matrix_shape(c, hidden_size(o));
     case BIAS: return c->bias ? bias_shape(c) : none;
-    case RECURRENT_BIAS: return c->bias && c->weight_layout == ISOBIT_TORCH ? bias_shape(c) : none;
+    case RECURRENT_BIAS: return c->bias && c->weight_layout == ISOBIT_LAYOUT_TORCH ? bias_shape(c) : none;
     case PEEPHOLE:
-        return !o->peepholes ? none : c->weight_layout == ISOBIT_ONEDNN ? SHAPE(3, o->units) : SHAPE(3 * o->units);
+        return !o->peepholes                              ? none
+               : c->weight_layout == ISOBIT_LAYOUT_ONEDNN ? SHAPE(3, o->units)
+                                                          : SHAPE(3 * o->units);
     default:
         return !o->projection ? none : inputs_first ? SHAPE(o->units, o->projection) : SHAPE(o->projection, o->units);
     }

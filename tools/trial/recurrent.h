@@ -10,7 +10,7 @@ typedef struct network_recipe {
     isobit_network_options options;
     int64_t steps, batch;
     isobit_type type; // Of x, y and the state.
-    isobit_layout weight_layout;
+    isobit_weight_layout weight_layout;
     arrangement layout;
     bool bias, initial, ragged, in_place;
     bool backward, recompute_gates;

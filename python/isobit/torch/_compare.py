@@ -22,7 +22,7 @@ _CANDIDATE_NAME = re.compile(r"Norm|LSTM|GRU|RNN")
 
 
 @dataclass
-class Row:
+class Timing:
     """Times are in seconds, summed over the calls."""
 
     name: str
@@ -35,13 +35,13 @@ class Row:
 
 @dataclass
 class Comparison:
-    layers: list[Row]
-    model: Row
+    layers: list[Timing]
+    model: Timing
     skipped: list[str]
     never_called: list[str]
 
     def __str__(self) -> str:
-        total = Row("all layers", "", sum(row.calls for row in self.layers))
+        total = Timing("all layers", "", sum(row.calls for row in self.layers))
         total.pytorch, total.isobit = sum(row.pytorch for row in self.layers), sum(row.isobit for row in self.layers)
         total.difference = _largest([row.difference for row in self.layers])
         rows = [*self.layers, total, self.model] if self.layers else [self.model]
@@ -60,7 +60,7 @@ class Comparison:
 class _Layer:
     module: Module
     classes: tuple[type[Module], type[Module]]  # PyTorch's and Isobit's.
-    row: Row
+    row: Timing
 
 
 def _largest(values: Sequence[float]) -> float:
@@ -79,7 +79,7 @@ def _now() -> float:
     return time.perf_counter()
 
 
-def _measure(row: Row, layers: Sequence[_Layer], function: Callable[[], Callable[..., Any]], *arguments: Any) -> Any:
+def _measure(row: Timing, layers: Sequence[_Layer], function: Callable[[], Callable[..., Any]], *arguments: Any) -> Any:
     """Calls the function with the layers as PyTorch's and as Isobit's by turns, and returns PyTorch's result."""
     times: tuple[list[float], list[float]] = ([], [])
     results = [None, None]
@@ -133,11 +133,11 @@ def compare(
     for path, module in model.named_modules():
         name, kind = path or "(the model)", type(module).__name__
         if (ours := converted_class(module, adapters)) and ours is not (theirs := original_class(module)):
-            layers.append(_Layer(module, (theirs, ours), Row(name, kind)))
+            layers.append(_Layer(module, (theirs, ours), Timing(name, kind)))
         elif isinstance(module, tuple(COUNTERPARTS)) or (_CANDIDATE_NAME.search(kind) and not any(module.children())):
             skipped.append(f"{name} ({kind})")
 
-    whole = Row("whole model", "")
+    whole = Timing("whole model", "")
     with _restored(model, layers):
         for layer in layers:
             if frozen is not None:

@@ -14,7 +14,7 @@ class NormOptions(NamedTuple):
     kind: str
     eps: float
     activation: Activation = None
-    axis: int = 1
+    axis: int = -1
     axis_count: int = 1
     groups: int = 1
     training: bool = False

@@ -85,7 +85,7 @@ def group_norm(
 ) -> Tensor:
     """See `isobit.group_norm`."""
     norm = _norm.norm if is_served(x, weight, bias, most_axes=5) else _reference.norm
-    return norm(NormOptions("group", eps, activation, 1, 1, groups), x, weight, bias)[0]
+    return norm(NormOptions("group", eps, activation, -1, 1, groups), x, weight, bias)[0]
 
 
 def instance_norm(
@@ -117,7 +117,7 @@ def batch_norm(
 ) -> Tensor:
     """See `isobit.batch_norm`. `mean` and `var` get no gradient."""
     norm = _norm.norm if is_served(x, weight, bias, residual, mean, var, most_axes=5) else _reference.norm
-    options = NormOptions("batch", eps, activation, 1, 1, 1, bool(training), bool(unbiased))
+    options = NormOptions("batch", eps, activation, -1, 1, 1, bool(training), bool(unbiased))
     return norm(options, x, weight, bias, residual, mean, var, momentum)[0]
 
 

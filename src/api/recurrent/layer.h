@@ -63,6 +63,7 @@ typedef struct pack_problem {
 } pack_problem;
 
 // What a step started from, for each direction: f32, [steps, batch, ·], with rows padded to a multiple of TAPE_PADDING.
+// The padding may hold anything.
 enum { TAPE_PADDING = 16 };
 
 typedef struct layer_tape {
@@ -82,6 +83,7 @@ typedef struct layer_problem {
     const isobit_tensor *x, *y;         // [steps, batch, ·]. y is f32 where two directions add to it.
     const isobit_state *before, *after; // [planes, batch, ·]
     int first_plane;                    // This layer's directions have the planes from here on.
+    int64_t chunk_rows;                 // If x is a chunk, the most that one has in this call or any smaller one.
     const layer_tape *tape;             // One a direction, or NULL.
 
     const isobit_tensor *dx;        // f32 where two directions add to it.

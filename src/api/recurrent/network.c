@@ -10,15 +10,6 @@ enum {
     MOST_INT8_INPUTS = 65536, // So many products of 128 · 127 still fit in 32 bits.
 };
 
-static const struct {
-    int gates, slots;
-} cells[] = {
-    [ISOBIT_RNN] = {1, 1},
-    [ISOBIT_LSTM] = {4, 4},
-    [ISOBIT_GRU] = {3, 4},
-    [ISOBIT_GRU_RESET_FIRST] = {3, 3},
-};
-
 static isobit_status check_count(const char *name, int64_t count, int64_t least, int64_t most) {
     REQUIRE(count >= least && count <= most, "%s is %" PRId64 "; expected %" PRId64 " to %" PRId64, name, count, least,
             most);
@@ -26,7 +17,7 @@ static isobit_status check_count(const char *name, int64_t count, int64_t least,
 }
 
 static isobit_status check_structure(const isobit_network_options *o) {
-    REQUIRE((unsigned)o->cell < COUNT_OF(cells), "cell is %d; expected an isobit_cell", (int)o->cell);
+    REQUIRE((unsigned)o->cell < CELLS, "cell is %d; expected an isobit_cell", (int)o->cell);
     REQUIRE((unsigned)o->direction <= ISOBIT_BOTH_SUMMED, "direction is %d; expected an isobit_direction",
             (int)o->direction);
     TRY(check_count("layers", o->layers, 1, ISOBIT_MAX_LAYERS));
@@ -54,8 +45,7 @@ static isobit_status check_arithmetic(const isobit_network_options *o) {
     REQUIRE(o->static_shift == 0 || o->static_scale != 0, "static_shift is set; expected it only with a static_scale");
     for (int direction = 0; direction < 2; direction++)
         for (int role = 0; role < ISOBIT_ROLES; role++)
-            TRY(isobit_check_activation("activation", o->activations[direction][role],
-                                        ~(1U << ISOBIT_SILU | 1U << ISOBIT_GELU)));
+            TRY(isobit_check_activation("activation", o->activations[direction][role], IN_GATES));
     return ISOBIT_OK;
 }
 
@@ -70,8 +60,8 @@ static layer_spec first_layer(const isobit_network_options *o, bool feedback) {
     const int64_t outputs = o->projection ? o->projection : o->units;
     layer_spec spec = {o->cell,
                        o->precision,
-                       cells[o->cell].gates,
-                       cells[o->cell].slots,
+                       GATES_OF(o->cell),
+                       SLOTS_OF(o->cell),
                        o->inputs,
                        o->units,
                        outputs,

@@ -11,7 +11,7 @@ static isobit_status read_run(const isobit_context *context, const isobit_networ
     TRY(isobit_check_network(context, network));
     for (int index = 0; index < network->layers * network->directions && !context->measuring; index++)
         REQUIRE(network->loaded[index],
-                "network has no weights for layer %d, direction %d; expected isobit_network_load first",
+                "network has no weights for layer %d, side %d; expected isobit_network_load first",
                 index / network->directions, index % network->directions);
     *run = isobit_run_defaults();
     return isobit_read_options("run", given, run);
@@ -39,7 +39,7 @@ static isobit_status check_shapes(const isobit_network *network, const argument 
                      output_width(network)));
     for (const argument *hidden = &arguments[RUN_HIDDEN]; hidden < &arguments[RUN_TAPE]; hidden += 2) {
         const argument *cell = hidden + 1;
-        REQUIRE(spec->cell == ISOBIT_LSTM || !is_given(cell->tensor), "%s is given; expected it only for an LSTM",
+        REQUIRE(HAS_CELL_STATE(spec->cell) || !is_given(cell->tensor), "%s is given; expected it only for an LSTM",
                 cell->name);
         TRY(check_values(hidden, quantised, states, batch, spec->outputs));
         TRY(check_values(cell, false, states, batch, spec->units));

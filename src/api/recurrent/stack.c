@@ -26,7 +26,7 @@ static isobit_tensor take_tensor(arena *memory, int64_t planes, int64_t batch, i
                         (const int64_t[]){planes, batch, width});
 }
 
-static int64_t cell_width(const layer_spec *spec) { return spec->cell == ISOBIT_LSTM ? spec->units : 0; }
+static int64_t cell_width(const layer_spec *spec) { return HAS_CELL_STATE(spec->cell) ? spec->units : 0; }
 
 // The tape is a page for each layer.
 typedef struct tape_page {
@@ -81,7 +81,7 @@ static void pose_layer(const walk *w, int layer, const isobit_state *before, con
     for (int direction = 0; direction < network->directions; direction++)
         problem->packed[direction] = packed_weights(network, layer, direction);
     problem->lengths = w->call->run->lengths;
-    problem->first_step = 0;
+    problem->first_step = problem->chunk_rows = 0;
     problem->tape = NULL;
     problem->before = before;
     problem->after = after;
@@ -125,7 +125,7 @@ static isobit_status record_layers(walk *w, const isobit_tensor *y) {
 
 // Some of the steps, with the state before and after them.
 typedef struct chunk {
-    int64_t first_step;
+    int64_t first_step, most_rows;
     const isobit_tensor *x, *y;
     const isobit_state *before, *after;
 } chunk;
@@ -137,6 +137,7 @@ static isobit_status infer_chunk(walk *w, const chunk *part, isobit_tensor hando
         layer_problem problem;
         pose_layer(w, layer, part->before, part->after, &problem);
         problem.first_step = part->first_step;
+        problem.chunk_rows = part->most_rows;
         problem.x = layer == 0 ? part->x : &handovers[(layer - 1) % 2];
         problem.y = layer == layers - 1 ? part->y : &handovers[layer % 2];
         TRY(visit(w, OPERATION_LAYER, &problem));
@@ -156,8 +157,8 @@ static isobit_status infer_chunks(walk *w, int64_t chunk_steps, isobit_tensor ha
         const range steps =
             piece_of(w->steps, chunk_steps, network->direction == ISOBIT_REVERSE ? last - index : index);
         const isobit_tensor inputs = slice_of(w->call->x, 0, steps), outputs = slice_of(y, 0, steps);
-        const chunk part = {steps.first, &inputs, &outputs, index == 0 ? &run->initial : &carried,
-                            index == last ? &run->final : &carried};
+        const chunk part = {steps.first, w->context->backend->chunk_rows,       &inputs,
+                            &outputs,    index == 0 ? &run->initial : &carried, index == last ? &run->final : &carried};
         TRY(infer_chunk(w, &part, handovers));
     }
     return ISOBIT_OK;
@@ -171,7 +172,7 @@ static isobit_status infer_layers(walk *w, const isobit_tensor *y) {
     isobit_tensor handovers[2];
     take_handovers(w, chunk_steps, chunked ? larger(w->batch, chunk_rows) : LARGEST_SIZE, handovers);
     if (chunk_steps < w->steps) return infer_chunks(w, chunk_steps, handovers, y);
-    return infer_chunk(w, &(chunk){0, call->x, y, &call->run->initial, &call->run->final}, handovers);
+    return infer_chunk(w, &(chunk){0, 0, call->x, y, &call->run->initial, &call->run->final}, handovers);
 }
 
 static isobit_status walk_forward(walk *w) {
@@ -185,7 +186,7 @@ static isobit_status walk_forward(walk *w) {
 static isobit_status split_gradients(const stack_call *call, int layer, layer_weights split[2]) {
     for (int direction = 0; direction < call->network->directions; direction++) {
         const isobit_weights *const *given = call->gradients->weights;
-        isobit_weights weights = isobit_weights_defaults(ISOBIT_TORCH);
+        isobit_weights weights = isobit_weights_defaults(ISOBIT_LAYOUT_TORCH);
         TRY(isobit_read_options("weights", given ? given[layer * call->network->directions + direction] : NULL,
                                 &weights));
         TRY(isobit_split_weights(call->network, layer, &weights, &split[direction]));

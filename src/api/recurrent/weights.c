@@ -12,10 +12,10 @@ typedef struct layout {
 } layout;
 
 static const layout layouts[] = {
-    [ISOBIT_TORCH] = {{0, 1, 2, 3}, {2, 0, 1}, {0, 1, 2}, false, false},
-    [ISOBIT_ONNX] = {{0, 2, 3, 1}, {2, 1, 0}, {0, 2, 1}, false, false},
-    [ISOBIT_KERAS] = {{0, 1, 2, 3}, {2, 1, 0}, {0, 1, 2}, true, false},
-    [ISOBIT_ONEDNN] = {{0, 1, 2, 3}, {2, 1, 0}, {0, 1, 2}, true, true},
+    [ISOBIT_LAYOUT_TORCH] = {{0, 1, 2, 3}, {2, 0, 1}, {0, 1, 2}, false, false},
+    [ISOBIT_LAYOUT_ONNX] = {{0, 2, 3, 1}, {2, 1, 0}, {0, 2, 1}, false, false},
+    [ISOBIT_LAYOUT_KERAS] = {{0, 1, 2, 3}, {2, 1, 0}, {0, 1, 2}, true, false},
+    [ISOBIT_LAYOUT_ONEDNN] = {{0, 1, 2, 3}, {2, 1, 0}, {0, 1, 2}, true, true},
 };
 
 typedef struct splitter {
@@ -66,18 +66,18 @@ static scaled_matrix gate_matrix(splitter s, const isobit_tensor *matrix, const 
 // gives a linear-before-reset GRU its one recurrent bias.
 static isobit_status find_biases(splitter s, const isobit_weights *w, isobit_tensor biases[2], isobit_tensor *extra) {
     const int gates = s.spec->gates;
-    REQUIRE(w->layout == ISOBIT_TORCH || !is_given(&w->recurrent_bias),
+    REQUIRE(w->layout == ISOBIT_LAYOUT_TORCH || !is_given(&w->recurrent_bias),
             "weights.recurrent_bias is given; expected it only in PyTorch's layout");
     biases[0] = w->bias;
     biases[1] = w->recurrent_bias;
-    if (w->layout == ISOBIT_ONNX) {
+    if (w->layout == ISOBIT_LAYOUT_ONNX) {
         TRY(check_vectors(s, "weights.bias", &w->bias, 2 * gates));
         for (int half = 0; half < 2; half++)
             biases[half] = slice_of(&w->bias, 0, piece_of(w->bias.shape[0], gates * s.spec->units, half));
-    } else if (w->layout == ISOBIT_KERAS && (w->bias.rank == 2 || s.spec->cell == ISOBIT_GRU)) {
+    } else if (w->layout == ISOBIT_LAYOUT_KERAS && (w->bias.rank == 2 || s.spec->cell == ISOBIT_GRU)) {
         TRY(CHECK_SHAPE("weights.bias", &w->bias, 2, gates * s.spec->units));
         for (int half = 0; half < 2; half++) biases[half] = index_of(&w->bias, 0, half);
-    } else if (w->layout == ISOBIT_ONEDNN && s.spec->cell == ISOBIT_GRU) {
+    } else if (w->layout == ISOBIT_LAYOUT_ONEDNN && s.spec->cell == ISOBIT_GRU) {
         TRY(check_vectors(s, "weights.bias", &w->bias, gates + 1));
         biases[0] = slice_of(&w->bias, 0, (range){0, gates});
         *extra = index_of(&w->bias, 0, gates);
@@ -102,7 +102,7 @@ static isobit_status split_gates(splitter s, const isobit_weights *w, layer_weig
 isobit_status isobit_split_weights(const isobit_network *network, int layer, const isobit_weights *w,
                                    layer_weights *split) {
     const splitter s = {&layouts[w->layout], spec_of(network, layer)};
-    REQUIRE(w->layout != ISOBIT_ONEDNN || network->layers == 1 || network->directions == 1,
+    REQUIRE(w->layout != ISOBIT_LAYOUT_ONEDNN || network->layers == 1 || network->directions == 1,
             "weights.layout is oneDNN's, which merges the directions of a stack only after the last layer; expected "
             "another");
     REQUIRE(s.spec->rules[0].peepholes || !is_given(&w->peephole),
@@ -125,9 +125,9 @@ isobit_status isobit_split_weights(const isobit_network *network, int layer, con
 
 isobit_status isobit_list_weights(const isobit_weights *given, unsigned use, isobit_weights *weights,
                                   argument *arguments) {
-    *weights = isobit_weights_defaults(ISOBIT_TORCH);
+    *weights = isobit_weights_defaults(ISOBIT_LAYOUT_TORCH);
     TRY(isobit_read_options("weights", given, weights));
-    REQUIRE((unsigned)weights->layout < COUNT_OF(layouts), "weights.layout is %d; expected an isobit_layout",
+    REQUIRE((unsigned)weights->layout < COUNT_OF(layouts), "weights.layout is %d; expected an isobit_weight_layout",
             (int)weights->layout);
     const argument listed[WEIGHT_TENSORS] = {
         {"weights.input", &weights->input, use, 0},
@@ -174,13 +174,13 @@ static isobit_status check_loaded(const isobit_context *context, const layer_spe
                                spec->outputs, spec->precision);
 }
 
-isobit_status isobit_network_load(isobit_context *context, isobit_network *network, int layer, int direction,
+isobit_status isobit_network_load(isobit_context *context, isobit_network *network, int layer, int side,
                                   const isobit_weights *given) {
     isobit_context stand_in;
     TRY(isobit_resolve_context(&context, &stand_in));
     TRY(isobit_check_network(context, network));
     REQUIRE(layer >= 0 && layer < network->layers, "layer is %d; expected 0 to %d", layer, network->layers - 1);
-    REQUIRE(direction >= 0 && direction < network->directions, "direction is %d; expected 0%s", direction,
+    REQUIRE(side >= 0 && side < network->directions, "side is %d; expected 0%s", side,
             network->directions == 2 ? " or 1" : "");
 
     isobit_weights weights;
@@ -188,7 +188,7 @@ isobit_status isobit_network_load(isobit_context *context, isobit_network *netwo
     TRY(check_loaded(context, spec_of(network, layer), given, &weights));
     TRY(isobit_split_weights(network, layer, &weights, &split));
     TRY(isobit_execute(context, OPERATION_PACK,
-                       &(pack_problem){spec_of(network, layer), &split, packed_weights(network, layer, direction)}));
-    network->loaded[layer * network->directions + direction] |= !context->measuring;
+                       &(pack_problem){spec_of(network, layer), &split, packed_weights(network, layer, side)}));
+    network->loaded[layer * network->directions + side] |= !context->measuring;
     return ISOBIT_OK;
 }

@@ -2,18 +2,15 @@
 #include "cpu/simd/vec.h"
 #include "formulas/cell.h"
 
-INLINE int slot_count(int formula) {
-    return formula == ISOBIT_RNN ? 1 : formula == ISOBIT_LSTM || formula == ISOBIT_GRU ? 4 : 3;
-}
-
 INLINE vec load_at(float_matrix m, int64_t row, int64_t at) { return vec_load(matrix_at(m, row, at).data); }
 INLINE void store_at(float_matrix m, int64_t row, int64_t at, vec x) { vec_store(matrix_at(m, row, at).data, x); }
 
 INLINE unit load_unit(const cell_rows *r, int formula, cell_rules rules, int64_t row, int64_t at) {
     unit u = zero_unit();
+    const int slots = SLOTS_OF(formula);
     UNROLL
-    for (int slot = 0; slot < slot_count(formula); slot++) u.slot[slot] = load_at(r->slots, row, slot * r->width + at);
-    if (formula != ISOBIT_LSTM) {
+    for (int slot = 0; slot < slots; slot++) u.slot[slot] = load_at(r->slots, row, slot * r->width + at);
+    if (!HAS_CELL_STATE(formula)) {
         u.hidden = load_at(r->hidden, row, at);
         return u;
     }
@@ -34,7 +31,7 @@ INLINE place place_after(const cell_rows *r, place p) {
 
 INLINE void store_state(const cell_rows *r, int formula, place p, unit_state next) {
     store_at(r->next_hidden, p.row, p.at, next.hidden);
-    if (formula == ISOBIT_LSTM) store_at(r->next_cell, p.row, p.at, next.cell);
+    if (HAS_CELL_STATE(formula)) store_at(r->next_cell, p.row, p.at, next.cell);
 }
 
 INLINE unit_state step_at(const cell_rows *r, int formula, cell_rules rules, place p) {
@@ -54,18 +51,19 @@ INLINE place step_pairs(const cell_rows *r, int formula, cell_rules rules) {
 
 INLINE void gradient_unit(const cell_rows *r, int formula, cell_rules rules, int64_t row, int64_t at) {
     const unit_state next = {flush_tiny(load_at(r->next_hidden, row, at)),
-                             formula == ISOBIT_LSTM ? load_at(r->next_cell, row, at) : vec_splat(0.0f)};
+                             HAS_CELL_STATE(formula) ? load_at(r->next_cell, row, at) : vec_splat(0.0f)};
     const unit d = gradient_of(formula, rules, load_unit(r, formula, rules, row, at), next);
     if (formula == GRU_RESET_FORMULA) {
         store_at(r->slot_gradients, row, GRU_RESET * r->width + at, d.slot[GRU_RESET]);
         store_at(r->hidden_gradient, row, at, load_at(r->hidden_gradient, row, at) + d.hidden);
         return;
     }
+    const int slots = SLOTS_OF(formula);
     UNROLL
-    for (int slot = 0; slot < slot_count(formula); slot++)
+    for (int slot = 0; slot < slots; slot++)
         store_at(r->slot_gradients, row, slot * r->width + at, d.slot[slot]);
     store_at(r->hidden_gradient, row, at, d.hidden);
-    if (formula != ISOBIT_LSTM) return;
+    if (!HAS_CELL_STATE(formula)) return;
     store_at(r->next_cell, row, at, d.cell);
     UNROLL
     for (int which = 0; which < PEEPHOLES; which++)

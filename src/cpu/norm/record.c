@@ -12,9 +12,9 @@ void isobit_move_row(const record *at, transfer way, const isobit_tensor *table,
 }
 
 static void move_saved(const record *at, transfer way) {
-    isobit_move_row(at, way, at->problem->statistics, ISOBIT_MEAN, at->statistics->mean);
-    isobit_move_row(at, way, at->problem->statistics, ISOBIT_MEAN_REMAINDER, at->statistics->remainder);
-    isobit_move_row(at, way, at->problem->statistics, ISOBIT_INVERSE_DEVIATION, at->statistics->scale);
+    isobit_move_row(at, way, at->problem->statistics, ISOBIT_SAVED_MEAN, at->statistics->mean);
+    isobit_move_row(at, way, at->problem->statistics, ISOBIT_SAVED_REMAINDER, at->statistics->remainder);
+    isobit_move_row(at, way, at->problem->statistics, ISOBIT_SAVED_INVERSE_DEVIATION, at->statistics->scale);
 }
 
 void isobit_load_saved(const record *at) {
@@ -52,8 +52,8 @@ static void blend(const record *at, const isobit_tensor *running, const double *
 
 static void store_moments(const record *at, double count) {
     const isobit_tensor *moments = at->problem->moments;
-    isobit_move_row(at, SCATTER, moments, ISOBIT_MEAN, at->statistics->mean);
-    isobit_move_row(at, SCATTER, moments, ISOBIT_MEAN_REMAINDER, at->statistics->remainder);
+    isobit_move_row(at, SCATTER, moments, ISOBIT_SAVED_MEAN, at->statistics->mean);
+    isobit_move_row(at, SCATTER, moments, ISOBIT_SAVED_REMAINDER, at->statistics->remainder);
     for (int64_t i = 0; i < at->groups.count; i++) at->spare[i] = (float)sqrt(at->statistics->variance[i]);
     isobit_move_row(at, SCATTER, moments, MOMENTS_DEVIATION, at->spare);
     for (int64_t i = 0; i < at->groups.count; i++) at->spare[i] = (float)count;
@@ -92,8 +92,8 @@ static double merge_channel(const isobit_tensor *moments, int64_t channel, doubl
         const double added = moment(moments, part, MOMENTS_COUNT, channel);
         if (added == 0) continue;
         const double deviation = moment(moments, part, MOMENTS_DEVIATION, channel), fraction = added / (count + added);
-        const double gap =
-            moment(moments, part, ISOBIT_MEAN, channel) + moment(moments, part, ISOBIT_MEAN_REMAINDER, channel) - *mean;
+        const double gap = moment(moments, part, ISOBIT_SAVED_MEAN, channel) +
+                           moment(moments, part, ISOBIT_SAVED_REMAINDER, channel) - *mean;
         *mean += gap * fraction;
         squares += added * deviation * deviation + gap * gap * count * fraction;
         count += added;

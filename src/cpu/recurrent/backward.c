@@ -53,11 +53,11 @@ static int64_t lay_out(unwinder *u) {
     const cpu_kernels *kernels = u->with.kernels;
     const int64_t batch_size = u->problem->x->shape[1];
     const int64_t rows = padded_width(kernels, block_room(u->problem->x->shape[0], batch_size, BLOCK_ROWS));
-    const bool lstm = spec->cell == ISOBIT_LSTM;
+    const bool has_cell = HAS_CELL_STATE(spec->cell);
     arena memory = {u->scratch, 0};
     u->block.slots = take_rows(&memory, rows, u->slot_columns);
     u->block.hidden = take_rows(&memory, rows, spec->outputs);
-    u->block.cell = take_rows(&memory, lstm ? rows : 0, spec->units);
+    u->block.cell = take_rows(&memory, has_cell ? rows : 0, spec->units);
     u->block.inner = take_rows(&memory, has_inner(spec) ? rows : 0, spec->units);
     u->unused_cell = take_rows(&memory, spec->projected ? rows : 0, spec->units);
     u->x = take_rows(&memory, rows, spec->inputs);
@@ -65,7 +65,7 @@ static int64_t lay_out(unwinder *u) {
     u->dy = take_rows(&memory, rows, spec->outputs);
     u->dslots = take_rows(&memory, rows, u->slot_columns);
     u->dhidden = take_rows(&memory, batch_size, spec->outputs);
-    u->dcell = take_rows(&memory, lstm ? batch_size : 0, spec->units);
+    u->dcell = take_rows(&memory, has_cell ? batch_size : 0, spec->units);
     u->dinner = take_rows(&memory, batch_size, spec->units);
     // Padding lanes are computed along with the rest, and stale bytes there could be slow subnormals.
     if (u->scratch) memset(u->scratch, 0, (size_t)memory.used);
@@ -92,7 +92,7 @@ static float_matrix rows_of(float_matrix m, range rows) { return matrix_at(m, ro
 static step_rows state_of(const unwinder *u, range rows) {
     const layer_spec *spec = u->layer.spec;
     return (step_rows){rows.count, rows_of(u->block.slots, rows), rows_of(u->block.hidden, rows),
-                       spec->cell == ISOBIT_LSTM ? rows_of(u->block.cell, rows) : u->block.cell,
+                       HAS_CELL_STATE(spec->cell) ? rows_of(u->block.cell, rows) : u->block.cell,
                        has_inner(spec) ? rows_of(u->block.inner, rows) : u->block.inner};
 }
 
@@ -114,7 +114,7 @@ static void load_part(const unwinder *u, const part *own) {
     u->with.kernels->product->flush(x, rows.count, spec->inputs);
     gather(u, own, output_of(u->problem, u->direction, &half), rows_of(u->dy, own->rows));
     gather(u, own, &tape->hidden, rows.hidden);
-    if (spec->cell == ISOBIT_LSTM) gather(u, own, &tape->cell, rows.cell);
+    if (HAS_CELL_STATE(spec->cell)) gather(u, own, &tape->cell, rows.cell);
     if (is_given(&tape->slots[0])) {
         for (int slot = 0; slot < spec->slots; slot++) gather(u, own, &tape->slots[slot], slot_of(u, rows.slots, slot));
     } else {
@@ -144,7 +144,7 @@ static void unwind_step(const unwinder *u, const part *own) {
     kernels->product->add(dy, dhidden, step.count, spec->outputs);
     cell_rows job = cell_job(&u->layer, (int)spec->cell, &step);
     job.next_hidden = dy;
-    if (spec->cell == ISOBIT_LSTM) job.next_cell = rows_of(u->dcell, own->sequences);
+    if (HAS_CELL_STATE(spec->cell)) job.next_cell = rows_of(u->dcell, own->sequences);
     job.slot_gradients = dslots;
     job.hidden_gradient = dhidden;
     if (spec->projected) {
@@ -231,7 +231,7 @@ static void move_state_gradient(const unwinder *u, transfer way, const isobit_st
     const range all = {0, u->sequences.count};
     const int plane = u->problem->first_plane + u->direction;
     isobit_move_plane(&u->sequences, way, &state->hidden, plane, all, u->dhidden);
-    if (u->layer.spec->cell == ISOBIT_LSTM) isobit_move_plane(&u->sequences, way, &state->cell, plane, all, u->dcell);
+    if (HAS_CELL_STATE(u->layer.spec->cell)) isobit_move_plane(&u->sequences, way, &state->cell, plane, all, u->dcell);
 }
 
 static void unwind_direction(unwinder *u) {

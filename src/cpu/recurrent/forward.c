@@ -38,7 +38,7 @@ static void lay_out(const forward_plan *plan, arena *memory, stepper *s) {
                   widest = larger(spec->units, spec->outputs);
     s->x = take_rows(memory, block_rows, spec->inputs);
     s->hidden = take_rows(memory, plan->rows, spec->outputs);
-    s->cell = take_rows(memory, spec->cell == ISOBIT_LSTM ? plan->rows : 0, spec->units);
+    s->cell = take_rows(memory, HAS_CELL_STATE(spec->cell) ? plan->rows : 0, spec->units);
     s->inner = take_rows(memory, has_inner(spec) || p->direction == ISOBIT_BOTH_SUMMED ? plan->rows : 0, widest);
     // Padding lanes are computed along with the rest, and stale bytes there could be slow subnormals.
     if (memory->memory) memset(s->hidden.data, 0, (size_t)(memory->memory + memory->used - (char *)s->hidden.data));
@@ -111,7 +111,7 @@ static void move_state(const stepper *s, transfer way, const isobit_state *state
     const range all = {0, s->sequences.count};
     const int plane = s->sequences.problem->first_plane + s->direction;
     isobit_move_plane(&s->sequences, way, &state->hidden, plane, all, s->hidden);
-    if (s->layer.spec->cell == ISOBIT_LSTM) isobit_move_plane(&s->sequences, way, &state->cell, plane, all, s->cell);
+    if (HAS_CELL_STATE(s->layer.spec->cell)) isobit_move_plane(&s->sequences, way, &state->cell, plane, all, s->cell);
 }
 
 static void run_direction(const forward_plan *plan, stepper *s) {
@@ -123,7 +123,7 @@ static void run_direction(const forward_plan *plan, stepper *s) {
 
     move_state(s, GATHER, p->before);
     s->with.kernels->product->flush(s->hidden, started, p->spec->outputs);
-    if (p->spec->cell == ISOBIT_LSTM) s->with.kernels->product->flush(s->cell, started, p->spec->units);
+    if (HAS_CELL_STATE(p->spec->cell)) s->with.kernels->product->flush(s->cell, started, p->spec->units);
     for (int64_t block = 0; block * plan->block_steps < steps; block++)
         run_block(s, span_piece(steps, plan->block_steps, block, runs_reversed(p, s->direction)));
     move_state(s, SCATTER, p->after);

@@ -7,7 +7,7 @@
 #include "formulas/cell.h"
 
 // No cell's formula needs more of the state than this plane. On a tape, the slots follow it.
-template <class F> constexpr int last_state = F::cell == ISOBIT_LSTM ? CELL_PLANE : HIDDEN_PLANE;
+template <class F> constexpr int last_state = HAS_CELL_STATE(F::cell) ? CELL_PLANE : HIDDEN_PLANE;
 
 template <class F> INLINE bool has_wide_outputs(const resident_job *job) { return F::size == 4 || job->wide_outputs; }
 

@@ -25,8 +25,9 @@ template <class F> INLINE bool in_cluster(const resident_job *job) { return !F::
 template <class F> INLINE char *rows_of_round(const resident_job *job, const seat *own, uint32_t round) {
     const resident_plan *plan = &job->plan;
     if (!F::grid) return own->shared + plan->inbox + (round & in_cluster<F>(job)) * plan->inbox_bytes;
-    return job->ring + product((own->team * job->directions + own->direction) * RING_PLACES + round % RING_PLACES,
-                               plan->inbox_bytes);
+    return job->ring +
+           product((own->team * job->directions + own->direction - job->first_team) * RING_PLACES + round % RING_PLACES,
+                   plan->inbox_bytes);
 }
 
 // For the padding. The host does as much for a ring.

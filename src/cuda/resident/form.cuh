@@ -11,12 +11,9 @@ struct form {
     static constexpr isobit_cell cell = own_cell;
     static constexpr bool rounded = rounded_operands, backward = goes_backward, grid = across_grid;
     static constexpr int size = type == ISOBIT_F32 ? 4 : 2;
-    static constexpr int gates = cell == ISOBIT_LSTM  ? 4
-                                 : cell == ISOBIT_GRU ? 3
-                                                      : 1,
-                         slots = cell == ISOBIT_RNN ? 1 : 4;
+    static constexpr int gates = GATES_OF(cell), slots = SLOTS_OF(cell);
     static constexpr int operands = backward ? gates : 1, sums = backward ? 1 : gates; // For each unit.
-    static constexpr int slices = sums > 1 ? 1 : 4;                                    // In a bundle.
+    static constexpr int slices = BUNDLE_SLICES(sums);
 };
 
 // The values of a pair of units.
@@ -27,7 +24,9 @@ typedef struct __attribute__((aligned(8))) two {
 #define EACH_OF_TWO(i) EACH_FROM (i, 0, 2)
 
 // A pair's sums from one part of the depth.
-template <class F> struct alignas(F::sums > 1 ? CHUNK_BYTES : sizeof(two)) part_sums { two of[F::sums > 1 ? 4 : 1]; };
+template <class F> struct alignas(F::sums > 1 ? CHUNK_BYTES : sizeof(two)) part_sums {
+    two of[PART_BYTES(F::sums) / sizeof(two)];
+};
 
 typedef struct seat {
     int direction, team, first_unit;

@@ -23,10 +23,13 @@ enum {
     // A warp multiplies a *bundle* without a branch: one slice of every gate's tile, or four slices if there is one
     // sum. The bundles that it holds take half of its registers.
     HELD_BUNDLES = 4,
+    LARGEST_BUNDLE_BYTES = 4 * TILE_SLICE_BYTES,
 
     STAGES = 2,       // The inputs of one step are fetched while cells use those of another.
     RING_PLACES = 10, // For a grid's exchanges. exchange.cuh has the reason.
 };
+
+#define LAST_RESIDENT_CELL ISOBIT_GRU
 
 typedef enum team_scope { ONE_BLOCK, CLUSTER, GRID } team_scope;
 
@@ -84,10 +87,10 @@ enum { HIDDEN_PLANE, CELL_PLANE, STATE_PLANES, PLANE_BYTES = MOST_BLOCK_THREADS 
 
 static inline ANYWHERE int staged_planes(int gates, int slots, bool backward) { return backward ? slots + 2 : gates; }
 
-static inline ANYWHERE int bundle_slices(int sums) { return sums > 1 ? 1 : 4; }
+#define BUNDLE_SLICES(sums) ((sums) > 1 ? 1 : 4)
 
 // A pair's sums from one part of the depth. Those of several gates are moved in two chunks.
-static inline ANYWHERE int part_bytes(int sums) { return sums > 1 ? 2 * CHUNK_BYTES : 2 * (int)sizeof(float); }
+#define PART_BYTES(sums) ((sums) > 1 ? 2 * CHUNK_BYTES : 2 * (int)sizeof(float))
 
 // Each two sequences shift the sums by this much, which keeps the lanes that write them in different banks.
 enum { SUMS_SHIFT = 32 };

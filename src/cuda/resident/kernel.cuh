@@ -75,7 +75,7 @@ template <isobit_type type, bool rounded, isobit_cell cell, bool backward> stati
 
 template <isobit_type type, bool rounded, isobit_cell cell = ISOBIT_RNN>
 static const void *kernel_for(resident_variant v) {
-    if constexpr (cell != ISOBIT_GRU)
+    if constexpr (cell != LAST_RESIDENT_CELL)
         if (v.cell != cell) return kernel_for<type, rounded, (isobit_cell)(cell + 1)>(v);
     return v.backward ? kernel_for<type, rounded, cell, true>(v.across_grid)
                       : kernel_for<type, rounded, cell, false>(v.across_grid);

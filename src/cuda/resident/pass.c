@@ -21,23 +21,22 @@ typedef struct resident_pass {
     weight_sums sums;
 } resident_pass;
 
-static int state_planes(const layer_spec *spec) { return spec->cell == ISOBIT_LSTM ? 2 : 1; }
+static int state_planes(const layer_spec *spec) { return HAS_CELL_STATE(spec->cell) ? 2 : 1; }
 
 static bool recomputes(const layer_pass *pass) { return pass->backward && !tape_has_slots(pass->problem); }
 
-static int streamed_bundles(const resident_plan *plan) { return plan->may_stream ? plan->bundles - HELD_BUNDLES : 0; }
+static int most_streamed(const resident_plan *plan) { return plan->may_stream ? plan->bundles - HELD_BUNDLES : 0; }
 
 // The size of each part depends on neither the plan nor the tensors' forms, so that a smaller call never needs more.
 static void take_scratch(resident_pass *r) {
     const layer_pass *pass = &r->pass;
     const layer_spec *spec = pass->spec;
     const int64_t width = padded(spec->units), inputs = padded(spec->inputs), room = pass->room;
-    const int64_t operand_bytes = (pass->backward ? spec->gates : 1) * width * size_of(spec->precision);
-    r->ring = arena_take(&pass->queue->scratch, 2 * (int64_t)pass->when.batch * pass->directions * RING_PLACES,
-                         longest_row(operand_bytes));
-    r->streamed =
-        arena_take(&pass->queue->scratch, larger(streamed_bundles(&r->forward), streamed_bundles(&r->backward)),
-                   (int64_t)pass->queue->processors * RESIDENT_WARPS * 4 * TILE_SLICE_BYTES);
+    arena *scratch = &pass->queue->scratch;
+    r->ring = TAKE(scratch, char,
+                   isobit_cuda_most_ring_bytes(device_of(pass->queue->context), pass->problem, pass->backward));
+    r->streamed = arena_take(scratch, larger(most_streamed(&r->forward), most_streamed(&r->backward)),
+                             (int64_t)pass->queue->processors * RESIDENT_WARPS * LARGEST_BUNDLE_BYTES);
     r->inputs = take_rows_of(pass, spec->precision, room, inputs);
     r->results = take_rows_of(pass, ISOBIT_F32, room, pass->backward ? larger(width, inputs) : width);
     if (!pass->backward || recomputes(pass)) r->input_sums = take_rows_of(pass, ISOBIT_F32, room, spec->gates * width);
@@ -140,9 +139,9 @@ static const void *kernel_of(const layer_spec *spec, resident_variant v) {
 }
 
 // The operands are blank, and their padding is zero.
-static isobit_status clear_ring(const layer_pass *pass, const resident_job *job, int operands) {
+static isobit_status clear_ring(const layer_pass *pass, const resident_job *job, int64_t teams, int operands) {
     const matrices ring = {job->ring, job->plan.inbox_pitch, 0, ISOBIT_F32};
-    const int64_t rows = (int64_t)job->plan.teams * pass->directions * RING_PLACES * job->plan.sequences;
+    const int64_t rows = teams * RING_PLACES * job->plan.sequences;
     const int64_t words = (int64_t)operands * job->width * size_of(pass->spec->precision) / 4;
     TRY(isobit_gpu_fill(pass->queue, ring, rows, words, as_vec(BLANK)));
     return isobit_gpu_fill(pass->queue, part_of(ring, words), rows, ring.pitch / 4 - words, 0);
@@ -154,14 +153,11 @@ static isobit_status take_steps(const layer_pass *pass, resident_job *job, bool 
     const bool grid = plan->scope == GRID;
     const void *kernel = kernel_of(pass->spec, (resident_variant){pass->spec->cell, backward, grid});
     const int teams = plan->teams * pass->directions, at_once = grid ? plan->teams_at_once : teams;
-    if (grid) TRY(clear_ring(pass, job, backward ? pass->spec->gates : 1));
     for (job->first_team = 0; job->first_team < teams; job->first_team += at_once) {
-        const launch_shape shape = {smaller(at_once, teams - job->first_team) * plan->blocks,
-                                    MOST_BLOCK_THREADS,
-                                    1,
-                                    plan->scope == CLUSTER ? plan->blocks : 1,
-                                    plan->end,
-                                    grid};
+        const int64_t now = smaller(at_once, teams - job->first_team);
+        if (grid) TRY(clear_ring(pass, job, now, backward ? pass->spec->gates : 1));
+        const launch_shape shape = {
+            now * plan->blocks, MOST_BLOCK_THREADS, 1, plan->scope == CLUSTER ? plan->blocks : 1, plan->end, grid};
         TRY(isobit_cuda_launch(pass->queue, kernel, shape, job));
     }
     return ISOBIT_OK;
@@ -254,24 +250,29 @@ static isobit_status run_backward(resident_pass *r) {
     return isobit_gpu_move_state(pass, OUTWARD, pass->problem->before, pass->gradients);
 }
 
+// Recomputed gates must be the forward pass's own, so then the two passes take the same path.
 static bool make_plans(const gpu_queue *queue, const layer_problem *problem, bool backward, resident_pass *r,
                        bool *worthwhile) {
     const cuda_device *device = device_of(queue->context);
-    if ((!backward || !tape_has_slots(problem)) &&
-        !isobit_cuda_plan_residence(device, problem, false, &r->forward, worthwhile))
-        return false;
-    return !backward || isobit_cuda_plan_residence(device, problem, true, &r->backward, worthwhile);
+    const bool both = problem->tape && !tape_has_slots(problem);
+    bool pays[2] = {true, true};
+    if ((both || !backward) && !isobit_cuda_plan_residence(device, problem, false, &r->forward, &pays[0])) return false;
+    if ((both || backward) && !isobit_cuda_plan_residence(device, problem, true, &r->backward, &pays[1])) return false;
+    *worthwhile = pays[0] && pays[1];
+    return true;
 }
 
+// Scratch that is measured must also serve smaller calls, for which this path may well be worthwhile.
 isobit_status isobit_cuda_reside(gpu_queue *queue, const layer_problem *problem, bool backward) {
+    TRY(isobit_cuda_open_blas(queue->context)); // For either path, before anything is written.
     resident_pass r = {.ring = NULL};
     bool worthwhile;
-    if (!make_plans(queue, problem, backward, &r, &worthwhile)) return ISOBIT_UNSUPPORTED;
+    if (!make_plans(queue, problem, backward, &r, &worthwhile) || !(worthwhile || queue->context->measuring))
+        return ISOBIT_UNSUPPORTED;
     TRY(isobit_gpu_plan_pass(queue, problem, backward, true, &r.pass));
     take_scratch(&r);
     if (queue->rehearsing) return ISOBIT_OK;
-    if (!worthwhile || (problem->tape && !is_packed_offset((uintptr_t)origin_of(&problem->tape->hidden))))
-        return ISOBIT_UNSUPPORTED;
+    if (problem->tape && !is_packed_offset((uintptr_t)origin_of(&problem->tape->hidden))) return ISOBIT_UNSUPPORTED;
     TRY(isobit_gpu_begin_pass(&r.pass));
     return backward ? run_backward(&r) : run_forward(&r);
 }

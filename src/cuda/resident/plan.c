@@ -26,7 +26,7 @@ static bool is_exact(const layer_spec *spec) { return spec->precision == ISOBIT_
 static int row_bytes(const demand *d) { return d->operands * d->width * d->size; }
 
 static void share_weights(const demand *d, resident_plan *plan) {
-    const int bundles = (int)divide_up(row_bytes(d), (int64_t)bundle_slices(d->sums) * SLICE_BYTES);
+    const int bundles = (int)divide_up(row_bytes(d), (int64_t)BUNDLE_SLICES(d->sums) * SLICE_BYTES);
     plan->parts = power_of_two_from(d->sums > 1 ? divide_up(bundles, 2) : bundles, RESIDENT_WARPS >> plan->tile_bits);
     plan->bundles = (int)divide_up(bundles, plan->parts);
     plan->spare_bundles = (int)larger(plan->bundles - HELD_BUNDLES, 0);
@@ -39,13 +39,13 @@ static bool fits_in_shared(const demand *d, resident_plan *plan) {
     const int count = plan->sequences, sites = (int)round_up(count * TILE_UNITS / 2 << plan->tile_bits, WARP);
     const int planes = STATE_PLANES + STAGES * staged_planes(d->spec->gates, d->spec->slots, d->backward);
     const int inboxes = plan->scope == GRID ? 0 : plan->scope == CLUSTER ? 2 : 1;
-    const int slices = plan->parts * plan->bundles * bundle_slices(d->sums);
+    const int slices = plan->parts * plan->bundles * BUNDLE_SLICES(d->sums);
     plan->inbox_pitch = (plan->scope == GRID ? slices + slices % 2 : slices | 1) * SLICE_BYTES;
     plan->inbox_bytes = count * plan->inbox_pitch;
-    plan->sums_pitch = odd_multiple(plan->parts * part_bytes(d->sums), (int)smaller(part_bytes(d->sums), CHUNK_BYTES));
+    plan->sums_pitch = odd_multiple(plan->parts * PART_BYTES(d->sums), (int)smaller(PART_BYTES(d->sums), CHUNK_BYTES));
     plan->sequence_sums_pitch = plan->sums_pitch * TILE_UNITS / 2 << plan->tile_bits;
     plan->inbox =
-        (plan->parts << plan->tile_bits) * plan->spare_bundles * bundle_slices(d->sums) * d->sums * TILE_SLICE_BYTES;
+        (plan->parts << plan->tile_bits) * plan->spare_bundles * BUNDLE_SLICES(d->sums) * d->sums * TILE_SLICE_BYTES;
     plan->sums = plan->inbox + inboxes * plan->inbox_bytes;
     plan->records = plan->sums + sites * plan->sums_pitch + (count / 2 + 2) * SUMS_SHIFT;
     plan->end =
@@ -118,9 +118,9 @@ static bool plan_streaming(const demand *d, resident_plan *plan) {
 
 static bool can_reside(const cuda_device *device, const layer_problem *problem) {
     const layer_spec *spec = problem->spec;
-    return device->resident && spec->precision != ISOBIT_I8 && !has_inner(spec) && spec->units <= WIDEST &&
-           (spec->cell == ISOBIT_RNN || (spec->rules[0].usual && spec->rules[1].usual)) && element_count(problem->x) &&
-           problem->x->shape[1] <= INT32_MAX / MOST_CLUSTER_BLOCKS / 4;
+    return device->resident && spec->precision != ISOBIT_I8 && spec->cell <= LAST_RESIDENT_CELL && !spec->projected &&
+           spec->units <= WIDEST && (spec->cell == ISOBIT_RNN || (spec->rules[0].usual && spec->rules[1].usual)) &&
+           element_count(problem->x) && problem->x->shape[1] <= INT32_MAX / MOST_CLUSTER_BLOCKS / 4;
 }
 
 bool isobit_cuda_plan_residence(const cuda_device *device, const layer_problem *problem, bool backward,
@@ -147,4 +147,15 @@ bool isobit_cuda_plan_residence(const cuda_device *device, const layer_problem *
     if (least == INFINITY && plan_streaming(&d, best)) least = resident_cycles(&d, best);
     *worthwhile = least < general_cycles(&d);
     return least < INFINITY;
+}
+
+// Teams have no more than twice the rows that they need, and a wave no more than its blocks have records for.
+int64_t isobit_cuda_most_ring_bytes(const cuda_device *device, const layer_problem *problem, bool backward) {
+    const layer_spec *spec = problem->spec;
+    const int64_t width = padded(spec->units), row = (backward ? spec->gates : 1) * width * size_of(spec->precision);
+    const int64_t least_record = (STATE_PLANES + STAGES * spec->gates) * width * (int64_t)sizeof(float);
+    const int64_t rows = smaller(2 * problem->x->shape[1] * direction_count(problem->direction),
+                                 (int64_t)device->processors * device->shared_bytes / least_record);
+    const int64_t most_padding = smaller(2 * row, (int64_t)RESIDENT_WARPS * BUNDLE_SLICES(1) * SLICE_BYTES);
+    return RING_PLACES * rows * (row + larger(most_padding, (int64_t)BUNDLE_SLICES(1) * SLICE_BYTES));
 }

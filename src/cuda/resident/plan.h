@@ -9,7 +9,5 @@
 bool isobit_cuda_plan_residence(const cuda_device *device, const layer_problem *problem, bool backward,
                                 resident_plan *plan, bool *worthwhile);
 
-// A bound on a row of operands, once it is padded for any plan.
-static inline int64_t longest_row(int64_t bytes) {
-    return round_up(bytes, (int64_t)RESIDENT_WARPS * bundle_slices(1) * SLICE_BYTES);
-}
+// A bound on the ring of any plan, for this problem or a smaller one.
+int64_t isobit_cuda_most_ring_bytes(const cuda_device *device, const layer_problem *problem, bool backward);

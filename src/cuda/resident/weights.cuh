@@ -77,7 +77,7 @@ template <class F> INLINE void load_share(const resident_job *job, const seat *o
     s->bundles = __shfl_sync(~0U, part < plan->parts && unit < job->width ? plan->bundles : 0,
                              0); // Shows the compiler that lanes agree.
     s->first_byte = settled_word(part * plan->bundles * F::slices * SLICE_BYTES + lane % SLICE_CHUNKS * CHUNK_BYTES);
-    s->sums = settled_word(sums_offset(plan, lane % SLICE_CHUNKS * 2, pair) + part * part_bytes(F::sums));
+    s->sums = settled_word(sums_offset(plan, lane % SLICE_CHUNKS * 2, pair) + part * PART_BYTES(F::sums));
     EACH_FROM (bundle, 0, HELD_BUNDLES) s->held[bundle] = load_bundle(job, own, s, unit, bundle);
     for (int bundle = HELD_BUNDLES; bundle < s->bundles; bundle++) {
         const bundle_weights<F> weights = load_bundle(job, own, s, unit, bundle);

@@ -120,8 +120,8 @@ INLINE GLOBAL float *cell(const table *t, int row, int64_t group) {
 
 INLINE statistics saved_statistics(const norm_job *job, int64_t group) {
     const table *t = &job->statistics;
-    const statistics saved = {*cell(t, ISOBIT_MEAN, group), *cell(t, ISOBIT_MEAN_REMAINDER, group),
-                              *cell(t, ISOBIT_INVERSE_DEVIATION, group)};
+    const statistics saved = {*cell(t, ISOBIT_SAVED_MEAN, group), *cell(t, ISOBIT_SAVED_REMAINDER, group),
+                              *cell(t, ISOBIT_SAVED_INVERSE_DEVIATION, group)};
     return saved;
 }
 
@@ -133,9 +133,9 @@ INLINE statistics running_statistics(const norm_job *job, int64_t group) {
 
 INLINE void save_statistics(const norm_job *job, int64_t group, statistics s) {
     if (!job->statistics.data) return;
-    *cell(&job->statistics, ISOBIT_MEAN, group) = s.mean;
-    *cell(&job->statistics, ISOBIT_MEAN_REMAINDER, group) = s.remainder;
-    *cell(&job->statistics, ISOBIT_INVERSE_DEVIATION, group) = s.inverse_deviation;
+    *cell(&job->statistics, ISOBIT_SAVED_MEAN, group) = s.mean;
+    *cell(&job->statistics, ISOBIT_SAVED_REMAINDER, group) = s.remainder;
+    *cell(&job->statistics, ISOBIT_SAVED_INVERSE_DEVIATION, group) = s.inverse_deviation;
 }
 
 INLINE void blend(const norm_job *job, const table *running, int64_t group, float batch) {
@@ -147,8 +147,8 @@ INLINE void record_measurement(const norm_job *job, int64_t group, measurement f
     const moments m = moments_from(found, count);
     save_statistics(job, group, statistics_from(found, job->eps));
     if (job->exchanged_moments.data) {
-        *cell(&job->exchanged_moments, ISOBIT_MEAN, group) = m.mean;
-        *cell(&job->exchanged_moments, ISOBIT_MEAN_REMAINDER, group) = m.remainder;
+        *cell(&job->exchanged_moments, ISOBIT_SAVED_MEAN, group) = m.mean;
+        *cell(&job->exchanged_moments, ISOBIT_SAVED_REMAINDER, group) = m.remainder;
         *cell(&job->exchanged_moments, MOMENTS_DEVIATION, group) = m.deviation;
         *cell(&job->exchanged_moments, MOMENTS_COUNT, group) = count;
     }

@@ -77,8 +77,8 @@ INLINE chunk standardise_step(const norm_job *job, gpu_kernel which, variant v, 
         rows[row] = entries((GLOBAL char *)first, job->statistics.pitch, ISOBIT_F32, v, s);
     }
     EACH_LANE (lane) {
-        const statistics here = {rows[ISOBIT_MEAN].lane[lane], rows[ISOBIT_MEAN_REMAINDER].lane[lane],
-                                 rows[ISOBIT_INVERSE_DEVIATION].lane[lane]};
+        const statistics here = {rows[ISOBIT_SAVED_MEAN].lane[lane], rows[ISOBIT_SAVED_REMAINDER].lane[lane],
+                                 rows[ISOBIT_SAVED_INVERSE_DEVIATION].lane[lane]};
         x.lane[lane] = standardised(x.lane[lane], here);
     }
     return x;

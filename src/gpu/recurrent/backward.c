@@ -34,14 +34,14 @@ static isobit_status unwind_steps(const unwinder *u) {
     const row_layout *at = &pass->at;
     stage stages[MOST_STAGES];
     if (spec->cell == ISOBIT_GRU_RESET_FIRST) {
-        stages[0] = (stage){through_recurrent(u, GRU_RESET, 2, at->hidden), true, .formula = CELL_FORMULA};
-        stages[1] = (stage){through_recurrent(u, GRU_CANDIDATE, 1, at->inner), .formula = RESET_FORMULA};
+        stages[0] = (stage){through_recurrent(u, GRU_RESET, 2, at->hidden), true, .formula = CELL_STAGE};
+        stages[1] = (stage){through_recurrent(u, GRU_CANDIDATE, 1, at->inner), .formula = RESET_STAGE};
         stages[1].product.added = false;
     } else {
         const matrices output = part_of(pass->gradients, at->output), inner = part_of(pass->gradients, at->inner);
         stages[0] = (stage){through_recurrent(u, first_recurrent_slot(spec), spec->gates, at->hidden), true,
-                            .formula = spec->projected ? PROJECTION_FORMULA : CELL_FORMULA};
-        stages[1] = (stage){fresh_product(pass, inner, output, u->transposed.projection), .formula = CELL_FORMULA};
+                            .formula = spec->projected ? PROJECTION_STAGE : CELL_STAGE};
+        stages[1] = (stage){fresh_product(pass, inner, output, u->transposed.projection), .formula = CELL_STAGE};
     }
     return isobit_gpu_take_steps(pass, true, stages, has_inner(spec) ? 2 : 1);
 }

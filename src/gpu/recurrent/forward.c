@@ -14,12 +14,12 @@ static isobit_status take_steps(const layer_pass *pass) {
     const row_layout *at = &pass->at;
     stage stages[MOST_STAGES];
     if (spec->cell == ISOBIT_GRU_RESET_FIRST) {
-        stages[0] = recurrent_stage(pass, GRU_RESET, 2, at->hidden, RESET_FORMULA);
-        stages[1] = recurrent_stage(pass, GRU_CANDIDATE, 1, at->inner, CELL_FORMULA);
+        stages[0] = recurrent_stage(pass, GRU_RESET, 2, at->hidden, RESET_STAGE);
+        stages[1] = recurrent_stage(pass, GRU_CANDIDATE, 1, at->inner, CELL_STAGE);
     } else {
         const matrices output = part_of(pass->values, at->output), inner = part_of(pass->values, at->inner);
-        stages[0] = recurrent_stage(pass, first_recurrent_slot(spec), spec->gates, at->hidden, CELL_FORMULA);
-        stages[1] = (stage){fresh_product(pass, output, inner, pass->layer.projection), .formula = PROJECTION_FORMULA};
+        stages[0] = recurrent_stage(pass, first_recurrent_slot(spec), spec->gates, at->hidden, CELL_STAGE);
+        stages[1] = (stage){fresh_product(pass, output, inner, pass->layer.projection), .formula = PROJECTION_STAGE};
     }
     return isobit_gpu_take_steps(pass, false, stages, has_inner(spec) ? 2 : 1);
 }

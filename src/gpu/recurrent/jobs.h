@@ -126,7 +126,7 @@ typedef struct row_layout {
     int end;
 } row_layout;
 
-typedef enum stage_formula { NO_FORMULA, CELL_FORMULA, RESET_FORMULA, PROJECTION_FORMULA } stage_formula;
+typedef enum stage_formula { CELL_STAGE, RESET_STAGE, PROJECTION_STAGE } stage_formula;
 
 // A step is one or two *stages*: a product, and then a formula for each unit.
 typedef struct stage {

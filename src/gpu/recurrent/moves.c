@@ -70,7 +70,7 @@ static isobit_status move_hidden_and_cell(const layer_pass *pass, move_job job, 
     job.rows = part_of(rows, pass->at.hidden);
     TRY(move_tensor(pass, job, &state->hidden, pass->spec->outputs));
     job.rows = part_of(rows, pass->at.cell);
-    return pass->spec->cell == ISOBIT_LSTM ? move_tensor(pass, job, &state->cell, pass->spec->units) : ISOBIT_OK;
+    return HAS_CELL_STATE(pass->spec->cell) ? move_tensor(pass, job, &state->cell, pass->spec->units) : ISOBIT_OK;
 }
 
 static isobit_status move_carried(const layer_pass *pass, way heading, const isobit_state *state, int64_t plane,

@@ -4,12 +4,14 @@
 // Resident kernels fetch their rows well ahead, and load the weights for each span, so they prefer longer ones.
 enum { SPAN_FLOATS = 1 << 23, SPAN_ROWS = 1 << 13, LONG_SPAN_FLOATS = 1 << 27, LONG_SPAN_ROWS = 1 << 17 };
 
+_Static_assert((int)TAPE_PADDING == PADDING, "the resident path takes a tape as padded rows");
+
 static row_layout lay_out_row(const layer_spec *spec, bool training) {
     const int width = padded(spec->units), outputs = padded(spec->outputs);
     row_layout at = {.x = 0, .slots = padded(spec->inputs)};
     at.hidden = at.slots + (training ? gradient_slots(spec) : spec->slots) * width;
     at.cell = at.hidden + outputs;
-    at.inner = at.cell + (spec->cell == ISOBIT_LSTM ? width : 0);
+    at.inner = at.cell + (HAS_CELL_STATE(spec->cell) ? width : 0);
     at.output = at.inner + (has_inner(spec) ? width : 0);
     at.ones = at.output + outputs;
     at.end = at.ones + (training ? PADDING : 0);
@@ -45,7 +47,8 @@ isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *proble
     const int64_t steps = problem->x->shape[0], batch = problem->x->shape[1];
     const int directions = direction_count(problem->direction);
     const row_layout at = lay_out_row(problem->spec, problem->tape);
-    const int64_t room = block_room(steps, batch, wanted_rows(problem, &at, resident));
+    const int64_t wanted = wanted_rows(problem, &at, resident);
+    const int64_t room = larger(block_room(steps, batch, wanted), smaller(problem->chunk_rows, wanted));
     TRY(check_count(times(room + batch, directions)));
 
     *pass = (layer_pass){queue, problem, problem->spec, backward, directions, .at = at, .room = (int)room};

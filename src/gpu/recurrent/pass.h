@@ -1,7 +1,7 @@
 // A pass over a layer, and the rows of scratch that it works in.
 //
-// A pass takes a *span* of steps at a time, so its scratch does not grow with their number. Whatever takes the steps
-// sees only these rows: aligned f32, without padding steps, and the same for a reversed direction as for a forward one.
+// A pass takes a *span* of steps at a time, so its scratch does not grow with their number. The general path's steps
+// see only these rows: aligned f32, without padding steps, and the same for a reversed direction as for a forward one.
 #pragma once
 
 #include "gpu/recurrent/weights.h"

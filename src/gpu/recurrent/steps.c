@@ -44,7 +44,7 @@ static bool fits_one_block(const gpu_queue *queue, const steps_job *job) {
     return bytes <= ONE_BLOCK_BYTES;
 }
 
-// CUDA's resident kernels take every layer that this would.
+// A back end that has resident kernels does not compile this one.
 static bool takes_whole_sequences(const layer_pass *pass, bool backward, const steps_job *job) {
     return !backward && !pass->queue->driver->reside && job->stage_count == 1 && job->rules[0].usual &&
            job->rules[1].usual && pass->spec->precision != ISOBIT_I8 && job->stages[0].width <= pass->queue->threads &&
@@ -112,7 +112,7 @@ isobit_status isobit_gpu_take_steps(const layer_pass *pass, bool backward, const
     for (int index = 0; index < count; index++) {
         stage *now = &job.stages[index];
         *now = stages[index];
-        now->units = (int)(now->formula == PROJECTION_FORMULA ? spec->outputs : spec->units);
+        now->units = (int)(now->formula == PROJECTION_STAGE ? spec->outputs : spec->units);
         now->width = padded(now->units);
     }
     return fits_one_block(pass->queue, &job) ? take_all_at_once(pass, backward, job)

@@ -8,6 +8,6 @@ KERNEL(steps_job, STEPS_POINTERS) {
     OPEN_JOB(steps_job, STEPS_POINTERS);
     LOCAL sequence_memory shared;
     job.cell = FORM;
-    job.slots = FORM == ISOBIT_RNN ? 1 : MOST_SLOTS;
+    job.slots = SLOTS_OF(FORM);
     take_sequence(&job, TYPE, &shared);
 }

@@ -56,7 +56,7 @@ class GroupNorm(nn.GroupNorm):
         weight, bias = self.weight, self.bias
         if not is_served(input, weight, bias, most_axes=5):
             return super().forward(input)
-        options = NormOptions("group", self.eps, None, 1, 1, self.num_groups)
+        options = NormOptions("group", self.eps, None, -1, 1, self.num_groups)
         return norm(options, _channels_first_or_last(input), weight, bias)[0]
 
 
@@ -104,7 +104,7 @@ class _BatchNorm(batchnorm._BatchNorm):
         self._check_input_dim(input)
         if self.training and not self.track_running_stats:
             mean = var = None
-        options = NormOptions("batch", self.eps, None, 1, 1, 1, self.training or (mean is None and var is None))
+        options = NormOptions("batch", self.eps, None, -1, 1, 1, self.training or (mean is None and var is None))
         counter = self.num_batches_tracked if self.training and self.track_running_stats else None
         y = self._normalise(options, _channels_first_or_last(input), weight, bias, mean, var, self._momentum(counter))
         if counter is not None:

@@ -147,7 +147,7 @@ class _Layers(Recurrent, nn.RNNBase):
     ) -> tuple[PackedSequence, Tensor, Tensor | None]:
         """Its shapes depend on its data, which a compiler cannot follow."""
         counts, order = packed.batch_sizes, packed.sorted_indices
-        running = torch.arange(int(counts[0])) < counts[:, None]
+        running = torch.arange(int(counts[0]), device=counts.device) < counts[:, None]
         rows = running.flatten().nonzero()[:, 0].to(data.device)
         x = data.new_zeros(running.numel(), data.shape[1]).index_copy_(0, rows, data).unflatten(0, running.shape)
         hidden, cell = (_reordered(part, order, running.shape[1]) for part in state)

@@ -23,8 +23,8 @@ INLINE unit load_unit(const steps_job *job, site s) {
     unit u = zero_unit();
     EACH_FROM (slot, 0, MOST_SLOTS)
         if (slot < job->slots) u.slot[slot] = get(&job->values, s, s.row, job->at.slots + slot * s.width);
-    if (job->cell == ISOBIT_LSTM) u.cell = get(&job->values, s, s.row, job->at.cell);
-    if (job->cell != ISOBIT_LSTM) u.hidden = get(&job->values, s, s.row, job->at.hidden);
+    if (HAS_CELL_STATE(job->cell)) u.cell = get(&job->values, s, s.row, job->at.cell);
+    if (!HAS_CELL_STATE(job->cell)) u.hidden = get(&job->values, s, s.row, job->at.hidden);
     EACH_FROM (which, 0, PEEPHOLES)
         if (job->rules[0].peepholes) u.peephole[which] = get(&job->peepholes, s, which, 0);
     return u;
@@ -36,14 +36,14 @@ INLINE void emit(const steps_job *job, site s, float hidden) {
 }
 
 INLINE void step_unit(const steps_job *job, stage_formula formula, cell_rules rules, site s) {
-    if (formula == PROJECTION_FORMULA) {
+    if (formula == PROJECTION_STAGE) {
         emit(job, s, get(&job->values, s, s.row, job->at.output));
         return;
     }
     const unit u = load_unit(job, s);
-    const unit_state next = step_of(formula == RESET_FORMULA ? GRU_RESET_FORMULA : (int)job->cell, rules, u);
-    if (job->cell == ISOBIT_LSTM) put(&job->values, s, s.next, job->at.cell, next.cell);
-    if (formula == RESET_FORMULA || job->projected) {
+    const unit_state next = step_of(formula == RESET_STAGE ? GRU_RESET_FORMULA : (int)job->cell, rules, u);
+    if (HAS_CELL_STATE(job->cell)) put(&job->values, s, s.next, job->at.cell, next.cell);
+    if (formula == RESET_STAGE || job->projected) {
         put(&job->values, s, s.row, job->at.inner, next.hidden);
     } else {
         emit(job, s, next.hidden);
@@ -74,14 +74,14 @@ INLINE void unwind_cell(const steps_job *job, cell_rules rules, site s) {
     const matrices *gradients = &job->gradients;
     const unit u = load_unit(job, s);
     const unit_state next = {job->projected ? get(gradients, s, s.row, job->at.inner) : output_gradient(job, s),
-                             job->cell == ISOBIT_LSTM ? get(gradients, s, s.next, job->at.cell) : 0.0f};
+                             HAS_CELL_STATE(job->cell) ? get(gradients, s, s.next, job->at.cell) : 0.0f};
     const unit d = gradient_of(job->cell, rules, u, next);
     EACH_FROM (slot, 0, MOST_SLOTS)
         if (slot < job->slots) put(gradients, s, s.row, job->at.slots + slot * s.width, d.slot[slot]);
     EACH_FROM (which, 0, PEEPHOLES)
         if (rules.peepholes)
             put(gradients, s, s.row, job->at.slots + (MOST_SLOTS + which) * s.width, d.peephole[which]);
-    if (job->cell == ISOBIT_LSTM) put(gradients, s, s.row, job->at.cell, d.cell);
+    if (HAS_CELL_STATE(job->cell)) put(gradients, s, s.row, job->at.cell, d.cell);
     if (job->projected) {
         put(&job->values, s, s.row, job->at.inner, lstm_step(rules, u).hidden);
     } else {
@@ -90,9 +90,9 @@ INLINE void unwind_cell(const steps_job *job, cell_rules rules, site s) {
 }
 
 INLINE void unwind_unit(const steps_job *job, stage_formula formula, cell_rules rules, site s) {
-    if (formula == PROJECTION_FORMULA) {
+    if (formula == PROJECTION_STAGE) {
         unwind_projection(job, s);
-    } else if (formula == RESET_FORMULA) {
+    } else if (formula == RESET_STAGE) {
         unwind_reset(job, rules, s);
     } else {
         unwind_cell(job, rules, s);

@@ -69,7 +69,7 @@ INLINE four_terms sum_columns(column_share *s, isobit_type type, bool downward, 
 INLINE void add_recurrent_sums(const steps_job *job, const column_share *s, const LOCAL sequence_memory *shared,
                                unit *u) {
     const int columns = (int)job->stages[0].product.columns, width = job->stages[0].width,
-              first = job->cell == ISOBIT_GRU;
+              first = job->slots - GATES_OF(job->cell);
     const LOCAL term *parts = (const LOCAL term *)shared->parts + thread_index();
     NO_UNROLL
     for (int part = 0; part < s->parts; part++)
@@ -92,7 +92,7 @@ INLINE void finish_unit(const steps_job *job, site s, unit *u, LOCAL sequence_me
     put(&job->values, s, s.row, job->at.output, next.hidden);
     if (!job->taped && s.next < job->carried) return;
     put(&job->values, s, s.next, job->at.hidden, next.hidden);
-    if (job->cell == ISOBIT_LSTM) put(&job->values, s, s.next, job->at.cell, next.cell);
+    if (HAS_CELL_STATE(job->cell)) put(&job->values, s, s.next, job->at.cell, next.cell);
     EACH_FROM (slot, 0, MOST_SLOTS)
         if (slot < job->slots) put(&job->values, s, s.row, job->at.slots + slot * s.width, u->slot[slot]);
 }
@@ -108,7 +108,7 @@ INLINE void take_sequence(const steps_job *job, isobit_type type, LOCAL sequence
     unit u = zero_unit();
     if (has_unit) {
         u.hidden = get(&job->values, s, s.row, job->at.hidden);
-        if (job->cell == ISOBIT_LSTM) u.cell = get(&job->values, s, s.row, job->at.cell);
+        if (HAS_CELL_STATE(job->cell)) u.cell = get(&job->values, s, s.row, job->at.cell);
         shared->hidden[s.column / FOUR].of[s.column % FOUR] = as_bits(u.hidden);
     }
     for (int step = 1; s.row < job->carried; step++, s.row = s.next) {

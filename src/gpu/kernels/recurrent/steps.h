@@ -122,7 +122,7 @@ INLINE void take_steps(const steps_job *job, isobit_type type, bool backward, LO
         for (int index = thread_index(); index < job->sequences * now->tile; index += THREADS) {
             const int row = index / now->tile, within_tile = index % now->tile, column = own.first_unit + within_tile;
             if (row < own.rows.count) add_parts(now, type, own, row, within_tile, shared);
-            if (row >= rows.count || now->formula == NO_FORMULA) continue;
+            if (row >= rows.count) continue;
             const int next = row + (row < later.count ? later.first : job->carried + first_place);
             const site s = {direction, column, now->width, rows.first + row, next, column >= now->units};
             if (backward) {

@@ -1,0 +1,123 @@
+"""The page of a CPU's results."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
+from statistics import geometric_mean
+from typing import Any
+
+from layout import Row, table
+
+CAPTION = "Speed over the fastest peer, one thread"
+PEERS = ["oneDNN", "PyTorch", "ORT"]
+THREADS = (1, 2)
+
+
+def over_fastest(row: Row) -> float | None:
+    return min(row["peers"].values(), default=None) if "peers" in row else row["speedup"]
+
+
+def speedups(rows: list[Row], threads: int) -> dict[str, list[float]]:
+    groups = defaultdict(list)
+    for row in rows:
+        if row["threads"] == threads and (speedup := over_fastest(row)):
+            groups[row["group"]].append(speedup)
+    return groups
+
+
+def summary(rows: list[Row]) -> str:
+    one, two = (speedups(rows, threads) for threads in THREADS)
+    return table(
+        ["Group", "Geometric mean", "Worst", "On two threads", "Worst"],
+        ([group, *(of(each[group]) for each in (one, two) for of in (geometric_mean, min))] for group in one),
+    )
+
+
+def cases(rows: list[Row], header: Sequence[str], cells: Callable[[Row], Sequence[Any]]) -> str:
+    """Each case on one thread, and then its speed-up on two."""
+    on_two = {(row["group"], row["name"]): over_fastest(row) for row in rows if row["threads"] == 2}
+    lines = ([*cells(row), on_two[row["group"], row["name"]]] for row in rows if row["threads"] == 1)
+    return table([*header, "On two threads"], lines)
+
+
+def against_peers(row: Row) -> list[Any]:
+    limit = f"{row['over_limit']:.2f} × {row['limit']}"
+    return [row["name"], row["microseconds"], limit, *map(row["peers"].get, PEERS)]
+
+
+def scaling(rows: list[Row]) -> str:
+    """The range for each operation and axis."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[" ".join(row["name"].split()[:2]), row["axis"]].append(row)
+
+    def summarise(group: list[Row]) -> list[Any]:
+        times = [row["time"] for row in group]
+        scratch = max(row["grown_scratch"] / max(row["scratch"], 1) for row in group)
+        return [min(times), max(times), scratch, max(row["grown_scratch"] for row in group) / 1e6]
+
+    header = ["Cases", "Ten times the", "Time, least", "Time, most", "Scratch, most", "Largest scratch, MB"]
+    return table(header, ([*key, *summarise(group)] for key, group in groups.items()))
+
+
+def page(suites: dict[str, list[Row]], chart: str) -> str:
+    machine, peers, torch, bf16 = suites["machine"][0], suites["peers"], suites["torch"], suites["bf16"]
+    headline = geometric_mean(row["speedup"] for row in bf16 if row["headline"])
+
+    def columns(suite: str, *keys: str) -> Iterable[Sequence[Any]]:
+        return map(itemgetter("name", *keys), suites[suite])
+
+    return f"""# {machine["processor"]}
+
+{machine["cores"]} cores, on the `{machine["target"]}` target, beside {", ".join(machine["peers"])}.
+`bench/report.py` made this page. [The method](../benchmarks.md) says how each figure is taken.
+
+## Against the fastest peer on each case
+
+![Speed-ups]({chart})
+
+{summary(peers)}
+
+Each peer's column is its time over Isobit's, and the last is the fastest peer's.
+
+{cases(peers, ["Case", "µs", "Over the limit", *PEERS], against_peers)}
+
+## Lengths, and bfloat16 weights
+
+A ragged batch has lengths spread evenly from 1 to T.
+
+{table(["Case", "µs"], columns("alone", "microseconds"))}
+
+## `isobit.torch` against `torch.nn`
+
+Steps are frozen.
+
+{summary(torch)}
+
+{cases(torch, ["Group", "Case", "µs", "Speed-up"], itemgetter("group", "name", "isobit_us", "speedup"))}
+
+## One step
+
+Microseconds, over 100,000 steps from C.
+
+{table(["Case", "Median", "99.9%", "Slowest"], columns("latency", "median", "99.9%", "slowest"))}
+
+{table(["Case", "From C", "NumPy adds", "PyTorch's tensors add"], columns("python", "c", "numpy", "torch"))}
+
+## Ten times the work
+
+How many times the f32 cases' time and scratch grow. Time grows by more than ten where the data leaves a cache.
+
+{scaling(suites["scaling"])}
+
+## bfloat16 math against PyTorch
+
+On 65,536 values. The first ten functions have a geometric mean of {headline:.2f}. The last column is the time on large,
+NaN or subnormal operands, whichever is worst, over that on ordinary ones.
+
+{table(["Function", "ns an element", "Speed-up", "Unusual"], columns("bf16", "nanoseconds", "speedup", "cliff"))}
+"""
+
+
+def charted(suites: dict[str, list[Row]]) -> dict[str, list[float]]:
+    return speedups(suites["peers"], 1)

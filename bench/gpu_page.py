@@ -1,0 +1,110 @@
+"""The page of a GPU's results."""
+
+from collections import defaultdict
+from statistics import geometric_mean
+
+from layout import Row, table
+
+CAPTION = "Speed over cuDNN or the faster of eager and compiled PyTorch"
+Suites = dict[str, list[Row]]
+
+
+def of_group(rows: list[Row], group: str) -> list[Row]:
+    return [row for row in rows if row["group"] == group]
+
+
+def speedups_of(row: Row) -> tuple[float, float]:
+    ours, theirs, ours_training, theirs_training = row["us"]
+    return theirs / ours, theirs_training / ours_training
+
+
+def charted(suites: Suites) -> dict[str, list[float]]:
+    groups = defaultdict(list)
+    for row in suites["norm"]:
+        groups[f"norm {row['group']}"].append(row["speedup"])
+    for row in suites["recurrent"]:
+        for name, speedup in zip(("forward", "forward+backward"), speedups_of(row), strict=True):
+            if row["group"] != "others":
+                groups[f"recurrent {row['group']} {name}"].append(speedup)
+    return groups
+
+
+def recurrent_table(rows: list[Row]) -> str:
+    def cells(row: Row) -> list[object]:
+        forward, training = speedups_of(row)
+        kind = "bf16" if row["group"] == "others" else row["group"]
+        return [row["name"], kind, *row["us"][:2], forward, *row["us"][2:], training, row["error"]]
+
+    header = ["Case", "Type", "Forward", "cuDNN", "Speed-up", "With backward", "cuDNN", "Speed-up", "Error"]
+    return table(header, map(cells, rows))
+
+
+def against_peer(rows: list[Row], *header: str) -> str:
+    return table(header, ([row["name"], row["us"], row["peer"], row["peer"] / row["us"]] for row in rows))
+
+
+def opencl_section(suites: Suites) -> str:
+    norms, steps = [row for row in suites["opencl"] if row["group"] != "step"], of_group(suites["opencl"], "step")
+
+    def mean(group: str, key: str) -> float:
+        return geometric_mean(row[key] / row["cuda"] for row in of_group(norms, group))
+
+    def cudnn(row: Row, kind: str) -> float:
+        name = row["name"].removeprefix("recurrent ").upper()
+        return float(next(peer["us"][1] for peer in of_group(suites["recurrent"], kind) if peer["name"] == name))
+
+    means = ([group, mean(group, "us"), mean(group, "with_host")] for group in ("forward", "forward+backward"))
+    cases = ([row["name"], row["group"], row["us"], row["cuda"], row["ratio"], row["with_host"]] for row in norms)
+    layers = [[row["name"], row["us"], cudnn(row, "tf32"), cudnn(row, "f32")] for row in steps]
+    layers.append(["Geometric mean", *map(geometric_mean, list(zip(*layers, strict=True))[1:])])
+    return f"""{table(["Time over CUDA's, geometric mean", "On the device", "With the host's time to queue"], means)}
+
+{table(["Case", "Pass", "OpenCL, µs", "CUDA, µs", "Ratio", "OpenCL with the host, µs"], cases)}
+
+{table(["f32 forward, µs a step", "OpenCL", "cuDNN with TF32", "cuDNN without"], layers)}"""
+
+
+def page(suites: Suites, chart: str) -> str:
+    machine = suites["gpu"][0]
+    means = ([group, geometric_mean(values), min(values)] for group, values in charted(suites).items())
+    norms = ([row["name"], row["group"], row["us"], *row["floors"], row["speedup"]] for row in suites["norm"])
+    memory = ([row["name"], row["megabytes"], row["us"]] for row in suites["memory"])
+    return f"""# {machine["name"]}
+
+Beside PyTorch {machine["torch"]} and cuDNN {machine["cudnn"]}.
+`bench/report.py` made this page. [The method](../benchmarks.md) says how each figure is taken.
+
+![Speed-ups]({chart})
+
+{table(["Group", "Geometric mean", "Worst"], means)}
+
+## Recurrent layers
+
+Microseconds a step. The error is the distance from float64 over cuDNN's, for whichever of y and the gradients is worst.
+
+{recurrent_table(suites["recurrent"])}
+
+{against_peer(suites["int8"], "int8 inference", "µs a step", "cuDNN's f16", "Speed-up")}
+
+{table(["Training in bf16", "Peak MB", "µs a step"], memory)}
+
+## Norms
+
+The middle three columns are times over the floor: a copy of the same bytes, or 2.5 copies with backward.
+
+{table(["Case", "Pass", "µs", "Isobit", "Eager", "Compiled", "Speed-up"], norms)}
+
+## Eager calls
+
+Wall time. The norms are of 8x4096.
+
+{against_peer(suites["eager"], "Call", "µs", "PyTorch", "Speed-up")}
+
+## bfloat16 math
+
+{table(["Function, on 2²⁶ values", "Time over a copy"], ([row["name"], row["over_copy"]] for row in suites["math"]))}
+
+## OpenCL
+
+{opencl_section(suites)}
+"""
