@@ -17,6 +17,7 @@ static const struct {
     {'r', "rounds", "N", "go through the cases N times, with new random data each time"},
     {'L', "large", NULL, "add the cases that take seconds and gigabytes"},
     {'q', "quick", NULL, "run only a small workload or two of each operation"},
+    {'b', "bits", NULL, "on a CPU, only find the hashes: run each case once, and without the reference"},
     {'l', "list", NULL, "print the names and run nothing"},
     {'j', "json", NULL, "print JSON, one object a line"},
     {'h', "help", NULL, "print this"},
@@ -62,6 +63,7 @@ request parse_request(int count, char **arguments, const char *letters, const ch
         case 'r': given.rounds = parse_count("rounds", optarg); break;
         case 'L': given.large = true; break;
         case 'q': given.quick = true; break;
+        case 'b': given.bits = true; break;
         case 'l': given.list = true; break;
         case 'j': given.json = true; break;
         case 'h': print_help(help, letters);

@@ -6,7 +6,7 @@
 typedef struct request {
     const char *device; // NULL for the default.
     int threads, rounds;
-    bool json, large, quick, list;
+    bool json, large, bits, quick, list;
     char *const *filters; // Ends with NULL.
 } request;
 

@@ -5,10 +5,7 @@
 
 #include <cublas_v2.h>
 
-enum {
-    WORKSPACE_ALIGNMENT = 256,
-    INTEGER_BYTES = BLAS_WORKSPACE_BYTES / 4 * 3, // The part of the workspace that int8 takes for itself.
-};
+enum { WORKSPACE_ALIGNMENT = 256 };
 
 static isobit_status blas_status(cublasStatus_t error, const char *action) {
     if (error == CUBLAS_STATUS_SUCCESS) return ISOBIT_OK;
@@ -34,75 +31,59 @@ void isobit_cuda_close_blas(const isobit_context *context) {
     if (lane_of(context)->blas) (void)cublasDestroy(lane_of(context)->blas);
 }
 
-static cudaDataType type_of(isobit_type type) {
-    return type == ISOBIT_F32    ? CUDA_R_32F
-           : type == ISOBIT_BF16 ? CUDA_R_16BF
-           : type == ISOBIT_F16  ? CUDA_R_16F
-                                 : CUDA_R_8I;
+static cudaDataType type_of(matrices m) {
+    return m.type == ISOBIT_F32 ? CUDA_R_32F : m.type == ISOBIT_BF16 ? CUDA_R_16BF : CUDA_R_16F;
 }
 
-static int64_t stride_of(matrices m) { return m.pitch / isobit_type_size(m.type); }
+static int64_t stride_of(matrices m) { return m.pitch / size_of(m.type); }
 
-// cuBLAS is column-major, so it makes sumsᵀ = weightsᵀ · inputsᵀ. The sums of integers are 32-bit integers.
-static isobit_status call_blas(const cuda_lane *lane, const product_job *job) {
+// cuBLAS is column-major, so it makes sumsᵀ = weightsᵀ · inputsᵀ.
+static isobit_status multiply_floats(const cuda_lane *lane, const product_job *job, char *workspace) {
     const matrices inputs = job->inputs, weights = job->weights, sums = job->sums;
-    const bool integers = inputs.type == ISOBIT_I8;
-    const float factors[] = {1, job->added};
-    const int32_t whole_factors[] = {1, job->added};
-    const char *scaled_and_kept = integers ? (const char *)whole_factors : (const char *)factors;
-    const cublasComputeType_t arithmetic = integers                                 ? CUBLAS_COMPUTE_32I
-                                           : job->tf32 && inputs.type == ISOBIT_F32 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                                                    : CUBLAS_COMPUTE_32F;
-    return blas_status(
-        cublasGemmEx_64(lane->blas, job->turned_weights ? CUBLAS_OP_T : CUBLAS_OP_N,
-                        job->turned ? CUBLAS_OP_T : CUBLAS_OP_N, job->columns, job->rows, job->depth, scaled_and_kept,
-                        weights.data, type_of(weights.type), stride_of(weights), inputs.data, type_of(inputs.type),
-                        stride_of(inputs), scaled_and_kept + sizeof(float), sums.data,
-                        integers ? CUDA_R_32I : type_of(sums.type), stride_of(sums), arithmetic, CUBLAS_GEMM_DEFAULT),
-        "multiply");
+    const float one = 1, kept = job->added;
+    const cublasComputeType_t arithmetic =
+        job->tf32 && inputs.type == ISOBIT_F32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    TRY(blas_status(cublasSetStream(lane->blas, lane->stream), "take the stream"));
+    TRY(blas_status(cublasSetWorkspace(lane->blas, workspace + -(uintptr_t)workspace % WORKSPACE_ALIGNMENT,
+                                       BLAS_WORKSPACE_BYTES - WORKSPACE_ALIGNMENT),
+                    "take its workspace"));
+    return blas_status(cublasGemmEx_64(lane->blas, job->turned_weights ? CUBLAS_OP_T : CUBLAS_OP_N,
+                                       job->turned ? CUBLAS_OP_T : CUBLAS_OP_N, job->columns, job->rows, job->depth,
+                                       &one, weights.data, type_of(weights), stride_of(weights), inputs.data,
+                                       type_of(inputs), stride_of(inputs), &kept, sums.data, type_of(sums),
+                                       stride_of(sums), arithmetic, CUBLAS_GEMM_DEFAULT),
+                       "multiply");
 }
 
-// As many rows at a time as `memory` takes.
-static isobit_status multiply_integers(const gpu_queue *queue, product_job whole, char *memory) {
-    const int64_t width = whole.depth + CHUNK_BYTES, all_rows = whole.rows;
-    const int64_t most = (INTEGER_BYTES - 2 * ARENA_ALIGNMENT) / (width + 4 * whole.columns);
-    arena rows = {memory, 0};
-    const matrices integers = take_matrices(&rows, ISOBIT_I8, 1, most, width),
-                   totals = take_matrices(&rows, ISOBIT_F32, 1, most, whole.columns);
-    for (int64_t index = 0; index < divide_up(all_rows, most); index++) {
-        const range some = piece_of(all_rows, most, index);
-        const integer_job job = {product_rows(whole, some), integers, totals};
-        const launch_shape shape = {some.count, MOST_BLOCK_THREADS, 1, .cluster = 1};
+// As many rows at a time as the workspace takes.
+static isobit_status multiply_integers(const gpu_queue *queue, product_job whole, char *workspace) {
+    const matrices integers = {workspace, whole.depth + CHUNK_BYTES, 0, ISOBIT_I8};
+    const int64_t most = BLAS_WORKSPACE_BYTES / integers.pitch;
+    for (int64_t index = 0; index < divide_up(whole.rows, most); index++) {
+        const integer_job job = {product_rows(whole, piece_of(whole.rows, most, index)), integers};
+        launch_shape shape = {job.whole.rows, MOST_BLOCK_THREADS, 1, .cluster = 1};
         TRY(isobit_cuda_launch(queue, isobit_cuda_integer_kernel(false), shape, &job));
-        TRY(call_blas(lane_of(queue->context), &(product_job){some.count, whole.depth, whole.columns,
-                                                              .inputs = integers, whole.weights, totals}));
+        shape.blocks = divide_up(job.whole.rows, INTEGER_TILE) * divide_up(whole.columns, INTEGER_TILE);
         TRY(isobit_cuda_launch(queue, isobit_cuda_integer_kernel(true), shape, &job));
     }
     return ISOBIT_OK;
 }
 
-static isobit_status multiply_direction(const gpu_queue *queue, product_job job, int direction, char *spare) {
+static isobit_status multiply_direction(const gpu_queue *queue, product_job job, int direction, char *workspace) {
     const cuda_lane *lane = lane_of(queue->context);
     if (job.scales) job.scales = (column_scale *)((char *)job.scales + direction * job.weights.direction_pitch);
     job.inputs = one_direction(job.inputs, direction);
     job.weights = one_direction(job.weights, direction);
     job.sums = one_direction(job.sums, direction);
-    if (job.weights.type == ISOBIT_I8) return multiply_integers(queue, job, spare);
-    if (job.depth) return call_blas(lane, &job);
+    if (job.weights.type == ISOBIT_I8) return multiply_integers(queue, job, workspace);
+    if (job.depth) return multiply_floats(lane, &job, workspace);
     const size_t row_bytes = (size_t)job.columns * size_of(job.sums.type);
     return isobit_cuda_status(cudaMemset2DAsync(job.sums.data, job.sums.pitch, 0, row_bytes, job.rows, lane->stream),
                               "clear sums");
 }
 
 isobit_status isobit_cuda_multiply(const gpu_queue *queue, const product_job *job, char *workspace) {
-    const cuda_lane *lane = lane_of(queue->context);
     if (job->rows == 0 || (job->depth == 0 && job->added)) return ISOBIT_OK;
-    const size_t kept = job->weights.type == ISOBIT_I8 ? INTEGER_BYTES : 0;
-    const size_t lent_bytes = BLAS_WORKSPACE_BYTES - kept - WORKSPACE_ALIGNMENT; // The same at any address.
-    char *lent = workspace + kept;
-    lent += -(uintptr_t)lent % WORKSPACE_ALIGNMENT;
-    TRY(blas_status(cublasSetStream(lane->blas, lane->stream), "take the stream"));
-    TRY(blas_status(cublasSetWorkspace(lane->blas, lent, lent_bytes), "take its workspace"));
     for (int direction = 0; direction < job->directions; direction++)
         TRY(multiply_direction(queue, *job, direction, workspace));
     return ISOBIT_OK;

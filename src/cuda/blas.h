@@ -1,4 +1,4 @@
-// Matrix products through cuBLAS.
+// Large matrix products: through cuBLAS, or in int8 through integers.cu.
 #pragma once
 
 #include "gpu/queue.h"

@@ -12,12 +12,14 @@ enum {
     FORWARD_ROW_THREADS = 512,
     BACKWARD_ROW_THREADS = MOST_BLOCK_THREADS,
     MOST_GROUP_THREADS = 1024,
+
+    INTEGER_TILE = WARP, // The rows, and the columns, that a block makes of an int8 product.
 };
 
-// One direction of an int8 product: its inputs as integers, and their sums.
+// One direction of an int8 product, and its inputs as integers.
 typedef struct integer_job {
     product_job whole;
-    matrices integers, totals;
+    matrices integers;
 } integer_job;
 
 #ifdef __cplusplus
@@ -27,7 +29,7 @@ extern "C" {
 const void *isobit_cuda_sweep_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_elementwise_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v);
-const void *isobit_cuda_integer_kernel(bool finishing);
+const void *isobit_cuda_integer_kernel(bool multiplying);
 const void *isobit_cuda_rows_kernel(bool backward, variant v);
 const void *isobit_cuda_groups_kernel(bool backward, variant v);
 

@@ -24,7 +24,7 @@ file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cl)
 foreach(kernel ${kernels})
   cmake_path(GET kernel STEM name)
   set(flat ${CMAKE_CURRENT_BINARY_DIR}/${name}.cl)
-  add_custom_command(OUTPUT ${flat}.c BYPRODUCTS ${flat} DEPENDS ${kernel} embed.cmake DEPFILE ${flat}.d VERBATIM
+  add_custom_command(OUTPUT ${flat}.c BYPRODUCTS ${flat} DEPENDS ${kernel} embed.cmake late.h DEPFILE ${flat}.d VERBATIM
     COMMAND ${CMAKE_C_COMPILER} -E -P -undef -nostdinc -x c -D__OPENCL_C_VERSION__=120 -I${stand_ins}
             -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include -MD -MF ${flat}.d -MT ${flat}.c ${kernel} -o ${flat}
     COMMAND ${CMAKE_COMMAND} -DFILE=${flat} -DNAME=isobit_opencl_${name}_text -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake)

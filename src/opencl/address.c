@@ -16,7 +16,7 @@ static size_t slot_count;
 static void CL_CALLBACK forget(cl_mem buffer, void *slot) {
     (void)buffer;
     pthread_mutex_lock(&lock);
-    slots[(uintptr_t)slot].buffer = NULL;
+    if (--slots[(uintptr_t)slot].watchers == 0) slots[(uintptr_t)slot].buffer = NULL;
     pthread_mutex_unlock(&lock);
 }
 
@@ -37,16 +37,16 @@ static bool grow_table(void) {
     return true;
 }
 
+// NVIDIA's driver may give a new buffer the handle of one that it has yet to call `forget` for. There is no telling
+// that from the same buffer again, so every request watches it anew.
 static isobit_status find_or_enter(location whole, size_t *slot) {
     pthread_mutex_lock(&lock);
     *slot = slot_of(whole.buffer);
-    const bool known = *slot < slot_count;
-    if (!known) *slot = slot_of(NULL);
+    if (*slot == slot_count) *slot = slot_of(NULL);
     const bool has_slot = *slot < slot_count || grow_table();
-    if (has_slot) slots[*slot] = whole;
+    if (has_slot) whole.watchers = slots[*slot].watchers + 1, slots[*slot] = whole;
     pthread_mutex_unlock(&lock);
     if (!has_slot) return FAIL(ISOBIT_OUT_OF_MEMORY, "out of memory for the table of buffers");
-    if (known) return ISOBIT_OK;
 
     const cl_int error = clSetMemObjectDestructorCallback(whole.buffer, forget, (void *)*slot);
     if (error) forget(whole.buffer, (void *)*slot);

@@ -10,6 +10,7 @@ typedef struct location {
     cl_mem buffer; // Never a sub-buffer.
     cl_context context;
     int64_t offset, buffer_bytes;
+    int64_t watchers;
 } location;
 
 // Fails unless the address belongs to a buffer of the device's cl_context. It may lie beyond the buffer's end.

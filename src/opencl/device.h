@@ -20,7 +20,7 @@ typedef struct opencl_device {
     cl_context context;
     cl_device_id id;
     int processors, threads, shared_bytes;
-    bool exact_division;
+    bool exact_division, is_cpu;
     char name[256];
     kernel_cache *cache;
 } opencl_device;

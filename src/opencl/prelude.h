@@ -1,7 +1,7 @@
 // What the kernels of gpu/kernels need from their language, in the words of OpenCL C 1.2.
 //
 // Each program is one kernel in one variant. Its build options define WHICH, THREADS, SHARED_BYTES, JOB_BYTES and the
-// members of VARIANT, long after the host's preprocessor has been through this text. So no #if can ask about them.
+// members of VARIANT, long after the host's preprocessor has been through this text. So only late.h can ask about them.
 //
 // No branch may lead around a barrier and then join divergent code, even if all threads take it: PoCL 3 would send them
 // all the way of the first. So an option that chooses between barriers belongs in the variant.
@@ -31,7 +31,6 @@
 #define INLINE static inline __attribute__((always_inline))
 #define FORMULA INLINE
 #define LOOKUP_TABLE const
-#define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
 #define UNROLL_BY_FOUR _Pragma("unroll 4")
 

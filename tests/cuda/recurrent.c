@@ -42,9 +42,10 @@ static void across_the_grid(trial *t, int index) {
 // Registers hold only a part of these weights.
 static void widest(trial *t, int index) { sampled(t, draw_layer(t, index, 2, 9, 1500)); }
 
-// cuBLAS takes these, the last in several pieces.
+// Tensor cores take these. The last has too many inputs for one piece.
 static void large_integers(trial *t, int index) {
-    network_recipe c = draw_layer(t, index, 2, index < 3 ? 40 : 900, 1100);
+    network_recipe c = draw_layer(t, index, 2, index < 4 ? 40 : 200, index < 4 ? 1100 : 20);
+    if (index == 4) c.options.inputs = 60000;
     c.options.precision = ISOBIT_I8;
     c.backward = false;
     c.options.static_scale = index % 2 ? 120 : 0;

@@ -58,7 +58,7 @@ def test_backward(kind, seed):
     ((y * dy).sum() + (total * dsum).sum() * summed).backward()
 
     total = torch.empty_like(case.x) if summed else None
-    options = [case.eps, case.activation, case.axis, case.count, case.groups, total]
+    options = [case.eps, case.activation, case.axis if kind in ("layer", "rms") else -1, case.count, case.groups, total]
     statistics = statistics_for(case) if seed % 2 else None
     norm = _core.Norm(
         kind, case.weight, case.bias, case.residual, *options, statistics, case.mean, case.var, case.training

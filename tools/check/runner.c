@@ -18,9 +18,10 @@ static trial run_twice(const request *given, const device *on, const test_case *
     uint64_t seed = mix(0, (uint64_t)number);
     for (const char *letter = of->name; *letter; letter++) seed = mix(seed, (unsigned char)*letter);
     const instance which = {of, number % of->count};
-    trial plain = {on, given->threads, .random = seed}, twisted = {on, .twisted = true, .random = seed};
+    trial plain = {on, given->threads, .random = seed, .only_bits = given->bits},
+          twisted = {on, .twisted = true, .random = seed};
     run_trial(&plain, run_instance, &which);
-    if (plain.verdict != PASSED) return plain;
+    if (plain.verdict != PASSED || !needs_reference(&plain)) return plain;
     run_trial(&twisted, run_instance, &which);
     if (twisted.verdict == PASSED && is_cpu(on) && twisted.hash != plain.hash) {
         twisted.verdict = FAILED;
@@ -62,7 +63,7 @@ static void add_case(const request *given, const device *on, const test_case *of
 }
 
 int check_command(int count, char **arguments) {
-    const request given = parse_request(count, arguments, "dtrLljh", help);
+    const request given = parse_request(count, arguments, "dtrLbljh", help);
     const device on = device_named(given.device);
     outcome total = {{0}, 0};
     int selected = 0;

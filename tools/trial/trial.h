@@ -18,6 +18,7 @@ typedef struct trial {
     uint64_t random;
     // A timed trial has ordinary memory, since touching a guard's page with a masked load is slow.
     bool timed;
+    bool only_bits;                     // Its hash will be compared with another run's.
     const uint8_t *script, *script_end; // A fuzzer's bytes, which make the choices of `draw` while they last.
 
     isobit_context *context;
@@ -44,8 +45,8 @@ _Noreturn void conclude(trial *t, verdict outcome, const char *format, ...) __at
 void begin_call(const trial *t);
 void end_call(trial *t, isobit_status status);
 
-// The reference is slow, and the bits of a CPU's twisted run vouch for it.
-static inline bool needs_reference(const trial *t) { return !t->twisted || !is_cpu(t->device); }
+// The reference is slow. On a CPU, having the bits of a run that met it is as good.
+static inline bool needs_reference(const trial *t) { return !(t->twisted || t->only_bits) || !is_cpu(t->device); }
 
 // Has `release` called on `thing` when the trial ends.
 void possess(trial *t, void (*release)(void *thing), void *thing);

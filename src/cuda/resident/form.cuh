@@ -1,7 +1,7 @@
 // What a resident kernel is compiled for, and where a block stands.
 #pragma once
 
-#include "cuda/resident/instructions.cuh"
+#include "cuda/instructions.cuh"
 #include "cuda/resident/job.h"
 
 // f32 is `rounded` to TF32, or else takes three products that keep all but a few of its bits.

@@ -2,8 +2,9 @@
 #include "gpu/recurrent/moves.h"
 
 enum {
-    // One block reads this much from cache in about the time of a launch.
+    // One block reads this much from cache in about the time of a step's launches. Those are far quicker on CUDA.
     ONE_BLOCK_BYTES = 1 << 20,
+    VENDOR_BLOCK_BYTES = 1 << 16,
     // With more rows, reading the weights once for each few costs more than a launch of the tiled product. A vendor's
     // is faster yet.
     FEW_ROWS = 8 * MOST_SEQUENCES,
@@ -41,7 +42,7 @@ static bool fits_one_block(const gpu_queue *queue, const steps_job *job) {
         if (now->product.columns > (int64_t)queue->threads * FOUR) return false;
         bytes += now->product.depth * now->product.columns * isobit_type_size(now->product.weights.type);
     }
-    return bytes <= ONE_BLOCK_BYTES;
+    return bytes <= (queue->driver->multiply ? VENDOR_BLOCK_BYTES : ONE_BLOCK_BYTES);
 }
 
 // A back end that has resident kernels does not compile this one.

@@ -1,4 +1,4 @@
-// The instructions that only the resident kernel uses.
+// The instructions that only recurrent layers use.
 #pragma once
 
 #include "cuda/cluster.cuh"
@@ -22,6 +22,15 @@ INLINE void tensor_product(isobit_type type, float sums[4], raw_chunk weights, u
     if (type == ISOBIT_BF16) MMA(16, bf16);
     if (type == ISOBIT_F16) MMA(16, f16);
 #undef MMA
+}
+
+// The same for int8, which is exact.
+INLINE void integer_product(int sums[4], raw_chunk weights, uint32_t first, uint32_t second) {
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, "
+        "%3};"
+        : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+        : "r"(weights.word[0]), "r"(weights.word[1]), "r"(weights.word[2]), "r"(weights.word[3]), "r"(first),
+          "r"(second));
 }
 
 INLINE float hardware_tanh(float x) {
