@@ -62,15 +62,19 @@ run_opencl() {
 }
 
 # The error tests are left out: the sanitizer reports each failed call to CUDA, and they make those on purpose.
+# Only our own kernels, which all take a job, are watched.
+sanitize_with() {
+    local sanitized="compute-sanitizer --tool $1 --error-exitcode 1 --kernel-name kns=_job"
+    show $sanitized $build/cuda_tests "every width" "many rows" "every size" "call lrn" "call bf16" "call norm"
+    show $sanitized $build/isobit check --device cuda:0 norm lrn bf16
+    show $sanitized $build/cuda_tests --large "recurrent in" "recurrent across" "large int8"
+    show ISOBIT_CUDA_TARGET=general $sanitized $build/cuda_tests "recurrent in"
+}
+
 run_sanitize() {
     for tool in memcheck racecheck; do
-        local sanitized="compute-sanitizer --tool $tool --error-exitcode 1"
-        start $sanitized $build/isobit check --device cuda:0 norm lrn bf16
-        start $sanitized $build/cuda_tests "every width" "many rows" "every size" "call lrn" "call bf16" "call norm"
-        start $sanitized $build/cuda_tests "recurrent in" "recurrent across" "recurrent unaligned"
-        for target in "" general; do
-            start ISOBIT_CUDA_TARGET=$target $sanitized $build/isobit check --device cuda:0 recurrent
-        done
+        sanitize_with $tool &
+        started+=($!)
     done
 }
 

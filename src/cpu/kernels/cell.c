@@ -60,8 +60,7 @@ INLINE void gradient_unit(const cell_rows *r, int formula, cell_rules rules, int
     }
     const int slots = SLOTS_OF(formula);
     UNROLL
-    for (int slot = 0; slot < slots; slot++)
-        store_at(r->slot_gradients, row, slot * r->width + at, d.slot[slot]);
+    for (int slot = 0; slot < slots; slot++) store_at(r->slot_gradients, row, slot * r->width + at, d.slot[slot]);
     store_at(r->hidden_gradient, row, at, d.hidden);
     if (!HAS_CELL_STATE(formula)) return;
     store_at(r->next_cell, row, at, d.cell);

@@ -97,14 +97,15 @@ INLINE void send_operands(const resident_job *job, const seat *own, uint32_t rou
                 : send_to_cluster<F>(job, own, round, offset & -CHUNK_BYTES, chunks);
 }
 
-// These two come before and after a round's sends. In a cluster, a block's own sends tell it that its cells are done.
+// These two come before and after a round's sends. After the barrier, the cells are done with the last sums.
 template <class F> INLINE void expect_operands(const resident_job *job, const seat *own, uint32_t round, int running) {
     if (in_cluster<F>(job) && own->thread == THREADS - 1 && running)
         expect_bytes(arrivals_of(job, own, round), running * F::operands * job->width * F::size);
 }
 
 template <class F> INLINE void await_operands(const resident_job *job, const seat *own, uint32_t round) {
-    in_cluster<F>(job) ? await_bytes(arrivals_of(job, own, round), round / 2) : block_barrier();
+    block_barrier();
+    if (in_cluster<F>(job)) await_bytes(arrivals_of(job, own, round), round / 2);
     if (F::grid && round % FENCE_PERIOD == FENCE_PERIOD - 1) fence_for_all();
 }
 

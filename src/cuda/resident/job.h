@@ -83,7 +83,8 @@ typedef struct resident_job {
 
 // A thread has a *record* for each pair of units that it takes: their state, and then what it fetches for each stage.
 // That is their inputs' sums, or backward their state, their slots and their output's gradient.
-enum { HIDDEN_PLANE, CELL_PLANE, STATE_PLANES, PLANE_BYTES = MOST_BLOCK_THREADS * 2 * sizeof(float) };
+enum { HIDDEN_PLANE, CELL_PLANE, STATE_PLANES };
+enum { PLANE_BYTES = MOST_BLOCK_THREADS * 2 * sizeof(float) };
 
 static inline ANYWHERE int staged_planes(int gates, int slots, bool backward) { return backward ? slots + 2 : gates; }
 
