@@ -61,14 +61,21 @@ run_opencl() {
     start $build/opencl_tests
 }
 
+# sanitize TOOL COMMAND...: the command must pass, with no finding in Isobit's kernels. racecheck also reports hazards
+# inside cuBLAS's, and fails if it is told to skip those.
+sanitize() {
+    local text
+    text=$(compute-sanitizer --print-limit 0 --tool "$@" 2>&1) || { echo "$text" && return 1; }
+    echo "--- $*"
+    ! grep '^=========' <<<"$text" | grep -Ev 'nvjet|COMPUTE-SANITIZER|SUMMARY|^=+ *$'
+}
+
 # The error tests are left out: the sanitizer reports each failed call to CUDA, and they make those on purpose.
-# Only our own kernels, which all take a job, are watched.
 sanitize_with() {
-    local sanitized="compute-sanitizer --tool $1 --error-exitcode 1 --kernel-name kns=_job"
-    show $sanitized $build/cuda_tests "every width" "many rows" "every size" "call lrn" "call bf16" "call norm"
-    show $sanitized $build/isobit check --device cuda:0 norm lrn bf16
-    show $sanitized $build/cuda_tests --large "recurrent in" "recurrent across" "large int8"
-    show ISOBIT_CUDA_TARGET=general $sanitized $build/cuda_tests "recurrent in"
+    sanitize "$1" $build/cuda_tests "every width" "many rows" "every size" "call lrn" "call bf16" "call norm"
+    sanitize "$1" $build/isobit check --device cuda:0 norm lrn bf16
+    sanitize "$1" $build/cuda_tests --large "recurrent in one" "recurrent across" "recurrent call fixed" "large int8"
+    ISOBIT_CUDA_TARGET=general sanitize "$1" $build/cuda_tests "recurrent in one"
 }
 
 run_sanitize() {

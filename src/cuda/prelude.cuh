@@ -5,7 +5,6 @@
 #include "gpu/jobs.h"
 
 #define INLINE static __device__ __forceinline__
-#define DIVERGENT INLINE // For a function whose threads branch apart, between two barriers in a loop.
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
 #define UNROLL_BY_FOUR _Pragma("unroll 4")

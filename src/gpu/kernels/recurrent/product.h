@@ -26,8 +26,8 @@ INLINE product_tile own_tile(const product_job *job) {
 }
 
 // Fetches part of a matrix whose rows run through the depth. Whatever lies outside it is zero.
-DIVERGENT void fetch_slice(const matrices *from, isobit_type type, int direction, range depth, range columns, int fours,
-                           LOCAL four_terms *to) {
+INLINE void fetch_slice(const matrices *from, isobit_type type, int direction, range depth, range columns, int fours,
+                        LOCAL four_terms *to) {
     for (int index = thread_index(); index < SLICE * fours; index += THREADS) {
         const int k = index / fours, column = index % fours * FOUR;
         to[index] = k < depth.count && column < columns.count
@@ -36,8 +36,8 @@ DIVERGENT void fetch_slice(const matrices *from, isobit_type type, int direction
     }
 }
 
-DIVERGENT void fetch_rows(const product_job *job, isobit_type type, product_tile tile, int64_t first, row_scale scale,
-                          LOCAL product_memory *shared) {
+INLINE void fetch_rows(const product_job *job, isobit_type type, product_tile tile, int64_t first, row_scale scale,
+                       LOCAL product_memory *shared) {
     const int row = thread_index() / FOUR, k = thread_index() % FOUR * FOUR;
     const four_terms inputs =
         tile.row + row < job->rows
