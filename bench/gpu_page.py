@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 from layout import Row, table
 
-CAPTION = "Speed over cuDNN or the faster of eager and compiled PyTorch"
+CAPTION = "Speed over the fastest peer"
 Suites = dict[str, list[Row]]
 
 
