@@ -27,11 +27,9 @@ void run_as_graph(trial *t, void (*calls)(const void *work), const void *work, a
     expect_success(t, cudaGraphLaunch(executable, stream));
 }
 
-static void train_norm(const void *work) { train(work); }
-
 static void captured(trial *t, int index) {
     const norm_trial *n = pose_training(t, index);
-    run_as_graph(t, train_norm, n, n->y);
+    run_as_graph(t, train, n, n->y);
     verify_norm(n);
 }
 

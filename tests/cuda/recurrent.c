@@ -117,13 +117,14 @@ static void repeated(trial *t, int index) {
 
 static void fixed_scratch(trial *t, int index) {
     const network_trial *n = pose_each_scope(t, index);
-    size_t bytes;
-    CALL(t, isobit_scratch_measure_begin(t->context));
-    train_network(n);
-    CALL(t, isobit_scratch_measure_end(t->context, &bytes));
-    CALL(t, isobit_scratch_fix(t->context, take_on_device(t, bytes), bytes));
+    fix_scratch_for(t, train_network, n);
     train_network(n);
     verify_network(n);
+}
+
+static void infer(const void *work) {
+    const network_trial *n = work;
+    CALL(n->trial, run_network(n));
 }
 
 // A stack's chunk has more rows with 256 sequences than with 257.
@@ -133,12 +134,7 @@ static void smaller_batch(trial *t, int index) {
     c.options.direction = ISOBIT_FORWARD;
     c.backward = false;
     c.sampled = true;
-    const network_trial *measured = pose_network(t, c);
-    size_t bytes;
-    CALL(t, isobit_scratch_measure_begin(t->context));
-    CALL(t, run_network(measured));
-    CALL(t, isobit_scratch_measure_end(t->context, &bytes));
-    CALL(t, isobit_scratch_fix(t->context, take_on_device(t, bytes), bytes));
+    fix_scratch_for(t, infer, pose_network(t, c));
     c.batch = 256;
     try_network(pose_network(t, c));
 }

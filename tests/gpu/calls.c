@@ -19,7 +19,8 @@ norm_trial *pose_training(trial *t, int index) {
     return pose_norm(t, c);
 }
 
-void train(const norm_trial *n) {
+void train(const void *norm) {
+    const norm_trial *n = norm;
     CALL(n->trial, run_norm(n));
     CALL(n->trial, run_norm_backward(n));
 }
@@ -29,17 +30,20 @@ void expect_unwritten(trial *t, array *a) {
     for (int64_t i = 0; i < a->count; i++) EXPECT(t, isnan(a->values[i]), "element %d was written", (int)i);
 }
 
-static void fixed_scratch(trial *t, int index) {
-    const norm_trial *n = pose_training(t, index);
+void fix_scratch_for(trial *t, void (*calls)(const void *work), const void *work) {
     size_t bytes;
     CALL(t, isobit_scratch_measure_begin(t->context));
-    train(n);
+    calls(work);
     CALL(t, isobit_scratch_measure_end(t->context, &bytes));
+    CALL(t, isobit_scratch_fix(t->context, take_on_device(t, bytes), bytes));
+}
 
+static void fixed_scratch(trial *t, int index) {
+    const norm_trial *n = pose_training(t, index);
     CALL(t, isobit_scratch_fix(t->context, NULL, 1));
     EXPECT(t, run_norm_backward(n) == ISOBIT_OUT_OF_MEMORY, "a byte of scratch was enough");
     expect_unwritten(t, n->dx);
-    CALL(t, isobit_scratch_fix(t->context, take_on_device(t, bytes), bytes));
+    fix_scratch_for(t, train, n);
     train(n);
     verify_norm(n);
 }

@@ -13,6 +13,7 @@ int run_suites(const request *given, const driver *with, const test_case *const 
 // Norms that need scratch, with their backward passes.
 enum { TRAINING_RECIPES = 5 };
 norm_trial *pose_training(trial *t, int index);
-void train(const norm_trial *n);
+void train(const void *norm);
+void fix_scratch_for(trial *t, void (*calls)(const void *work), const void *work);
 
 void expect_unwritten(trial *t, array *a);

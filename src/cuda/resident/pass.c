@@ -23,7 +23,7 @@ typedef struct resident_pass {
 
 static int state_planes(const layer_spec *spec) { return HAS_CELL_STATE(spec->cell) ? 2 : 1; }
 
-static bool recomputes(const layer_pass *pass) { return pass->backward && !tape_has_slots(pass->problem); }
+static bool recomputes(const layer_pass *pass) { return pass->backward && tape_kind_of(pass->problem) == STATES_ONLY; }
 
 static int most_streamed(const resident_plan *plan) { return plan->may_stream ? plan->bundles - HELD_BUNDLES : 0; }
 
@@ -105,7 +105,7 @@ static void aim_at_tape(const resident_pass *r, resident_job *job) {
     if (recomputes(pass)) {
         job->tape = r->recomputed;
         job->tape_plane_pitch = pitch;
-    } else if (tape && tape_has_slots(pass->problem)) {
+    } else if (tape_kind_of(pass->problem) == WITH_SLOTS) {
         char *first = origin_of(&tape->hidden);
         job->tape = (matrices){first + pass->earlier_rows * pitch, pitch,
                                origin_of(&tape[pass->directions - 1].hidden) - first, ISOBIT_F32};
@@ -177,7 +177,7 @@ static isobit_status run_span(const resident_pass *r) {
     matrices inputs;
     resident_job job = job_of(r, false);
     const bool moved = aim_at_outputs(r, &job);
-    if (pass->problem->tape && !tape_has_slots(pass->problem)) TRY(isobit_gpu_move_tape(pass, OUTWARD));
+    if (tape_kind_of(pass->problem) == STATES_ONLY) TRY(isobit_gpu_move_tape(pass, OUTWARD));
     TRY(find_inputs(r, &inputs));
     TRY(run_steps(r, inputs, &job));
     return moved ? isobit_gpu_move_outputs(pass, OUTWARD, r->results) : ISOBIT_OK;
@@ -254,7 +254,7 @@ static isobit_status run_backward(resident_pass *r) {
 static bool make_plans(const gpu_queue *queue, const layer_problem *problem, bool backward, resident_pass *r,
                        bool *worthwhile) {
     const cuda_device *device = device_of(queue->context);
-    const bool both = problem->tape && !tape_has_slots(problem);
+    const bool both = tape_kind_of(problem) == STATES_ONLY;
     bool pays[2] = {true, true};
     if ((both || !backward) && !isobit_cuda_plan_residence(device, problem, false, &r->forward, &pays[0])) return false;
     if ((both || backward) && !isobit_cuda_plan_residence(device, problem, true, &r->backward, &pays[1])) return false;

@@ -86,7 +86,7 @@ static isobit_status write_input_gradient(const unwinder *u) {
 static isobit_status unwind_span(const unwinder *u) {
     const layer_pass *pass = &u->pass;
     TRY(isobit_gpu_move_tape(pass, INWARD));
-    TRY(tape_has_slots(pass->problem)
+    TRY(tape_kind_of(pass->problem) == WITH_SLOTS
             ? isobit_gpu_move_inputs(pass, INWARD, pass->problem->x, part_of(pass->values, pass->at.x))
             : isobit_gpu_run_span(pass));
     TRY(isobit_gpu_move_outputs(pass, INWARD, part_of(pass->gradients, pass->at.output)));

@@ -36,10 +36,10 @@ isobit_status isobit_gpu_run_span(const layer_pass *pass) {
 }
 
 static isobit_status run_and_record(const layer_pass *pass) {
-    const bool taped = pass->problem->tape;
-    if (taped && !tape_has_slots(pass->problem)) TRY(isobit_gpu_move_tape(pass, OUTWARD));
+    const tape_kind tape = tape_kind_of(pass->problem);
+    if (tape == STATES_ONLY) TRY(isobit_gpu_move_tape(pass, OUTWARD));
     TRY(isobit_gpu_run_span(pass));
-    if (taped && tape_has_slots(pass->problem)) TRY(isobit_gpu_move_tape(pass, OUTWARD));
+    if (tape == WITH_SLOTS) TRY(isobit_gpu_move_tape(pass, OUTWARD));
     return isobit_gpu_move_outputs(pass, OUTWARD, part_of(pass->values, pass->at.output));
 }
 

@@ -98,7 +98,7 @@ static isobit_tensor taped_rows(const layer_pass *pass, const isobit_tensor *pla
 }
 
 static isobit_status move_one_tape(const layer_pass *pass, way heading, const layer_tape *tape, matrices rows) {
-    if (!tape_has_slots(pass->problem))
+    if (tape_kind_of(pass->problem) == STATES_ONLY)
         return move_carried(pass, heading, &(isobit_state){tape->hidden, tape->cell}, pass->when.first_step, rows);
     move_job job = {one_step(pass->rows), heading == OUTWARD, .rows = rows};
     TRY(move_hidden_and_cell(pass, job,

@@ -21,11 +21,11 @@ static row_layout lay_out_row(const layer_spec *spec, bool training) {
 // Each span goes through the weights, and their gradients, once more. A tape without slots is read in the spans that it
 // was written in, whichever path did that, so those are in between.
 static int64_t wanted_rows(const layer_problem *problem, const row_layout *at, bool resident) {
-    if (resident && (!problem->tape || tape_has_slots(problem)))
-        return clamped(LONG_SPAN_FLOATS / at->end, 1, LONG_SPAN_ROWS);
+    const bool states_only = tape_kind_of(problem) == STATES_ONLY;
+    if (resident && !states_only) return clamped(LONG_SPAN_FLOATS / at->end, 1, LONG_SPAN_ROWS);
     const layer_spec *spec = problem->spec;
     const int64_t weights = spec->gates * spec->units * (spec->inputs + spec->outputs);
-    const int64_t longer = problem->tape && !tape_has_slots(problem) ? 4 : 1;
+    const int64_t longer = states_only ? 4 : 1;
     return clamped(larger(longer * SPAN_FLOATS, 2 * weights) / at->end, 1, SPAN_ROWS);
 }
 

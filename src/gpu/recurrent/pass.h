@@ -30,7 +30,11 @@ typedef struct layer_pass {
     matrices narrowed;
 } layer_pass;
 
-static inline bool tape_has_slots(const layer_problem *problem) { return is_given(&problem->tape->slots[0]); }
+typedef enum tape_kind { NO_TAPE, STATES_ONLY, WITH_SLOTS } tape_kind;
+
+static inline tape_kind tape_kind_of(const layer_problem *problem) {
+    return !problem->tape ? NO_TAPE : is_given(&problem->tape->slots[0]) ? WITH_SLOTS : STATES_ONLY;
+}
 
 static inline matrices take_rows_of(const layer_pass *pass, isobit_type type, int64_t rows, int64_t columns) {
     return take_matrices(&pass->queue->scratch, type, pass->directions, rows, columns);
