@@ -30,7 +30,20 @@ template <class F> INLINE char *rows_of_round(const resident_job *job, const sea
                    plan->inbox_bytes);
 }
 
-// For the padding. The host does as much for a ring.
+// A ring's rows are *woven*: a file's first slices are side by side, then its second, and so on. A warp then asks for
+// whole cache lines, which the second-level cache serves much faster than halves.
+template <class F> constexpr int woven_rows = F::grid ? FILE_SEQUENCES : 1;
+
+template <class F> INLINE int row_offset(const resident_job *job, uint32_t sequence) {
+    const uint32_t within = sequence % woven_rows<F>;
+    return (sequence - within) * job->plan.inbox_pitch + within * SLICE_BYTES;
+}
+
+template <class F> INLINE int along_row(uint32_t byte) {
+    return byte + byte / SLICE_BYTES * SLICE_BYTES * (woven_rows<F> - 1);
+}
+
+// For the padding. ring.cu does as much for a grid.
 template <class F> INLINE void clear_inboxes(const resident_job *job, const seat *own) {
     for (int at = job->plan.inbox + own->thread * CHUNK_BYTES; at < job->plan.sums; at += THREADS * CHUNK_BYTES)
         *(raw_chunk *)(own->shared + at) = raw_chunk{};
@@ -71,12 +84,12 @@ INLINE void send_to_cluster(const resident_job *job, const seat *own, uint32_t r
 
 // One lane sends the chunk, and the next blanks an old one.
 template <class F>
-INLINE void send_to_grid(const resident_job *job, const seat *own, uint32_t round, int offset, raw_chunk *x) {
+INLINE void send_to_grid(const resident_job *job, const seat *own, uint32_t round, int row, int byte, raw_chunk *x) {
     const int lane = own->thread % chunk_lanes<F>;
-    char *to = rows_of_round<F>(job, own, round + lane * (RING_PLACES - 2)) + offset;
+    char *to = rows_of_round<F>(job, own, round + lane * (RING_PLACES - 2)) + row;
     EACH_FROM (i, 0, F::operands) {
         x[i].word[0] = lane ? BLANK : min(x[i].word[0], BLANK - 1); // Another NaN.
-        if (lane < 2) store_for_all(to + i * job->width * F::size, x[i]);
+        if (lane < 2) store_for_all(to + along_row<F>(byte + i * job->width * F::size), x[i]);
     }
 }
 
@@ -84,17 +97,18 @@ INLINE void send_to_grid(const resident_job *job, const seat *own, uint32_t roun
 template <class F>
 INLINE void send_operands(const resident_job *job, const seat *own, uint32_t round, bool wanted, int sequence, int unit,
                           const two *x) {
-    const int offset = sequence * job->plan.inbox_pitch + unit * F::size;
+    const int row = row_offset<F>(job, sequence), byte = unit * F::size;
     if (!F::grid && job->plan.scope == ONE_BLOCK) {
         EACH_FROM (i, 0, F::operands)
-            if (wanted) store_operands<F>(rows_of_round<F>(job, own, round) + offset + i * job->width * F::size, x[i]);
+            if (wanted)
+                store_operands<F>(rows_of_round<F>(job, own, round) + row + byte + i * job->width * F::size, x[i]);
         return;
     }
     raw_chunk chunks[F::operands];
     EACH_FROM (i, 0, F::operands) chunks[i] = gather_chunk<F>(x[i]);
     if (wanted)
-        F::grid ? send_to_grid<F>(job, own, round, offset & -CHUNK_BYTES, chunks)
-                : send_to_cluster<F>(job, own, round, offset & -CHUNK_BYTES, chunks);
+        F::grid ? send_to_grid<F>(job, own, round, row, byte & -CHUNK_BYTES, chunks)
+                : send_to_cluster<F>(job, own, round, (row + byte) & -CHUNK_BYTES, chunks);
 }
 
 // These two come before and after a round's sends. After the barrier, the cells are done with the last sums.
@@ -116,7 +130,7 @@ template <class F> struct pass_operands { raw_chunk of[HELD_BUNDLES][F::slices];
 template <class F> INLINE void receive(const char *at, int bundles, pass_operands<F> *x) {
     EACH_FROM (bundle, 0, HELD_BUNDLES)
         EACH_FROM (slice, 0, F::slices) {
-            const char *chunk = at + (bundle * F::slices + slice) * SLICE_BYTES;
+            const char *chunk = at + along_row<F>((bundle * F::slices + slice) * SLICE_BYTES);
             if (bundle == 0 || bundle < bundles)
                 x->of[bundle][slice] = F::grid ? load_from_all(chunk) : *(const raw_chunk *)chunk;
         }

@@ -96,6 +96,12 @@ static inline ANYWHERE int staged_planes(int gates, int slots, bool backward) { 
 // Each two sequences shift the sums by this much, which keeps the lanes that write them in different banks.
 enum { SUMS_SHIFT = 32 };
 
+typedef struct ring_job {
+    char *ring;
+    int64_t bytes;
+    int pitch, operand_bytes; // Of a row.
+} ring_job;
+
 typedef struct resident_variant {
     isobit_cell cell;
     bool backward, across_grid;
@@ -105,6 +111,7 @@ typedef struct resident_variant {
 extern "C" {
 #endif
 
+const void *isobit_cuda_ring_kernel(void);
 const void *isobit_cuda_resident_f32(resident_variant v);
 const void *isobit_cuda_resident_tf32(resident_variant v);
 const void *isobit_cuda_resident_bf16(resident_variant v);

@@ -4,7 +4,6 @@
 #include "cuda/blas.h"
 #include "cuda/launch.h"
 #include "cuda/resident/plan.h"
-#include "formulas/scalar.h"
 #include "gpu/recurrent/gradients.h"
 #include "gpu/recurrent/moves.h"
 #include "gpu/recurrent/steps.h"
@@ -138,13 +137,12 @@ static const void *kernel_of(const layer_spec *spec, resident_variant v) {
     return spec->precision == ISOBIT_BF16 ? isobit_cuda_resident_bf16(v) : isobit_cuda_resident_f16(v);
 }
 
-// The operands are blank, and their padding is zero.
 static isobit_status clear_ring(const layer_pass *pass, const resident_job *job, int64_t teams, int operands) {
-    const matrices ring = {job->ring, job->plan.inbox_pitch, 0, ISOBIT_F32};
-    const int64_t rows = teams * RING_PLACES * job->plan.sequences;
-    const int64_t words = (int64_t)operands * job->width * size_of(pass->spec->precision) / 4;
-    TRY(isobit_gpu_fill(pass->queue, ring, rows, words, as_vec(BLANK)));
-    return isobit_gpu_fill(pass->queue, part_of(ring, words), rows, ring.pitch / 4 - words, 0);
+    const ring_job ring = {job->ring, teams * RING_PLACES * job->plan.inbox_bytes, job->plan.inbox_pitch,
+                           operands * job->width * size_of(pass->spec->precision)};
+    const launch_shape shape = {divide_up(ring.bytes / CHUNK_BYTES, MOST_BLOCK_THREADS), MOST_BLOCK_THREADS, 1,
+                                .cluster = 1};
+    return isobit_cuda_launch(pass->queue, isobit_cuda_ring_kernel(), shape, &ring);
 }
 
 // The hardware takes blocks and clusters in waves by itself. A grid's teams have a launch for each wave.

@@ -40,8 +40,8 @@ static bool fits_in_shared(const demand *d, resident_plan *plan) {
     const int planes = STATE_PLANES + STAGES * staged_planes(d->spec->gates, d->spec->slots, d->backward);
     const int inboxes = plan->scope == GRID ? 0 : plan->scope == CLUSTER ? 2 : 1;
     const int slices = plan->parts * plan->bundles * BUNDLE_SLICES(d->sums);
-    plan->inbox_pitch = (plan->scope == GRID ? slices + slices % 2 : slices | 1) * SLICE_BYTES;
-    plan->inbox_bytes = count * plan->inbox_pitch;
+    plan->inbox_pitch = (plan->scope == GRID ? slices : slices | 1) * SLICE_BYTES;
+    plan->inbox_bytes = (int)round_up(count, plan->scope == GRID ? FILE_SEQUENCES : 1) * plan->inbox_pitch;
     plan->sums_pitch = odd_multiple(plan->parts * PART_BYTES(d->sums), (int)smaller(PART_BYTES(d->sums), CHUNK_BYTES));
     plan->sequence_sums_pitch = plan->sums_pitch * TILE_UNITS / 2 << plan->tile_bits;
     plan->inbox =
@@ -149,13 +149,17 @@ bool isobit_cuda_plan_residence(const cuda_device *device, const layer_problem *
     return least < INFINITY;
 }
 
-// Teams have no more than twice the rows that they need, and a wave no more than its blocks have records for.
+// Teams have no more than twice the rows that they need, and a wave no more than its blocks have records for. Each team
+// then fills its last file.
 int64_t isobit_cuda_most_ring_bytes(const cuda_device *device, const layer_problem *problem, bool backward) {
     const layer_spec *spec = problem->spec;
     const int64_t width = padded(spec->units), row = (backward ? spec->gates : 1) * width * size_of(spec->precision);
     const int64_t least_record = (STATE_PLANES + STAGES * spec->gates) * width * (int64_t)sizeof(float);
-    const int64_t rows = smaller(2 * problem->x->shape[1] * direction_count(problem->direction),
-                                 (int64_t)device->processors * device->shared_bytes / least_record);
+    const int64_t sequences = problem->x->shape[1] * direction_count(problem->direction);
+    const int64_t teams =
+        smaller(sequences, device->processors / divide_up(width, (int64_t)RESIDENT_WARPS * TILE_UNITS));
+    const int64_t rows = smaller(2 * sequences, (int64_t)device->processors * device->shared_bytes / least_record) +
+                         teams * (FILE_SEQUENCES - 1);
     const int64_t most_padding = smaller(2 * row, (int64_t)RESIDENT_WARPS * BUNDLE_SLICES(1) * SLICE_BYTES);
     return RING_PLACES * rows * (row + larger(most_padding, (int64_t)BUNDLE_SLICES(1) * SLICE_BYTES));
 }

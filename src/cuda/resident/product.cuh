@@ -26,12 +26,13 @@ template <class F> struct multiplier {
 };
 
 // Lanes that have no sequence repeat the last one.
+template <class F>
 INLINE const char *operands_of(const resident_job *job, const seat *own, const char *rows, int first, int running) {
-    return rows + min(first + (int)(own->thread % WARP / SLICE_CHUNKS), running - 1) * job->plan.inbox_pitch;
+    return rows + row_offset<F>(job, min(first + (int)(own->thread % WARP / SLICE_CHUNKS), running - 1));
 }
 
 template <class F> INLINE pass_operands<F> take_operands(multiplier<F> *m, int first, int bundles) {
-    const int pass_bytes = HELD_BUNDLES * F::slices * SLICE_BYTES, left = bundles - first;
+    const int pass_bytes = along_row<F>(HELD_BUNDLES * F::slices * SLICE_BYTES), left = bundles - first;
     const char *at = m->file + first / HELD_BUNDLES * pass_bytes;
     if (!m->ahead) receive(at, left, &m->asked);
     while (has_blanks(&m->asked)) receive(at, left, &m->asked);
@@ -88,13 +89,13 @@ template <class F> INLINE void store_sums(const resident_job *job, const multipl
 template <class F>
 INLINE void multiply_share(const resident_job *job, const seat *own, const share<F> *s, const char *rows, int running) {
     if (!s->bundles) return;
-    multiplier<F> m = {operands_of(job, own, rows += s->first_byte, 0, running)};
+    multiplier<F> m = {operands_of<F>(job, own, rows += along_row<F>(s->first_byte), 0, running)};
     if (m.ahead) receive(m.file, job->plan.bundles, &m.asked);
     char *sums = own->shared + s->sums;
     NO_UNROLL
     for (int first = 0;; first += FILE_SEQUENCES) {
         m.last = first + FILE_SEQUENCES >= running;
-        m.next_file = operands_of(job, own, rows, first + FILE_SEQUENCES, running);
+        m.next_file = operands_of<F>(job, own, rows, first + FILE_SEQUENCES, running);
         multiply_file(job, own, &m, s);
         store_sums(job, &m, sums, running - first - own->thread % SLICE_CHUNKS * 2);
         if (m.last) return;
