@@ -2,24 +2,24 @@
 # Builds, tests and benchmarks the GPU back ends on a machine with an NVIDIA GPU. It needs CMake, nvcc, and a Python with
 # PyTorch, pytest, ml_dtypes, nanobind and scikit-build-core. It downloads nothing, and writes only under build/.
 #
-#     bench/gpu_host.sh [STEP]...      # of: build test opencl sanitize python bench. All of them by default.
+#     bench/gpu_host.sh [STEP]...      # of: build test opencl python memcheck racecheck bench. All by default.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 build=build/gpu_host
 export PYTHONPATH=$PWD/$build/site PYTHONUNBUFFERED=1
 
-# Shows a command and its output, less the conformance cases that went well.
+# Shows a command, its time and its output, less the conformance cases that went well.
 show() {
-    local text status=0
+    local text status=0 began=$SECONDS
     text=$(env "$@" 2>&1) || status=$?
-    printf -- '--- %s\n%s\n' "$*" "$(grep -v ' 0 failed  hash ' <<<"$text")"
+    printf -- '--- %s (%d s)\n%s\n' "$*" $((SECONDS - began)) "$(grep -v ' 0 failed  hash ' <<<"$text")"
     return $status
 }
 
 # The tests mostly wait for their reference, or for a compiler. So each step starts all of its own, and then waits.
 started=()
 start() {
-    show "$@" &
+    "$@" &
     started+=($!)
 }
 
@@ -31,22 +31,22 @@ finish() {
 }
 
 run_build() {
-    start python3 -m pip install --quiet --no-build-isolation --no-deps --upgrade --target $build/site .
+    start show python3 -m pip install --quiet --no-build-isolation --no-deps --upgrade --target $build/site .
     cmake -S . -B $build -DISOBIT_CUDA=ON --log-level=WARNING
     cmake --build $build --parallel >/dev/null
 }
 
 run_test() {
     for target in "" sm_80; do
-        start ISOBIT_CUDA_TARGET=$target $build/isobit check --device cuda:0 norm lrn bf16
-        start ISOBIT_CUDA_TARGET=$target $build/cuda_tests --rounds 2 norm "call lrn" "call bf16" error
+        start show ISOBIT_CUDA_TARGET=$target $build/isobit check --device cuda:0 norm lrn bf16
+        start show ISOBIT_CUDA_TARGET=$target $build/cuda_tests --rounds 2 norm "call lrn" "call bf16" error
     done
     for target in "" sm_80 general; do
-        start ISOBIT_CUDA_TARGET=$target $build/isobit check --device cuda:0 --large recurrent
-        start ISOBIT_CUDA_TARGET=$target $build/cuda_tests --large recurrent
+        start show ISOBIT_CUDA_TARGET=$target $build/isobit check --device cuda:0 --large recurrent
+        start show ISOBIT_CUDA_TARGET=$target $build/cuda_tests --large recurrent
     done
-    start $build/isobit check --device cuda:0 --large "norm trap:" "norm beyond" "norm longest"
-    start $build/cuda_tests --large huge "every pair"
+    start show $build/isobit check --device cuda:0 --large "norm trap:" "norm beyond" "norm longest"
+    start show $build/cuda_tests --large huge "every pair"
 }
 
 # NVIDIA's driver does not always come with the file that names it to OpenCL's loader.
@@ -56,35 +56,34 @@ export OCL_ICD_VENDORS=$build/vendors
 
 run_opencl() {
     show $build/isobit info
-    for family in norm lrn bf16 recurrent; do start $build/isobit check --device opencl:0 $family; done
-    start $build/isobit check --device opencl:0 --large "recurrent many spans" "recurrent wide" "length limit"
-    start $build/opencl_tests
+    for family in norm lrn bf16 recurrent; do start show $build/isobit check --device opencl:0 $family; done
+    start show $build/isobit check --device opencl:0 --large "recurrent many spans" "recurrent wide" "length limit"
+    start show $build/opencl_tests
 }
 
 # sanitize TOOL COMMAND...: the command must pass, with no finding in Isobit's kernels. racecheck also reports hazards
 # inside cuBLAS's, and fails if it is told to skip those.
 sanitize() {
-    local text
-    text=$(compute-sanitizer --print-limit 0 --tool "$@" 2>&1) || { echo "$text" && return 1; }
-    echo "--- $*"
-    ! grep '^=========' <<<"$text" | grep -Ev 'nvjet|COMPUTE-SANITIZER|SUMMARY|^=+ *$'
+    local text status=0
+    text=$(show compute-sanitizer --print-limit 0 --tool "$@") || status=$?
+    grep -Ev '^=+( .*nvjet.*| COMPUTE-SANITIZER| *)$' <<<"$text"
+    if grep -E '^=+ +[^ ]' <<<"$text" | grep -Ev 'nvjet|COMPUTE-SANITIZER|SUMMARY' >/dev/null; then status=1; fi
+    return $status
 }
 
 # The error tests are left out: the sanitizer reports each failed call to CUDA, and they make those on purpose.
 sanitize_with() {
-    sanitize "$1" $build/cuda_tests "every width" "many rows" "every size" "call lrn" "call bf16" "call norm"
+    start sanitize "$1" $build/cuda_tests "every width" "many rows" "every size" "call lrn" "call bf16" "call norm"
+    start sanitize "$1" $build/cuda_tests "recurrent in several"
+    start sanitize "$1" $build/cuda_tests --large "recurrent in one" "recurrent across" "recurrent call fixed" "large int8"
+    ISOBIT_CUDA_TARGET=general start sanitize "$1" $build/cuda_tests "recurrent in one"
+    # The conformance cases make thousands of short calls, and each would wait its turn behind the others' long ones.
+    finish
     sanitize "$1" $build/isobit check --device cuda:0 norm lrn bf16
-    sanitize "$1" $build/cuda_tests --large "recurrent in one" "recurrent across" "recurrent call fixed" "large int8"
-    ISOBIT_CUDA_TARGET=general sanitize "$1" $build/cuda_tests "recurrent in one"
 }
 
-run_sanitize() {
-    for tool in memcheck racecheck; do
-        sanitize_with $tool &
-        started+=($!)
-    done
-}
-
+run_memcheck() { sanitize_with memcheck; }
+run_racecheck() { sanitize_with racecheck; }
 run_python() { python3 -m pytest --quiet --tb=short -m gpu; }
 
 run_bench() {
@@ -96,7 +95,7 @@ run_bench() {
     python3 bench/report.py $ISOBIT_RESULTS
 }
 
-(($#)) || set -- build test opencl sanitize python bench
+(($#)) || set -- build test opencl python memcheck racecheck bench
 for step; do
     [[ $(type -t "run_$step") == function ]] || { echo "$step is no step; see the top of $0" >&2 && exit 2; }
     echo "=== $step"
