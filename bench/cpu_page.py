@@ -54,9 +54,11 @@ def scaling(rows: list[Row]) -> str:
     def summarise(group: list[Row]) -> list[Any]:
         times = [row["time"] for row in group]
         scratch = max(row["grown_scratch"] / max(row["scratch"], 1) for row in group)
-        return [min(times), max(times), scratch, max(row["grown_scratch"] for row in group) / 1e6]
+        over_limit = max(row["over_limit"] for row in group)
+        return [min(times), max(times), over_limit, scratch, max(row["grown_scratch"] for row in group) / 1e6]
 
-    header = ["Cases", "Ten times the", "Time, least", "Time, most", "Scratch, most", "Largest scratch, MB"]
+    header = ["Cases", "Ten times the", "Time, least", "Time, most", "Time over the limit, most"]
+    header += ["Scratch, most", "Largest scratch, MB"]
     return table(header, ([*key, *summarise(group)] for key, group in groups.items()))
 
 
@@ -106,7 +108,8 @@ Microseconds, over 100,000 steps from C.
 
 ## Ten times the work
 
-How many times the f32 cases' time and scratch grow. Time grows by more than ten where the data leaves a cache.
+How many times the f32 cases' time and scratch grow, on one thread. Where the data leaves a cache, a copy's time also
+grows by more than ten, so the growth of the time over the limit is given too.
 
 {scaling(suites["scaling"])}
 

@@ -1,8 +1,6 @@
 // How time and scratch grow when each norm, LRN and recurrent workload has ten times the work, along either of two
-// axes. It needs about 12 GB of memory.
-#include "bench/timing.h"
-#include "bench/workloads.h"
-#include "command.h"
+// axes. It needs about 16 GB of memory.
+#include "bench/runner.h"
 
 #include <stdio.h>
 
@@ -14,7 +12,7 @@ enum { FACTOR = 10 };
 
 typedef struct cost {
     workload of;
-    double seconds;
+    double seconds, over_limit;
     size_t scratch;
 } cost;
 
@@ -26,9 +24,9 @@ static void measure(trial *t, const void *work) {
     CALL(t, isobit_scratch_measure_begin(t->context));
     run_job(&timed);
     CALL(t, isobit_scratch_measure_end(t->context, &found->scratch));
-    contender only = {run_job, &timed, 0, 0};
-    race(t->device, &only, 1);
-    found->seconds = only.seconds;
+    contender field[FIELD_SIZE] = {0};
+    found->over_limit = race_job(t, &timed, field);
+    found->seconds = field[ISOBIT].seconds;
 }
 
 static cost cost_of(const request *given, workload of) {
@@ -56,10 +54,10 @@ int main(int count, char **arguments) {
             *axis_of(&grown, last) *= FACTOR;
             const cost found = cost_of(&given, grown);
             const char *const axes[2][2] = {{"first axis", "last axis"}, {"steps", "batch"}};
-            printf("{\"suite\": \"scaling\", \"name\": \"%s\", \"axis\": \"%s\", \"time\": %.2f, \"scratch\": %zu, "
-                   "\"grown_scratch\": %zu}\n",
-                   of->name, axes[of->family == RECURRENT][last], found.seconds / base.seconds, base.scratch,
-                   found.scratch);
+            printf("{\"suite\": \"scaling\", \"name\": \"%s\", \"axis\": \"%s\", \"time\": %.2f, "
+                   "\"over_limit\": %.2f, \"scratch\": %zu, \"grown_scratch\": %zu}\n",
+                   of->name, axes[of->family == RECURRENT][last], found.seconds / base.seconds,
+                   found.over_limit / base.over_limit, base.scratch, found.scratch);
             (void)fflush(stdout);
         }
     }

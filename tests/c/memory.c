@@ -164,18 +164,30 @@ static void bounded_linear_scratch(trial *t, int long_axis) {
     EXPECT(t, bytes < 1 << 20, "a long axis %d needs %zu bytes", long_axis, bytes);
 }
 
-// Each share of the rows has its own sums for the weights' gradients.
-static void bounded_gradient_scratch(trial *t, int index) {
-    (void)index;
-    const isobit_tensor x = isobit_matrix(NULL, ISOBIT_F32, 4096, 65536);
+static size_t gradient_scratch(trial *t, int threads, int64_t rows, int64_t columns) {
+    isobit_context_options options = isobit_context_defaults();
+    options.threads = threads;
+    replace_context(t, &options);
+    const isobit_tensor x = isobit_matrix(NULL, ISOBIT_F32, rows, columns);
     isobit_norm_gradients gradients = isobit_norm_gradients_defaults();
     gradients.y = x;
-    gradients.weight = isobit_vector(NULL, ISOBIT_F32, 65536);
+    gradients.weight = isobit_vector(NULL, ISOBIT_F32, columns);
     size_t bytes;
     CALL(t, isobit_scratch_measure_begin(t->context));
     CALL(t, isobit_layer_norm_backward(t->context, NULL, &x, &gradients));
     CALL(t, isobit_scratch_measure_end(t->context, &bytes));
-    EXPECT(t, bytes < 5 << 20, "wide rows need %zu bytes", bytes);
+    return bytes;
+}
+
+// Each share of the rows has its own sums for the weights' gradients. One thread merges them as it goes.
+static void bounded_gradient_scratch(trial *t, int index) {
+    (void)index;
+    const size_t wide = gradient_scratch(t, 2, 4096, 65536);
+    EXPECT(t, wide < 6 << 20, "wide rows need %zu bytes", wide);
+    for (int64_t columns = 32; columns < 10000; columns *= 3) {
+        const size_t some = gradient_scratch(t, 1, 4096, columns), more = gradient_scratch(t, 1, 4096, 10 * columns);
+        EXPECT(t, more <= 10 * some, "%d columns need %zu bytes, and ten times as many %zu", (int)columns, some, more);
+    }
 }
 
 static void *refuse(void *user, size_t bytes) { return *(bool *)user ? NULL : malloc(bytes); }

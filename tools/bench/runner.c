@@ -16,8 +16,6 @@ typedef struct entry {
     rival_maker make_rival;
 } entry;
 
-enum { ISOBIT, LIMIT, RIVAL };
-
 static void print_row(const entry *e, const trial *t, const job *timed, const contender *field, double over_limit) {
     const char *limit = timed->flops > 0 ? "fma peak" : "copy";
     const contender *rival = field[RIVAL].run ? &field[RIVAL] : NULL;
@@ -37,15 +35,22 @@ static void print_row(const entry *e, const trial *t, const job *timed, const co
     (void)fflush(stdout);
 }
 
+double race_job(trial *t, job *timed, contender field[FIELD_SIZE]) {
+    double peak_flops = 0;
+    field[ISOBIT] = (contender){run_job, timed, 0, 0};
+    field[LIMIT] = timed->flops > 0 ? fma_contender(t, &peak_flops) : copy_contender(t, timed->copied_bytes);
+    race(t->device, field, field[RIVAL].run ? FIELD_SIZE : RIVAL);
+    return (timed->flops > 0 ? peak_flops / timed->flops : 1) / field[LIMIT].ratio;
+}
+
 static void time_workload(trial *t, const void *work) {
     const entry *e = work;
     job timed = pose_job(t, e->of);
     try_job(&timed);
-    double peak_flops = 0;
-    contender field[RIVAL + 1] = {{run_job, &timed, 0, 0}};
-    field[LIMIT] = timed.flops > 0 ? fma_contender(t, &peak_flops) : copy_contender(t, timed.copied_bytes);
-    race(t->device, field, e->make_rival && e->make_rival(t, &timed, &field[RIVAL]) ? RIVAL + 1 : RIVAL);
-    print_row(e, t, &timed, field, (timed.flops > 0 ? peak_flops / timed.flops : 1) / field[LIMIT].ratio);
+    contender field[FIELD_SIZE] = {0}, rival = {0};
+    if (e->make_rival && e->make_rival(t, &timed, &rival)) field[RIVAL] = rival;
+    const double over_limit = race_job(t, &timed, field);
+    print_row(e, t, &timed, field, over_limit);
 }
 
 int run_workloads(const request *given, rival_maker make_rival) {

@@ -8,4 +8,10 @@
 // Sets up another library on the job's data, and returns false if it has no such operation.
 typedef bool (*rival_maker)(trial *t, const job *on, contender *rival);
 
+enum { ISOBIT, LIMIT, RIVAL, FIELD_SIZE };
+
+// Races the job against the machine's limit, and against the field's rival if it has one. Returns the job's time over
+// the limit.
+double race_job(trial *t, job *timed, contender field[FIELD_SIZE]);
+
 int run_workloads(const request *given, rival_maker make_rival);

@@ -110,9 +110,20 @@ static void forward(panel *at) {
     if (y) isobit_sweep_panel(at, &apply);
 }
 
+// Shares are merged into the first, in order. A lone worker does that as it goes, so its later shares need only one
+// slot.
+static bool merges_early(const norm_plan *plan) { return plan->workers == 1; }
+static int64_t slot_of(const norm_plan *plan, int64_t share) { return merges_early(plan) ? smaller(share, 1) : share; }
+
 static wide_sums sums_of_share(const norm_plan *plan, int64_t share) {
-    double *plain = plan->share_sums + share * 2 * plan->weights;
+    double *plain = plan->share_sums + slot_of(plan, share) * 2 * plan->weights;
     return (wide_sums){plain, plain + plan->weights};
+}
+
+static void merge_share(const norm_plan *plan, int64_t share) {
+    double *sums = sums_of_share(plan, share).plain;
+    add_doubles(plan->share_sums, sums, 2 * plan->weights);
+    if (merges_early(plan)) memset(sums, 0, (size_t)(2 * plan->weights) * sizeof(double));
 }
 
 // Batch norm's gradient sums, to or from the caller. Returns the number of values behind each.
@@ -216,8 +227,12 @@ static void work_through(void *work, int worker) {
     isobit_lay_out_workbench(plan, &(arena){plan->thread_scratch + worker * plan->thread_bytes, 0}, &bench);
     lay_out_panel(plan, &(arena){plan->worker_scratch + worker * plan->worker_bytes, 0}, &at);
     const range tasks = share_of(plan->shares * plan->panel_columns, plan->workers, worker);
-    for (int64_t task = tasks.first; task < tasks.first + tasks.count; task++)
-        run_share(&at, task / plan->panel_columns, task % plan->panel_columns);
+    for (int64_t task = tasks.first; task < tasks.first + tasks.count; task++) {
+        const int64_t share = task / plan->panel_columns, column = task % plan->panel_columns;
+        run_share(&at, share, column);
+        if (plan->weights && merges_early(plan) && share > 0 && column + 1 == plan->panel_columns)
+            merge_share(plan, share);
+    }
 }
 
 static void store_gradient(const norm_plan *plan, const isobit_tensor *gradient, const double *sums) {
@@ -229,12 +244,10 @@ static void store_gradient(const norm_plan *plan, const isobit_tensor *gradient,
     }
 }
 
-static void merge_shares(void *work, int index) {
+static void store_gradients(void *work, int index) {
     (void)index;
     const norm_plan *plan = work;
-    const int64_t length = 2 * plan->weights;
-    for (int64_t share = 1; share < plan->shares; share++)
-        add_doubles(plan->share_sums, plan->share_sums + share * length, length);
+    for (int64_t share = 1; !merges_early(plan) && share < plan->shares; share++) merge_share(plan, share);
     store_gradient(plan, plan->problem->dbias, sums_of_share(plan, 0).plain);
     store_gradient(plan, plan->problem->dweight, sums_of_share(plan, 0).product);
 }
@@ -245,7 +258,8 @@ static int64_t lay_out(norm_plan *plan, char *scratch) {
     isobit_lay_out_workbench(plan, &thread, &(workbench){0});
     plan->worker_bytes = worker.used;
     plan->thread_bytes = thread.used;
-    plan->share_sums = TAKE(&memory, double, times(larger(plan->shares, 1), 2 * plan->weights));
+    const int64_t slots = slot_of(plan, larger(plan->shares, 1) - 1) + 1;
+    plan->share_sums = TAKE(&memory, double, times(slots, 2 * plan->weights));
     if (scratch) memset(scratch, 0, (size_t)memory.used);
     plan->worker_scratch = arena_take(&memory, plan->workers, worker.used);
     plan->thread_scratch = arena_take(&memory, (int64_t)plan->workers * plan->helpers, thread.used);
@@ -264,7 +278,7 @@ static isobit_status run(const isobit_context *context, const void *problem, cha
     isobit_plan_norm(context, problem, &plan);
     lay_out(&plan, scratch);
     isobit_run_tasks(context, plan.workers, work_through, &plan);
-    if (plan.weights) isobit_run_tasks(context, 1, merge_shares, &plan);
+    if (plan.weights) isobit_run_tasks(context, 1, store_gradients, &plan);
     return ISOBIT_OK;
 }
 

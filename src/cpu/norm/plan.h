@@ -43,7 +43,7 @@ typedef struct norm_plan {
     // Threads take separate panels as workers, or join forces on each panel as helpers. One of these is 1.
     int workers, helpers;
 
-    double *share_sums; // [shares][2][weights]
+    double *share_sums; // [slots][2][weights]
     char *worker_scratch, *thread_scratch;
     int64_t worker_bytes, thread_bytes;
 } norm_plan;
