@@ -12,24 +12,39 @@ typedef struct group_sums {
     strip_sums earlier; // The present row's finished blocks. They wait here to leave the registers to short rows.
 } group_sums;
 
-// Adds up the lanes of eight rows: their plain sums, and then their products.
-INLINE void add_lanes(const group_sums *sums, int64_t first_row, float totals[2 * OCTET]) {
+// Adds up the lanes of each vector of two octets.
+INLINE void add_lanes(const vec *low, const vec *high, float totals[2 * OCTET]) {
     UNROLL
     for (int first = 0; first < 2 * OCTET; first += LANES) {
         vec vectors[LANES];
         UNROLL
-        EACH_LANE (lane)
-            vectors[lane] = (first + lane < OCTET ? sums->plain : sums->product)[first_row + (first + lane) % OCTET];
+        EACH_LANE (lane) vectors[lane] = (first + lane < OCTET ? low : high)[(first + lane) % OCTET];
         vec_store(totals + first, sum_each(vectors));
     }
 }
 
+// Two octets of totals are the plain sums and the products of eight rows, or the products of sixteen bare ones.
+typedef struct row_totals {
+    float of[2 * OCTET];
+    bool bare;
+    double share; // Of one column in a mean.
+} row_totals;
+
+INLINE int rows_of(const row_totals *totals) { return totals->bare ? 2 * OCTET : OCTET; }
+INLINE double plain_mean(const row_totals *totals, int row) {
+    return totals->bare ? 0 : totals->of[row] * totals->share;
+}
+
+INLINE double product_mean(const row_totals *totals, int row) {
+    return totals->of[totals->bare ? row : OCTET + row] * totals->share;
+}
+
 // Returns whether the first `count` rows' statistics hold.
 INLINE bool set_statistics(float *restrict mean, float *restrict remainder, float *restrict scale,
-                           float *restrict shift, const float totals[2 * OCTET], int count, double share, double eps) {
+                           float *restrict shift, const row_totals *totals, int count, double eps) {
     int doubtful = 0;
-    for (int row = 0; row < OCTET; row++) {
-        const double centre = totals[row] * share, square = totals[OCTET + row] * share;
+    for (int row = 0; row < rows_of(totals); row++) {
+        const double centre = plain_mean(totals, row), square = product_mean(totals, row);
         const float variance = (float)(spread_of(centre, square) + eps);
         mean[row] = (float)centre;
         remainder[row] = remainder_of(centre);
@@ -40,27 +55,35 @@ INLINE bool set_statistics(float *restrict mean, float *restrict remainder, floa
     return !doubtful;
 }
 
-INLINE void set_means(float *restrict means, const float *totals, double share) {
-    for (int row = 0; row < OCTET; row++) means[row] = (float)(totals[row] * share);
+INLINE void set_means(float *restrict gradient, float *restrict projection, const row_totals *totals) {
+    for (int row = 0; row < rows_of(totals); row++) {
+        gradient[row] = (float)plain_mean(totals, row);
+        projection[row] = (float)product_mean(totals, row);
+    }
+}
+
+INLINE bool conclude_as(bool bare, const norm_tile *t, step writer, range rows, const group_sums *sums, double share) {
+    bool settled = true;
+    row_totals totals = {.bare = bare, .share = share};
+    for (int64_t row = rows.first, end = rows.first + rows.count; row < end; row += rows_of(&totals)) {
+        const vec *plain = sums->plain + (row - rows.first), *product = sums->product + (row - rows.first);
+        add_lanes(bare ? product : plain, bare ? product + OCTET : product, totals.of);
+        if (writer == APPLY) {
+            settled &= set_statistics(t->mean + row, t->remainder + row, t->scale + row, t->shift + row, &totals,
+                                      (int)(end - row), t->eps);
+        } else {
+            set_means(t->mean_gradient + row, t->mean_projection + row, &totals);
+        }
+    }
+    return settled;
 }
 
 // Sets the terms that writing these rows needs, and spoils up to seven more. Returns false if one must be measured
 // again.
 static __attribute__((noinline)) bool conclude(const norm_tile *t, step writer, range rows, const group_sums *sums,
                                                double share) {
-    bool settled = true;
-    for (int64_t row = rows.first, end = rows.first + rows.count; row < end; row += OCTET) {
-        float totals[2 * OCTET];
-        add_lanes(sums, row - rows.first, totals);
-        if (writer == APPLY) {
-            settled &= set_statistics(t->mean + row, t->remainder + row, t->scale + row, t->shift + row, totals,
-                                      (int)(end - row), share, t->eps);
-        } else {
-            set_means(t->mean_gradient + row, totals, share);
-            set_means(t->mean_projection + row, totals + OCTET, share);
-        }
-    }
-    return settled;
+    return !t->centred && rows.count > OCTET ? conclude_as(true, t, writer, rows, sums, share)
+                                             : conclude_as(false, t, writer, rows, sums, share);
 }
 
 INLINE void add_strip(const norm_tile *t, variant writer, const line_terms *line, spot s, strip_sums *sums) {
