@@ -157,11 +157,34 @@ static void column_slices(trial *t, int index) {
     expect_values(t, "both", both, 1e-5, index ? (double[]){-1, 1, -3, 3} : (double[]){-3, 3, -1, 1}, 4);
 }
 
-// Going through its rows would take days.
+// In these three, going through the long axis would take days.
 static void many_empty_rows(trial *t, int index) {
     (void)index;
     const isobit_tensor x = isobit_matrix(NULL, ISOBIT_F32, (int64_t)1 << 50, 0);
     CALL(t, isobit_layer_norm(t->context, NULL, &x, &x));
+}
+
+static void many_empty_samples(trial *t, int index) {
+    (void)index;
+    const isobit_tensor x = isobit_dense(NULL, ISOBIT_F32, 3, (int64_t[]){(int64_t)1 << 50, 2, 0});
+    array *dweight = random_array(t, ISOBIT_F32, SHAPE(2), DENSE, 5, 1);
+    isobit_norm_gradients gradients = isobit_norm_gradients_defaults();
+    gradients.y = x;
+    gradients.weight = dweight->view;
+    CALL(t, isobit_instance_norm_backward(t->context, NULL, &x, &gradients));
+    fetch(t, dweight);
+    expect_values(t, "gradients.weight", dweight, 0, (double[]){0, 0}, 2);
+}
+
+static void many_empty_steps(trial *t, int ragged) {
+    network_recipe c = small_network(ISOBIT_LSTM, 1, 0);
+    c.backward = true;
+    network_trial *n = pose_network(t, c);
+    n->run.lengths = ragged ? (int64_t[]){0} : NULL;
+    n->in[SEQUENCE]->view.shape[0] = n->out[SEQUENCE]->view.shape[0] = (int64_t)1 << 50;
+    n->gradients.x.shape[0] = n->gradients.y.shape[0] = (int64_t)1 << 50;
+    CALL(t, run_network(n));
+    CALL(t, run_network_backward(n));
 }
 
 static void networks(trial *t, int index) {
@@ -195,6 +218,8 @@ const test_case refusal_tests[] = {
     {"refusals of weights", loads, 4, false},
     {"refusals spare column slices", column_slices, 2, false},
     {"refusals spare many empty rows", many_empty_rows, 1, false},
+    {"refusals spare many empty samples", many_empty_samples, 1, false},
+    {"refusals spare many empty steps", many_empty_steps, 2, false},
     {"refusals of networks and contexts", networks, 1, false},
     {0},
 };

@@ -50,7 +50,9 @@ static void cut_lines(norm_plan *plan) {
     plan->panels_per_sample = divide_up(p->lines, plan->panel_lines);
 
     plan->panel_columns = p->elementwise ? 1 : plan->panels_per_sample;
-    plan->panel_rows = p->elementwise ? p->samples * plan->panels_per_sample : p->samples;
+    // There may be any number of empty samples, and they have nothing to give but statistics.
+    const int64_t samples = p->depth || p->statistics ? p->samples : smaller(p->samples, 1);
+    plan->panel_rows = p->elementwise ? samples * plan->panels_per_sample : samples;
     plan->weights = !p->dweight && !p->dbias ? 0 : p->elementwise ? p->depth : p->lines;
     plan->shares = plan->panel_rows;
     if (!plan->weights) return;

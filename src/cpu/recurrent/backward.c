@@ -236,7 +236,7 @@ static void move_state_gradient(const unwinder *u, transfer way, const isobit_st
 
 static void unwind_direction(unwinder *u) {
     const layer_problem *p = u->problem;
-    const int64_t steps = p->x->shape[0];
+    const int64_t steps = u->sequences.count ? p->x->shape[0] : 0; // An empty batch may have any number.
     isobit_open_layer(u->with.kernels, p->spec, u->direction, p->packed[u->direction], &u->layer);
     isobit_run_tasks(u->with.context, isobit_gate_tasks(u->with.context, p->spec), transpose_gates, u);
     u->weights_wanted = any_wanted(&p->gradients[u->direction]);

@@ -120,7 +120,7 @@ int64_t isobit_move_span(const batch *rows, transfer way, const isobit_tensor *t
 }
 
 void isobit_clear_padding(const batch *rows, const isobit_tensor *tensor, float *zeros) {
-    if (!rows->order || !is_given(tensor)) return;
+    if (!rows->order || !rows->count || !is_given(tensor)) return;
     memset(zeros, 0, (size_t)tensor->shape[2] * sizeof *zeros);
     for (int64_t step = 0; step < tensor->shape[0]; step++) {
         const int64_t running = running_at(rows, step);
