@@ -11,6 +11,7 @@ from typing import Any
 
 Work = Callable[[], Any]
 SECONDS_A_TURN = 0.01
+SECONDS_TO_WARM_UP = 0.1
 
 
 def seconds(work: Work, calls: int) -> float:
@@ -18,6 +19,16 @@ def seconds(work: Work, calls: int) -> float:
     for _ in range(calls):
         work()
     return (time.perf_counter() - start) / calls
+
+
+def calls_a_turn(work: Work, pause: float) -> int:
+    """From the fastest call of a warm-up: the first ones wait for threads to start, and would make turns too short."""
+    times = [seconds(work, 1)]
+    end = time.perf_counter() + SECONDS_TO_WARM_UP
+    while len(times) < 2 or time.perf_counter() < end:
+        times.append(seconds(work, 1))
+    time.sleep(pause)
+    return 1 + int(SECONDS_A_TURN / min(times))
 
 
 def race(works: Sequence[Work], rounds: int, pauses: Sequence[float] | None = None) -> list[list[float]]:
@@ -30,8 +41,9 @@ def race(works: Sequence[Work], rounds: int, pauses: Sequence[float] | None = No
         time.sleep(pause)
         return taken
 
-    counts = [1 + int(SECONDS_A_TURN / min(seconds(work, 1), seconds(work, 1))) for work in works]
-    turns = [list(map(turn, works, counts, pauses or [0] * len(works))) for _ in range(rounds)]
+    pauses = pauses or [0] * len(works)
+    counts = list(map(calls_a_turn, works, pauses))
+    turns = [list(map(turn, works, counts, pauses)) for _ in range(rounds)]
     return [list(times) for times in zip(*turns, strict=True)]
 
 

@@ -35,18 +35,24 @@ static double take_turn(const device *on, const contender *who, int runs) {
     return time_runs(on, who, runs);
 }
 
+// A turn is sized from the fastest so far: the first runs wait for threads to start, and would make turns too short.
+static double fill_turn(const device *on, contender *who) {
+    const double seconds = take_turn(on, who, (int)ceil(turn_seconds / fmax(who->seconds, 1e-7)));
+    who->seconds = fmin(who->seconds, seconds);
+    return seconds;
+}
+
 void race(const device *on, contender *contenders, int count) {
-    int runs[MOST_CONTENDERS], rounds = 0;
+    int rounds = 0;
     for (int i = 0; i < count; i++) {
         contenders[i].seconds = 0;
         contenders[i].seconds = take_turn(on, &contenders[i], 1);
-        runs[i] = (int)ceil(turn_seconds / fmax(contenders[i].seconds, 1e-7));
     }
     double times[MOST_CONTENDERS][MOST_ROUNDS], ratios[MOST_CONTENDERS][MOST_ROUNDS];
     const double end = seconds_now() + race_seconds;
     for (; rounds < LEAST_ROUNDS || (rounds < MOST_ROUNDS && seconds_now() < end); rounds++) {
         for (int i = 0; i < count; i++) {
-            times[i][rounds] = take_turn(on, &contenders[i], runs[i]);
+            times[i][rounds] = fill_turn(on, &contenders[i]);
             ratios[i][rounds] = times[i][rounds] / times[0][rounds];
         }
     }
