@@ -56,6 +56,7 @@ typedef struct isobit_network_options {
     float cell_clip; // Bounds an LSTM's cell state.
 
     // int8 scales activations row by row, unless this scale is set: then q = saturate(round(x·scale + shift)), in u8.
+    // The shift must then be set too. It starts as NaN, since no one value suits every model.
     float static_scale, static_shift;
 } isobit_network_options;
 
@@ -73,6 +74,7 @@ static inline isobit_network_options isobit_network_defaults(isobit_cell cell, i
             options.activations[side][role].kind =
                 role == ISOBIT_CANDIDATE || role == ISOBIT_CELL_OUTPUT ? ISOBIT_TANH : ISOBIT_SIGMOID;
     options.clip = options.cell_clip = INFINITY;
+    options.static_shift = NAN;
     return options;
 }
 
@@ -102,6 +104,10 @@ typedef struct isobit_weights {
     // For int8: stored integer = weight · scale. f32, with one element or one for each output ([G·H], or [P] for the
     // projection). Matrices of int8 need them. Matrices of floats otherwise get the best scale for each output.
     isobit_tensor input_scale, recurrent_scale, projection_scale;
+
+    // Loading refuses a weight that would overflow in 16 bits, and a scale that is not finite and above 0. To do so on
+    // a GPU it waits for the device. This skips both checks: such values then make the results infinite or NaN.
+    bool unchecked;
 } isobit_weights;
 
 static inline isobit_weights isobit_weights_defaults(isobit_weight_layout layout) {
@@ -139,6 +145,11 @@ typedef struct isobit_run {
     const int64_t *lengths; // [batch], in host memory. Steps past a sequence's length are not read, and output zero.
     bool recompute_gates;   // The tape keeps only the states: less memory, and the same gradients.
     isobit_tensor tape;     // For training: a dense u8 vector of isobit_network_tape_size bytes.
+
+    // If this is not 0, so many sequences are packed, without padding, as in PyTorch's PackedSequence. x, y and their
+    // gradients are then [rows, ·]: the first step of every sequence, then the second step of those that have one, and
+    // so on. `lengths` is required, and must not increase. The tape is that of `rows` steps with a batch of 1.
+    int64_t packed_batch;
 } isobit_run;
 
 static inline isobit_run isobit_run_defaults(void) {

@@ -33,8 +33,18 @@ static isobit_status check_memory(const isobit_context *context, const char *nam
     return ISOBIT_OK;
 }
 
-static const gpu_driver driver = {isobit_cuda_launch_shared, isobit_cuda_can_hold, isobit_cuda_hold,
-                                  isobit_cuda_multiply,      BLAS_WORKSPACE_BYTES, isobit_cuda_reside};
+static isobit_status read_back(const gpu_queue *queue, void *to, const void *from, size_t bytes) {
+    cudaStream_t stream = lane_of(queue->context)->stream;
+    enum cudaStreamCaptureStatus capture;
+    TRY(isobit_cuda_status(cudaStreamIsCapturing(stream, &capture), "ask about the stream"));
+    if (capture != cudaStreamCaptureStatusNone) return ISOBIT_OK;
+    TRY(isobit_cuda_status(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream), "copy to the host"));
+    return isobit_cuda_status(cudaStreamSynchronize(stream), "wait for the stream");
+}
+
+static const gpu_driver driver = {
+    isobit_cuda_launch_shared, read_back,         isobit_cuda_can_hold, isobit_cuda_hold, isobit_cuda_multiply,
+    BLAS_WORKSPACE_BYTES,      isobit_cuda_reside};
 
 static gpu_queue queue_of(const isobit_context *context, bool rehearsing, char *scratch) {
     return (gpu_queue){context,    &driver,     device_of(context)->processors, MOST_BLOCK_THREADS, MOST_SHARED_BYTES,

@@ -72,6 +72,7 @@ static isobit_status multiply_integers(const gpu_queue *queue, product_job whole
 static isobit_status multiply_direction(const gpu_queue *queue, product_job job, int direction, char *workspace) {
     const cuda_lane *lane = lane_of(queue->context);
     if (job.scales) job.scales = (column_scale *)((char *)job.scales + direction * job.weights.direction_pitch);
+    if (job.balance) job.balance = (float *)((char *)job.balance + direction * job.weights.direction_pitch);
     job.inputs = one_direction(job.inputs, direction);
     job.weights = one_direction(job.weights, direction);
     job.sums = one_direction(job.sums, direction);

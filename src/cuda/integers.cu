@@ -14,7 +14,7 @@ INLINE uint32_t *largest_of(const integer_job *job, int64_t row) {
 // A block takes a row.
 static __global__ void __launch_bounds__(THREADS) quantise_rows(const __grid_constant__ integer_job job) {
     __shared__ uint32_t found[THREADS / WARP];
-    const char *row = row_of(&job.whole.inputs, 0, block_index());
+    const input_row row = input_row_of(&job.whole, 0, block_index());
     await_earlier_work();
     const uint32_t in_warp = __reduce_max_sync(~0U, largest_in(row, job.whole.depth, thread_index(), THREADS));
     if (thread_index() % WARP == 0) found[thread_index() / WARP] = in_warp;

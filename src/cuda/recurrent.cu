@@ -4,10 +4,12 @@
 
 #undef HARDWARE_EXP // A gate has a relative bound.
 
+#include "gpu/kernels/recurrent/pack.h"
 #include "gpu/kernels/recurrent/product.h"
-#include "gpu/kernels/recurrent/quantise.h"
 #include "gpu/kernels/recurrent/steps.h"
 
+static __global__ void check_kernel(const __grid_constant__ check_job job) { check_values(&job); }
+static __global__ void balance_kernel(const __grid_constant__ balance_job job) { balance_weights(&job); }
 static __global__ void quantise_kernel(const __grid_constant__ quantise_job job) { quantise_weights(&job); }
 static __global__ void lengths_kernel(const __grid_constant__ lengths_job job) { store_lengths(&job); }
 static __global__ void timetable_kernel(const __grid_constant__ timetable_job job) { fill_timetable(&job); }
@@ -30,6 +32,8 @@ static __global__ void __launch_bounds__(THREADS) steps_kernel(const __grid_cons
 
 const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v) {
     switch (kernel) {
+    case RECURRENT_CHECK: return (const void *)check_kernel;
+    case RECURRENT_BALANCE: return (const void *)balance_kernel;
     case RECURRENT_QUANTISE: return (const void *)quantise_kernel;
     case RECURRENT_LENGTHS: return (const void *)lengths_kernel;
     case RECURRENT_TIMETABLE: return (const void *)timetable_kernel;

@@ -5,13 +5,6 @@
 
 #include <isobit/activation.h>
 
-// A product of two values that survive this is never subnormal, and subnormals are slow on many processors.
-#ifdef FAST_SUBNORMALS
-FORMULA vec flush_tiny(vec x) { return x; }
-#else
-FORMULA vec flush_tiny(vec x) { return vec_select(vec_abs(x) < 0x1p-60f, vec_splat(0.0f), x); }
-#endif
-
 FORMULA vec within(vec x, float limit) { return at_most(at_least(x, -limit), limit); }
 
 // For a divisor of 1 or more. Refining a GPU's estimate is as good as its exact division, and has no branches.

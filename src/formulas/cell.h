@@ -3,6 +3,7 @@
 
 #include "formulas/activation.h"
 #include "formulas/cell_rules.h"
+#include "formulas/flush.h"
 
 typedef struct unit {
     vec slot[MOST_SLOTS];
@@ -10,10 +11,15 @@ typedef struct unit {
     vec peephole[PEEPHOLES];
 } unit;
 
-// The state after the step, or its gradient.
+// The state after the step.
 typedef struct unit_state {
     vec hidden, cell;
 } unit_state;
+
+typedef struct state_gradient {
+    vec hidden, cell;
+    vec threshold; // Smaller gradients are flushed to zero.
+} state_gradient;
 
 // As constants, they leave a formula no choices to make.
 FORMULA cell_rules usual_rules(void) {
@@ -42,8 +48,8 @@ FORMULA gate open_gate(cell_rules rules, int role, vec sum) {
 }
 
 // The gradient of a gate's sum, where the gate multiplies `factor`.
-FORMULA vec gate_gradient(gate g, vec factor, vec gradient) {
-    return flush_tiny(flush_tiny(gradient * factor) * g.slope);
+FORMULA vec gate_gradient(gate g, vec factor, vec gradient, vec threshold) {
+    return flush_below(flush_below(gradient * factor, threshold) * g.slope, threshold);
 }
 
 // The backward formulas return a `unit` of gradients. Its `hidden` is only what does not pass through a matrix.
@@ -58,9 +64,9 @@ FORMULA unit_state rnn_step(cell_rules rules, unit u) {
     return next;
 }
 
-FORMULA unit rnn_gradient(cell_rules rules, unit u, unit_state next) {
+FORMULA unit rnn_gradient(cell_rules rules, unit u, state_gradient next) {
     unit d = zero_unit();
-    d.slot[0] = flush_tiny(next.hidden * open_gate(rules, ISOBIT_CANDIDATE, u.slot[0]).slope);
+    d.slot[0] = flush_below(next.hidden * open_gate(rules, ISOBIT_CANDIDATE, u.slot[0]).slope, next.threshold);
     return d;
 }
 
@@ -93,19 +99,19 @@ FORMULA unit_state lstm_step(cell_rules rules, unit u) {
     return next;
 }
 
-FORMULA unit lstm_gradient(cell_rules rules, unit u, unit_state next) {
+FORMULA unit lstm_gradient(cell_rules rules, unit u, state_gradient next) {
     const lstm_gates g = lstm_open(rules, u);
     unit d = zero_unit();
-    d.slot[LSTM_OUTPUT] = gate_gradient(g.output, g.squashed.value, next.hidden);
-    vec cell = next.cell + gate_gradient(g.squashed, g.output.value, next.hidden);
+    d.slot[LSTM_OUTPUT] = gate_gradient(g.output, g.squashed.value, next.hidden, next.threshold);
+    vec cell = next.cell + gate_gradient(g.squashed, g.output.value, next.hidden, next.threshold);
     cell = peep(rules, cell, u.peephole[PEEP_OUTPUT], d.slot[LSTM_OUTPUT]);
-    cell = unless_beyond(rules, g.unclipped, rules.cell_clip, flush_tiny(cell));
+    cell = unless_beyond(rules, g.unclipped, rules.cell_clip, flush_below(cell, next.threshold));
 
-    d.slot[LSTM_INPUT] = gate_gradient(g.input, g.candidate.value, cell);
-    d.slot[LSTM_FORGET] = gate_gradient(g.forget, u.cell, cell);
-    d.slot[LSTM_CANDIDATE] = gate_gradient(g.candidate, g.input.value, cell);
+    d.slot[LSTM_INPUT] = gate_gradient(g.input, g.candidate.value, cell, next.threshold);
+    d.slot[LSTM_FORGET] = gate_gradient(g.forget, u.cell, cell, next.threshold);
+    d.slot[LSTM_CANDIDATE] = gate_gradient(g.candidate, g.input.value, cell, next.threshold);
     d.cell = peep(rules, cell * g.forget.value, u.peephole[PEEP_INPUT], d.slot[LSTM_INPUT]);
-    d.cell = flush_tiny(peep(rules, d.cell, u.peephole[PEEP_FORGET], d.slot[LSTM_FORGET]));
+    d.cell = flush_below(peep(rules, d.cell, u.peephole[PEEP_FORGET], d.slot[LSTM_FORGET]), next.threshold);
     d.peephole[PEEP_INPUT] = d.slot[LSTM_INPUT] * u.cell;
     d.peephole[PEEP_FORGET] = d.slot[LSTM_FORGET] * u.cell;
     d.peephole[PEEP_OUTPUT] = d.slot[LSTM_OUTPUT] * g.cell;
@@ -120,12 +126,12 @@ FORMULA unit_state gru_blend_step(cell_rules rules, unit u) {
     return next;
 }
 
-FORMULA unit gru_blend_gradient(cell_rules rules, unit u, unit_state next) {
+FORMULA unit gru_blend_gradient(cell_rules rules, unit u, state_gradient next) {
     const gate update = open_gate(rules, ISOBIT_UPDATE_GATE, u.slot[GRU_UPDATE]);
     const gate candidate = open_gate(rules, ISOBIT_CANDIDATE, u.slot[GRU_CANDIDATE]);
     unit d = zero_unit();
-    d.slot[GRU_UPDATE] = gate_gradient(update, u.hidden - candidate.value, next.hidden);
-    d.slot[GRU_CANDIDATE] = gate_gradient(candidate, 1.0f - update.value, next.hidden);
+    d.slot[GRU_UPDATE] = gate_gradient(update, u.hidden - candidate.value, next.hidden, next.threshold);
+    d.slot[GRU_CANDIDATE] = gate_gradient(candidate, 1.0f - update.value, next.hidden, next.threshold);
     d.hidden = next.hidden * update.value;
     return d;
 }
@@ -139,11 +145,11 @@ FORMULA unit_state gru_step(cell_rules rules, unit u) {
     return gru_blend_step(rules, gru_apply_reset(u, open_gate(rules, ISOBIT_RESET_GATE, u.slot[GRU_RESET])));
 }
 
-FORMULA unit gru_gradient(cell_rules rules, unit u, unit_state next) {
+FORMULA unit gru_gradient(cell_rules rules, unit u, state_gradient next) {
     const gate reset = open_gate(rules, ISOBIT_RESET_GATE, u.slot[GRU_RESET]);
     unit d = gru_blend_gradient(rules, gru_apply_reset(u, reset), next);
-    d.slot[GRU_RESET] = gate_gradient(reset, u.slot[GRU_RECURRENT], d.slot[GRU_CANDIDATE]);
-    d.slot[GRU_RECURRENT] = flush_tiny(d.slot[GRU_CANDIDATE] * reset.value);
+    d.slot[GRU_RESET] = gate_gradient(reset, u.slot[GRU_RECURRENT], d.slot[GRU_CANDIDATE], next.threshold);
+    d.slot[GRU_RECURRENT] = flush_below(d.slot[GRU_CANDIDATE] * reset.value, next.threshold);
     return d;
 }
 
@@ -154,10 +160,10 @@ FORMULA unit_state gru_reset_step(cell_rules rules, unit u) {
     return next;
 }
 
-FORMULA unit gru_reset_gradient(cell_rules rules, unit u, unit_state next) {
+FORMULA unit gru_reset_gradient(cell_rules rules, unit u, state_gradient next) {
     const gate reset = open_gate(rules, ISOBIT_RESET_GATE, u.slot[GRU_RESET]);
     unit d = zero_unit();
-    d.slot[GRU_RESET] = gate_gradient(reset, u.hidden, next.hidden);
+    d.slot[GRU_RESET] = gate_gradient(reset, u.hidden, next.hidden, next.threshold);
     d.hidden = next.hidden * reset.value;
     return d;
 }
@@ -173,7 +179,7 @@ FORMULA unit_state step_of(int formula, cell_rules rules, unit u) {
     }
 }
 
-FORMULA unit gradient_of(int formula, cell_rules rules, unit u, unit_state next) {
+FORMULA unit gradient_of(int formula, cell_rules rules, unit u, state_gradient next) {
     switch (formula) {
     case ISOBIT_RNN: return rnn_gradient(rules, u, next);
     case ISOBIT_LSTM: return lstm_gradient(rules, u, next);

@@ -46,6 +46,8 @@ typedef enum gpu_kernel {
     LRN_PASS,
 
     // recurrent/jobs.h has their jobs.
+    RECURRENT_CHECK,
+    RECURRENT_BALANCE,
     RECURRENT_QUANTISE,
     RECURRENT_LENGTHS,
     RECURRENT_TIMETABLE,

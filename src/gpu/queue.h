@@ -15,6 +15,9 @@ typedef enum held_pass { HOLD_FORWARD, HOLD_BACKWARD, HOLD_BACKWARD_WITH_WEIGHTS
 typedef struct gpu_driver {
     isobit_status (*launch)(const gpu_queue *queue, gpu_kernel kernel, variant v, int64_t blocks, const void *job);
 
+    // Waits for the queue, and copies from the device. Where work is only being recorded, it leaves `to` as it is.
+    isobit_status (*read)(const gpu_queue *queue, void *to, const void *from, size_t bytes);
+
     // Optional kernels that keep each group on chip, and so read it once. They take groups that lie along runs. Unless
     // they finish the weights' gradients themselves, they leave `*parts` partial sums of each in job->weight_sums.
     bool (*can_hold)(const gpu_queue *queue, const norm_job *job, held_pass pass);

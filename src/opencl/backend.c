@@ -26,8 +26,23 @@ static isobit_status check_memory(const isobit_context *context, const char *nam
     return check_span(context, name, tensor->data, first, end);
 }
 
-static const gpu_driver preparing = {isobit_opencl_prepare, isobit_opencl_can_hold, .hold = isobit_opencl_hold};
-static const gpu_driver launching = {isobit_opencl_launch, isobit_opencl_can_hold, .hold = isobit_opencl_hold};
+static isobit_status read_back(const gpu_queue *queue, void *to, const void *from, size_t bytes) {
+    location found;
+    TRY(isobit_opencl_locate(device_of(queue->context), "the allocator's memory", from, &found));
+    return isobit_opencl_status(clEnqueueReadBuffer(queue->context->queue, found.buffer, CL_TRUE, (size_t)found.offset,
+                                                    bytes, to, 0, NULL, NULL),
+                                "copy to the host");
+}
+
+static isobit_status read_nothing(const gpu_queue *queue, void *to, const void *from, size_t bytes) {
+    (void)queue, (void)to, (void)from, (void)bytes;
+    return ISOBIT_OK;
+}
+
+static const gpu_driver preparing = {isobit_opencl_prepare, read_nothing, isobit_opencl_can_hold,
+                                     .hold = isobit_opencl_hold};
+static const gpu_driver launching = {isobit_opencl_launch, read_back, isobit_opencl_can_hold,
+                                     .hold = isobit_opencl_hold};
 
 static gpu_queue queue_of(const isobit_context *context, const gpu_driver *driver, bool rehearsing, char *scratch) {
     const opencl_device *device = device_of(context);

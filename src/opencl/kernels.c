@@ -32,6 +32,8 @@ const kernel_source *isobit_opencl_source(gpu_kernel kernel) {
     case TRANSPOSE: SOURCE(transpose, transpose_job, TRANSPOSE_POINTERS, false)
     case LRN_STRIPS: SOURCE(lrn_strips, lrn_strips_job, LRN_STRIPS_POINTERS, false)
     case LRN_PASS: SOURCE(lrn_pass, lrn_pass_job, LRN_PASS_POINTERS, false)
+    case RECURRENT_CHECK: SOURCE(check, check_job, CHECK_POINTERS, false)
+    case RECURRENT_BALANCE: SOURCE(balance, balance_job, BALANCE_POINTERS, true)
     case RECURRENT_QUANTISE: SOURCE(quantise, quantise_job, QUANTISE_POINTERS, true)
     case RECURRENT_LENGTHS: SOURCE(lengths, lengths_job, LENGTHS_POINTERS, false)
     case RECURRENT_TIMETABLE: SOURCE(timetable, timetable_job, TIMETABLE_POINTERS, false)

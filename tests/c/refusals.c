@@ -105,6 +105,8 @@ static void runs(trial *t, int backward) {
     RUN(n->in[SEQUENCE]->view.shape[2] = 5, "x has shape [4, 3, 5]; expected [4, 3, 6]");
     RUN(n->in[SEQUENCE]->view.data = NULL, "x has a null pointer");
     RUN(n->network = NULL, "is NULL");
+    RUN(n->run.packed_batch = -1, "packed_batch is -1");
+    RUN(n->run.packed_batch = 3, "x has rank 3; expected 2");
     if (backward) {
         RUN(n->run.tape.shape[0]--, "tape has shape");
         RUN(n->run.recompute_gates = true, "tape has shape");
@@ -120,8 +122,29 @@ static void runs(trial *t, int backward) {
     RUN(n->run.tape = new_array(t, ISOBIT_U8, SHAPE(10), DENSE)->view, "tape has shape [10]");
 }
 
+// Seven rows: the first step of three sequences, and then two steps of two.
+static network_trial *packed(trial *t) {
+    network_trial *n = streamed(t, ISOBIT_F32, false);
+    n->in[SEQUENCE] = random_array(t, ISOBIT_F32, SHAPE(7, 6), DENSE, 0, 1);
+    n->out[SEQUENCE] = new_array(t, ISOBIT_F32, SHAPE(7, 5), DENSE);
+    n->run.packed_batch = 3;
+    memcpy(n->lengths, (int64_t[]){3, 3, 1}, 3 * sizeof(int64_t));
+    CALL(t, run_network(n));
+    return n;
+}
+
+static void packed_runs(trial *t, int index) {
+    (void)index;
+#define PACKED(change, words) REFUSED(network, packed(t), change, ISOBIT_BAD_ARGUMENT, words)
+    PACKED(n->run.lengths = NULL, "lengths is NULL");
+    PACKED((n->lengths[0] = 2, n->lengths[2] = 2), "lengths[1] is 3; expected 0 to 2, as packed");
+    PACKED(n->lengths[2] = 2, "x has 7 rows; expected 8");
+    PACKED(n->out[SEQUENCE]->view.shape[0] = 6, "y has shape [6, 5]; expected [7, 5]");
+    PACKED(n->run.packed_batch = 2, "hidden has shape [1, 3, 5]; expected [1, 2, 5]");
+}
+
 static void loads(trial *t, int index) {
-    const double scales[] = {0, -1, INFINITY, NAN};
+    (void)index;
     const network_trial *n = try_network(streamed(t, ISOBIT_I8, false));
     isobit_weights weights = isobit_weights_defaults(ISOBIT_LAYOUT_TORCH);
     weights.input = random_array(t, ISOBIT_I8, SHAPE(20, 6), DENSE, 0, 127)->view;
@@ -129,9 +152,6 @@ static void loads(trial *t, int index) {
     weights.input_scale = random_array(t, ISOBIT_F32, SHAPE(20), DENSE, 100, 1)->view;
     expect_error(t, isobit_network_load(t->context, n->network, 0, 0, &weights), ISOBIT_BAD_ARGUMENT,
                  "recurrent_scale is missing");
-    weights.recurrent_scale = random_array(t, ISOBIT_F32, SHAPE(1), DENSE, scales[index], 0)->view;
-    expect_error(t, isobit_network_load(t->context, n->network, 0, 0, &weights), ISOBIT_BAD_ARGUMENT,
-                 "recurrent matrix has a scale of");
     expect_error(t, isobit_network_load(t->context, n->network, 1, 0, &weights), ISOBIT_BAD_ARGUMENT, "layer is 1");
 
     network_recipe c = small_network(ISOBIT_GRU, 1, 1);
@@ -203,7 +223,8 @@ static void networks(trial *t, int index) {
     CREATE(o.projection = 2, ISOBIT_BAD_ARGUMENT, "projection is set");
     CREATE(o.clip = -1, ISOBIT_BAD_ARGUMENT, "clip is -1");
     CREATE((o.precision = ISOBIT_I8, o.inputs = 65537), ISOBIT_BAD_ARGUMENT, "inputs is 65537");
-    CREATE(o.static_scale = 1, ISOBIT_BAD_ARGUMENT, "static_scale is set");
+    CREATE(o.static_scale = 1, ISOBIT_BAD_ARGUMENT, "static_scale is set; expected it only for int8");
+    CREATE((o.precision = ISOBIT_I8, o.static_scale = 1), ISOBIT_BAD_ARGUMENT, "without static_shift");
 
     isobit_context_options options = isobit_context_defaults();
     options.target = "z80";
@@ -215,7 +236,8 @@ const test_case refusal_tests[] = {
     {"refusals of each norm", each_norm, 1, false},
     {"refusals of LRN", lrn, 2, false},
     {"refusals of runs", runs, 2, false},
-    {"refusals of weights", loads, 4, false},
+    {"refusals of packed runs", packed_runs, 1, false},
+    {"refusals of weights", loads, 1, false},
     {"refusals spare column slices", column_slices, 2, false},
     {"refusals spare many empty rows", many_empty_rows, 1, false},
     {"refusals spare many empty samples", many_empty_samples, 1, false},

@@ -11,6 +11,7 @@ static network_recipe draw_layer(trial *t, int index, int64_t steps, int64_t bat
     c.layout = one_in(t, 4) ? draw_arrangement(t) : DENSE;
     c.initial = !one_in(t, 4);
     c.ragged = one_in(t, 2);
+    c.packed = c.ragged && one_in(t, 2);
     c.recompute_gates = one_in(t, 3);
     return c;
 }
@@ -61,7 +62,8 @@ static void many_waves(trial *t, int index) {
 static void many_spans(trial *t, int index) {
     network_recipe c = draw_layer(t, index * 5, 70000, 2, 2);
     c.options.inputs = 16;
-    c.recompute_gates = index == 0;
+    c.recompute_gates = index % 4 == 0;
+    if (index >= 4) c.ragged = c.packed = true, c.batch = 6;
     try_network(pose_network(t, c));
 }
 
@@ -132,7 +134,7 @@ static void smaller_batch(trial *t, int index) {
     network_recipe c = draw_layer(t, index, 70, 257, 16);
     c.options.layers = 2;
     c.options.direction = ISOBIT_FORWARD;
-    c.backward = false;
+    c.backward = c.packed = false;
     c.sampled = true;
     fix_scratch_for(t, infer, pose_network(t, c));
     c.batch = 256;
@@ -146,7 +148,7 @@ const test_case cuda_recurrent_cases[] = {
     {"recurrent widest", widest, FORMS, true},
     {"recurrent large int8", large_integers, 5, true},
     {"recurrent many waves", many_waves, 6, true},
-    {"recurrent long spans", many_spans, 4, true},
+    {"recurrent long spans", many_spans, 6, true},
     {"recurrent unaligned tape", unaligned_tape, FORMS, false},
     {"recurrent call captured in a graph", captured, 3, false},
     {"recurrent call repeated", repeated, 3, false},

@@ -48,6 +48,7 @@ static network_recipe draw_recipe(trial *t, int index) {
     c.bias = !one_in(t, 4);
     c.initial = !one_in(t, 4);
     c.ragged = one_in(t, 2);
+    c.packed = c.ragged && one_in(t, 2);
     c.in_place = one_in(t, 2);
     return c;
 }
@@ -63,6 +64,7 @@ static void anything(trial *t, int index) {
 static void empty(trial *t, int index) {
     network_recipe c = draw_recipe(t, index);
     *(index % 3 == 0 ? &c.steps : index % 3 == 1 ? &c.batch : &c.options.inputs) = 0;
+    c.packed &= c.batch > 0;
     c.backward = one_in(t, 2);
     try_network(pose_network(t, c));
 }
@@ -94,11 +96,14 @@ static void many_blocks(trial *t, int index) {
     network_recipe recipes[] = {sized(ISOBIT_LSTM, 45, 7, 3, 5),    sized(ISOBIT_GRU, 1, 270, 2, 3),
                                 sized(ISOBIT_GRU, 130, 9, 3, 4),    sized(ISOBIT_LSTM, 130, 9, 3, 4),
                                 sized(ISOBIT_LSTM, 2, 2, 140, 150), sized(ISOBIT_GRU_RESET_FIRST, 3, 17, 30, 150)};
+    const bool packed = index >= COUNT_OF(recipes);
+    index %= COUNT_OF(recipes);
     network_recipe c = recipes[index];
     const bool stacked = index == 2 || index == 3;
     c.options.layers = stacked ? 2 : 1;
     c.options.direction = stacked ? index - 2 : index == 0 ? ISOBIT_BOTH_JOINED : ISOBIT_FORWARD;
-    c.ragged = index % 3 == 0;
+    c.ragged = packed || index % 3 == 0;
+    c.packed = packed;
     c.backward = !stacked;
     c.sampled = index == 5;
     try_network(pose_network(t, c));
@@ -106,10 +111,11 @@ static void many_blocks(trial *t, int index) {
 
 // A GPU takes up to 8,192 rows at a time, with state and summed directions carried from one such span to the next.
 static void many_spans(trial *t, int index) {
-    network_recipe c = sized(index, 170, 101, 2, 3);
+    network_recipe c = sized(index % CELLS, index < CELLS ? 170 : 400, 101, 2, 3);
     c.options.direction = (index + 2) % 4;
     c.options.projection = c.options.cell == ISOBIT_LSTM ? 2 : 0;
     c.ragged = index != 1;
+    c.packed = index >= CELLS;
     c.backward = true;
     c.recompute_gates = index % 2 == 0;
     try_network(pose_network(t, c));
@@ -122,6 +128,7 @@ static void wide(trial *t, int index) {
     c.options.projection = index == 5 ? 70 : 0;
     c.options.precision = index < 8 ? draw_type(t) : ISOBIT_I8;
     c.ragged = one_in(t, 2);
+    c.packed = c.ragged && one_in(t, 2);
     c.backward = index < 8;
     c.sampled = c.batch > 5;
     try_network(pose_network(t, c));
@@ -241,12 +248,12 @@ const test_case recurrent_cases[] = {
     {"recurrent empty", empty, 24, false},
     {"recurrent int8", quantised, 32, false},
     {"recurrent tails", tails, 2 * LONGEST_TAIL, false},
-    {"recurrent many blocks", many_blocks, 6, false},
+    {"recurrent many blocks", many_blocks, 12, false},
     {"recurrent one NaN", one_nan, 16, false},
     {"recurrent whole or in pieces", in_pieces, 16, false},
     {"recurrent either tape", either_tape, 8, false},
     {"linear random", linear, 56, false},
-    {"recurrent many spans", many_spans, 4, true},
+    {"recurrent many spans", many_spans, 2 * CELLS, true},
     {"recurrent wide", wide, 16, true},
     {"recurrent trap: a length limit", length_limit, 1, true},
     {"recurrent trap: bits depend on the batch", halved_batch, 1, true},

@@ -1,6 +1,8 @@
 // Small inputs that broke other libraries' recurrent layers, with the right answers.
 #include "check/check.h"
+#include "formulas/cell_rules.h"
 #include "reference/activation.h"
+#include "trial/expect.h"
 #include "trial/number.h"
 #include "trial/recurrent.h"
 
@@ -207,6 +209,98 @@ static void long_silence(trial *t, int index) {
     expect_values(t, "the cell", n->out[CELL], 0, VALUES(0));
 }
 
+static void scale_values(trial *t, array *a, int64_t first, int64_t stride, int64_t count, double factor) {
+    for (int64_t i = 0; i < count; i++) a->values[first + i * stride] *= factor;
+    store(t, a);
+}
+
+// One feature is far larger or smaller than the rest, and its weights make up for that. So is one unit's input.
+static void uneven_features(trial *t, int index) {
+    enum { STEPS = 3, BATCH = 2, INPUTS = 12, UNITS = 24 };
+    network_recipe c = {isobit_network_defaults(index % CELLS, INPUTS, UNITS), STEPS, BATCH, .bias = true};
+    c.options.precision = ISOBIT_I8;
+    network_trial *n = pose_network(t, c);
+    array *weights = n->weights->of[INPUT_MATRIX];
+    const double factor = (const double[]){1e3, 1e-3, 1e9}[index / CELLS];
+    scale_values(t, n->in[SEQUENCE], 1, INPUTS, (int64_t)STEPS * BATCH, factor);
+    scale_values(t, weights, 1, INPUTS, weights->count / INPUTS, 1 / factor);
+    scale_values(t, weights, 0, 1, INPUTS, 1e4);
+    output_of(n);
+}
+
+// Backward is linear, so scaling the loss by a power of two scales every gradient by just that.
+static void small_loss(trial *t, int index) {
+    const double factor = 0x1p-57;
+    network_recipe c = {isobit_network_defaults(index % CELLS, 3, 5), 4, 2, .initial = true, .backward = true};
+    c.options.layers = 2;
+    c.options.projection = index == CELLS + ISOBIT_LSTM ? 4 : 0;
+    const network_trial *n = try_network(pose_network(t, c));
+    array *const results[] = {n->din[SEQUENCE], n->din[HIDDEN], n->dweights->of[RECURRENT_MATRIX]};
+    double *expected[COUNT_OF(results)];
+    for (int i = 0; i < COUNT_OF(results); i++) {
+        expected[i] = copy_of_values(t, results[i]);
+        for (int64_t k = 0; k < results[i]->count; k++) expected[i][k] *= factor;
+    }
+    for (int which = 0; which < SIGNALS && n->dout[which]; which++)
+        scale_values(t, n->dout[which], 0, 1, n->dout[which]->count, factor);
+    CALL(t, run_network_backward(n));
+    for (int i = 0; i < COUNT_OF(results); i++) {
+        fetch(t, results[i]);
+        expect_same_bits(t, "a scaled gradient", results[i]->values, expected[i], results[i]->count);
+    }
+}
+
+// Neither a tiny input nor a tiny weight may be flushed, since the other can be huge.
+static void tiny_factor(trial *t, int index) {
+    network_recipe c = one_unit(ISOBIT_RNN, 1, 1);
+    c.options.precision = index < 2 ? ISOBIT_F32 : ISOBIT_I8;
+    network_trial *n = blank(t, c);
+    fill(t, n->weights->of[INPUT_MATRIX], VALUES(index % 2 ? 1e-19 : 1e19));
+    fill(t, n->in[SEQUENCE], VALUES(index % 2 ? 1e19 : 1e-19));
+    expect_values(t, "y", output_of(n), digits, VALUES(0.7615942));
+}
+
+// A refused load leaves the weights that were there.
+static void expect_refused_load(network_trial *n, const isobit_weights *weights, const char *words) {
+    expect_error(n->trial, isobit_network_load(n->trial->context, n->network, 0, 0, weights), ISOBIT_BAD_ARGUMENT,
+                 words);
+    try_network(n);
+}
+
+static void overflowing_weight(trial *t, int index) {
+    network_recipe c = {isobit_network_defaults(ISOBIT_LSTM, 3, 5), 2, 2, .bias = true};
+    c.options.precision = index ? ISOBIT_BF16 : ISOBIT_F16;
+    network_trial *n = pose_network(t, c);
+    array *recurrent = random_array(t, ISOBIT_F32, SHAPE(20, 5), draw_arrangement(t), 0, 1);
+    isobit_weights weights = describe_weights(n, n->weights);
+    weights.recurrent = recurrent->view;
+    recurrent->values[93] = index ? -3.4e38 : 7e4;
+    store(t, recurrent);
+    expect_refused_load(n, &weights,
+                        index ? "weights.recurrent has the value -3.4e+38" : "weights.recurrent has the value 70000");
+    recurrent->values[93] = index ? 0x1.fefffep127 : 0x1.ffdffep15; // The largest that round to a finite number.
+    store(t, recurrent);
+    CALL(t, isobit_network_load(t->context, n->network, 0, 0, &weights));
+}
+
+static void bad_scale(trial *t, int index) {
+    network_recipe c = {isobit_network_defaults(ISOBIT_GRU, 3, 20), 2, 2, .bias = true};
+    c.options.precision = ISOBIT_I8;
+    network_trial *n = pose_network(t, c);
+    array *scales = random_array(t, ISOBIT_F32, SHAPE(60), DENSE, 100, 1);
+    scales->values[41] = (const double[]){0, -1, INFINITY, NAN}[index];
+    store(t, scales);
+    isobit_weights weights = describe_weights(n, n->weights);
+    weights.input_scale = scales->view;
+    expect_refused_load(n, &weights, "weights.input_scale has the value");
+
+    weights.unchecked = true;
+    CALL(t, isobit_network_load(t->context, n->network, 0, 0, &weights));
+    CALL(t, run_network(n));
+    fetch(t, n->out[SEQUENCE]);
+    EXPECT(t, isnan(n->out[SEQUENCE]->values[1]), "a bad scale that was not checked gave a number");
+}
+
 const test_case recurrent_traps[] = {
     {"recurrent gate accuracy", gate_accuracy, 2, false},
     {"recurrent int8 output", quantised_output, 4, false},
@@ -222,5 +316,10 @@ const test_case recurrent_traps[] = {
     {"recurrent trap: a shift that cancels", cancelling_shift, 2, false},
     {"recurrent trap: infinities in int8", infinite_integers, 2, false},
     {"recurrent trap: subnormal slowdown", long_silence, 1, false},
+    {"recurrent trap: uneven features in int8", uneven_features, 3 * CELLS, false},
+    {"recurrent trap: a small loss", small_loss, CELLS + 2, false},
+    {"recurrent trap: tiny times huge", tiny_factor, 4, false},
+    {"recurrent trap: a weight that overflows", overflowing_weight, 2, false},
+    {"recurrent trap: a bad int8 scale", bad_scale, 4, false},
     {0},
 };

@@ -1,6 +1,7 @@
 #include "trial/recurrent.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 const char *const cell_names[] = {"rnn", "lstm", "gru", "gru-reset-first"};
 
@@ -107,11 +108,14 @@ static int64_t spread_length(const network_recipe *c, int64_t row) {
     return 1 + (2 * place + 1) * c->steps / (2 * c->batch);
 }
 
+static int longer_first(const void *a, const void *b) { return (int)(*(const int64_t *)b - *(const int64_t *)a); }
+
 static void pose_forward(network_trial *n) {
     const network_recipe *c = &n->recipe;
     if (c->ragged) n->lengths = take_memory(n->trial, c->batch, sizeof(int64_t));
     for (int64_t row = 0; c->ragged && row < c->batch; row++)
         n->lengths[row] = n->trial->timed ? spread_length(c, row) : draw(n->trial, 0, (int)c->steps);
+    if (c->packed) qsort(n->lengths, (size_t)c->batch, sizeof *n->lengths, longer_first);
     pose_signals(n, n->in, c->options.inputs, c->initial, true);
     pose_signals(n, n->out, output_size(&c->options), true, false);
     poison_padding(n, n->in[SEQUENCE]);
@@ -148,7 +152,10 @@ static void describe(trial *t, const network_recipe *c) {
         "%s T%d B%d I%d H%d P%d %s on %s, layers %d, direction %d, weight layout %d, layout %d, clips %g %g%s%s%s%s",
         cell_names[o->cell], (int)c->steps, (int)c->batch, (int)o->inputs, (int)o->units, (int)o->projection,
         isobit_type_name(o->precision), isobit_type_name(c->type), o->layers, o->direction, c->weight_layout, c->layout,
-        o->clip, o->cell_clip, o->peepholes ? ", peepholes" : "", c->ragged ? ", ragged" : "",
+        o->clip, o->cell_clip, o->peepholes ? ", peepholes" : "",
+        c->packed   ? ", packed"
+        : c->ragged ? ", ragged"
+                    : "",
         o->static_scale != 0 ? ", static" : "", c->recompute_gates ? ", recomputed" : "");
 }
 
@@ -178,8 +185,12 @@ isobit_status run_network_backward(const network_trial *n) {
 }
 
 network_trial *try_network(network_trial *n) {
-    CALL(n->trial, run_network(n));
-    if (n->recipe.backward) CALL(n->trial, run_network_backward(n));
+    if (n->recipe.packed) {
+        run_packed_network(n);
+    } else {
+        CALL(n->trial, run_network(n));
+        if (n->recipe.backward) CALL(n->trial, run_network_backward(n));
+    }
     verify_network(n);
     return n;
 }

@@ -13,6 +13,7 @@ typedef struct network_recipe {
     isobit_weight_layout weight_layout;
     arrangement layout;
     bool bias, initial, ragged, in_place;
+    bool packed; // try_network passes the sequences without their padding. It needs `ragged` and a batch.
     bool backward, recompute_gates;
     bool sampled; // The reference takes only the first and last sequence, and so no gradient of a weight.
 } network_recipe;
@@ -38,6 +39,9 @@ void load_weights(const network_trial *n);
 
 isobit_status run_network(const network_trial *n);
 isobit_status run_network_backward(const network_trial *n);
+
+// Both of those on packed copies of the sequences, with the results put back in the padded arrays.
+void run_packed_network(const network_trial *n);
 
 // Fetches the results of one forward run, and of one backward run if the recipe has it, and compares them.
 void verify_network(const network_trial *n);

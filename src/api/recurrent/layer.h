@@ -37,30 +37,48 @@ typedef struct scaled_matrix {
     isobit_tensor weights, scale;
 } scaled_matrix;
 
-typedef struct gate_weights {
-    scaled_matrix input, recurrent;
-    isobit_tensor bias, recurrent_bias;
-} gate_weights;
-
-// Views into the caller's weights or their gradients. Any may be absent.
+// Views into the caller's weights or their gradients, gate by gate. Any may be absent.
 typedef struct layer_weights {
-    gate_weights gates[MOST_SLOTS];
+    scaled_matrix input[MOST_SLOTS], recurrent[MOST_SLOTS];
+    isobit_tensor bias[MOST_SLOTS], recurrent_bias[MOST_SLOTS];
     isobit_tensor peepholes[PEEPHOLES];
     scaled_matrix projection;
 } layer_weights;
 
 static inline bool any_wanted(const layer_weights *gradients) {
-    const gate_weights *gate = &gradients->gates[0];
-    return is_given(&gate->input.weights) || is_given(&gate->recurrent.weights) || is_given(&gate->bias) ||
-           is_given(&gate->recurrent_bias) || is_given(&gradients->peepholes[0]) ||
-           is_given(&gradients->projection.weights);
+    return is_given(&gradients->input[0].weights) || is_given(&gradients->recurrent[0].weights) ||
+           is_given(&gradients->bias[0]) || is_given(&gradients->recurrent_bias[0]) ||
+           is_given(&gradients->peepholes[0]) || is_given(&gradients->projection.weights);
 }
+
+// A matrix of weights, or a vector of scales, whose values must pass is_packable before anything is written.
+typedef struct value_check {
+    const char *name;
+    const isobit_tensor *values;
+} value_check;
+
+enum { MOST_VALUE_CHECKS = 2 * MOST_SLOTS + 1 };
 
 typedef struct pack_problem {
     const layer_spec *spec;
     const layer_weights *weights;
     char *packed;
+    value_check checks[MOST_VALUE_CHECKS];
+    int check_count;
 } pack_problem;
+
+static inline isobit_status refuse_value(const layer_spec *spec, const value_check *check, double value) {
+    if (spec->precision == ISOBIT_I8)
+        return FAIL(ISOBIT_BAD_ARGUMENT, "%s has the value %g; expected finite scales above 0", check->name, value);
+    return FAIL(ISOBIT_BAD_ARGUMENT,
+                "%s has the value %g, which overflows %s; expected smaller weights or f32 precision", check->name,
+                value, isobit_type_name(spec->precision));
+}
+
+// Whether int8 balances a matrix, as formulas/packing.h describes. Scales that the caller has chosen rule that out.
+static inline bool is_balanced(const layer_spec *spec, const scaled_matrix *weights) {
+    return spec->static_scale == 0 && !is_given(&weights->scale);
+}
 
 // What a step started from, for each direction: f32, [steps, batch, ·], with rows padded to a multiple of TAPE_PADDING.
 // The padding may hold anything.
@@ -76,8 +94,10 @@ typedef struct layer_tape {
 typedef struct layer_problem {
     const layer_spec *spec;
     isobit_direction direction;
-    const char *packed[2];
+    const char *weights[2]; // Packed.
 
+    int64_t steps, batch;
+    bool packed_sequences;              // As in isobit_run. The tensors and the tape are then [rows, 1, ·].
     const int64_t *lengths;             // NULL if every sequence has every step.
     int64_t first_step;                 // Where x starts, in the steps that the lengths count.
     const isobit_tensor *x, *y;         // [steps, batch, ·]. y is f32 where two directions add to it.
@@ -96,6 +116,14 @@ static inline bool runs_reversed(const layer_problem *problem, int direction) {
     return direction == 1 || problem->direction == ISOBIT_REVERSE;
 }
 
+// The rows of x, with any padding.
+static inline int64_t row_count(const layer_problem *problem) { return extent_of(problem->x, axes_from(0, 2)); }
+
+// The bytes from one sequence to the next, within a step.
+static inline int64_t sequence_pitch(const layer_problem *problem, const isobit_tensor *tensor) {
+    return pitch_of(tensor, problem->packed_sequences ? 0 : 1);
+}
+
 // One direction's part of y.
 static inline const isobit_tensor *output_of(const layer_problem *problem, int direction, isobit_tensor *half) {
     const int64_t outputs = problem->spec->outputs;
@@ -106,6 +134,6 @@ static inline const isobit_tensor *output_of(const layer_problem *problem, int d
 
 // The rows to make room for, if a block has whole steps and no more than `wanted` rows where it can. Unlike the rows
 // that a block really has, this never falls as the batch grows, so scratch that serves one call serves smaller ones.
-static inline int64_t block_room(int64_t steps, int64_t batch_size, int64_t wanted) {
-    return larger(batch_size, smaller(times(steps, batch_size), wanted));
+static inline int64_t block_room(int64_t rows, int64_t batch_size, int64_t wanted) {
+    return larger(batch_size, smaller(rows, wanted));
 }

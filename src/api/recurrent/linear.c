@@ -51,9 +51,10 @@ isobit_status isobit_linear_create(isobit_context *context, const isobit_linear_
     TRY(isobit_build_network(&plan, &network));
 
     const scaled_matrix matrix = {options.weight, isobit_scales_of(&options.scale, (range){0, plan.first.units})};
-    const layer_weights weights = {.gates = {{.input = matrix, .bias = options.bias}}};
-    const isobit_status status = isobit_execute(
-        context, OPERATION_PACK, &(pack_problem){&network->first, &weights, packed_weights(network, 0, 0)});
+    const layer_weights weights = {.input = {matrix}, .bias = {options.bias}};
+    pack_problem problem = {&network->first, &weights, .packed = packed_weights(network, 0, 0)};
+    isobit_check_when_packing(&problem, "weight", "scale", weights.input, 1);
+    const isobit_status status = isobit_execute(context, OPERATION_PACK, &problem);
     if (status == ISOBIT_OK) {
         *linear = (isobit_linear *)network;
     } else {

@@ -31,6 +31,21 @@ static isobit_status check_structure(const isobit_network_options *o) {
     return ISOBIT_OK;
 }
 
+static isobit_status check_static_quantisation(const isobit_network_options *o) {
+    if (o->static_scale == 0) {
+        REQUIRE(o->static_shift == 0 || isnan(o->static_shift),
+                "static_shift is set; expected it only with a static_scale");
+        return ISOBIT_OK;
+    }
+    REQUIRE(o->static_scale > 0 && isfinite(o->static_scale) && !isinf(o->static_shift),
+            "static_scale is %g and static_shift is %g; expected finite numbers, the scale 0 or more",
+            (double)o->static_scale, (double)o->static_shift);
+    REQUIRE(o->precision == ISOBIT_I8, "static_scale is set; expected it only for int8");
+    REQUIRE(!isnan(o->static_shift),
+            "static_scale is set without static_shift; expected the integer that stands for 0, such as 128");
+    return ISOBIT_OK;
+}
+
 static isobit_status check_arithmetic(const isobit_network_options *o) {
     if (!isobit_type_size(o->precision) || o->precision == ISOBIT_U8)
         return FAIL(ISOBIT_BAD_TYPE, "precision is %s; expected f32, bf16, f16 or int8",
@@ -38,11 +53,7 @@ static isobit_status check_arithmetic(const isobit_network_options *o) {
     REQUIRE(o->clip >= 0, "clip is %g; expected 0 or more, or infinity for none", (double)o->clip);
     REQUIRE(o->cell_clip >= 0, "cell_clip is %g; expected 0 or more, or infinity for none", (double)o->cell_clip);
     REQUIRE(o->cell == ISOBIT_LSTM || isinf(o->cell_clip), "cell_clip is set; expected it only for an LSTM");
-    REQUIRE(o->static_scale >= 0 && isfinite(o->static_scale) && isfinite(o->static_shift),
-            "static_scale is %g and static_shift is %g; expected finite numbers, the scale 0 or more",
-            (double)o->static_scale, (double)o->static_shift);
-    REQUIRE(o->static_scale == 0 || o->precision == ISOBIT_I8, "static_scale is set; expected it only for int8");
-    REQUIRE(o->static_shift == 0 || o->static_scale != 0, "static_shift is set; expected it only with a static_scale");
+    TRY(check_static_quantisation(o));
     for (int direction = 0; direction < 2; direction++)
         for (int role = 0; role < ISOBIT_ROLES; role++)
             TRY(isobit_check_activation("activation", o->activations[direction][role], IN_GATES));
@@ -69,7 +80,7 @@ static layer_spec first_layer(const isobit_network_options *o, bool feedback) {
                        .projected = o->projection > 0,
                        .tf32 = o->tf32,
                        .static_scale = o->static_scale,
-                       .static_shift = o->static_shift};
+                       .static_shift = o->static_scale != 0 ? o->static_shift : 0};
     for (int direction = 0; direction < 2; direction++) {
         cell_rules *rules = &spec.rules[direction];
         *rules = (cell_rules){.clip = o->clip,

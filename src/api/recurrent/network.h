@@ -50,6 +50,10 @@ isobit_status isobit_check_network(const isobit_context *context, const isobit_n
 isobit_status isobit_check_matrix(const char *name, const isobit_tensor *weights, const char *scale_name,
                                   const isobit_tensor *scale, int64_t outputs, isobit_type precision);
 
+// Has the back end check these matrices' scales, or their weights, if either could be beyond what it can pack.
+void isobit_check_when_packing(pack_problem *problem, const char *name, const char *scale_name,
+                               const scaled_matrix *matrices, int count);
+
 // `count` scales from `first`, or the only one repeated.
 isobit_tensor isobit_scales_of(const isobit_tensor *scale, range part);
 

@@ -14,43 +14,76 @@ static isobit_status read_run(const isobit_context *context, const isobit_networ
                 "network has no weights for layer %d, side %d; expected isobit_network_load first",
                 index / network->directions, index % network->directions);
     *run = isobit_run_defaults();
-    return isobit_read_options("run", given, run);
+    TRY(isobit_read_options("run", given, run));
+    REQUIRE(run->packed_batch >= 0 && run->packed_batch < LARGEST_SIZE,
+            "packed_batch is %" PRId64 "; expected a number of sequences, or 0", run->packed_batch);
+    return ISOBIT_OK;
 }
 
 // A static scale gives u8 a meaning.
-static isobit_status check_values(const argument *values, bool quantised, int64_t planes, int64_t batch,
-                                  int64_t width) {
-    if (!is_given(values->tensor)) return ISOBIT_OK;
-    if (!quantised || values->tensor->type != ISOBIT_U8) TRY(isobit_check_floating(values->name, values->tensor));
-    return CHECK_SHAPE(values->name, values->tensor, planes, batch, width);
+static isobit_status check_values(const argument *values, bool quantised) {
+    return quantised && values->tensor->type == ISOBIT_U8 ? ISOBIT_OK
+                                                          : isobit_check_floating(values->name, values->tensor);
+}
+
+// x, y or a gradient of either: it has the rows of x, each of `width` elements.
+static isobit_status check_sequences(const argument *values, bool quantised, const isobit_tensor *x, int64_t width) {
+    isobit_tensor expected = *x;
+    expected.shape[x->rank - 1] = width;
+    TRY(check_values(values, quantised));
+    return isobit_check_shape(values->name, values->tensor, x->rank, expected.shape);
+}
+
+// Packed sequences reach the stack as [rows, 1, ·].
+static isobit_tensor with_batch_axis(const isobit_tensor *tensor) {
+    if (tensor->rank != 2) return *tensor;
+    return (isobit_tensor){tensor->data,
+                           tensor->offset,
+                           tensor->type,
+                           3,
+                           {tensor->shape[0], 1, tensor->shape[1]},
+                           {tensor->strides[0], 0, tensor->strides[1]}};
 }
 
 // Both directions of a run take these, in this order. Backward has the states' and y's gradients in their places.
 enum { RUN_X, RUN_Y, RUN_HIDDEN, RUN_CELL, RUN_OTHER_HIDDEN, RUN_OTHER_CELL, RUN_TAPE, RUN_ARGUMENTS };
 
-static isobit_status check_shapes(const isobit_network *network, const argument *arguments) {
+static isobit_status check_shapes(const stack_call *call, const argument *arguments) {
+    const isobit_network *network = call->network;
     const layer_spec *spec = &network->first;
     const isobit_tensor *x = arguments[RUN_X].tensor;
     const bool quantised = spec->static_scale != 0;
-    TRY(isobit_check_rank("x", x, 3, 3));
-    const int64_t steps = x->shape[0], batch = x->shape[1], states = (int64_t)network->layers * network->directions;
-    TRY(check_values(&arguments[RUN_X], quantised, steps, batch, spec->inputs));
-    TRY(check_values(&arguments[RUN_Y], quantised && network->direction != ISOBIT_BOTH_SUMMED, steps, batch,
-                     output_width(network)));
+    const int rank = call->run->packed_batch ? 2 : 3;
+    TRY(isobit_check_rank("x", x, rank, rank));
+    TRY(check_sequences(&arguments[RUN_X], quantised, x, spec->inputs));
+    TRY(check_sequences(&arguments[RUN_Y], quantised && network->direction != ISOBIT_BOTH_SUMMED, x,
+                        output_width(network)));
+    const int64_t states = (int64_t)network->layers * network->directions, batch = sequence_count(call);
     for (const argument *hidden = &arguments[RUN_HIDDEN]; hidden < &arguments[RUN_TAPE]; hidden += 2) {
         const argument *cell = hidden + 1;
         REQUIRE(HAS_CELL_STATE(spec->cell) || !is_given(cell->tensor), "%s is given; expected it only for an LSTM",
                 cell->name);
-        TRY(check_values(hidden, quantised, states, batch, spec->outputs));
-        TRY(check_values(cell, false, states, batch, spec->units));
+        TRY(check_values(hidden, quantised));
+        TRY(CHECK_SHAPE(hidden->name, hidden->tensor, states, batch, spec->outputs));
+        TRY(check_values(cell, false));
+        TRY(CHECK_SHAPE(cell->name, cell->tensor, states, batch, spec->units));
     }
     return ISOBIT_OK;
 }
 
-static isobit_status check_lengths(const int64_t *lengths, const isobit_tensor *x) {
-    for (int64_t row = 0; lengths && row < x->shape[1]; row++)
-        REQUIRE(lengths[row] >= 0 && lengths[row] <= x->shape[0],
-                "lengths[%" PRId64 "] is %" PRId64 "; expected 0 to %" PRId64, row, lengths[row], x->shape[0]);
+static isobit_status check_lengths(const stack_call *call) {
+    const int64_t *lengths = call->run->lengths, packed = call->run->packed_batch, rows = call->x->shape[0];
+    REQUIRE(lengths || !packed, "lengths is NULL; expected it, as the sequences are packed");
+    int64_t total = 0;
+    for (int64_t sequence = 0; lengths && sequence < sequence_count(call); sequence++) {
+        const int64_t most = packed && sequence ? lengths[sequence - 1] : rows;
+        REQUIRE(lengths[sequence] >= 0 && lengths[sequence] <= most,
+                "lengths[%" PRId64 "] is %" PRId64 "; expected 0 to %" PRId64 "%s", sequence, lengths[sequence], most,
+                packed && sequence ? ", as packed sequences go from the longest to the shortest" : "");
+        total = smaller(total + lengths[sequence], LARGEST_SIZE);
+    }
+    REQUIRE(!packed || total == rows, "x has %" PRId64 " rows; expected %" PRId64 ", the sum of the lengths", rows,
+            total);
     return ISOBIT_OK;
 }
 
@@ -69,11 +102,9 @@ static isobit_status check_tape(const isobit_network *network, const isobit_run 
     return ISOBIT_OK;
 }
 
-static isobit_status check_run(const isobit_context *context, const stack_call *call, const argument *arguments,
-                               int count) {
-    TRY(isobit_check_arguments(context, arguments, count));
-    TRY(check_shapes(call->network, arguments));
-    TRY(check_lengths(call->run->lengths, call->x));
+static isobit_status check_run(const stack_call *call, const argument *arguments) {
+    TRY(check_shapes(call, arguments));
+    TRY(check_lengths(call));
     return check_tape(call->network, call->run, call->x);
 }
 
@@ -84,6 +115,7 @@ isobit_status isobit_network_run(isobit_context *context, const isobit_network *
     isobit_run run;
     TRY(isobit_resolve_context(&context, &stand_in));
     TRY(read_run(context, network, given, &run));
+    if (!y) y = &absent;
     const argument arguments[RUN_ARGUMENTS] = {
         {"x", x, READ, 0},
         {"y", y, WRITTEN | OPTIONAL, 0},
@@ -93,8 +125,10 @@ isobit_status isobit_network_run(isobit_context *context, const isobit_network *
         {"final.cell", &run.final.cell, WRITTEN | OPTIONAL, IN_PLACE_CELL},
         {"tape", &run.tape, WRITTEN | OPTIONAL, 0},
     };
-    const stack_call call = {network, &run, x, y ? y : &absent, NULL};
-    TRY(check_run(context, &call, arguments, COUNT_OF(arguments)));
+    TRY(isobit_check_arguments(context, arguments, COUNT_OF(arguments)));
+    const isobit_tensor inputs = with_batch_axis(x), outputs = with_batch_axis(y);
+    const stack_call call = {network, &run, &inputs, &outputs, NULL};
+    TRY(check_run(&call, arguments));
     return isobit_run_stack(context, &call);
 }
 
@@ -150,9 +184,13 @@ isobit_status isobit_network_backward(isobit_context *context, const isobit_netw
         {"tape", &run.tape, READ, 0},
         {"gradients.x", &gradients.x, WRITTEN | OPTIONAL, 0},
     };
-    const stack_call call = {network, &run, x, &gradients.y, &gradients};
-    TRY(check_run(context, &call, arguments, RUN_ARGUMENTS + 1));
-    TRY(check_values(&arguments[RUN_ARGUMENTS], false, x->shape[0], x->shape[1], x->shape[2]));
+    TRY(isobit_check_arguments(context, arguments, RUN_ARGUMENTS + 1));
+    const isobit_tensor inputs = with_batch_axis(x);
+    const stack_call call = {network, &run, &inputs, &gradients.y, &gradients};
+    TRY(check_run(&call, arguments));
+    TRY(check_sequences(&arguments[RUN_ARGUMENTS], false, x, network->first.inputs));
     TRY(check_weight_gradients(context, &call, arguments, RUN_ARGUMENTS + 1));
+    gradients.y = with_batch_axis(&gradients.y);
+    gradients.x = with_batch_axis(&gradients.x);
     return isobit_run_stack(context, &call);
 }

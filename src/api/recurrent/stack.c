@@ -6,7 +6,7 @@
 typedef struct walk {
     const isobit_context *context;
     const stack_call *call;
-    int64_t steps, batch;
+    int64_t steps, batch; // The first two sizes of x, and so of the tape and the buffers between layers.
     bool running;
     arena memory; // Holds the stack's own buffers. The problems use what is left.
     int64_t need;
@@ -72,15 +72,20 @@ static void open_tape(const walk *w, int layer, tape_page *page, isobit_tensor *
     }
 }
 
-// Sets the members that are not tensors, and the state.
-static void pose_layer(const walk *w, int layer, const isobit_state *before, const isobit_state *after,
-                       layer_problem *problem) {
+// Sets the members that are not tensors, x and the state.
+static void pose_layer(const walk *w, int layer, const isobit_tensor *x, const isobit_state *before,
+                       const isobit_state *after, layer_problem *problem) {
     const isobit_network *network = w->call->network;
+    const isobit_run *run = w->call->run;
     problem->spec = spec_of(network, layer);
     problem->direction = network->direction;
     for (int direction = 0; direction < network->directions; direction++)
-        problem->packed[direction] = packed_weights(network, layer, direction);
-    problem->lengths = w->call->run->lengths;
+        problem->weights[direction] = packed_weights(network, layer, direction);
+    problem->x = x;
+    problem->packed_sequences = run->packed_batch;
+    problem->steps = run->packed_batch ? run->lengths[0] : x->shape[0];
+    problem->batch = sequence_count(w->call);
+    problem->lengths = run->lengths;
     problem->first_step = problem->chunk_rows = 0;
     problem->tape = NULL;
     problem->before = before;
@@ -113,9 +118,8 @@ static isobit_status record_layers(walk *w, const isobit_tensor *y) {
         layer_problem problem;
         tape_page page;
         isobit_tensor input;
-        pose_layer(w, layer, &w->call->run->initial, &w->call->run->final, &problem);
         open_tape(w, layer, &page, &input);
-        problem.x = &input;
+        pose_layer(w, layer, &input, &w->call->run->initial, &w->call->run->final, &problem);
         problem.y = is_given(&page.output) ? &page.output : y;
         problem.tape = page.directions;
         TRY(visit(w, OPERATION_LAYER, &problem));
@@ -135,10 +139,9 @@ static isobit_status infer_chunk(walk *w, const chunk *part, isobit_tensor hando
     handovers[0].shape[0] = handovers[1].shape[0] = part->x->shape[0];
     for (int layer = 0; layer < layers; layer++) {
         layer_problem problem;
-        pose_layer(w, layer, part->before, part->after, &problem);
+        pose_layer(w, layer, layer == 0 ? part->x : &handovers[(layer - 1) % 2], part->before, part->after, &problem);
         problem.first_step = part->first_step;
         problem.chunk_rows = part->most_rows;
-        problem.x = layer == 0 ? part->x : &handovers[(layer - 1) % 2];
         problem.y = layer == layers - 1 ? part->y : &handovers[layer % 2];
         TRY(visit(w, OPERATION_LAYER, &problem));
     }
@@ -166,7 +169,7 @@ static isobit_status infer_chunks(walk *w, int64_t chunk_steps, isobit_tensor ha
 
 static isobit_status infer_layers(walk *w, const isobit_tensor *y) {
     const stack_call *call = w->call;
-    const bool chunked = call->network->layers > 1 && call->network->directions == 1;
+    const bool chunked = call->network->layers > 1 && call->network->directions == 1 && !call->run->packed_batch;
     const int64_t chunk_rows = w->context->backend->chunk_rows;
     const int64_t chunk_steps = chunked ? smaller(larger(chunk_rows / w->batch, 1), w->steps) : w->steps;
     isobit_tensor handovers[2];
@@ -205,9 +208,8 @@ static isobit_status walk_backward(walk *w) {
         tape_page page;
         isobit_tensor input;
         layer_weights split[2];
-        pose_layer(w, layer, &gradients->initial, &gradients->final, &problem);
         open_tape(w, layer, &page, &input);
-        problem.x = &input;
+        pose_layer(w, layer, &input, &gradients->initial, &gradients->final, &problem);
         TRY(split_gradients(w->call, layer, split));
         problem.y = layer == network->layers - 1 ? &gradients->y : &handovers[layer % 2];
         problem.dx = layer == 0 ? dx : &handovers[(layer - 1) % 2];

@@ -91,11 +91,13 @@ static isobit_status split_gates(splitter s, const isobit_weights *w, layer_weig
     TRY(check_gate_matrix(s, "weights.input", &w->input, s.spec->inputs));
     TRY(check_gate_matrix(s, "weights.recurrent", &w->recurrent, s.spec->outputs));
     TRY(find_biases(s, w, biases, &extra));
-    for (int gate = 0; gate < s.spec->gates; gate++)
-        split->gates[gate] = (gate_weights){
-            gate_matrix(s, &w->input, &w->input_scale, gate), gate_matrix(s, &w->recurrent, &w->recurrent_scale, gate),
-            piece_at(s, &biases[0], place_of(s, gate)), piece_at(s, &biases[1], place_of(s, gate))};
-    if (is_given(&extra)) split->gates[GRU_CANDIDATE].recurrent_bias = extra;
+    for (int gate = 0; gate < s.spec->gates; gate++) {
+        split->input[gate] = gate_matrix(s, &w->input, &w->input_scale, gate);
+        split->recurrent[gate] = gate_matrix(s, &w->recurrent, &w->recurrent_scale, gate);
+        split->bias[gate] = piece_at(s, &biases[0], place_of(s, gate));
+        split->recurrent_bias[gate] = piece_at(s, &biases[1], place_of(s, gate));
+    }
+    if (is_given(&extra)) split->recurrent_bias[GRU_CANDIDATE] = extra;
     return ISOBIT_OK;
 }
 
@@ -153,6 +155,20 @@ isobit_status isobit_check_matrix(const char *name, const isobit_tensor *weights
     return element_count(scale) == 1 ? ISOBIT_OK : CHECK_SHAPE(scale_name, scale, outputs);
 }
 
+void isobit_check_when_packing(pack_problem *problem, const char *name, const char *scale_name,
+                               const scaled_matrix *matrices, int count) {
+    const isobit_type precision = problem->spec->precision;
+    for (const scaled_matrix *matrix = matrices; matrix < matrices + count; matrix++) {
+        const isobit_type given = matrix->weights.type;
+        const bool narrowed = isobit_type_size(precision) == 2 && (given == ISOBIT_F32 || given == ISOBIT_BF16);
+        if (is_given(&matrix->scale)) {
+            problem->checks[problem->check_count++] = (value_check){scale_name, &matrix->scale};
+        } else if (narrowed && given != precision) {
+            problem->checks[problem->check_count++] = (value_check){name, &matrix->weights};
+        }
+    }
+}
+
 static isobit_status check_loaded(const isobit_context *context, const layer_spec *spec, const isobit_weights *given,
                                   isobit_weights *w) {
     argument arguments[WEIGHT_TENSORS + 3] = {
@@ -187,8 +203,14 @@ isobit_status isobit_network_load(isobit_context *context, isobit_network *netwo
     layer_weights split;
     TRY(check_loaded(context, spec_of(network, layer), given, &weights));
     TRY(isobit_split_weights(network, layer, &weights, &split));
-    TRY(isobit_execute(context, OPERATION_PACK,
-                       &(pack_problem){spec_of(network, layer), &split, packed_weights(network, layer, side)}));
+    pack_problem problem = {spec_of(network, layer), &split, .packed = packed_weights(network, layer, side)};
+    if (!weights.unchecked) {
+        const int gates = problem.spec->gates;
+        isobit_check_when_packing(&problem, "weights.input", "weights.input_scale", split.input, gates);
+        isobit_check_when_packing(&problem, "weights.recurrent", "weights.recurrent_scale", split.recurrent, gates);
+        isobit_check_when_packing(&problem, "weights.projection", "weights.projection_scale", &split.projection, 1);
+    }
+    TRY(isobit_execute(context, OPERATION_PACK, &problem));
     network->loaded[layer * network->directions + side] |= !context->measuring;
     return ISOBIT_OK;
 }

@@ -49,9 +49,17 @@ INLINE place step_pairs(const cell_rows *r, int formula, cell_rules rules) {
     return first;
 }
 
+INLINE state_gradient load_gradient(const cell_rows *r, int formula, int64_t row, int64_t at) {
+    const vec hidden = load_at(r->next_hidden, row, at);
+    const vec cell = HAS_CELL_STATE(formula) ? load_at(r->next_cell, row, at) : vec_splat(0.0f);
+    const vec peak = raise_peak(load_at(r->peak, row, at), vec_abs(hidden) + vec_abs(cell));
+    store_at(r->peak, row, at, peak);
+    const vec threshold = gradient_threshold(peak);
+    return (state_gradient){flush_below(hidden, threshold), cell, threshold};
+}
+
 INLINE void gradient_unit(const cell_rows *r, int formula, cell_rules rules, int64_t row, int64_t at) {
-    const unit_state next = {flush_tiny(load_at(r->next_hidden, row, at)),
-                             HAS_CELL_STATE(formula) ? load_at(r->next_cell, row, at) : vec_splat(0.0f)};
+    const state_gradient next = load_gradient(r, formula, row, at);
     const unit d = gradient_of(formula, rules, load_unit(r, formula, rules, row, at), next);
     if (formula == GRU_RESET_FORMULA) {
         store_at(r->slot_gradients, row, GRU_RESET * r->width + at, d.slot[GRU_RESET]);
@@ -90,4 +98,10 @@ INLINE void run_formula(const cell_rows *given, bool backward) {
 static void step(const cell_rows *rows) { run_formula(rows, false); }
 static void gradient(const cell_rows *rows) { run_formula(rows, true); }
 
-const cell_kernels FOR_TARGET(cell) = {step, gradient};
+static void activate_rows(const cell_rows *r) {
+    const isobit_activation activation = r->rules->activation[ISOBIT_CANDIDATE];
+    for (place p = {0, 0}; p.row < r->rows; p = place_after(r, p))
+        store_at(r->next_hidden, p.row, p.at, activate_gate(activation, load_at(r->slots, p.row, p.at)));
+}
+
+const cell_kernels FOR_TARGET(cell) = {step, gradient, activate_rows};

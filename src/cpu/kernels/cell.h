@@ -18,10 +18,12 @@ typedef struct cell_rows {
     // Backward's results. The cell's gradient replaces `next_cell`, and the peepholes' follow the slots'. The hidden
     // state's may replace `next_hidden`. GRU_RESET_FORMULA adds to it instead, and writes only its own slot's.
     float_matrix slot_gradients, hidden_gradient;
+    float_matrix peak; // Of each unit's gradients so far, which backward raises. See formulas/flush.h.
 } cell_rows;
 
 typedef void (*cell_kernel)(const cell_rows *rows);
 
 typedef struct cell_kernels {
     cell_kernel step, gradient;
+    cell_kernel activate; // A linear layer's: the candidate's activation alone. It has no state to flush.
 } cell_kernels;

@@ -1,8 +1,7 @@
 // The int8 product.
 #define INTEGER_TILE
 #include "cpu/kernels/tile.h"
-
-#include <float.h>
+#include "formulas/quantisation.h"
 
 static void multiply_any(const product *job, int rows, int width, const tile_place *at) {
     multiply_shaped(job, (tile){ISOBIT_I8, rows, width}, at);
@@ -11,17 +10,24 @@ static void multiply_any(const product *job, int rows, int width, const tile_pla
 // Of two magnitudes. As integers, NaNs are above infinity.
 INLINE vec larger_size(vec a, vec b) { return vec_select((vec_mask)a > (vec_mask)b, a, b); }
 
-INLINE vec largest_in_lanes(const float *row, int64_t columns) {
+INLINE vec load_balanced(const float *row, const float *balance, int64_t at) {
+    return vec_load(row + at) * vec_load(balance + at);
+}
+
+INLINE vec largest_in_lanes(const float *row, const float *balance, int64_t columns) {
     const int64_t last = (columns - 1) & -LANES;
-    vec largest = vec_select(lanes_below((int)(columns - last)), vec_abs(vec_load(row + last)), vec_splat(0.0f));
-    for (int64_t at = 0; at < last; at += LANES) largest = larger_size(largest, vec_abs(vec_load(row + at)));
+    vec largest =
+        vec_select(lanes_below((int)(columns - last)), vec_abs(load_balanced(row, balance, last)), vec_splat(0.0f));
+    for (int64_t at = 0; at < last; at += LANES)
+        largest = larger_size(largest, vec_abs(load_balanced(row, balance, at)));
     return largest;
 }
 
 // Lane i is the largest magnitude in row i, or NaN if it has one. The tree is sum_each's, cut to a few rows.
-INLINE vec largest_of_rows(float_matrix from, int64_t rows, int64_t columns) {
+INLINE vec largest_of_rows(float_matrix from, const float *balance, int64_t rows, int64_t columns) {
     vec largest[LANES];
-    for (int64_t row = 0; row < rows; row++) largest[row] = largest_in_lanes(matrix_at(from, row, 0).data, columns);
+    for (int64_t row = 0; row < rows; row++)
+        largest[row] = largest_in_lanes(matrix_at(from, row, 0).data, balance, columns);
     for (int64_t half = LANES / 2; half > 0; half /= 2) {
         for (int64_t i = 0; i < smaller(half, rows); i++) {
             const vec_pair zipped = vec_zip(largest[i], largest[i + half < rows ? i + half : i]);
@@ -44,30 +50,30 @@ INLINE void store_integers(float *to, vec_bits integers) {
 }
 
 // Both schemes round to u8 and take 128 away. The dynamic one has a shift of 128, and never saturates.
-INLINE void quantise_row(float *words, const float *values, int64_t columns, float scale, float shift) {
+INLINE void quantise_row(float *words, const float *values, const float *balance, int64_t columns, float scale,
+                         float shift) {
     for (int64_t at = 0; at < columns; at += LANES) {
-        const vec scaled = horner(vec_load(values + at), vec_splat(scale), shift);
+        const vec scaled = horner(load_balanced(values, balance, at), vec_splat(scale), shift);
         const vec_bits rounded = as_bits(at_most(at_least(scaled, 0.0f), 255.0f) + 0x1p23f) & 0xFFU;
         store_integers(words + (uint64_t)at / DOT_DEPTH, rounded - (128U - DOT_INPUT_OFFSET));
     }
 }
 
 // A vector's worth of rows find their scales together.
-static void quantise(const quantised_rows *given, float_matrix from, int64_t rows, int64_t columns) {
+static void quantise(const quantised_rows *given, float_matrix from, const float *balance, int64_t rows,
+                     int64_t columns) {
     const quantised_rows to = *given;
     const bool dynamic = to.static_scale == 0;
     for (int64_t first = 0; first < rows; first += LANES) {
         const int64_t count = smaller(rows - first, LANES);
-        // With a finite scale, an infinity saturates.
         const vec largest =
-            columns ? at_most(largest_of_rows(matrix_at(from, first, 0), count, columns), FLT_MAX) : vec_splat(0.0f);
-        const vec scales =
-            dynamic ? vec_select(largest == 0.0f, largest, 127.0f / largest) : vec_splat(to.static_scale);
-        const vec steps = dynamic ? largest / 127.0f : vec_select(largest != largest, largest, 1.0f / scales);
+            columns ? largest_of_rows(matrix_at(from, first, 0), balance, count, columns) : vec_splat(0.0f);
+        const vec scales = dynamic ? int8_scale(largest) : vec_splat(to.static_scale);
+        const vec steps = dynamic ? int8_step(largest) : vec_select(largest != largest, largest, 1.0f / scales);
         for (int64_t row = 0; row < count; row++) {
             to.steps[first + row] = steps[row];
-            quantise_row(matrix_at(to.words, first + row, 0).data, matrix_at(from, first + row, 0).data, columns,
-                         scales[row], dynamic ? 128.0f : to.static_shift);
+            quantise_row(matrix_at(to.words, first + row, 0).data, matrix_at(from, first + row, 0).data, balance,
+                         columns, scales[row], dynamic ? 128.0f : to.static_shift);
         }
     }
 }

@@ -1,4 +1,5 @@
 #include "cpu/kernels/tile.h"
+#include "formulas/flush.h"
 
 static void multiply_any(const product *job, int rows, int width, const tile_place *at) {
     switch (job->weights.type) {
@@ -40,7 +41,7 @@ INLINE void map_rows(row_operation operation, float_matrix to, float_matrix from
         for (int64_t at = 0; at < columns; at += LANES) {
             float *out = matrix_at(to, row, at).data;
             const vec x = vec_load(matrix_at(from, row, at).data);
-            vec_store(out, operation == FLUSH ? flush_tiny(x) : operation == ADD ? vec_load(out) + x : x);
+            vec_store(out, operation == FLUSH ? flush_subnormal(x) : operation == ADD ? vec_load(out) + x : x);
         }
     }
 }

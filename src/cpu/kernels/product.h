@@ -14,6 +14,7 @@ typedef struct packed_matrix {
     int64_t panels, panel_bytes;
     float *steps;    // int8, for each output: what an integer is worth,
     int32_t *totals; // and the sum of its integers.
+    float *balance;  // int8, for each input: what it is multiplied by, and its weights were divided by.
 } packed_matrix;
 
 typedef struct float_matrix {
@@ -50,7 +51,7 @@ typedef struct product_kernels {
 
     // These take arrays whose rows are padded to whole vectors. `transpose` needs whole vectors' worth of rows too.
     void (*transpose)(float_matrix to, float_matrix from, int64_t rows, int64_t columns);
-    void (*flush)(float_matrix values, int64_t rows, int64_t columns);
+    void (*flush)(float_matrix values, int64_t rows, int64_t columns); // Subnormals become zero.
     void (*copy)(float_matrix to, float_matrix from, int64_t rows, int64_t columns);
     void (*add)(float_matrix to, float_matrix from, int64_t rows, int64_t columns);
 } product_kernels;
@@ -58,5 +59,5 @@ typedef struct product_kernels {
 typedef struct integer_kernels {
     int dot_depth;
     void (*multiply)(const product *job);
-    void (*quantise)(const quantised_rows *to, float_matrix from, int64_t rows, int64_t columns);
+    void (*quantise)(const quantised_rows *to, float_matrix from, const float *balance, int64_t rows, int64_t columns);
 } integer_kernels;

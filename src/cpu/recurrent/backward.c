@@ -20,10 +20,13 @@ typedef struct unwinder {
     packed_layer layer;
     int direction;
     bool weights_wanted;
-    int64_t block_steps, slot_columns;
-    int shares;
-    span steps; // The block's.
+    int64_t block_rows, slot_columns;
     char *scratch;
+
+    // Of the present block.
+    span steps;
+    int64_t running; // The most sequences in one of its steps.
+    int shares;
 
     transposed_gate gates[MOST_SLOTS];
     packed_matrix projection; // Transposed.
@@ -33,8 +36,8 @@ typedef struct unwinder {
     float_matrix x, dx, dslots;
     float_matrix dy;                     // Becomes the whole gradient of each step's output.
     float_matrix dhidden, dcell, dinner; // Of one step.
+    float_matrix peak;                   // Of each sequence's gradients.
     float_matrix unused_cell;
-    int64_t *order;
 } unwinder;
 
 static void lay_out_weights(unwinder *u, arena *memory) {
@@ -51,8 +54,8 @@ static void lay_out_weights(unwinder *u, arena *memory) {
 static int64_t lay_out(unwinder *u) {
     const layer_spec *spec = u->problem->spec;
     const cpu_kernels *kernels = u->with.kernels;
-    const int64_t batch_size = u->problem->x->shape[1];
-    const int64_t rows = padded_width(kernels, block_room(u->problem->x->shape[0], batch_size, BLOCK_ROWS));
+    const int64_t batch_size = u->problem->batch;
+    const int64_t rows = padded_width(kernels, u->block_rows);
     const bool has_cell = HAS_CELL_STATE(spec->cell);
     arena memory = {u->scratch, 0};
     u->block.slots = take_rows(&memory, rows, u->slot_columns);
@@ -67,10 +70,11 @@ static int64_t lay_out(unwinder *u) {
     u->dhidden = take_rows(&memory, batch_size, spec->outputs);
     u->dcell = take_rows(&memory, has_cell ? batch_size : 0, spec->units);
     u->dinner = take_rows(&memory, batch_size, spec->units);
+    u->peak = take_rows(&memory, batch_size, spec->units);
     // Padding lanes are computed along with the rest, and stale bytes there could be slow subnormals.
     if (u->scratch) memset(u->scratch, 0, (size_t)memory.used);
     isobit_lay_out_gradients(kernels, spec, rows, &memory, &u->gradients);
-    u->order = TAKE(&memory, int64_t, batch_size);
+    lay_out_batch(kernels, u->problem, batch_size, &memory, &u->sequences);
     lay_out_weights(u, &memory);
     return memory.used;
 }
@@ -98,7 +102,7 @@ static step_rows state_of(const unwinder *u, range rows) {
 
 static void gather(const unwinder *u, const part *own, const isobit_tensor *tensor, float_matrix to) {
     if (own->steps.count == 1) {
-        isobit_move_plane(&u->sequences, GATHER, tensor, own->steps.first, own->sequences, to);
+        isobit_move_step(&u->sequences, GATHER, tensor, own->steps.first, own->sequences, to);
     } else {
         isobit_move_span(&u->sequences, GATHER, tensor, own->steps, to);
     }
@@ -147,6 +151,7 @@ static void unwind_step(const unwinder *u, const part *own) {
     if (HAS_CELL_STATE(spec->cell)) job.next_cell = rows_of(u->dcell, own->sequences);
     job.slot_gradients = dslots;
     job.hidden_gradient = dhidden;
+    job.peak = rows_of(u->peak, own->sequences);
     if (spec->projected) {
         kernels->product->flush(dy, step.count, spec->outputs);
         job.next_hidden = job.hidden_gradient = through_inner(u, own, dy, u->projection);
@@ -171,7 +176,7 @@ static void unwind_step(const unwinder *u, const part *own) {
 // loaded at once.
 static void unwind_share(void *work, int task) {
     const unwinder *u = work;
-    const range share = share_of(u->sequences.count, u->shares, task);
+    const range share = share_of(u->running, u->shares, task);
     const bool stepwise = u->shares > 1 || share.count >= ROWS_TO_REUSE_WEIGHTS;
     part own = {u->with, u->steps, {0, u->block.count}, {0, u->block.count}};
     own.with.helped = u->shares == 1;
@@ -204,9 +209,15 @@ static void write_input_gradient(const unwinder *u, span steps) {
 
 static void unwind_block(unwinder *u, span steps) {
     u->steps = steps;
-    u->block.count = 0;
-    for (int64_t index = 0; index < steps.count; index++)
-        u->block.count += running_at(&u->sequences, step_of(steps, index));
+    u->block.count = u->running = 0;
+    for (int64_t index = 0; index < steps.count; index++) {
+        const int64_t running = running_at(&u->sequences, step_of(steps, index));
+        u->block.count += running;
+        u->running = larger(u->running, running);
+    }
+    // Threads hand over their rows after every block, so they need four times the usual work.
+    const int threads = isobit_threads_for(u->with.context, u->layer.spec, u->block.count / 4);
+    u->shares = isobit_batch_shares(u->layer.spec, u->running, threads);
     isobit_run_tasks(u->with.context, u->shares, unwind_share, u);
     if (is_given(u->problem->dx)) write_input_gradient(u, steps);
     if (u->weights_wanted)
@@ -228,23 +239,23 @@ static void transpose_gates(void *work, int task) {
 }
 
 static void move_state_gradient(const unwinder *u, transfer way, const isobit_state *state) {
-    const range all = {0, u->sequences.count};
     const int plane = u->problem->first_plane + u->direction;
-    isobit_move_plane(&u->sequences, way, &state->hidden, plane, all, u->dhidden);
-    if (HAS_CELL_STATE(u->layer.spec->cell)) isobit_move_plane(&u->sequences, way, &state->cell, plane, all, u->dcell);
+    isobit_move_state(&u->sequences, way, &state->hidden, plane, u->dhidden);
+    if (HAS_CELL_STATE(u->layer.spec->cell)) isobit_move_state(&u->sequences, way, &state->cell, plane, u->dcell);
 }
 
 static void unwind_direction(unwinder *u) {
     const layer_problem *p = u->problem;
-    const int64_t steps = u->sequences.count ? p->x->shape[0] : 0; // An empty batch may have any number.
-    isobit_open_layer(u->with.kernels, p->spec, u->direction, p->packed[u->direction], &u->layer);
+    const int64_t steps = u->sequences.count ? p->steps : 0; // An empty batch may have any number.
+    isobit_open_layer(u->with.kernels, p->spec, u->direction, p->weights[u->direction], &u->layer);
     isobit_run_tasks(u->with.context, isobit_gate_tasks(u->with.context, p->spec), transpose_gates, u);
     u->weights_wanted = any_wanted(&p->gradients[u->direction]);
     if (u->weights_wanted) memset(u->gradients.sums.memory, 0, (size_t)u->gradients.sums.used);
 
     move_state_gradient(u, GATHER, p->after);
-    for (int64_t block = 0; block * u->block_steps < steps; block++)
-        unwind_block(u, span_piece(steps, u->block_steps, block, !runs_reversed(p, u->direction)));
+    clear_rows(u->peak, u->sequences.count);
+    for (int64_t taken = 0; taken < steps; taken += u->steps.count)
+        unwind_block(u, isobit_next_span(&u->sequences, taken, u->block_rows, !runs_reversed(p, u->direction)));
     move_state_gradient(u, SCATTER, p->before);
     isobit_store_gradients(u->with.kernels, &u->gradients, &p->gradients[u->direction]);
 }
@@ -253,20 +264,16 @@ static void unwind(void *work, int task) {
     (void)task;
     unwinder *u = work;
     lay_out(u);
-    u->sequences = isobit_take_batch(u->with.kernels, u->problem, 1, 0, u->order);
+    isobit_take_batch(&u->sequences, 1, 0);
     isobit_clear_padding(&u->sequences, u->problem->dx, u->dx.data);
     for (u->direction = 0; u->direction < direction_count(u->problem->direction); u->direction++) unwind_direction(u);
 }
 
 static unwinder plan_backward(const isobit_context *context, const layer_problem *problem, char *scratch) {
     const layer_spec *spec = problem->spec;
-    const int64_t block_steps = clamped(BLOCK_ROWS / larger(problem->x->shape[1], 1), 1, problem->x->shape[0]);
-    // Threads hand over their rows after every block, so they need four times the usual work.
-    const int threads = isobit_threads_for(context, spec, times(block_steps, problem->x->shape[1]) / 4);
     return (unwinder){{context, kernels_of(context), .helped = true},
                       problem,
-                      .block_steps = block_steps,
-                      .shares = isobit_batch_shares(spec, problem->x->shape[1], threads),
+                      .block_rows = block_room(row_count(problem), problem->batch, BLOCK_ROWS),
                       .slot_columns = gradient_slots(spec) * padded_width(kernels_of(context), spec->units),
                       .scratch = scratch};
 }

@@ -19,14 +19,27 @@ static void sort_by_length(int64_t *order, int64_t count, const int64_t *lengths
     }
 }
 
-batch isobit_take_batch(const cpu_kernels *kernels, const layer_problem *problem, int shares, int index,
-                        int64_t *order) {
-    const range own = shares == 1 ? (range){0, problem->x->shape[1]} : share_of(problem->x->shape[1], shares, index);
-    if (!problem->lengths) return (batch){kernels, problem, own.count, own.first, NULL};
-    // Dealt out like cards, since batches often come sorted and one share must not get all the long ones.
-    for (int64_t row = 0; row < own.count; row++) order[row] = row * shares + index;
-    sort_by_length(order, own.count, problem->lengths);
-    return (batch){kernels, problem, own.count, 0, order};
+static void find_step_offsets(const layer_problem *problem, int64_t *offsets) {
+    for (int64_t step = 0, offset = 0, running = problem->batch; step < problem->steps; step++) {
+        while (problem->lengths[running - 1] <= step) running--;
+        offsets[step] = offset;
+        offset += running;
+    }
+}
+
+void isobit_take_batch(batch *rows, int shares, int index) {
+    const layer_problem *problem = rows->problem;
+    const range own = shares == 1 ? (range){0, problem->batch} : share_of(problem->batch, shares, index);
+    rows->count = own.count;
+    rows->first = problem->lengths ? 0 : own.first;
+    if (!problem->lengths) return;
+    // Round-robin, since batches often come sorted and one share must not get all the long ones.
+    for (int64_t row = 0; row < own.count; row++) rows->order[row] = row * shares + index;
+    if (problem->packed_sequences) {
+        find_step_offsets(problem, rows->step_offsets);
+    } else {
+        sort_by_length(rows->order, own.count, problem->lengths);
+    }
 }
 
 int64_t isobit_count_running(const batch *rows, int64_t step) {
@@ -40,6 +53,13 @@ int64_t isobit_count_running(const batch *rows, int64_t step) {
         }
     }
     return low;
+}
+
+span isobit_next_span(const batch *rows, int64_t taken, int64_t room, bool reversed) {
+    const int64_t left = rows->problem->steps - taken;
+    span steps = {reversed ? left - 1 : taken, 0, reversed ? -1 : 1};
+    while (steps.count < left && (room -= running_at(rows, step_of(steps, steps.count))) >= 0) steps.count++;
+    return steps;
 }
 
 static void move_quantised(const layer_spec *spec, transfer way, element_run bytes, float *values, int64_t count) {
@@ -88,18 +108,29 @@ static inline void move_rows(const batch *rows, transfer way, const isobit_tenso
     }
 }
 
-void isobit_move_plane(const batch *rows, transfer way, const isobit_tensor *tensor, int64_t plane, range part,
-                       float_matrix scratch) {
+// The rows at one index of the tensor's first axis, where sequences lie `pitch` apart.
+static void move_plane(const batch *rows, transfer way, const isobit_tensor *tensor, int64_t plane, int64_t pitch,
+                       range part, float_matrix scratch) {
     if (!is_given(tensor)) {
         if (way == GATHER) clear_rows(scratch, part.count);
         return;
     }
-    const int64_t start = plane * pitch_of(tensor, 0), pitch = pitch_of(tensor, 1);
+    const int64_t start = plane * pitch_of(tensor, 0);
     if (rows->order) {
         move_rows(rows, way, tensor, start, pitch, rows->order + part.first, part.count, scratch);
     } else {
         move_rows(rows, way, tensor, start + (rows->first + part.first) * pitch, pitch, NULL, part.count, scratch);
     }
+}
+
+void isobit_move_state(const batch *rows, transfer way, const isobit_tensor *state, int plane, float_matrix scratch) {
+    move_plane(rows, way, state, plane, is_given(state) ? pitch_of(state, 1) : 0, (range){0, rows->count}, scratch);
+}
+
+void isobit_move_step(const batch *rows, transfer way, const isobit_tensor *tensor, int64_t step, range part,
+                      float_matrix scratch) {
+    move_plane(rows, way, tensor, rows->step_offsets ? rows->step_offsets[step] : step,
+               is_given(tensor) ? sequence_pitch(rows->problem, tensor) : 0, part, scratch);
 }
 
 int64_t isobit_move_span(const batch *rows, transfer way, const isobit_tensor *tensor, span steps,
@@ -113,18 +144,18 @@ int64_t isobit_move_span(const batch *rows, transfer way, const isobit_tensor *t
     int64_t moved = 0;
     for (int64_t index = 0; index < steps.count; index++) {
         const int64_t step = step_of(steps, index), running = running_at(rows, step);
-        isobit_move_plane(rows, way, tensor, step, (range){0, running}, matrix_at(scratch, moved, 0));
+        isobit_move_step(rows, way, tensor, step, (range){0, running}, matrix_at(scratch, moved, 0));
         moved += running;
     }
     return moved;
 }
 
 void isobit_clear_padding(const batch *rows, const isobit_tensor *tensor, float *zeros) {
-    if (!rows->order || !rows->count || !is_given(tensor)) return;
+    if (!rows->order || rows->step_offsets || !rows->count || !is_given(tensor)) return;
     memset(zeros, 0, (size_t)tensor->shape[2] * sizeof *zeros);
     for (int64_t step = 0; step < tensor->shape[0]; step++) {
         const int64_t running = running_at(rows, step);
-        isobit_move_plane(rows, SCATTER, tensor, step, (range){running, rows->count - running},
-                          (float_matrix){zeros, 0});
+        isobit_move_step(rows, SCATTER, tensor, step, (range){running, rows->count - running},
+                         (float_matrix){zeros, 0});
     }
 }

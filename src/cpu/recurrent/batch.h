@@ -10,13 +10,21 @@ typedef struct batch {
     const cpu_kernels *kernels;
     const layer_problem *problem;
     int64_t count;
-    int64_t first;  // Without lengths, row r is sequence first + r.
-    int64_t *order; // With them, it is order[r].
+    int64_t first;         // Without lengths, row r is sequence first + r.
+    int64_t *order;        // With them, it is order[r].
+    int64_t *step_offsets; // For packed sequences, each step's first row in the caller's tensors.
 } batch;
 
-// Takes share `index` of the problem's sequences. `order` has room for that many.
-batch isobit_take_batch(const cpu_kernels *kernels, const layer_problem *problem, int shares, int index,
-                        int64_t *order);
+// Makes room for up to `count` of the problem's sequences.
+static inline void lay_out_batch(const cpu_kernels *kernels, const layer_problem *problem, int64_t count, arena *memory,
+                                 batch *rows) {
+    *rows = (batch){.kernels = kernels, .problem = problem};
+    if (problem->lengths) rows->order = TAKE(memory, int64_t, count);
+    if (problem->packed_sequences) rows->step_offsets = TAKE(memory, int64_t, problem->steps);
+}
+
+// Takes share `index` of the problem's sequences.
+void isobit_take_batch(batch *rows, int shares, int index);
 
 int64_t isobit_count_running(const batch *rows, int64_t step);
 
@@ -24,9 +32,11 @@ static inline int64_t running_at(const batch *rows, int64_t step) {
     return rows->order ? isobit_count_running(rows, step) : rows->count;
 }
 
-// Moves some rows between scratch and one plane of a [planes, batch, ·] tensor. An absent tensor gathers as zeros.
-void isobit_move_plane(const batch *rows, transfer way, const isobit_tensor *tensor, int64_t plane, range part,
-                       float_matrix scratch);
+// These move some rows between scratch and a tensor: one plane of a state, or one step of x, y or the tape. An absent
+// tensor gathers as zeros.
+void isobit_move_state(const batch *rows, transfer way, const isobit_tensor *state, int plane, float_matrix scratch);
+void isobit_move_step(const batch *rows, transfer way, const isobit_tensor *tensor, int64_t step, range part,
+                      float_matrix scratch);
 
 // Steps in the order that a pass takes them.
 typedef struct span {
@@ -35,10 +45,8 @@ typedef struct span {
 
 static inline int64_t step_of(span steps, int64_t index) { return steps.first + index * steps.heading; }
 
-static inline span span_piece(int64_t steps, int64_t size, int64_t index, bool reversed) {
-    const range piece = piece_of(steps, size, index);
-    return reversed ? (span){steps - 1 - piece.first, piece.count, -1} : (span){piece.first, piece.count, 1};
-}
+// The steps after the first `taken`, for as long as their running rows fit in `room`, which holds any one step.
+span isobit_next_span(const batch *rows, int64_t taken, int64_t room, bool reversed);
 
 // Moves the running rows of each step, which lie one after another in scratch. Returns how many there are in all.
 int64_t isobit_move_span(const batch *rows, transfer way, const isobit_tensor *tensor, span steps,

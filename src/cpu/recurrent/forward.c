@@ -11,7 +11,7 @@ typedef struct forward_plan {
     const isobit_context *context;
     const layer_problem *problem;
     int shares, parallel_directions;
-    int64_t rows, block_steps; // The most that a task has.
+    int64_t rows, block_rows; // The most that a task has.
     char *scratch;
     int64_t task_bytes;
 } forward_plan;
@@ -27,15 +27,13 @@ typedef struct stepper {
     isobit_tensor half;
     float_matrix x, slots; // For a block of steps.
     float_matrix hidden, cell, inner;
-    int64_t *order;
 } stepper;
 
 static void lay_out(const forward_plan *plan, arena *memory, stepper *s) {
     const layer_problem *p = plan->problem;
     const layer_spec *spec = p->spec;
     const cpu_kernels *kernels = kernels_of(plan->context);
-    const int64_t block_rows = block_room(p->x->shape[0], plan->rows, BLOCK_ROWS),
-                  widest = larger(spec->units, spec->outputs);
+    const int64_t block_rows = plan->block_rows, widest = larger(spec->units, spec->outputs);
     s->x = take_rows(memory, block_rows, spec->inputs);
     s->hidden = take_rows(memory, plan->rows, spec->outputs);
     s->cell = take_rows(memory, HAS_CELL_STATE(spec->cell) ? plan->rows : 0, spec->units);
@@ -43,7 +41,7 @@ static void lay_out(const forward_plan *plan, arena *memory, stepper *s) {
     // Padding lanes are computed along with the rest, and stale bytes there could be slow subnormals.
     if (memory->memory) memset(s->hidden.data, 0, (size_t)(memory->memory + memory->used - (char *)s->hidden.data));
     s->slots = take_rows(memory, block_rows, spec->slots * padded_width(kernels, spec->units));
-    s->order = TAKE(memory, int64_t, p->lengths ? plan->rows : 0);
+    lay_out_batch(kernels, p, plan->rows, memory, &s->sequences);
     if (spec->precision != ISOBIT_I8) return;
     const int64_t integers = padded_width(kernels, larger(spec->inputs, widest));
     const int64_t quantised_count = larger(block_rows, 2 * plan->rows); // A lone step has two terms.
@@ -54,18 +52,18 @@ static void lay_out(const forward_plan *plan, arena *memory, stepper *s) {
 
 static void record_step(const stepper *s, const layer_tape *tape, int64_t step, const step_rows *rows) {
     const range running = {0, rows->count};
-    isobit_move_plane(&s->sequences, SCATTER, &tape->hidden, step, running, rows->hidden);
-    isobit_move_plane(&s->sequences, SCATTER, &tape->cell, step, running, rows->cell);
+    isobit_move_step(&s->sequences, SCATTER, &tape->hidden, step, running, rows->hidden);
+    isobit_move_step(&s->sequences, SCATTER, &tape->cell, step, running, rows->cell);
     for (int slot = 0; slot < s->layer.spec->slots; slot++)
-        isobit_move_plane(&s->sequences, SCATTER, &tape->slots[slot], step, running,
-                          matrix_at(rows->slots, 0, slot * s->layer.width));
+        isobit_move_step(&s->sequences, SCATTER, &tape->slots[slot], step, running,
+                         matrix_at(rows->slots, 0, slot * s->layer.width));
 }
 
 static void update_state(const stepper *s, const step_rows *rows) {
     const layer_spec *spec = s->layer.spec;
     cell_rows job = cell_job(&s->layer, (int)spec->cell, rows);
     if (!spec->projected) job.next_hidden = rows->hidden;
-    s->with.kernels->cell->step(&job);
+    (spec->feedback ? s->with.kernels->cell->step : s->with.kernels->cell->activate)(&job);
     if (!spec->projected) return;
     clear_rows(rows->hidden, rows->count);
     add_product(&s->with, rows->hidden, rows->inner, rows->count, s->layer.projection);
@@ -76,10 +74,10 @@ static void write_output(const stepper *s, int64_t step, const step_rows *rows) 
     const range running = {0, rows->count};
     const bool added = s->direction == 1 && s->sequences.problem->direction == ISOBIT_BOTH_SUMMED;
     if (added) {
-        isobit_move_plane(&s->sequences, GATHER, s->y, step, running, rows->inner);
+        isobit_move_step(&s->sequences, GATHER, s->y, step, running, rows->inner);
         s->with.kernels->product->add(rows->inner, rows->hidden, rows->count, s->layer.spec->outputs);
     }
-    isobit_move_plane(&s->sequences, SCATTER, s->y, step, running, added ? rows->inner : rows->hidden);
+    isobit_move_step(&s->sequences, SCATTER, s->y, step, running, added ? rows->inner : rows->hidden);
 }
 
 static void run_block(stepper *s, span steps) {
@@ -108,24 +106,26 @@ static void run_block(stepper *s, span steps) {
 }
 
 static void move_state(const stepper *s, transfer way, const isobit_state *state) {
-    const range all = {0, s->sequences.count};
     const int plane = s->sequences.problem->first_plane + s->direction;
-    isobit_move_plane(&s->sequences, way, &state->hidden, plane, all, s->hidden);
-    if (HAS_CELL_STATE(s->layer.spec->cell)) isobit_move_plane(&s->sequences, way, &state->cell, plane, all, s->cell);
+    isobit_move_state(&s->sequences, way, &state->hidden, plane, s->hidden);
+    if (HAS_CELL_STATE(s->layer.spec->cell)) isobit_move_state(&s->sequences, way, &state->cell, plane, s->cell);
 }
 
 static void run_direction(const forward_plan *plan, stepper *s) {
     const layer_problem *p = plan->problem;
-    const int64_t steps = p->x->shape[0], started = steps ? running_at(&s->sequences, 0) : 0;
-    isobit_open_layer(s->with.kernels, p->spec, s->direction, p->packed[s->direction], &s->layer);
+    const int64_t started = p->steps ? running_at(&s->sequences, 0) : 0;
+    isobit_open_layer(s->with.kernels, p->spec, s->direction, p->weights[s->direction], &s->layer);
     s->y = output_of(p, s->direction, &s->half);
     isobit_clear_padding(&s->sequences, s->y, s->hidden.data);
 
     move_state(s, GATHER, p->before);
     s->with.kernels->product->flush(s->hidden, started, p->spec->outputs);
     if (HAS_CELL_STATE(p->spec->cell)) s->with.kernels->product->flush(s->cell, started, p->spec->units);
-    for (int64_t block = 0; block * plan->block_steps < steps; block++)
-        run_block(s, span_piece(steps, plan->block_steps, block, runs_reversed(p, s->direction)));
+    for (int64_t taken = 0; taken < p->steps;) {
+        const span steps = isobit_next_span(&s->sequences, taken, plan->block_rows, runs_reversed(p, s->direction));
+        run_block(s, steps);
+        taken += steps.count;
+    }
     move_state(s, SCATTER, p->after);
 }
 
@@ -135,8 +135,7 @@ static void run_task(void *work, int task) {
     s.with = (multiplier){plan->context, kernels_of(plan->context), .helped = task_count(plan) == 1,
                           .backwards = plan->context->calls & 1};
     lay_out(plan, &(arena){plan->scratch + task * plan->task_bytes, 0}, &s);
-    s.sequences =
-        isobit_take_batch(s.with.kernels, plan->problem, plan->shares, task / plan->parallel_directions, s.order);
+    isobit_take_batch(&s.sequences, plan->shares, task / plan->parallel_directions);
     for (s.direction = task % plan->parallel_directions; s.direction < direction_count(plan->problem->direction);
          s.direction += plan->parallel_directions)
         run_direction(plan, &s);
@@ -144,7 +143,7 @@ static void run_task(void *work, int task) {
 
 static void assign_threads(forward_plan *plan) {
     const layer_problem *p = plan->problem;
-    const int64_t batch_size = p->x->shape[1], rows = times(p->x->shape[0], batch_size * direction_count(p->direction));
+    const int64_t batch_size = p->batch, rows = row_count(p) * direction_count(p->direction);
     const int threads = isobit_threads_for(plan->context, p->spec, rows);
     const int directions = threads > 1 && p->direction == ISOBIT_BOTH_JOINED ? 2 : 1;
     plan->shares = isobit_batch_shares(p->spec, batch_size, threads / directions);
@@ -153,9 +152,9 @@ static void assign_threads(forward_plan *plan) {
 }
 
 static forward_plan plan_forward(const isobit_context *context, const layer_problem *problem, char *scratch) {
-    forward_plan plan = {context, problem, 1, 1, problem->x->shape[1], 1, scratch, 0};
+    forward_plan plan = {context, problem, 1, 1, problem->batch, 0, scratch, 0};
     if (context->threads > 1) assign_threads(&plan);
-    if (problem->x->shape[0] > 1) plan.block_steps = clamped(BLOCK_ROWS / plan.rows, 1, problem->x->shape[0]);
+    plan.block_rows = block_room(times(problem->steps, plan.rows), plan.rows, BLOCK_ROWS);
     return plan;
 }
 

@@ -115,10 +115,10 @@ static void store(const cpu_kernels *kernels, const isobit_tensor *to, float_mat
 void isobit_store_gradients(const cpu_kernels *kernels, const weight_gradients *g, const layer_weights *to) {
     const float_matrix slots = {g->slot_sums.data, g->width};
     for (int gate = 0; gate < g->spec->gates; gate++) {
-        store(kernels, &to->gates[gate].input.weights, g->input[gate]);
-        store(kernels, &to->gates[gate].recurrent.weights, g->recurrent[gate]);
-        store(kernels, &to->gates[gate].bias, matrix_at(slots, gate, 0));
-        store(kernels, &to->gates[gate].recurrent_bias, matrix_at(slots, recurrent_slot(g->spec, gate), 0));
+        store(kernels, &to->input[gate].weights, g->input[gate]);
+        store(kernels, &to->recurrent[gate].weights, g->recurrent[gate]);
+        store(kernels, &to->bias[gate], matrix_at(slots, gate, 0));
+        store(kernels, &to->recurrent_bias[gate], matrix_at(slots, recurrent_slot(g->spec, gate), 0));
     }
     for (int slot = MOST_SLOTS; slot < g->slots; slot++)
         store(kernels, &to->peepholes[slot - MOST_SLOTS], matrix_at(slots, slot, 0));

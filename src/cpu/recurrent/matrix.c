@@ -1,5 +1,9 @@
 // Packing. A panel is made a block of inputs at a time, through f32 buffers on the stack.
 #include "cpu/recurrent/matrix.h"
+#include "formulas/scalar.h"
+
+#include "formulas/packing.h"
+#include "formulas/quantisation.h"
 
 enum { MOST_LANES = 16, BLOCK = 128 };
 
@@ -50,46 +54,48 @@ static void pack_floats(const cpu_kernels *kernels, packed_matrix panel, const i
     }
 }
 
-// The scales that take each output's largest weight to 127.
-static void fit_scales(const cpu_kernels *kernels, const isobit_tensor *from, float *scales) {
+// Sets the panel's steps, and the scales that take each output's largest balanced weight to 127.
+static void fit_scales(const cpu_kernels *kernels, packed_matrix panel, const isobit_tensor *from, float *scales) {
     const int lanes = kernels->product->lanes;
     float largest[MOST_LANES] = {0};
-    for (int64_t index = 0; index < divide_up(from->shape[1], BLOCK); index++) {
-        const range inputs = piece_of(from->shape[1], BLOCK, index);
-        block read;
-        read_block(kernels, &read, from, inputs);
-        for (int64_t k = 0; k < inputs.count; k++)
-            for (int lane = 0; lane < lanes; lane++)
-                largest[lane] = fmaxf(largest[lane], fabsf(read.values[k * lanes + lane]));
+    block read;
+    for (int64_t k = 0; k < panel.depth; k++) {
+        if (k % BLOCK == 0) read_block(kernels, &read, from, piece_of(panel.depth, BLOCK, k / BLOCK));
+        for (int lane = 0; lane < lanes; lane++)
+            largest[lane] = fmaxf(largest[lane], fabsf(read.values[k % BLOCK * lanes + lane] / panel.balance[k]));
     }
-    for (int lane = 0; lane < lanes; lane++) scales[lane] = largest[lane] < 0x1p-60f ? 1 : 127 / largest[lane];
+    for (int lane = 0; lane < lanes; lane++) {
+        scales[lane] = int8_scale(largest[lane]);
+        panel.steps[lane] = int8_step(largest[lane]);
+    }
+}
+
+static void take_scales(const cpu_kernels *kernels, packed_matrix panel, const isobit_tensor *given, float *scales) {
+    for (int lane = 0; lane < kernels->product->lanes; lane++) scales[lane] = 1;
+    isobit_move_floats(kernels, GATHER, given, (range){0, given->shape[0]}, scales);
+    for (int lane = 0; lane < kernels->product->lanes; lane++) panel.steps[lane] = given_step(scales[lane]);
 }
 
 static void pack_integers(const cpu_kernels *kernels, packed_matrix panel, const scaled_matrix *from) {
     const int lanes = kernels->product->lanes, together = kernels->integer->dot_depth;
     float scales[MOST_LANES];
-    for (int lane = 0; lane < lanes; lane++) scales[lane] = 1;
     if (is_given(&from->scale)) {
-        isobit_move_floats(kernels, GATHER, &from->scale, (range){0, from->scale.shape[0]}, scales);
+        take_scales(kernels, panel, &from->scale, scales);
     } else {
-        fit_scales(kernels, &from->weights, scales);
+        fit_scales(kernels, panel, &from->weights, scales);
     }
-    for (int lane = 0; lane < lanes; lane++) {
-        panel.steps[lane] = 1 / scales[lane];
-        panel.totals[lane] = 0;
-    }
+    memset(panel.totals, 0, (size_t)lanes * sizeof *panel.totals);
     memset(panel.data, 0, (size_t)panel.panel_bytes);
     block read;
     for (int64_t k = 0; k < panel.depth; k++) {
         if (k % BLOCK == 0) read_block(kernels, &read, &from->weights, piece_of(panel.depth, BLOCK, k / BLOCK));
         int8_t *integers = (int8_t *)panel.data + k / together * lanes * together + k % together;
         for (int64_t lane = 0; lane < lanes; lane++) {
-            const float scaled =
-                read.values[k % BLOCK * lanes + lane] * (from->weights.type == ISOBIT_I8 ? 1 : scales[lane]);
-            const float rounded = fminf(fmaxf(rintf(scaled), from->weights.type == ISOBIT_I8 ? -128 : -127), 127);
-            integers[lane * together] = (int8_t)rounded;
-            panel.totals[lane] += (int32_t)rounded;
-            if (isnan(scaled)) panel.steps[lane] = NAN;
+            float weight = read.values[k % BLOCK * lanes + lane];
+            if (from->weights.type != ISOBIT_I8) weight = quantise_weight(weight, panel.balance[k], scales[lane]);
+            if (isnan(weight)) panel.steps[lane] = NAN, weight = 0;
+            integers[lane * together] = (int8_t)weight;
+            panel.totals[lane] += (int32_t)weight;
         }
     }
 }

@@ -37,6 +37,7 @@ static inline packed_matrix take_packed(const cpu_kernels *kernels, arena *memor
     if (type != ISOBIT_I8) return m;
     m.steps = TAKE(memory, float, (m.panels * lanes));
     m.totals = TAKE(memory, int32_t, (m.panels * lanes));
+    m.balance = TAKE(memory, float, m.panels ? padded_width(kernels, depth) : 0);
     return m;
 }
 
@@ -51,6 +52,7 @@ static inline packed_matrix packed_part(const cpu_kernels *kernels, packed_matri
     return m;
 }
 
+// For int8, `to` must have its balance.
 void isobit_pack_matrix(const cpu_kernels *kernels, packed_matrix to, const scaled_matrix *from);
 
 // Packs the transpose of `from`, in f32.

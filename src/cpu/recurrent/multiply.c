@@ -69,7 +69,7 @@ static void quantise_inputs(const multiplier *with, int index, product *job) {
     quantised_rows room = with->quantised;
     room.words = matrix_at(room.words, index * job->rows, 0);
     room.steps += index * job->rows;
-    with->kernels->integer->quantise(&room, job->inputs, job->rows, job->weights.depth);
+    with->kernels->integer->quantise(&room, job->inputs, job->weights.balance, job->rows, job->weights.depth);
     job->inputs = room.words;
     job->steps = room.steps;
     if (room.static_scale == 0) return;

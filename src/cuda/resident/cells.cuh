@@ -127,7 +127,7 @@ INLINE void unwind_cells(const resident_job *job, const seat *own, const desk *d
         EACH_FROM (plane, 0, last_state<F> + 1) state[plane] = *state_of(at, plane);
         if (at.sequence < later) add_parts<F>(job, own, d, at, &state[HIDDEN_PLANE]);
         EACH_OF_TWO(i) {
-            const unit_state next = {state[HIDDEN_PLANE].of[i] + dy.of[i], state[CELL_PLANE].of[i]};
+            const state_gradient next = {state[HIDDEN_PLANE].of[i] + dy.of[i], state[CELL_PLANE].of[i], 0.0f};
             const unit gradient = gradient_of(F::cell, rules_of<F>(job, own), unit_from<F>(slots, before, i), next);
             state[HIDDEN_PLANE].of[i] = gradient.hidden, state[CELL_PLANE].of[i] = gradient.cell;
             EACH_FROM (slot, 0, F::slots) found[slot].of[i] = unless_padding(job, d, i, gradient.slot[slot]);

@@ -187,7 +187,7 @@ static isobit_status write_input_gradient(const resident_pass *r) {
     matrices dx;
     const bool in_place = is_matrix(pass, pass->problem->dx, &dx);
     product_job job = fresh_product(pass, in_place ? dx : r->results, r->slot_gradients,
-                                    (packed_matrix){weights.weights, NULL, weights.columns, weights.depth});
+                                    float_weights(weights.weights, weights.columns, weights.depth));
     job.turned_weights = true;
     TRY(multiply(pass, job));
     return in_place ? ISOBIT_OK : isobit_gpu_move_inputs(pass, OUTWARD, pass->problem->dx, r->results);

@@ -120,7 +120,7 @@ static bool can_reside(const cuda_device *device, const layer_problem *problem) 
     const layer_spec *spec = problem->spec;
     return device->resident && spec->precision != ISOBIT_I8 && spec->cell <= LAST_RESIDENT_CELL && !spec->projected &&
            spec->units <= WIDEST && (spec->cell == ISOBIT_RNN || (spec->rules[0].usual && spec->rules[1].usual)) &&
-           element_count(problem->x) && problem->x->shape[1] <= INT32_MAX / MOST_CLUSTER_BLOCKS / 4;
+           element_count(problem->x) && problem->batch <= INT32_MAX / MOST_CLUSTER_BLOCKS / 4;
 }
 
 bool isobit_cuda_plan_residence(const cuda_device *device, const layer_problem *problem, bool backward,
@@ -130,7 +130,7 @@ bool isobit_cuda_plan_residence(const cuda_device *device, const layer_problem *
     const demand d = {device,
                       spec,
                       backward,
-                      problem->x->shape[1],
+                      problem->batch,
                       direction_count(problem->direction),
                       padded(spec->units),
                       size_of(spec->precision),
@@ -155,7 +155,7 @@ int64_t isobit_cuda_most_ring_bytes(const cuda_device *device, const layer_probl
     const layer_spec *spec = problem->spec;
     const int64_t width = padded(spec->units), row = (backward ? spec->gates : 1) * width * size_of(spec->precision);
     const int64_t least_record = (STATE_PLANES + STAGES * spec->gates) * width * (int64_t)sizeof(float);
-    const int64_t sequences = problem->x->shape[1] * direction_count(problem->direction);
+    const int64_t sequences = problem->batch * direction_count(problem->direction);
     const int64_t teams =
         smaller(sequences, device->processors / divide_up(width, (int64_t)RESIDENT_WARPS * TILE_UNITS));
     const int64_t rows = smaller(2 * sequences, (int64_t)device->processors * device->shared_bytes / least_record) +

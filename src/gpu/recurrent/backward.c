@@ -11,7 +11,7 @@ typedef struct unwinder {
 } unwinder;
 
 static isobit_status transpose(const layer_pass *pass, packed_matrix m, packed_matrix *turned) {
-    *turned = (packed_matrix){take_rows_of(pass, m.weights.type, m.columns, m.depth), NULL, m.columns, m.depth};
+    *turned = float_weights(take_rows_of(pass, m.weights.type, m.columns, m.depth), m.columns, m.depth);
     for (int direction = 0; direction < pass->directions && m.depth && m.columns; direction++) {
         const isobit_tensor from = as_tensor(one_direction(m.weights, direction), m.depth, m.columns);
         const isobit_tensor to =

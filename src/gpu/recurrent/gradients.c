@@ -22,7 +22,7 @@ weight_sums isobit_gpu_take_sums(const layer_pass *pass) {
 
 product_job isobit_gpu_outer_product(const layer_pass *pass, matrices sums, matrices values, int64_t value_columns,
                                      matrices gradients, int64_t gradient_columns) {
-    product_job job = product_of(pass, sums, values, (packed_matrix){gradients, NULL, pass->rows, gradient_columns});
+    product_job job = product_of(pass, sums, values, float_weights(gradients, pass->rows, gradient_columns));
     job.rows = value_columns;
     job.turned = true;
     job.added = pass->spans && pass->when.first_step + pass->when.steps < pass->when.all_steps;
@@ -60,12 +60,11 @@ static isobit_status store_direction(const layer_pass *pass, const weight_sums *
     const matrices slot_sums = one_direction(sums->slots, direction);
     const int64_t width = padded(pass->spec->units);
     for (int gate = 0; gate < pass->spec->gates; gate++) {
-        const gate_weights *own = &to->gates[gate];
-        TRY(store(pass, one_direction(sums->input, direction), gate * width, &own->input.weights));
+        TRY(store(pass, one_direction(sums->input, direction), gate * width, &to->input[gate].weights));
         TRY(store(pass, one_direction(sums->recurrent, direction), recurrent_place(pass->spec, gate) * width,
-                  &own->recurrent.weights));
-        TRY(store(pass, slot_sums, gate * width, &own->bias));
-        TRY(store(pass, slot_sums, recurrent_slot(pass->spec, gate) * width, &own->recurrent_bias));
+                  &to->recurrent[gate].weights));
+        TRY(store(pass, slot_sums, gate * width, &to->bias[gate]));
+        TRY(store(pass, slot_sums, recurrent_slot(pass->spec, gate) * width, &to->recurrent_bias[gate]));
     }
     for (int which = 0; which < PEEPHOLES; which++)
         TRY(store(pass, slot_sums, (MOST_SLOTS + which) * width, &to->peepholes[which]));

@@ -37,13 +37,45 @@ typedef struct product_job {
     bool turned_weights; // Only for a vendor's product.
     matrices inputs, weights, sums;
     GLOBAL column_scale *scales; // As far apart as the weights, from one direction to the other.
+    GLOBAL float *balance;       // Likewise: int8's factor for each input.
     quantisation quantiser;
 } product_job;
 
-#define PRODUCT_POINTERS(X) X(inputs, inputs.data) X(weights, weights.data) X(sums, sums.data) X(scales, scales)
+#define PRODUCT_POINTERS(X) \
+    X(inputs, inputs.data) X(weights, weights.data) X(sums, sums.data) X(scales, scales) X(balance, balance)
 
 // A block makes one tile of the sums, and each thread FOUR by FOUR of them.
 enum { TILE_COLUMNS = 64, THREADS_A_TILE_ROW = TILE_COLUMNS / (FOUR * FOUR) };
+
+// Packing.
+
+// Looks for a value that is not packable at this precision. It leaves any such one in `found`.
+typedef struct check_job {
+    int64_t rows, columns;
+    table values;
+    isobit_type precision;
+    GLOBAL float *found;
+} check_job;
+
+#define CHECK_POINTERS(X) X(values, values.data) X(found, found)
+
+typedef enum balance_pass { FIRST_FOR_INPUTS, FOR_OUTPUTS, LAST_FOR_INPUTS } balance_pass;
+
+// One pass of the balancing in formulas/packing.h, over gates that take the same inputs. The outputs' means are kept in
+// the steps of `scales`, which are not yet set.
+typedef struct balance_job {
+    balance_pass pass;
+    int gates, inputs;
+    int outputs, width; // Of one gate, before and after padding.
+    table weights[MOST_SLOTS];
+    GLOBAL column_scale *scales;
+    GLOBAL float *balance;
+} balance_job;
+
+#define BALANCE_POINTERS(X)                                                                                  \
+    X(weights0, weights[0].data)                                                                             \
+    X(weights1, weights[1].data) X(weights2, weights[2].data) X(weights3, weights[3].data) X(scales, scales) \
+        X(balance, balance)
 
 // Makes int8 of one gate's weights, a column to a thread.
 typedef struct quantise_job {
@@ -51,10 +83,12 @@ typedef struct quantise_job {
     table weights, given_scales; // [columns, depth] and [columns].
     matrices integers;
     GLOBAL column_scale *scales;
+    GLOBAL float *balance;
 } quantise_job;
 
 #define QUANTISE_POINTERS(X) \
-    X(weights, weights.data) X(given_scales, given_scales.data) X(integers, integers.data) X(scales, scales)
+    X(weights, weights.data) \
+    X(given_scales, given_scales.data) X(integers, integers.data) X(scales, scales) X(balance, balance)
 
 // Rows.
 
@@ -66,7 +100,7 @@ typedef struct timetable {
     int steps, batch;
     // These are NULL if every sequence has every step.
     GLOBAL int64_t *lengths;
-    GLOBAL int *places; // Of each sequence.
+    GLOBAL int *places; // Of each sequence. Also NULL for packed sequences, which come sorted.
     GLOBAL int *starts; // Each step's first row, and then the count of rows.
 } timetable;
 
@@ -103,16 +137,18 @@ typedef struct move_job {
 
     GLOBAL char *data; // NULL stands for `filler` everywhere.
     int64_t step_pitch, sequence_pitch, pitch;
+    GLOBAL int *step_offsets; // For packed sequences, the index along the first axis at which each step starts.
     isobit_type type;
     quantisation quantiser; // For u8.
     float filler;
 
     matrices rows;
     int64_t columns, width; // Inward, zeros fill the rest of the width.
+    int count;              // The tensor's rows within the span, with any padding.
     int across_bits;        // 2^across_bits threads share a row.
 } move_job;
 
-#define MOVE_POINTERS(X) TIMETABLE_POINTERS(X) X(data, data) X(rows, rows.data)
+#define MOVE_POINTERS(X) TIMETABLE_POINTERS(X) X(data, data) X(step_offsets, step_offsets) X(rows, rows.data)
 
 // Steps.
 
@@ -162,7 +198,8 @@ typedef struct steps_job {
 // clang-format off
 #define STAGE_POINTERS(X, index)                                                                                 \
     X(inputs##index, stages[index].product.inputs.data) X(weights##index, stages[index].product.weights.data)    \
-    X(sums##index, stages[index].product.sums.data) X(scales##index, stages[index].product.scales)
+    X(sums##index, stages[index].product.sums.data) X(scales##index, stages[index].product.scales)                \
+    X(balance##index, stages[index].product.balance)
 #define STEPS_POINTERS(X)                                                                                        \
     TIMETABLE_POINTERS(X) STAGE_POINTERS(X, 0) STAGE_POINTERS(X, 1) X(peepholes, peepholes.data)                 \
     X(values, values.data) X(gradients, gradients.data)

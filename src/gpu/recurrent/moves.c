@@ -15,8 +15,8 @@ static isobit_status move(const gpu_queue *queue, move_job *job) {
     const variant v = {ISOBIT_F32, .packed = can_be_packed(job)};
     const int64_t across = divide_up(job->width, v.packed ? FOUR * FOUR : FOUR);
     job->across_bits = __builtin_ctz((unsigned)power_of_two_from(across, queue->threads));
-    const int64_t rows = (int64_t)job->when.steps * job->when.batch;
-    return launch(queue, RECURRENT_MOVE, v, divide_up(rows, queue->threads >> job->across_bits), job);
+    if (!job->step_offsets) job->count = job->when.steps * job->when.batch;
+    return launch(queue, RECURRENT_MOVE, v, divide_up(job->count, queue->threads >> job->across_bits), job);
 }
 
 // `job` has the timetable, the way and the rows.
@@ -28,7 +28,7 @@ static isobit_status move_tensor(const layer_pass *pass, move_job job, const iso
     job.data = origin_of(tensor);
     job.type = tensor->type;
     job.step_pitch = pitch_of(tensor, 0);
-    job.sequence_pitch = pitch_of(tensor, 1);
+    job.sequence_pitch = pitch_of(tensor, job.step_offsets ? 0 : 1);
     job.pitch = pitch_of(tensor, 2);
     return move(pass->queue, &job);
 }
@@ -41,8 +41,12 @@ static range written_by_other(const layer_pass *pass, int direction) {
 }
 
 static move_job span_job(const layer_pass *pass, way heading, int direction, bool shared, matrices rows) {
-    move_job job = {pass->when, heading == OUTWARD, runs_reversed(pass->problem, direction),
-                    .rows = one_direction(rows, direction)};
+    move_job job = {pass->when,
+                    heading == OUTWARD,
+                    runs_reversed(pass->problem, direction),
+                    .step_offsets = pass->step_offsets,
+                    .rows = one_direction(rows, direction),
+                    .count = pass->rows};
     if (job.outward && shared) job.added = written_by_other(pass, direction);
     return job;
 }
@@ -88,24 +92,25 @@ isobit_status isobit_gpu_move_state(const layer_pass *pass, way heading, const i
     return ISOBIT_OK;
 }
 
-// The span's rows, as one step of a tensor.
-static isobit_tensor taped_rows(const layer_pass *pass, const isobit_tensor *plane) {
+// The first `count` of the span's rows, as one step of a tensor.
+static isobit_tensor taped_rows(const layer_pass *pass, const isobit_tensor *plane, int64_t count) {
     if (!is_given(plane)) return *plane;
     isobit_tensor rows = *plane;
     rows.shape[1] *= rows.shape[0];
     rows.shape[0] = 1;
-    return slice_of(&rows, 1, (range){pass->earlier_rows, pass->rows});
+    return slice_of(&rows, 1, (range){pass->earlier_rows, count});
 }
 
 static isobit_status move_one_tape(const layer_pass *pass, way heading, const layer_tape *tape, matrices rows) {
-    if (tape_kind_of(pass->problem) == STATES_ONLY)
-        return move_carried(pass, heading, &(isobit_state){tape->hidden, tape->cell}, pass->when.first_step, rows);
-    move_job job = {one_step(pass->rows), heading == OUTWARD, .rows = rows};
-    TRY(move_hidden_and_cell(pass, job,
-                             &(isobit_state){taped_rows(pass, &tape->hidden), taped_rows(pass, &tape->cell)}));
-    for (int slot = 0; slot < pass->spec->slots; slot++) {
+    const bool states_only = tape_kind_of(pass->problem) == STATES_ONLY;
+    const int64_t count = states_only ? isobit_gpu_rows_at(pass, 0).count : pass->rows;
+    move_job job = {one_step(count), heading == OUTWARD,
+                    .rows = matrices_from(rows, states_only ? pass->carried : 0, 0)};
+    TRY(move_hidden_and_cell(
+        pass, job, &(isobit_state){taped_rows(pass, &tape->hidden, count), taped_rows(pass, &tape->cell, count)}));
+    for (int slot = 0; slot < pass->spec->slots && !states_only; slot++) {
         job.rows = slots_of(pass, rows, slot);
-        const isobit_tensor taped = taped_rows(pass, &tape->slots[slot]);
+        const isobit_tensor taped = taped_rows(pass, &tape->slots[slot], count);
         TRY(move_tensor(pass, job, &taped, pass->spec->units));
     }
     return ISOBIT_OK;

@@ -32,7 +32,7 @@ static int64_t wanted_rows(const layer_problem *problem, const row_layout *at, b
 static void take_rows(layer_pass *pass, bool resident) {
     const gpu_driver *driver = pass->queue->driver;
     const isobit_type precision = pass->spec->precision;
-    const int64_t batch = pass->problem->x->shape[1];
+    const int64_t batch = pass->problem->batch;
     pass->carried = resident ? 0 : pass->room;
     pass->values = take_rows_of(pass, ISOBIT_F32, pass->carried + batch, pass->at.end);
     if (pass->backward) pass->gradients = take_rows_of(pass, ISOBIT_F32, pass->carried + batch, pass->at.end);
@@ -42,38 +42,60 @@ static void take_rows(layer_pass *pass, bool resident) {
         pass->narrowed = take_rows_of(pass, precision, pass->room, pass->at.end);
 }
 
-isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *problem, bool backward, bool resident,
-                                   layer_pass *pass) {
-    const int64_t steps = problem->x->shape[0], batch = problem->x->shape[1];
-    const int directions = direction_count(problem->direction);
-    const row_layout at = lay_out_row(problem->spec, problem->tape);
-    const int64_t wanted = wanted_rows(problem, &at, resident);
-    const int64_t room = larger(block_room(steps, batch, wanted), smaller(problem->chunk_rows, wanted));
-    TRY(check_count(times(room + batch, directions)));
-
-    *pass = (layer_pass){queue, problem, problem->spec, backward, directions, .at = at, .room = (int)room};
-    isobit_gpu_open_layer(problem->spec, problem->packed[0], problem->packed[directions - 1] - problem->packed[0],
-                          &pass->layer);
-    take_rows(pass, resident);
-    pass->span_steps = batch ? (int)(room / batch) : 1;
-    pass->spans = batch ? divide_up(steps, pass->span_steps) : 0;
-    pass->when = (timetable){.all_steps = steps, .batch = (int)batch};
-    if (!problem->lengths) return ISOBIT_OK;
-    pass->when.lengths = TAKE(&queue->scratch, int64_t, batch);
-    pass->when.places = TAKE(&queue->scratch, int, batch);
-    pass->when.starts = TAKE(&queue->scratch, int, room + 1);
-    return ISOBIT_OK;
-}
-
 // Among the problem's steps, which may be a chunk of those that the lengths count.
 static int64_t length_of(const layer_pass *pass, int64_t sequence) {
     return clamped(pass->problem->lengths[sequence] - pass->problem->first_step, 0, pass->when.all_steps);
 }
 
-static isobit_status fill_timetable(const layer_pass *pass, bool placing) {
-    const int64_t threads = placing ? pass->when.batch : pass->when.steps + 1;
-    return launch(pass->queue, RECURRENT_TIMETABLE, untyped, divide_up(threads, pass->queue->threads),
-                  &(timetable_job){pass->when, placing});
+static int64_t rows_before(const layer_pass *pass, int64_t step) {
+    if (!pass->problem->lengths) return step * pass->when.batch;
+    int64_t rows = 0;
+    for (int sequence = 0; sequence < pass->when.batch; sequence++) rows += smaller(length_of(pass, sequence), step);
+    return rows;
+}
+
+// The span that has this step. Padded sequences are cut every so many steps. Packed ones are cut every so many rows,
+// with room left for the last step to run over, so their spans grow longer as the sequences end.
+static int64_t span_of(const layer_pass *pass, int64_t step) {
+    const int batch = pass->when.batch;
+    return pass->problem->packed_sequences ? rows_before(pass, step) / (pass->room - batch)
+                                           : step / (pass->room / batch);
+}
+
+isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *problem, bool backward, bool resident,
+                                   layer_pass *pass) {
+    const int64_t batch = problem->batch;
+    const int directions = direction_count(problem->direction);
+    const row_layout at = lay_out_row(problem->spec, problem->tape);
+    const int64_t wanted = wanted_rows(problem, &at, resident);
+    int64_t room = larger(block_room(row_count(problem), batch, wanted), smaller(problem->chunk_rows, wanted));
+    if (problem->packed_sequences) {
+        room += batch; // See span_of.
+        TRY(check_count(row_count(problem)));
+    }
+    TRY(check_count(times(room + batch, directions)));
+
+    *pass = (layer_pass){queue, problem, problem->spec, backward, directions, .at = at, .room = (int)room};
+    isobit_gpu_open_layer(problem->spec, problem->weights[0], problem->weights[directions - 1] - problem->weights[0],
+                          &pass->layer);
+    take_rows(pass, resident);
+    pass->when = (timetable){.all_steps = problem->steps, .batch = (int)batch};
+    pass->spans = batch && problem->steps ? span_of(pass, problem->steps - 1) + 1 : 0;
+    if (!problem->lengths) return ISOBIT_OK;
+    pass->when.lengths = TAKE(&queue->scratch, int64_t, batch);
+    pass->when.starts = TAKE(&queue->scratch, int, room + 1);
+    if (problem->packed_sequences) {
+        pass->step_offsets = TAKE(&queue->scratch, int, problem->steps + 1);
+    } else {
+        pass->when.places = TAKE(&queue->scratch, int, batch);
+    }
+    return ISOBIT_OK;
+}
+
+static isobit_status fill_timetable(const gpu_queue *queue, timetable when, bool placing) {
+    const int64_t threads = placing ? when.batch : when.steps + 1;
+    return launch(queue, RECURRENT_TIMETABLE, untyped, divide_up(threads, queue->threads),
+                  &(timetable_job){when, placing});
 }
 
 isobit_status isobit_gpu_begin_pass(layer_pass *pass) {
@@ -84,14 +106,12 @@ isobit_status isobit_gpu_begin_pass(layer_pass *pass) {
         for (int i = 0; i < job.count; i++) job.lengths[i] = length_of(pass, some.first + i);
         TRY(launch(pass->queue, RECURRENT_LENGTHS, untyped, divide_up(job.count, pass->queue->threads), &job));
     }
-    return fill_timetable(pass, true);
-}
-
-static int64_t rows_before(const layer_pass *pass, int64_t step) {
-    if (!pass->problem->lengths) return step * pass->when.batch;
-    int64_t rows = 0;
-    for (int sequence = 0; sequence < pass->when.batch; sequence++) rows += smaller(length_of(pass, sequence), step);
-    return rows;
+    if (!pass->problem->packed_sequences) return fill_timetable(pass->queue, pass->when, true);
+    // Packed sequences have the rows of one span over all the steps.
+    timetable whole = pass->when;
+    whole.steps = (int)whole.all_steps;
+    whole.starts = pass->step_offsets;
+    return fill_timetable(pass->queue, whole, false);
 }
 
 static int start_of(const layer_pass *pass, int step) {
@@ -103,11 +123,24 @@ range isobit_gpu_rows_at(const layer_pass *pass, int step) {
     return (range){first, start_of(pass, step + 1) - first};
 }
 
+// The first step of a span, or the count of steps if there is no such span.
+static int64_t span_start(const layer_pass *pass, int64_t index) {
+    int64_t low = 0, high = pass->when.all_steps;
+    while (low < high) {
+        const int64_t middle = (low + high) / 2;
+        if (span_of(pass, middle) < index) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
 isobit_status isobit_gpu_begin_span(layer_pass *pass, int64_t index) {
-    const range steps = piece_of(pass->when.all_steps, pass->span_steps, index);
-    pass->when.first_step = steps.first;
-    pass->when.steps = (int)steps.count;
-    pass->earlier_rows = rows_before(pass, steps.first);
+    pass->when.first_step = span_start(pass, index);
+    pass->when.steps = (int)(span_start(pass, index + 1) - pass->when.first_step);
+    pass->earlier_rows = rows_before(pass, pass->when.first_step);
     pass->rows = start_of(pass, pass->when.steps);
-    return pass->problem->lengths ? fill_timetable(pass, false) : ISOBIT_OK;
+    return pass->problem->lengths ? fill_timetable(pass->queue, pass->when, false) : ISOBIT_OK;
 }

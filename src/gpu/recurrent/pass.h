@@ -18,8 +18,8 @@ typedef struct layer_pass {
     matrices values, gradients; // Only a backward pass has the second.
     int room;                   // The rows that a span may have.
     int carried;                // From this row on, each sequence has one for its state.
-    int span_steps;
     int64_t spans;
+    int *step_offsets; // For packed sequences, each step's first row in the caller's tensors.
 
     timetable when; // The present span's.
     int rows;

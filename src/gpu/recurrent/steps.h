@@ -5,17 +5,11 @@
 
 // sums += inputs · weights, over the span's rows.
 static inline product_job product_of(const layer_pass *pass, matrices sums, matrices inputs, packed_matrix weights) {
-    return (product_job){pass->rows,
-                         weights.depth,
-                         weights.columns,
-                         pass->directions,
-                         .added = true,
-                         .tf32 = pass->spec->tf32 || pass->spec->precision != ISOBIT_F32,
-                         .inputs = inputs,
-                         weights.weights,
-                         sums,
-                         weights.scales,
-                         {pass->spec->static_scale, pass->spec->static_shift}};
+    return (product_job){
+        pass->rows,       weights.depth,   weights.columns,
+        pass->directions, .added = true,   .tf32 = pass->spec->tf32 || pass->spec->precision != ISOBIT_F32,
+        .inputs = inputs, weights.weights, sums,
+        weights.scales,   weights.balance, {pass->spec->static_scale, pass->spec->static_shift}};
 }
 
 // sums = inputs · weights

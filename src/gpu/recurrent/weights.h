@@ -10,13 +10,15 @@
 
 typedef struct packed_matrix {
     matrices weights;
-    column_scale *scales;
     int64_t depth, columns;
+    column_scale *scales; // These two are for int8.
+    float *balance;
 } packed_matrix;
 
 typedef struct packed_layer {
     packed_matrix input, recurrent, projection;
     matrices bias, peepholes; // f32: one row of all the slots, and a row for each peephole.
+    float *found;             // What each of a load's checks has found.
 } packed_layer;
 
 static inline int padded(int64_t count) { return (int)round_up(count, PADDING); }
@@ -44,12 +46,16 @@ static inline matrices one_direction(matrices m, int direction) {
 }
 
 static inline packed_matrix packed_columns(packed_matrix m, range columns) {
-    return (packed_matrix){matrices_from(m.weights, 0, columns.first), m.scales ? m.scales + columns.first : NULL,
-                           m.depth, columns.count};
+    return (packed_matrix){matrices_from(m.weights, 0, columns.first), m.depth, columns.count,
+                           m.scales ? m.scales + columns.first : NULL, m.balance};
+}
+
+static inline packed_matrix float_weights(matrices weights, int64_t depth, int64_t columns) {
+    return (packed_matrix){weights, depth, columns, NULL, NULL};
 }
 
 static inline packed_matrix packed_rows(packed_matrix m, range rows) {
-    return (packed_matrix){matrices_from(m.weights, rows.first, 0), m.scales, rows.count, m.columns};
+    return float_weights(matrices_from(m.weights, rows.first, 0), rows.count, m.columns);
 }
 
 // The first direction's.

@@ -63,7 +63,7 @@ INLINE void unwind_projection(const steps_job *job, site s) {
 INLINE void unwind_reset(const steps_job *job, cell_rules rules, site s) {
     const matrices *gradients = &job->gradients;
     const unit u = load_unit(job, s);
-    const unit_state next = {get(gradients, s, s.row, job->at.inner), 0.0f};
+    const state_gradient next = {get(gradients, s, s.row, job->at.inner), 0.0f, 0.0f};
     const unit d = gru_reset_gradient(rules, u, next);
     put(gradients, s, s.row, job->at.hidden, get(gradients, s, s.row, job->at.hidden) + d.hidden);
     put(gradients, s, s.row, job->at.slots + GRU_RESET * s.width, d.slot[GRU_RESET]);
@@ -73,8 +73,8 @@ INLINE void unwind_reset(const steps_job *job, cell_rules rules, site s) {
 INLINE void unwind_cell(const steps_job *job, cell_rules rules, site s) {
     const matrices *gradients = &job->gradients;
     const unit u = load_unit(job, s);
-    const unit_state next = {job->projected ? get(gradients, s, s.row, job->at.inner) : output_gradient(job, s),
-                             HAS_CELL_STATE(job->cell) ? get(gradients, s, s.next, job->at.cell) : 0.0f};
+    const state_gradient next = {job->projected ? get(gradients, s, s.row, job->at.inner) : output_gradient(job, s),
+                                 HAS_CELL_STATE(job->cell) ? get(gradients, s, s.next, job->at.cell) : 0.0f, 0.0f};
     const unit d = gradient_of(job->cell, rules, u, next);
     EACH_FROM (slot, 0, MOST_SLOTS)
         if (slot < job->slots) put(gradients, s, s.row, job->at.slots + slot * s.width, d.slot[slot]);

@@ -41,7 +41,7 @@ INLINE void fetch_rows(const product_job *job, isobit_type type, product_tile ti
     const int row = thread_index() / FOUR, k = thread_index() % FOUR * FOUR;
     const four_terms inputs =
         tile.row + row < job->rows
-            ? load_inputs(type, row_of(&job->inputs, tile.direction, tile.row + row), first + k, scale)
+            ? load_inputs(type, input_row_of(job, tile.direction, tile.row + row), first + k, scale)
             : zero_terms();
     EACH_OF_FOUR(i) shared->inputs[k + i][row / FOUR].of[row % FOUR] = inputs.of[i];
 }
@@ -62,7 +62,7 @@ INLINE void multiply_tile(const product_job *job, isobit_type type, LOCAL produc
     await_earlier_work();
     if (type == ISOBIT_I8) {
         const bool inside = tile.row + fetched < job->rows;
-        shared->largest[thread_index()] = largest_in(row_of(&job->inputs, tile.direction, tile.row + fetched),
+        shared->largest[thread_index()] = largest_in(input_row_of(job, tile.direction, tile.row + fetched),
                                                      inside ? job->depth : 0, thread_index() % FOUR, FOUR);
         block_barrier();
     }

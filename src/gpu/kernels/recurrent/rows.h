@@ -78,18 +78,35 @@ INLINE void move_elements(const move_job *job, int64_t offset, GLOBAL char *row,
     }
 }
 
+// The step that has this row of the span.
+INLINE int step_of_row(const timetable *when, int row) {
+    int low = 0, high = when->steps - 1;
+    while (low < high) {
+        const int middle = (low + high + 1) / 2;
+        if (when->starts[middle] <= row) {
+            low = middle;
+        } else {
+            high = middle - 1;
+        }
+    }
+    return low;
+}
+
 INLINE void move_rows(const move_job *job, bool packed) {
     const timetable *when = &job->when;
     const int64_t index = grid_index() >> job->across_bits;
     await_earlier_work();
-    if (index >= when->steps * when->batch) return;
-    const int step = (int)index / when->batch, sequence = (int)index % when->batch;
+    if (index >= job->count) return;
+    const int step = job->step_offsets ? step_of_row(when, (int)index) : (int)index / when->batch;
+    const int sequence = (int)index - (job->step_offsets ? when->starts[step] : step * when->batch);
     const int64_t taken = when->first_step + step;
     const int64_t left = (when->lengths ? when->lengths[sequence] : when->all_steps) - 1 - taken;
     const bool running = left >= 0, added = left >= job->added.first && left - job->added.first < job->added.count;
     if (!running && !job->outward) return;
 
-    const int64_t offset = (running && job->reversed ? left : taken) * job->step_pitch + sequence * job->sequence_pitch;
+    const int64_t time = running && job->reversed ? left : taken;
+    const int64_t offset =
+        (job->step_offsets ? job->step_offsets[time] : time) * job->step_pitch + sequence * job->sequence_pitch;
     const int place = when->places ? when->places[sequence] : sequence;
     GLOBAL char *row = row_of(&job->rows, 0, running ? start_of(when, step) + place : 0);
     if (packed) {

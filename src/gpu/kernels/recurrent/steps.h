@@ -43,7 +43,7 @@ INLINE share share_of_stage(const stage *now, int direction, int tile, own_rows 
 INLINE void search_rows(const product_job *product, share own, LOCAL steps_memory *shared) {
     const int row = thread_index() / SEARCHERS;
     if (row >= own.rows.count) return;
-    shared->largest[thread_index()] = largest_in(row_of(&product->inputs, own.direction, own.rows.first + row),
+    shared->largest[thread_index()] = largest_in(input_row_of(product, own.direction, own.rows.first + row),
                                                  product->depth, thread_index() % SEARCHERS, SEARCHERS);
 }
 
@@ -57,12 +57,12 @@ INLINE void sum_part(const stage *now, isobit_type type, share own, int height, 
     const product_job *product = &now->product;
     const int part = thread_index() / own.fours, within_tile = thread_index() % own.fours * FOUR;
     const int column = within_tile / now->tile * now->width + own.first_unit + within_tile % now->tile;
-    const GLOBAL char *inputs[MOST_SEQUENCES];
+    input_row inputs[MOST_SEQUENCES];
     row_scale scales[MOST_SEQUENCES];
     four_terms sums[MOST_SEQUENCES];
     EACH_FROM (row, 0, height) {
         const int real = row < own.rows.count ? row : 0;
-        inputs[row] = row_of(&product->inputs, own.direction, own.rows.first + real);
+        inputs[row] = input_row_of(product, own.direction, own.rows.first + real);
         scales[row] = scale_at(product, type, real, shared);
         sums[row] = zero_terms();
     }

@@ -1,6 +1,7 @@
 // The arithmetic of a matrix product, for each type of weights. int8 quantises its inputs as it loads them.
 #pragma once
 
+#include "formulas/quantisation.h"
 #include "gpu/kernels/elements.h"
 #include "gpu/recurrent/jobs.h"
 
@@ -67,32 +68,50 @@ typedef struct row_scale {
 // Magnitudes are compared by their bits, so that a NaN is the largest.
 INLINE uint32_t larger_bits(uint32_t a, uint32_t b) { return a > b ? a : b; }
 
-// One thread's part of the search for a row's largest magnitude.
-INLINE uint32_t largest_in(const GLOBAL char *row, int64_t depth, int part, int parts) {
+// A row of a product's inputs.
+typedef struct input_row {
+    const GLOBAL char *values, *balance;
+} input_row;
+
+INLINE input_row input_row_of(const product_job *job, int direction, int64_t row) {
+    const input_row found = {row_of(&job->inputs, direction, row),
+                             (const GLOBAL char *)job->balance + direction * job->weights.direction_pitch};
+    return found;
+}
+
+INLINE four_terms load_balanced(input_row row, int64_t column) {
+    const four_terms balance = load_terms(ISOBIT_F32, row.balance, column);
+    four_terms inputs = load_terms(ISOBIT_F32, row.values, column);
+    EACH_OF_FOUR(i) inputs.of[i] = as_bits(as_vec(inputs.of[i]) * as_vec(balance.of[i]));
+    return inputs;
+}
+
+// One thread's part of the search for a row's largest balanced magnitude.
+INLINE uint32_t largest_in(input_row row, int64_t depth, int part, int parts) {
     uint32_t largest = 0;
     for (int64_t k = part * FOUR; k < depth; k += parts * FOUR) {
-        const four_terms inputs = load_terms(ISOBIT_F32, row, k);
+        const four_terms inputs = load_balanced(row, k);
         EACH_OF_FOUR(i) largest = larger_bits(largest, inputs.of[i] & 0x7FFFFFFF);
     }
     return largest;
 }
 
-// A NaN comes out in the step. The scale stays finite, so that an infinity saturates.
+// A NaN comes out in the step.
 INLINE row_scale scale_of_row(isobit_type type, quantisation fixed, const LOCAL uint32_t *found, int parts) {
     uint32_t bits = 0;
     for (int part = 0; type == ISOBIT_I8 && part < parts; part++) bits = larger_bits(bits, found[part]);
-    const float largest = at_most(as_vec(bits), 0x1.fffffep127f);
-    const row_scale own = {{largest < 0x1p-60f ? 0.0f : 127.0f / largest, 128.0f}, 128, largest / 127.0f};
+    const float largest = as_vec(bits);
+    const row_scale own = {{int8_scale(largest), 128.0f}, 128, int8_step(largest)};
     if (fixed.scale == 0.0f) return own;
     const row_scale given = {fixed, (uint32_t)at_most(at_least(fixed.shift, 0.0f), 255.0f),
                              largest != largest ? largest : 1.0f / fixed.scale};
     return given;
 }
 
-INLINE four_terms load_inputs(isobit_type type, const GLOBAL char *row, int64_t column, row_scale scale) {
-    four_terms inputs = load_terms(ISOBIT_F32, row, column);
-    EACH_OF_FOUR(i)
-    if (type == ISOBIT_I8) inputs.of[i] = quantised(scale.quantiser, as_vec(inputs.of[i])) - scale.whole_shift;
+INLINE four_terms load_inputs(isobit_type type, input_row row, int64_t column, row_scale scale) {
+    if (type != ISOBIT_I8) return load_terms(ISOBIT_F32, row.values, column);
+    four_terms inputs = load_balanced(row, column);
+    EACH_OF_FOUR(i) inputs.of[i] = quantised(scale.quantiser, as_vec(inputs.of[i])) - scale.whole_shift;
     return inputs;
 }
 
