@@ -83,7 +83,7 @@ def main() -> None:
     parser.add_argument("--pytorch", action="store_true", help="train with torch.nn's own kernels")
     arguments = parser.parse_args()
     try:
-        alphabet, text = encode(arguments.text.read_text(encoding="utf-8"))
+        alphabet, text = encode(arguments.text.read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeDecodeError) as error:
         raise SystemExit(f"error: cannot read {arguments.text} as text: {error}") from error
     if len(text) <= arguments.length:

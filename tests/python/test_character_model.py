@@ -1,5 +1,6 @@
 """The training example."""
 
+import codecs
 import itertools
 import sys
 from pathlib import Path
@@ -26,13 +27,23 @@ def test_the_loss_follows_pytorchs_for_200_steps():
     np.testing.assert_allclose(ours, theirs, rtol=0.01)
 
 
-def test_the_command(monkeypatch, capsys, tmp_path):
-    def run(path):
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run_command(path):
         monkeypatch.setattr(sys, "argv", ["character_model.py", str(path), "--steps", "3", "--units", "8"])
         character_model.main()
+        return capsys.readouterr()
 
-    run(TEXT)
-    printed = capsys.readouterr()
+    return run_command
+
+
+def test_a_byte_order_mark_changes_nothing(run, tmp_path):
+    (tmp_path / "marked.txt").write_bytes(codecs.BOM_UTF8 + TEXT.read_bytes())
+    assert run(tmp_path / "marked.txt").out == run(TEXT).out
+
+
+def test_the_command(run, tmp_path):
+    printed = run(TEXT)
     assert "3/3" in printed.err
     assert printed.out.startswith("loss after 3 steps")
     for content, cause in [(b"short", "has 5 characters"), (b"\xff" * 99, "as text")]:
