@@ -33,6 +33,15 @@ void quit(const char *format, ...) {
     exit(USAGE_ERROR);
 }
 
+// The stream remembers a failed write, so this one check covers every print before it.
+static void check_output(void) {
+    if (fflush(stdout) == 0 && !ferror(stdout)) return;
+    (void)fputs("isobit: could not write to standard output\n", stderr);
+    _Exit(EXIT_FAILURE);
+}
+
+__attribute__((constructor)) static void check_output_at_exit(void) { (void)atexit(check_output); }
+
 static int parse_count(const char *name, const char *text) {
     char *end;
     const long count = strtol(text, &end, 10);

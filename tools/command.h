@@ -1,4 +1,5 @@
-// What the command's parts share: their options, and how they end.
+// What the command's parts share: their options, and how they end. A program that links this fails if its
+// standard output could not be written.
 #pragma once
 
 #include "api/common.h"

@@ -10,6 +10,12 @@ expect(0 "^lrn random .* 0 failed .*portable .* fingerprint [0-9a-f]+\n$" ${ISOB
 expect(2 "z80" ${ISOBIT} check --device z80)
 expect(2 "threads" ${ISOBIT} bench --threads 0)
 
+if(EXISTS /dev/full)
+  foreach(arguments --help info "info --help" "check --list" "check --bits 'lrn random'" "bench --list")
+    expect(1 "could not write" sh -c "\"$0\" ${arguments} >/dev/full" ${ISOBIT})
+  endforeach()
+endif()
+
 set(step "step gru B1 H16 f32")
 expect(0 "\"hash\"" ${ISOBIT} bench --json ${step})
 string(JSON hash GET "${text}" hash)
