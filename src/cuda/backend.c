@@ -23,7 +23,9 @@ static void release(void *user, void *memory) {
     (void)cudaFree(memory);
 }
 
-static isobit_status check_memory(const isobit_context *context, const char *name, const isobit_tensor *tensor) {
+static isobit_status check_memory(const isobit_context *context, const char *name, const isobit_tensor *tensor,
+                                  bool is_output) {
+    (void)is_output;
     const int ordinal = device_of(context)->ordinal;
     struct cudaPointerAttributes found;
     TRY(isobit_cuda_status(cudaPointerGetAttributes(&found, (char *)tensor->data + tensor->offset), "place a pointer"));
