@@ -29,6 +29,9 @@ ISOBIT_API isobit_status isobit_opencl_context_set_queue(isobit_context *context
 // Gives the address by which Isobit knows a buffer or sub-buffer: a tensor's `data`, or memory for scratch. Add bytes
 // to it as to any pointer, but do not dereference it. It stays the same until the buffer is deleted, and does not
 // retain it. Each request costs a few bytes for as long as the buffer lives, so keep the answer.
+//
+// A call is refused if a tensor leaves the buffer or sub-buffer that gave its address, if an output is in a
+// CL_MEM_READ_ONLY one, or if an input is in a CL_MEM_WRITE_ONLY one. Scratch needs CL_MEM_READ_WRITE.
 ISOBIT_API isobit_status isobit_opencl_address(cl_mem buffer, void **address);
 
 #endif

@@ -29,8 +29,11 @@ struct layer_spec;
 
 typedef struct backend {
     const char *name;
-    // Refuses a tensor that the device cannot reach. NULL if there is no telling.
-    isobit_status (*check_memory)(const isobit_context *context, const char *name, const isobit_tensor *tensor);
+    // Refuses a tensor that the device cannot read, or write if it is an output. NULL if there is no telling.
+    isobit_status (*check_memory)(const isobit_context *context, const char *name, const isobit_tensor *tensor,
+                                  bool is_output);
+    // Maps all the addresses of one byte to the same one, so that overlaps show. NULL if a byte has only one.
+    void *(*canonical_address)(const void *address);
     // The bytes that one direction of a recurrent layer takes, once packed.
     int64_t (*packed_size)(const isobit_context *context, const struct layer_spec *spec);
     bool has_linear_layers;

@@ -42,6 +42,10 @@ static isobit_status check_sizes(const char *name, const isobit_tensor *tensor, 
     return ISOBIT_OK;
 }
 
+static void *canonical_data(const isobit_context *context, const isobit_tensor *tensor) {
+    return context->backend->canonical_address ? context->backend->canonical_address(tensor->data) : tensor->data;
+}
+
 static isobit_status check_view(const isobit_context *context, const argument *view, byte_span *span) {
     const char *name = view->name;
     const isobit_tensor *tensor = view->tensor;
@@ -57,13 +61,19 @@ static isobit_status check_view(const isobit_context *context, const argument *v
     REQUIRE(!(view->use & WRITTEN) || !isobit_overlaps_itself(tensor),
             "%s overlaps itself: shape %s with strides %s; expected an output's elements to be distinct", name,
             describe(tensor->rank, tensor->shape).text, describe(tensor->rank, tensor->strides).text);
-    return context->backend->check_memory ? context->backend->check_memory(context, name, tensor) : ISOBIT_OK;
+    if (!context->backend->check_memory) return ISOBIT_OK;
+    TRY(context->backend->check_memory(context, name, tensor, view->use & WRITTEN));
+    span->start += (uintptr_t)canonical_data(context, tensor) - (uintptr_t)tensor->data;
+    return ISOBIT_OK;
 }
 
-static isobit_status check_apart(const argument *a, const argument *b) {
+static isobit_status check_apart(const isobit_context *context, const argument *a, const argument *b) {
     if (!((a->use | b->use) & WRITTEN)) return ISOBIT_OK;
+    isobit_tensor first = *a->tensor, second = *b->tensor;
+    first.data = canonical_data(context, &first);
+    second.data = canonical_data(context, &second);
     const bool in_place = a->in_place & b->in_place;
-    REQUIRE((in_place && isobit_same_view(a->tensor, b->tensor)) || isobit_interleaved(a->tensor, b->tensor),
+    REQUIRE((in_place && isobit_same_view(&first, &second)) || isobit_interleaved(&first, &second),
             "%s overlaps %s; expected separate memory%s", a->name, b->name, in_place ? ", or the very same view" : "");
     return ISOBIT_OK;
 }
@@ -79,7 +89,7 @@ isobit_status isobit_check_arguments(const isobit_context *context, const argume
         }
         TRY(check_view(context, next, &spans[given]));
         for (int earlier = 0; earlier < given; earlier++)
-            if (spans_meet(spans[given], spans[earlier])) TRY(check_apart(next, seen[earlier]));
+            if (spans_meet(spans[given], spans[earlier])) TRY(check_apart(context, next, seen[earlier]));
         seen[given++] = next;
     }
     return ISOBIT_OK;

@@ -6,24 +6,28 @@
 #include <inttypes.h>
 #include <isobit/opencl.h>
 
-// The bytes from `first` to `end` are counted from the address.
+// The bytes from `first` to `end` are counted from the address. `forbidden` has the flags that rule out their use.
 static isobit_status check_span(const isobit_context *context, const char *name, const void *address, int64_t first,
-                                int64_t end) {
+                                int64_t end, cl_mem_flags forbidden) {
     location found;
     TRY(isobit_opencl_locate(device_of(context), name, address, &found));
-    REQUIRE(found.offset + first >= 0 && found.offset + end <= found.buffer_bytes,
+    const int64_t offset = found.offset - found.bounds.first;
+    REQUIRE(offset + first >= 0 && offset + end <= found.bounds.count,
             "%s spans bytes %" PRId64 " to %" PRId64 " of its buffer; expected 0 to %" PRId64 " at most", name,
-            found.offset + first, found.offset + end, found.buffer_bytes);
+            offset + first, offset + end, found.bounds.count);
+    REQUIRE(!(found.flags & forbidden), "%s is in a %s buffer; expected CL_MEM_READ_WRITE", name,
+            found.flags & CL_MEM_READ_ONLY ? "read-only" : "write-only");
     return ISOBIT_OK;
 }
 
-static isobit_status check_memory(const isobit_context *context, const char *name, const isobit_tensor *tensor) {
+static isobit_status check_memory(const isobit_context *context, const char *name, const isobit_tensor *tensor,
+                                  bool is_output) {
     int64_t first = tensor->offset, end = tensor->offset + isobit_type_size(tensor->type);
     for (int axis = 0; axis < tensor->rank; axis++) {
         const int64_t reach = (tensor->shape[axis] - 1) * pitch_of(tensor, axis);
         *(reach < 0 ? &first : &end) += reach;
     }
-    return check_span(context, name, tensor->data, first, end);
+    return check_span(context, name, tensor->data, first, end, is_output ? CL_MEM_READ_ONLY : CL_MEM_WRITE_ONLY);
 }
 
 static isobit_status read_back(const gpu_queue *queue, void *to, const void *from, size_t bytes) {
@@ -62,7 +66,8 @@ static isobit_status rehearse(gpu_operation *perform, const isobit_context *cont
 static isobit_status run(gpu_operation *perform, const isobit_context *context, const void *problem, char *scratch) {
     gpu_queue queue = queue_of(context, &preparing, false, scratch);
     TRY(perform(&queue, problem));
-    if (queue.scratch.used) TRY(check_span(context, "scratch", scratch, 0, queue.scratch.used));
+    if (queue.scratch.used)
+        TRY(check_span(context, "scratch", scratch, 0, queue.scratch.used, CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY));
     queue = queue_of(context, &launching, false, scratch);
     return perform(&queue, problem);
 }
@@ -72,7 +77,8 @@ static void close_context(const isobit_context *context) {
     (void)clReleaseCommandQueue(context->queue);
 }
 
-static const backend opencl_backend = {"OpenCL", .check_memory = check_memory, .close = close_context, GPU_MEMBERS};
+static const backend opencl_backend = {"OpenCL", check_memory, isobit_opencl_canonical_address, .close = close_context,
+                                       GPU_MEMBERS};
 
 isobit_status isobit_opencl_context_create(const isobit_context_options *options, cl_command_queue queue,
                                            isobit_context **context) {

@@ -5,5 +5,5 @@ add_executable(opencl_kernels kernels.c $<TARGET_OBJECTS:isobit_opencl_kernels>)
 target_link_libraries(opencl_kernels PRIVATE isobit_tools)
 
 # The other cases have a driver compile some two hundred kernels, so they are left to .ci/opencl.
-add_test(NAME opencl COMMAND opencl_tests queue error:)
+add_test(NAME opencl COMMAND opencl_tests queue sub-buffers error:)
 set_tests_properties(opencl PROPERTIES SKIP_RETURN_CODE 77)

@@ -29,12 +29,28 @@ static cl_command_queue new_queue(trial *t, cl_context context, cl_command_queue
     return queue;
 }
 
-static cl_mem new_buffer(trial *t, cl_context context, size_t bytes) {
+static cl_mem new_buffer(trial *t, cl_context context, cl_mem_flags flags, size_t bytes) {
     cl_int error;
-    cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, NULL, &error);
+    cl_mem buffer = clCreateBuffer(context, flags, bytes, NULL, &error);
     insist_on_opencl(error);
     possess(t, release_buffer, buffer);
     return buffer;
+}
+
+// The tests of sub-buffers count in blocks of floats, which are aligned enough for any device.
+enum { BLOCK = 1024 };
+
+static cl_mem new_blocks(trial *t, cl_mem_flags flags, size_t count) {
+    return new_buffer(t, current_session()->context, flags, count * sizeof(float[BLOCK]));
+}
+
+static cl_mem block_of(trial *t, cl_mem parent, cl_mem_flags flags, size_t index) {
+    const cl_buffer_region region = {index * sizeof(float[BLOCK]), sizeof(float[BLOCK])};
+    cl_int error;
+    cl_mem block = clCreateSubBuffer(parent, flags, CL_BUFFER_CREATE_TYPE_REGION, &region, &error);
+    insist_on_opencl(error);
+    possess(t, release_buffer, block);
+    return block;
 }
 
 static isobit_tensor floats_in(trial *t, cl_mem buffer, int64_t count) {
@@ -73,25 +89,71 @@ static void bad_addresses(trial *t, int index) {
     const int64_t count = n->bias->count;
     n->norm.bias.data = n->bias->host;
     expect_error(t, run_norm(n), ISOBIT_BAD_ARGUMENT, "bias is in no OpenCL buffer");
-    n->norm.bias = floats_in(t, new_buffer(t, new_cl_context(t), count * sizeof(float)), count);
+    n->norm.bias = floats_in(t, new_buffer(t, new_cl_context(t), 0, count * sizeof(float)), count);
     expect_error(t, run_norm(n), ISOBIT_BAD_ARGUMENT, "bias is in another cl_context");
-    n->norm.bias = floats_in(t, new_buffer(t, current_session()->context, count * sizeof(float)), count);
+    n->norm.bias = floats_in(t, new_buffer(t, current_session()->context, 0, count * sizeof(float)), count);
     n->norm.bias.offset = sizeof(float);
     expect_error(t, run_norm(n), ISOBIT_BAD_ARGUMENT, "bias spans bytes 4 to");
     expect_unwritten(t, n->y);
 }
 
+static void expect_refused(trial *t, isobit_tensor x, isobit_tensor y, const char *words) {
+    expect_error(t, isobit_layer_norm(t->context, NULL, &x, &y), ISOBIT_BAD_ARGUMENT, words);
+}
+
 static void overlapping_sub_buffer(trial *t, int index) {
     (void)index;
-    enum { COUNT = 4096 };
-    cl_mem whole = new_buffer(t, current_session()->context, 2 * sizeof(float[COUNT]));
-    const cl_buffer_region middle = {sizeof(float[COUNT]) / 2, sizeof(float[COUNT])};
-    cl_int error;
-    cl_mem part = clCreateSubBuffer(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &middle, &error);
-    insist_on_opencl(error);
-    possess(t, release_buffer, part);
-    const isobit_tensor x = floats_in(t, whole, COUNT), y = floats_in(t, part, COUNT);
-    expect_error(t, isobit_layer_norm(t->context, NULL, &x, &y), ISOBIT_BAD_ARGUMENT, "y overlaps x");
+    cl_mem whole = new_blocks(t, 0, 2);
+    isobit_tensor x = floats_in(t, whole, BLOCK);
+    x.offset = sizeof(float);
+    expect_refused(t, x, floats_in(t, block_of(t, whole, 0, 1), BLOCK), "y overlaps x");
+}
+
+static void sub_buffer_bounds(trial *t, int index) {
+    (void)index;
+    cl_mem middle = block_of(t, new_blocks(t, 0, 3), 0, 1), other = new_blocks(t, 0, 2);
+    expect_refused(t, floats_in(t, other, 2 * BLOCK), floats_in(t, middle, 2 * BLOCK),
+                   "y spans bytes 0 to 8192 of its buffer; expected 0 to 4096");
+    isobit_tensor reversed = floats_in(t, middle, 2);
+    reversed.strides[0] = -1;
+    expect_refused(t, reversed, floats_in(t, other, 2), "x spans bytes -4 to 4");
+}
+
+static void access_flags(trial *t, int index) {
+    const isobit_tensor any = floats_in(t, new_blocks(t, 0, 1), BLOCK);
+    cl_mem read_only = new_blocks(t, CL_MEM_READ_ONLY, 2);
+    cl_mem outputs[] = {read_only, block_of(t, read_only, 0, 1), block_of(t, new_blocks(t, 0, 2), CL_MEM_READ_ONLY, 1)};
+    for (int i = 0; i < COUNT_OF(outputs); i++)
+        expect_refused(t, any, floats_in(t, outputs[i], BLOCK), "y is in a read-only buffer");
+    expect_refused(t, floats_in(t, new_blocks(t, CL_MEM_WRITE_ONLY, 1), BLOCK), any, "x is in a write-only buffer");
+
+    const norm_trial *n = pose_training(t, index);
+    const isobit_tensor scratch = floats_in(t, new_blocks(t, CL_MEM_READ_ONLY, BLOCK), BLOCK * BLOCK);
+    CALL(t, run_norm(n));
+    CALL(t, isobit_scratch_fix(t->context, scratch.data, sizeof(float[BLOCK][BLOCK])));
+    expect_error(t, run_norm_backward(n), ISOBIT_BAD_ARGUMENT, "scratch is in a read-only buffer");
+}
+
+// From a read-only sub-buffer to a write-only one, and then in place from the parent to that sub-buffer.
+static void sub_buffers(trial *t, int index) {
+    (void)index;
+    cl_command_queue queue = current_session()->queue;
+    cl_mem whole = new_blocks(t, 0, 3);
+    float values[3][BLOCK];
+    const float pattern[] = {3, 7};
+    insist_on_opencl(clEnqueueFillBuffer(queue, whole, pattern, sizeof pattern, 0, sizeof values, 0, NULL, NULL));
+    const isobit_tensor x = floats_in(t, block_of(t, whole, CL_MEM_READ_ONLY, 2), BLOCK);
+    const isobit_tensor y = floats_in(t, block_of(t, whole, CL_MEM_WRITE_ONLY, 1), BLOCK);
+    isobit_tensor y_in_parent = floats_in(t, whole, BLOCK);
+    y_in_parent.offset = sizeof(float[BLOCK]);
+    CALL(t, isobit_layer_norm(t->context, NULL, &x, &y));
+    CALL(t, isobit_layer_norm(t->context, NULL, &y_in_parent, &y));
+    insist_on_opencl(clEnqueueReadBuffer(queue, whole, CL_TRUE, 0, sizeof values, values, 0, NULL, NULL));
+    for (int i = 0; i < BLOCK; i++)
+        EXPECT(t,
+               values[0][i] == pattern[i % 2] && fabsf(values[1][i] - (i % 2 ? 1 : -1)) < 1e-4 &&
+                   values[2][i] == pattern[i % 2],
+               "element %d of the blocks is %g, %g and %g", i, values[0][i], values[1][i], values[2][i]);
 }
 
 // The context must still work afterwards.
@@ -102,11 +164,28 @@ static void out_of_memory(trial *t, int index) {
     try_norm(pose_training(t, index));
 }
 
-static void linear_layers(trial *t, int index) {
-    (void)index;
+static isobit_status create_linear(trial *t) {
     const isobit_linear_options options = isobit_linear_defaults(new_array(t, ISOBIT_F32, SHAPE(2, 3), DENSE)->view);
     isobit_linear *layer;
-    expect_error(t, isobit_linear_create(t->context, &options, &layer), ISOBIT_UNSUPPORTED, "does not have linear");
+    return isobit_linear_create(t->context, &options, &layer);
+}
+
+static void linear_layers(trial *t, int index) {
+    (void)index;
+    expect_error(t, create_linear(t), ISOBIT_UNSUPPORTED, "does not have linear");
+}
+
+static void call_unsupported(trial *t, const void *work) {
+    (void)work;
+    CALL(t, create_linear(t));
+}
+
+// Otherwise a device that runs no kernel would pass `isobit check`.
+static void unsupported_case_fails(trial *t, int index) {
+    (void)index;
+    trial inner = {t->device, 1, .random = 1};
+    run_trial(&inner, call_unsupported, NULL);
+    EXPECT(t, inner.verdict == FAILED, "the verdict is %d; expected a failure", inner.verdict);
 }
 
 // Oclgrind mistakes a new buffer for a released one, so all of these are one trial, and each gets scratch of its own.
@@ -141,11 +220,15 @@ static void smallest_problems(trial *t, int index) {
 
 static const test_case opencl_cases[] = {
     {"queue changed between calls", moving_queues, 1, false},
+    {"sub-buffers", sub_buffers, 1, false},
     {"error: queues and targets", bad_queues, 1, false},
     {"error: addresses", bad_addresses, 1, false},
     {"error: a sub-buffer overlaps its parent", overlapping_sub_buffer, 1, false},
+    {"error: the bounds of a sub-buffer", sub_buffer_bounds, 1, false},
+    {"error: read-only and write-only buffers", access_flags, 1, false},
     {"error: out of memory", out_of_memory, 1, false},
     {"error: linear layers", linear_layers, 1, false},
+    {"error: an unsupported case fails", unsupported_case_fails, 1, false},
     {"smallest problems", smallest_problems, 1, false},
     {0},
 };

@@ -130,6 +130,5 @@ void end_call(trial *t, isobit_status status) {
         (void)fesetround(FE_TONEAREST);
         EXPECT(t, kept, "the call changed the floating-point mode");
     }
-    if (status == ISOBIT_OK) return;
-    conclude(t, status == ISOBIT_UNSUPPORTED && !is_cpu(t->device) ? SKIPPED : FAILED, "%s", isobit_last_error());
+    EXPECT(t, status == ISOBIT_OK, "%s", isobit_last_error());
 }

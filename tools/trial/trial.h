@@ -40,7 +40,7 @@ _Noreturn void conclude(trial *t, verdict outcome, const char *format, ...) __at
 
 #define EXPECT(t, condition, ...) ((condition) ? (void)0 : conclude(t, FAILED, __VA_ARGS__))
 
-// Calls the library. An operation that the device lacks skips the case, and any other error fails it.
+// Calls the library. Any error fails the case, ISOBIT_UNSUPPORTED too: a case that does not apply must skip itself.
 #define CALL(t, call) (begin_call(t), end_call(t, call))
 void begin_call(const trial *t);
 void end_call(trial *t, isobit_status status);
