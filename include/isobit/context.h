@@ -66,4 +66,7 @@ ISOBIT_API isobit_status isobit_scratch_measure_end(isobit_context *context, siz
 // `memory` stays the caller's; with NULL the context allocates the bytes now.
 ISOBIT_API isobit_status isobit_scratch_fix(isobit_context *context, void *memory, size_t bytes);
 
+// Releases the scratch if it has grown to more than `bytes`. The next call allocates anew. Fixed scratch stays.
+ISOBIT_API isobit_status isobit_scratch_trim(isobit_context *context, size_t bytes);
+
 #endif

@@ -20,8 +20,10 @@ struct Contexts {
 
 thread_local Contexts contexts;
 
+// A context keeps no more scratch than this between calls. A call that needs more takes far longer than allocating it.
+constexpr size_t MOST_SCRATCH_KEPT = 32 << 20;
+
 int chosen_threads; // 0 until set_num_threads.
-bool forked;        // PyTorch's threads do not survive a fork, and it would wait for them.
 
 // Fixed at first use, as a network must run on the target that it was packed for, from whichever thread.
 const char *cpu_target;
@@ -173,7 +175,8 @@ void Call::run(isobit_status (*work)(isobit_context *, const void *), const void
     isobit_context *chosen = context();
     PyThreadState *thread = PyEval_SaveThread();
     const isobit_status status = work(chosen, state);
-    PyEval_RestoreThread(thread);
+    (void)isobit_scratch_trim(chosen, MOST_SCRATCH_KEPT);
+    take_back_gil(thread);
     check(status, result);
     if (overwritten) pytorch::mark_overwritten(overwritten);
 }

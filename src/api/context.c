@@ -117,6 +117,13 @@ isobit_status isobit_scratch_fix(isobit_context *context, void *memory, size_t b
     return ISOBIT_OK;
 }
 
+isobit_status isobit_scratch_trim(isobit_context *context, size_t bytes) {
+    TRY(check_context(context));
+    if (!context->scratch.fixed && (size_t)context->scratch.bytes > bytes)
+        replace_scratch(context, (scratch_memory){0});
+    return ISOBIT_OK;
+}
+
 static isobit_status grow_scratch(isobit_context *context, int64_t bytes) {
     if (context->scratch.fixed)
         return FAIL(ISOBIT_OUT_OF_MEMORY, "the call needs %" PRId64 " bytes of scratch, which is fixed at %" PRId64,

@@ -82,6 +82,21 @@ static void no_allocation(trial *t, int index) {
     EXPECT(t, allocations_of(t, &all) == 0, "calls allocated although the scratch was reserved");
 }
 
+static void trimmed_scratch(trial *t, int index) {
+    if (!COUNTS_ALLOCATIONS) conclude(t, SKIPPED, "this build cannot count calls of malloc");
+    replace_context(t, NULL);
+    const calls all = pose_calls(t, index);
+    const size_t bytes = measure(t, &all);
+    make_calls(t, &all);
+    CALL(t, isobit_scratch_trim(t->context, 1 << 30));
+    EXPECT(t, allocations_of(t, &all) == 0, "scratch under the bound was released");
+    CALL(t, isobit_scratch_trim(t->context, bytes - 1));
+    EXPECT(t, allocations_of(t, &all) > 0, "scratch over the bound was kept");
+    CALL(t, isobit_scratch_fix(t->context, NULL, bytes));
+    CALL(t, isobit_scratch_trim(t->context, 0));
+    EXPECT(t, allocations_of(t, &all) == 0, "fixed scratch was released");
+}
+
 static void fixed_scratch(trial *t, int index) {
     replace_context(t, NULL);
     const calls all = pose_calls(t, index);
@@ -261,6 +276,7 @@ static void each_allocation_fails(trial *t, int index) {
 
 const test_case memory_tests[] = {
     {"no allocation with scratch in place", no_allocation, 12, false},
+    {"trimmed scratch", trimmed_scratch, 1, false},
     {"each allocation fails in turn", each_allocation_fails, 1, false},
     {"memory - measured scratch is enough", fixed_scratch, 12, false},
     {"memory - a norm's scratch is bounded", bounded_norm_scratch, 4 * (BATCH + 1), false},
