@@ -39,7 +39,8 @@
 #include "formulas/rounding.h"
 #include "gpu/jobs.h"
 
-INLINE int thread_index(void) { return (int)get_local_id(0); }
+// This equals get_local_id(0), with which PoCL 5 and 6 miscompile the norms and recurrent layers.
+INLINE int thread_index(void) { return (int)(get_global_id(0) % THREADS); }
 INLINE uint32_t block_index(void) { return (uint32_t)get_group_id(0); }
 INLINE uint32_t block_count(void) { return (uint32_t)get_num_groups(0); }
 INLINE void block_barrier(void) { barrier(CLK_LOCAL_MEM_FENCE); }
