@@ -1,5 +1,6 @@
 #include "call.h"
 #include "cuda.h"
+#include "gil.h"
 #include "options.h"
 #include "pytorch.h"
 
