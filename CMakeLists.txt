@@ -4,11 +4,18 @@ file(STRINGS include/isobit/status.h version_line REGEX "define ISOBIT_VERSION")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(isobit VERSION ${version} LANGUAGES C)
 
+set(oldest_GNU 11)
+set(oldest_Clang 13)
+if(DEFINED oldest_${CMAKE_C_COMPILER_ID} AND CMAKE_C_COMPILER_VERSION VERSION_LESS oldest_${CMAKE_C_COMPILER_ID})
+  message(FATAL_ERROR "The C compiler is version ${CMAKE_C_COMPILER_VERSION}; expected GCC ${oldest_GNU} or "
+    "Clang ${oldest_Clang}, or later. Set CC to such a compiler, and configure in a new build directory.")
+endif()
+
 option(BUILD_SHARED_LIBS "Build shared libraries" ON)
 option(ISOBIT_TOOLS "Build the isobit command, the examples and the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ISOBIT_WERROR "Treat warnings as errors" OFF)
 set(ISOBIT_OPENMP AUTO CACHE STRING "Threads through OpenMP: ON, OFF, or AUTO to use it if it is found")
-set(ISOBIT_CUDA AUTO CACHE STRING "Build libisobit_cuda: ON, OFF, or AUTO to build it if nvcc is found")
+set(ISOBIT_CUDA AUTO CACHE STRING "Build libisobit_cuda: ON, OFF, or AUTO to build it if a recent nvcc is found")
 set(ISOBIT_OPENCL AUTO CACHE STRING "Build libisobit_opencl: ON, OFF, or AUTO to build it if OpenCL is found")
 set(ISOBIT_ONEDNN "" CACHE PATH "Where oneDNN is installed, to build the comparison with it")
 
@@ -27,6 +34,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # The same bits everywhere need every fma to be one that the source wrote, whatever flags a parent project has set.
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-fno-fast-math;-ffp-contract=off;-fno-math-errno>")
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wvla;$<$<BOOL:${ISOBIT_WERROR}>:-Werror>>")
+# Otherwise a builtin that the compiler lacks becomes an undefined symbol, and the library builds but cannot load.
+add_compile_options($<$<COMPILE_LANGUAGE:C>:-Werror=implicit-function-declaration>)
 
 add_subdirectory(src)
 if(SKBUILD)

@@ -79,15 +79,7 @@ if(ISOBIT_OPENMP)
 endif()
 
 if(ISOBIT_CUDA AND NOT CMAKE_CROSSCOMPILING)
-  include(CheckLanguage)
-  check_language(CUDA)
-  if(CMAKE_CUDA_COMPILER)
-    add_subdirectory(cuda)
-  elseif(ISOBIT_CUDA STREQUAL "AUTO")
-    message(STATUS "Skipped libisobit_cuda: nvcc was not found")
-  else()
-    message(FATAL_ERROR "ISOBIT_CUDA is ON, but nvcc was not found")
-  endif()
+  add_subdirectory(cuda)
 endif()
 
 # The Python package has no use for it. Its addresses need 64 bits.

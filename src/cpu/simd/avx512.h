@@ -24,8 +24,8 @@ INLINE vec_bits bits_lookup(const uint32_t table[8], vec_bits index) {
 }
 
 INLINE vec_pair vec_zip(vec a, vec b) {
-    return (vec_pair){__builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23),
-                      __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31)};
+    const vec_bits low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23}, high = low + LANES / 2;
+    return (vec_pair){_mm512_permutex2var_ps(a, (__m512i)low, b), _mm512_permutex2var_ps(a, (__m512i)high, b)};
 }
 
 // Element i of a vector of 16-bit indices is start + i · step.
