@@ -41,10 +41,27 @@ static bool has_dotprod(void) { return false; }
 
 extern const cpu_kernels isobit_kernels_rvv128, isobit_kernels_rvv256, isobit_kernels_rvv512;
 
+// Some kernels set the V bit for the draft Vector 0.7.1, whose encodings differ. The draft has no tail and mask
+// policies, so asking for them sets `vill`, the sign bit of `vtype`. Unlike riscv_hwprobe, this test works on every
+// kernel.
+static bool has_vector_1_0(void) {
+    if (!(getauxval(AT_HWCAP) >> ('V' - 'A') & 1)) return false;
+    long vtype;
+    __asm__ volatile(".option push\n"
+                     ".option arch, +v\n"
+                     "vsetvli %0, zero, e8, m1, ta, ma\n"
+                     "csrr %0, vtype\n"
+                     ".option pop"
+                     : "=r"(vtype)
+                     :
+                     : "vl", "vtype");
+    return vtype >= 0;
+}
+
 // The length of a vector register, or 0. Without the extension, reading `vlenb` would fault.
 static unsigned long vector_bits(void) {
     unsigned long bytes = 0;
-    if (getauxval(AT_HWCAP) >> ('V' - 'A') & 1) __asm__ volatile("csrr %0, 0xC22" : "=r"(bytes));
+    if (has_vector_1_0()) __asm__ volatile("csrr %0, 0xC22" : "=r"(bytes));
     return 8 * bytes;
 }
 
