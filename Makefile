@@ -9,8 +9,11 @@ PEERS = build/peers
 all:
 	cmake -S . -B $(BUILD) $(CMAKE_OPTIONS) && cmake --build $(BUILD) --parallel $(JOBS)
 
-run: all
-	$(BUILD)/isobit bench --quick
+# Only the command and the CPU library, in a directory of their own so that `make` keeps its options.
+run:
+	cmake -S . -B build/run -DISOBIT_CUDA=OFF -DISOBIT_OPENCL=OFF $(CMAKE_OPTIONS)
+	cmake --build build/run --parallel $(JOBS) --target isobit_command
+	build/run/isobit bench --quick
 
 test: test-c test-python
 
