@@ -29,7 +29,7 @@ typedef struct isobit_parallel_for {
 
 typedef struct isobit_context_options {
     size_t size;
-    int threads;                      // The most tasks that work is cut into. 0 asks for OpenMP's default.
+    int threads;                      // The most tasks that work is cut into. 0: see isobit_context_set_threads.
     const char *target;               // A name from isobit_target_name. NULL: $ISOBIT_TARGET, or else the best.
     isobit_parallel_for parallel_for; // Replaces OpenMP.
     isobit_allocator allocator;       // Provides scratch and packed weights. The small handles come from malloc.
@@ -47,8 +47,14 @@ static inline isobit_context_options isobit_context_defaults(void) {
 ISOBIT_API isobit_status isobit_context_create(const isobit_context_options *options, isobit_context **context);
 ISOBIT_API void isobit_context_destroy(isobit_context *context);
 
+// 0 asks for OpenMP's default, but no more than isobit_usable_threads. While threads lose time, as on a busy machine,
+// calls use fewer of them. OpenMP's runtime ends the process if it cannot start a thread.
 ISOBIT_API isobit_status isobit_context_set_threads(isobit_context *context, int threads);
 ISOBIT_API int isobit_context_threads(const isobit_context *context);
+
+// How many threads this process can keep busy: its processors, within its cgroup's CPU quota. It is 1 in a forked
+// child, where a pool that the parent started has lost its threads.
+ISOBIT_API int isobit_usable_threads(void);
 
 // The CPU target's name ("avx2"), or the GPU's.
 ISOBIT_API const char *isobit_context_name(const isobit_context *context);

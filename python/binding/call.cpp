@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <pthread.h>
 #include <string>
 #include <vector>
 
@@ -49,7 +48,7 @@ isobit_context *own_context() {
 
 isobit_context *context_on_torch_threads() {
     isobit_context *context = cpu_context(contexts.on_torch_threads, pytorch::parallel_for());
-    const int available = forked ? 1 : pytorch::thread_count();
+    const int available = std::min(pytorch::thread_count(), isobit_usable_threads());
     check(isobit_context_set_threads(context, chosen_threads ? std::min(chosen_threads, available) : available));
     return context;
 }
@@ -183,7 +182,6 @@ void Call::run(isobit_status (*work)(isobit_context *, const void *), const void
 }
 
 void bind_calls(nb::module_ &module) {
-    pthread_atfork(nullptr, nullptr, [] { forked = true; });
     module.def("set_threads", set_threads, "n"_a.none());
     module.def("threads", [] { return isobit_context_threads(own_context()); });
     module.def("target", [] { return isobit_context_name(own_context()); });

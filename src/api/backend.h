@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/arena.h"
+#include "api/backoff.h"
 
 #include <isobit/context.h>
 #include <isobit/tensor.h>
@@ -62,6 +63,7 @@ struct isobit_context {
 
     int threads;
     isobit_parallel_for parallel_for;
+    backoff backoff;
 
     isobit_allocator allocator;
     scratch_memory scratch;

@@ -30,7 +30,8 @@ static trial run_each(const device *on, const test_case *of) {
 }
 
 int main(int count, char **arguments) {
-    static const test_case *const suites[] = {refusal_tests, damage_tests, memory_tests, thread_tests};
+    static const test_case *const suites[] = {refusal_tests, damage_tests, memory_tests, thread_tests,
+                                              thread_count_tests};
     const request given = parse_request(count, arguments, "h", "usage: isobit_tests [FILTER]...\n");
     const device cpu = device_named(NULL);
     int selected = 0, failed = 0;

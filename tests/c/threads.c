@@ -1,4 +1,5 @@
 // Real threads. The conformance cases cut work into tasks, but run them one after another.
+#include "api/backend.h"
 #include "tests.h"
 
 #include <pthread.h>
@@ -29,6 +30,13 @@ static void run_on_threads(void *user, int count, isobit_task task, void *work) 
         EXPECT(user, pthread_create(&threads[i], NULL, run_errand, &errands[i]) == 0, "a thread did not start");
     }
     while (count-- > 0) pthread_join(threads[count], NULL);
+}
+
+// Starting threads for each region loses time, and backing off would leave the later ones untested.
+static void run_without_backoff(void *user, int count, isobit_task task, void *work) {
+    const trial *t = user;
+    run_on_threads(user, count, task, work);
+    t->context->backoff.credit = INT64_MAX / 2;
 }
 
 typedef struct shared_network {
@@ -84,13 +92,21 @@ static void same_bits(trial *t, int index, bool own_threads) {
     replace_context(t, &options);
     const uint64_t alone = run_large(t, index);
     options.threads = THREADS;
-    if (own_threads) options.parallel_for = (isobit_parallel_for){run_on_threads, t};
+    if (own_threads) options.parallel_for = (isobit_parallel_for){run_without_backoff, t};
     replace_context(t, &options);
     EXPECT(t, run_large(t, index) == alone, "problem %d has other bits on %d threads", index, THREADS);
 }
 
 static void own_threads(trial *t, int index) { same_bits(t, index, true); }
 static void openmp_threads(trial *t, int index) { same_bits(t, index, false); }
+
+// In a pause, the context has fewer threads than tasks.
+static void fewer_threads(trial *t, int index) {
+    const uint64_t alone = run_large(t, index);
+    CALL(t, isobit_context_set_threads(t->context, 5));
+    t->context->backoff = (backoff){.pause_end = INT64_MAX, .threads = 2};
+    EXPECT(t, run_large(t, index) == alone, "problem %d has other bits", index);
+}
 
 static void after_fork(trial *t, int index) {
     CALL(t, isobit_context_set_threads(t->context, 2));
@@ -100,7 +116,7 @@ static void after_fork(trial *t, int index) {
     if (child == 0) {
         alarm(60); // A child that waits for its parent's threads would never end.
         memset(n->y->host, 0, n->y->bytes);
-        _exit(run_norm(n) != ISOBIT_OK || CHECKSUM(n->y) != expected);
+        _exit(run_norm(n) != ISOBIT_OK || CHECKSUM(n->y) != expected || isobit_usable_threads() != 1);
     }
     int status = -1;
     EXPECT(t, child > 0 && waitpid(child, &status, 0) == child && status == 0, "the child ended with %d", status);
@@ -110,6 +126,7 @@ const test_case thread_tests[] = {
     {"pthreads - one network from many", one_network, 2, false},
     {"pthreads - the same bits as one", own_threads, 3, false},
     {"OpenMP - the same bits as one", openmp_threads, 3, false},
+    {"OpenMP - the same bits after backing off", fewer_threads, 3, false},
     {"OpenMP - a forked child", after_fork, 1, false},
     {0},
 };
