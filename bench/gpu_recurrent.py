@@ -132,7 +132,10 @@ def report(kind: str, name: str, steps: int, times: Sequence[float], error: floa
 
 def time_layer(group: str, name: str, kind: str, module: nn.Module, x: Tensor, dy: Tensor) -> tuple[float, float]:
     error = compare(module, x, dy, kind)
-    works = [partial(infer, each, x) for each in (converted(module, frozen=True), module)]
+    # A frozen module would pack inside the graph, since a replay must see new weights.
+    works = [
+        partial(infer, each, x) for each in (getattr(isobit, type(module).__name__).from_torch(module, kind), module)
+    ]
     works += [partial(train, each, x, dy) for each in (converted(module), module)]
     return report(group, name, len(x), race(works), error)
 
@@ -191,7 +194,7 @@ def report_memory(case: Case) -> None:
 
     @torch.no_grad()
     def train_with(recompute_gates: bool) -> None:
-        network, y = _recurrent.pack(structure, weights, x.dtype), torch.empty_like(dy)
+        network, y = _recurrent.pack(structure, weights, "bf16"), torch.empty_like(dy)
         tape = x.new_empty(network.tape_size(case.steps, case.batch, recompute_gates), dtype=torch.uint8)
         network.forward(x, y, None, None, None, tape, recompute_gates)
         gradients = (isobit.Weights(*map(torch.empty_like, weights)),)

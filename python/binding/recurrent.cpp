@@ -59,17 +59,22 @@ struct State {
     }
 };
 
-// The library takes the count of the lengths on trust.
-std::vector<int64_t> read_lengths(nb::handle given, const isobit_tensor &x) {
+// Points the run at the lengths, for as long as the result lives. An x without a batch axis holds packed sequences.
+// Otherwise the library takes the count of the lengths on trust.
+std::vector<int64_t> read_lengths(nb::handle given, const isobit_tensor &x, isobit_run &run) {
     std::vector<int64_t> lengths;
     if (given.is_none()) return lengths;
     const nb::object listed = nb::hasattr(given, "tolist") ? given.attr("tolist")() : nb::borrow(given);
     if (!PySequence_Check(listed.ptr()))
         fail(PyExc_TypeError, "lengths is %R; expected an integer for each sequence", given.ptr());
     for (const nb::handle length : listed) lengths.push_back(to_integer("an element of lengths", length));
-    if (int64_t(lengths.size()) != x.shape[1])
+    if (x.rank == 2) {
+        run.packed_batch = int64_t(lengths.size());
+    } else if (int64_t(lengths.size()) != x.shape[1]) {
         fail(PyExc_ValueError, "lengths has %zu elements; expected one for each of the %lld sequences", lengths.size(),
              (long long)x.shape[1]);
+    }
+    run.lengths = lengths.empty() ? nullptr : lengths.data();
     return lengths;
 }
 
@@ -90,13 +95,22 @@ void reverse_time(isobit_tensor &tensor) {
 
 class Network {
   public:
-    Network(const isobit_network_options &chosen, isobit_weight_layout order, const nb::tuple &weights, bool flip)
+    Network(const isobit_network_options &chosen, isobit_weight_layout order, const nb::tuple &weights, bool flip,
+            bool unchecked)
         : options(chosen), layout(order), flip_output(flip) {
         options.layers = int(weights.size() / directions());
         if (weights.size() == 0 || weights.size() % directions())
             fail(PyExc_ValueError, "weights has %zu elements; expected %d for each layer", weights.size(),
                  directions());
-        for (int index = 0; index < planes(); index++) load(index, weights[index]);
+        for (int index = 0; index < planes(); index++) {
+            try {
+                load(index, weights[index], unchecked);
+            } catch (const nb::python_error &error) {
+                if (planes() == 1 || !error.matches(PyExc_ValueError)) throw;
+                fail(PyExc_ValueError, "%S (layer %d%s)", error.value().ptr(), index / directions(),
+                     index % directions() ? ", reverse" : "");
+            }
+        }
     }
 
     // Inference, with the results allocated here so that a step crosses into Python as seldom as can be.
@@ -145,9 +159,8 @@ class Network {
                   const nb::tuple &dweights, nb::handle given_lengths, nb::handle tape, bool recompute_gates) const {
         Call call;
         const isobit_tensor x = call.input("x", given).view;
-        const std::vector<int64_t> lengths = read_lengths(given_lengths, x);
         isobit_run run = isobit_run_defaults();
-        run.lengths = lengths.empty() ? nullptr : lengths.data();
+        const std::vector<int64_t> lengths = read_lengths(given_lengths, x, run);
         run.tape = call.input("tape", tape).view;
         run.recompute_gates = recompute_gates;
 
@@ -177,9 +190,10 @@ class Network {
     int64_t outputs() const { return options.projection ? options.projection : options.units; }
 
     // The first weights also say which device the network is for.
-    void load(int index, nb::handle given) {
+    void load(int index, nb::handle given, bool unchecked) {
         Call call(Call::PACKING);
-        const isobit_weights weights = view_weights(call, layout, given, false);
+        isobit_weights weights = view_weights(call, layout, given, false);
+        weights.unchecked = unchecked;
         if (!network) {
             isobit_network *made;
             check(isobit_network_create(call.context(), &options, &made));
@@ -202,8 +216,7 @@ class Network {
 
     void finish(Call &call, isobit_run &run, nb::handle given_lengths, const isobit_tensor &x,
                 const isobit_tensor &y) const {
-        const std::vector<int64_t> lengths = read_lengths(given_lengths, x);
-        run.lengths = lengths.empty() ? nullptr : lengths.data();
+        const std::vector<int64_t> lengths = read_lengths(given_lengths, x, run);
         call.run([&](isobit_context *context) { return isobit_network_run(context, network.get(), &run, &x, &y); });
     }
 
@@ -217,7 +230,7 @@ class Network {
 void make_network(Network *place, nb::handle cell, const nb::tuple &weights, int64_t inputs, int64_t units,
                   int64_t projection, bool peepholes, nb::handle layout, nb::handle direction, nb::handle precision,
                   const nb::dict &activations, nb::handle clip, nb::handle cell_clip, nb::handle static_scale,
-                  nb::handle static_shift, bool flip_output) {
+                  nb::handle static_shift, bool flip_output, bool unchecked) {
     isobit_network_options options = isobit_network_defaults(
         isobit_cell(choose("cell", cell, {"rnn", "lstm", "gru", "gru_reset_first"})), inputs, units);
     options.projection = projection;
@@ -233,9 +246,9 @@ void make_network(Network *place, nb::handle cell, const nb::tuple &weights, int
     if (!clip.is_none()) options.clip = float(to_number("clip", clip));
     if (!cell_clip.is_none()) options.cell_clip = float(to_number("cell_clip", cell_clip));
     options.static_scale = float(to_number("static_scale", static_scale));
-    options.static_shift = float(to_number("static_shift", static_shift));
+    if (!static_shift.is_none()) options.static_shift = float(to_number("static_shift", static_shift));
     const auto order = isobit_weight_layout(choose("layout", layout, {"torch", "onnx", "keras", "onednn"}));
-    new (place) Network(options, order, weights, flip_output);
+    new (place) Network(options, order, weights, flip_output, unchecked);
 }
 
 } // namespace
@@ -245,8 +258,8 @@ void bind_recurrent(nb::module_ &module) {
         .def("__init__", make_network, "cell"_a, "weights"_a, "inputs"_a, "units"_a, "projection"_a = 0,
              "peepholes"_a = false, "layout"_a.none() = "torch", "direction"_a.none() = "forward",
              "precision"_a.none() = "f32", "activations"_a = nb::dict(), "clip"_a = nb::none(),
-             "cell_clip"_a = nb::none(), "static_scale"_a.none() = 0.0, "static_shift"_a.none() = 0.0,
-             "flip_output"_a = false)
+             "cell_clip"_a = nb::none(), "static_scale"_a.none() = 0.0, "static_shift"_a = nb::none(),
+             "flip_output"_a = false, "unchecked"_a = false)
         .def("infer", &Network::infer, "x"_a.none(), "state"_a.none(), "lengths"_a.none())
         .def("forward", &Network::forward, "x"_a, "y"_a.none(), "initial"_a.none(), "final"_a.none(),
              "lengths"_a = nb::none(), "tape"_a = nb::none(), "recompute_gates"_a = false)

@@ -76,8 +76,9 @@ class Network:
         clip: float | None = None,
         cell_clip: float | None = None,
         static_scale: float = 0.0,
-        static_shift: float = 0.0,
+        static_shift: float | None = None,
         flip_output: bool = False,
+        unchecked: bool = False,
     ) -> None: ...
     def infer(self, x: SameKind, state: _State, lengths: object) -> tuple[SameKind, Any]: ...
     def forward(

@@ -61,9 +61,31 @@ def _torch_suffixes(names: Sequence[str]) -> list[str]:
     return [layer + side for layer in layers for side in sides]
 
 
-def read_torch(cell: str, weights: Mapping[str, Array], options: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(weights, Mapping):
-        raise TypeError(f"weights is of type {type(weights).__name__}; expected a mapping, such as a state_dict()")
+def torch_names(layers: int | None, biased: bool, bidirectional: bool = False, projected: bool = False) -> list[str]:
+    """The names of a module's weights, in the order of its parameters. A cell has no layers."""
+    stems = ["weight_ih", "weight_hh"] + ["bias_ih", "bias_hh"] * biased + ["weight_hr"] * projected
+    if layers is None:
+        return stems
+    sides = ["", "_reverse"][: 1 + bidirectional]
+    return [f"{stem}_l{layer}{side}" for layer in range(layers) for side in sides for stem in stems]
+
+
+def _read_module(module: Any, options: dict[str, Any]) -> dict[str, Array]:
+    """Adds its settings to the options. Attributes, unlike a state_dict, also give pruned and parametrised weights."""
+    if not hasattr(module, "hidden_size"):
+        raise TypeError(f"weights is of type {type(module).__name__}; expected a recurrent module or its state_dict()")
+    for name in ("batch_first", "nonlinearity"):
+        if hasattr(module, name) and options.setdefault(name, own := getattr(module, name)) != own:
+            raise ValueError(f"{name} is {options[name]!r}; expected {own!r}, as in the module")
+    if hasattr(module, "num_layers"):
+        names = torch_names(module.num_layers, bool(module.bias), bool(module.bidirectional), module.proj_size > 0)
+    else:
+        names = torch_names(None, bool(module.bias))
+    return {name: getattr(module, name) for name in names}
+
+
+def read_torch(cell: str, source: Any, options: dict[str, Any]) -> dict[str, Any]:
+    weights = source if isinstance(source, Mapping) else _read_module(source, options)
     suffixes = _torch_suffixes(list(weights))
     stems = ["weight_ih", "weight_hh"]
     # What one layer has, all have.
@@ -77,12 +99,13 @@ def read_torch(cell: str, weights: Mapping[str, Array], options: dict[str, Any])
         raise ValueError(f"weights lacks {', '.join(missing)}")
 
     activations = {"candidate": _take(options, "nonlinearity", ["tanh", "relu"])} if cell == "rnn" else {}
-    _take(options, "batch_first", [False], ". Pass x.swapaxes(0, 1), which copies nothing")
+    batch_first = _take(options, "batch_first", [False, True])
     _refuse_rest(options, f"a PyTorch {cell.upper()}")
     return {
         "weights": [Weights(**{_TORCH_MEMBERS[stem]: weights[stem + suffix] for stem in stems}) for suffix in suffixes],
         "direction": "joined" if suffixes[-1].endswith("_reverse") else "forward",
         "activations": activations,
+        "batch_first": batch_first,
     }
 
 
@@ -108,8 +131,18 @@ def _onnx_activation(given: str | bytes, numbers: Sequence[Iterator[float]]) -> 
 
 
 def _onnx_activations(cell: str, directions: int, attributes: dict[str, Any]) -> list[dict[str, Activation]]:
-    numbers = [iter(attributes.pop(name, ())) for name in ("activation_alpha", "activation_beta")]
-    activations = [_onnx_activation(name, numbers) for name in attributes.pop("activations", ())]
+    names = attributes.pop("activations", ())
+    lists = [attributes.pop(name, ()) for name in ("activation_alpha", "activation_beta")]
+    numbers = [iter(given) for given in lists]
+    activations = [_onnx_activation(name, numbers) for name in names]
+    if cell == "rnn" and len(names) == directions == 2:
+        # Some versions of ONNX Runtime give each direction of an RNN its own element, needed or not.
+        own = [iter(given[1:] if len(given) == 2 else given) for given in lists]
+        if 2 in map(len, lists) and _onnx_activation(names[1], own) != activations[1]:
+            raise ValueError(
+                f"activation_alpha or activation_beta has a number for {names[0]!r}, which takes none. Runtimes "
+                "disagree on who gets it, so leave it out"
+            )
     each = len(_ROLES[cell])
     # An RNN's default list has two names, even for one direction.
     if len(activations) not in (0, each * directions, 2 * (cell == "rnn")):
@@ -148,7 +181,7 @@ def read_onnx(
 
 # These say how a layer is trained, or what it returns, and not what it computes.
 _KERAS_INERT = re.compile(
-    r"name|trainable|dtype|seed|unroll|implementation|unit_forget_bias|zero_output_for_mask|batch_input_shape"
+    r"name|trainable|dtype|seed|unroll|implementation|unit_forget_bias|batch_input_shape"
     r"|return_sequences|return_state|(recurrent_)?dropout|\w+_(initializer|regularizer|constraint)"
 )
 _KERAS_HARD_SIGMOID_SLOPES = {2: 0.2, 3: 1 / 6}
@@ -179,7 +212,8 @@ def _keras_layer(cell: str, arrays: Sequence[Array], config: Mapping[str, Any], 
     arguments = {
         "activations": _by_role(cell, [*gates, candidate, candidate][: len(_ROLES[cell])]),
         "linear_before_reset": cell != "gru" or config.pop("reset_after", two_biases),
-        "flip_output": config.pop("go_backwards", False),
+        "flip_output": (backwards := config.pop("go_backwards", False)),
+        "repeats_last_output": not config.pop("zero_output_for_mask", True) and not backwards,
     }
     _refuse_rest(config, f"a Keras {cell.upper()}")
     return arguments

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from isobit import _core
-from isobit._types import Activation, Array, Precision, SameKind
+from isobit._types import Activation, Array, Precision, SameKind, copy_of
 
 
 class Linear:
@@ -17,6 +19,15 @@ class Linear:
         self, weight: Array, bias: Array | None = None, *, activation: Activation = None, precision: Precision = "f32"
     ) -> None:
         self._layer = _core.Linear(weight, bias, activation, precision)
+        self._arguments = (copy_of(weight), copy_of(bias), activation, precision)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Packed weights suit only one processor, so a pickle holds what they were packed from."""
+        return {name: value for name, value in vars(self).items() if name != "_layer"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._layer = _core.Linear(*self._arguments)
 
     def __call__(self, x: SameKind) -> SameKind:
         """Maps [..., inputs] to [..., outputs]."""

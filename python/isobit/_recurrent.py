@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from isobit import _core, _frameworks
-from isobit._types import Activation, Array, Direction, Layout, Precision, SameKind, Weights, shape_of
+from isobit._types import Activation, Array, Direction, Layout, Precision, SameKind, Weights, copy_of, shape_of
 
 if TYPE_CHECKING:
+    from torch.nn import Module
     from typing_extensions import Self
 
 Roles = Mapping[str, Activation]
@@ -29,12 +30,22 @@ def _sizes(weights: Weights, layout: Layout, gates: int) -> tuple[int, int, int]
     return inputs, units, shape_of("weights.projection", weights.projection, 2)[0 if outputs_first else 1]
 
 
+def _repeat_last_output(y: Any, hidden: Any, lengths: Any) -> None:
+    """Fills the padding of one layer's forward direction. The reverse one meets it before it has any output."""
+    if y.ndim == 2:
+        y, hidden = y[:, None], hidden[:, None]
+    for sequence, length in enumerate(map(int, lengths)):
+        if length:
+            y[length:, sequence, : hidden.shape[2]] = hidden[0, sequence]
+
+
 class Recurrent:
     """A stack of layers, with its own packed copy of the weights. Many threads may call it at once."""
 
     _cell: ClassVar[str]
     _gates: ClassVar[int]
     _roles: ClassVar[Mapping[str, int]]  # As numbered in isobit/recurrent.h.
+    _repeats_last_output = False  # In the padding, as Keras does.
 
     def __init__(
         self,
@@ -47,9 +58,10 @@ class Recurrent:
         clip: float | None = None,
         cell_clip: float | None = None,
         static_scale: float = 0.0,
-        static_shift: float = 0.0,
+        static_shift: float | None = None,
         linear_before_reset: bool = True,
         flip_output: bool = False,
+        batch_first: bool = False,
     ) -> None:
         """The general form. `from_torch`, `from_onnx` and `from_keras` fill it in from those frameworks' terms.
 
@@ -58,28 +70,43 @@ class Recurrent:
         activations: those that differ from the usual, by role; or one such mapping for each direction.
         clip, cell_clip: bounds on each gate's input, and on an LSTM's cell state.
         static_scale, static_shift: for int8, quantise activations as `round(x·scale + shift)`, not row by row.
+            Give both or neither.
         linear_before_reset: which GRU this is. PyTorch's and cuDNN's is true.
         flip_output: return y backwards in time, as Keras's `go_backwards` does.
+        batch_first: x and y are [batch, steps, ·]. The state keeps its shape.
         """
         if not weights:
             raise ValueError("weights is empty; expected one isobit.Weights for each layer and direction")
         if not linear_before_reset and self._cell != "gru":
             raise ValueError("linear_before_reset is false; expected that only for a GRU")
-        self._network = _core.Network(
-            self._cell if linear_before_reset else "gru_reset_first",
-            tuple(weights),
-            *_sizes(weights[0], layout, self._gates),
-            peepholes=weights[0].peephole is not None,
-            layout=layout,
-            direction=direction,
-            precision=precision,
-            activations=self._place(activations, 2 if direction in ("joined", "summed") else 1),
-            clip=clip,
-            cell_clip=cell_clip,
-            static_scale=static_scale,
-            static_shift=static_shift,
-            flip_output=bool(flip_output),
-        )
+        inputs, units, projection = _sizes(weights[0], layout, self._gates)
+        options: dict[str, Any] = {
+            "cell": self._cell if linear_before_reset else "gru_reset_first",
+            "inputs": inputs,
+            "units": units,
+            "projection": projection,
+            "peepholes": weights[0].peephole is not None,
+            "layout": layout,
+            "direction": direction,
+            "precision": precision,
+            "activations": self._place(activations, 2 if direction in ("joined", "summed") else 1),
+            "clip": clip,
+            "cell_clip": cell_clip,
+            "static_scale": static_scale,
+            "static_shift": static_shift,
+            "flip_output": bool(flip_output),
+        }
+        self._network = _core.Network(weights=tuple(weights), **options)
+        self._arguments: dict[str, Any] = options | {"weights": tuple(tuple(map(copy_of, each)) for each in weights)}
+        self._batch_first = bool(batch_first)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Packed weights suit only one processor, so a pickle holds what they were packed from."""
+        return {name: value for name, value in vars(self).items() if name != "_network"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._network = _core.Network(**self._arguments)
 
     @classmethod
     def _place(cls, activations: Roles | Sequence[Roles], directions: int) -> dict[tuple[int, int], Activation]:
@@ -91,8 +118,8 @@ class Recurrent:
         return {(side, cls._roles[role]): kind for side, roles in enumerate(sides) for role, kind in roles.items()}
 
     @classmethod
-    def from_torch(cls, weights: Mapping[str, Array], precision: Precision = "f32", **options: Any) -> Self:
-        """From the `state_dict()` of a PyTorch layer or cell. An RNN also takes `nonlinearity`."""
+    def from_torch(cls, weights: Module | Mapping[str, Array], precision: Precision = "f32", **options: Any) -> Self:
+        """From a PyTorch layer or cell, or from its `state_dict()`, which lacks `batch_first` and `nonlinearity`."""
         return cls(**_frameworks.read_torch(cls._cell, weights, options), precision=precision)
 
     @classmethod
@@ -112,7 +139,11 @@ class Recurrent:
     @classmethod
     def from_keras(cls, weights: Sequence[Array], precision: Precision = "f32", **config: Any) -> Self:
         """From the `get_weights()` and `get_config()` of a Keras layer, or of a `Bidirectional` around one."""
-        return cls(**_frameworks.read_keras(cls._cell, weights, config), precision=precision)
+        arguments = _frameworks.read_keras(cls._cell, weights, config)
+        repeats = arguments.pop("repeats_last_output")
+        network = cls(**arguments, precision=precision)
+        network._repeats_last_output = repeats
+        return network
 
     def __call__(
         self,
@@ -126,7 +157,11 @@ class Recurrent:
         zeros. Passing it back in gives the same bits as one long call. Past a sequence's length, x is not read and the
         output is zero.
         """
-        return self._network.infer(x, state, lengths)
+        swapped = self._batch_first and len(shape_of("x", x)) == 3
+        y, final = self._network.infer(x.swapaxes(0, 1) if swapped else x, state, lengths)
+        if lengths is not None and self._repeats_last_output:
+            _repeat_last_output(y, final[0] if isinstance(final, tuple) else final, lengths)
+        return y.swapaxes(0, 1) if swapped else y, final
 
 
 class RNN(Recurrent):

@@ -38,6 +38,13 @@ class Weights(NamedTuple):
     projection_scale: Array | None = None
 
 
+def copy_of(array: Any) -> Any:
+    """Of an array of either kind, or of None."""
+    if array is None:
+        return None
+    return array.detach().clone() if hasattr(array, "detach") else array.copy()
+
+
 def shape_of(name: str, array: Array, rank: int | None = None) -> tuple[int, ...]:
     """The shape of an argument that is needed before the binding has checked it."""
     if not hasattr(array, "shape"):

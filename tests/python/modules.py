@@ -90,6 +90,10 @@ def converted(module, **options):
     return isobit.torch.convert(copy.deepcopy(module), **options)
 
 
+def is_converted(module):
+    return module.forward.__func__.__globals__["__name__"].startswith("isobit")
+
+
 def assert_all_close(found, expected, tolerance=1e-5):
     for ours, theirs in zip(found, expected, strict=True):
         assert_close_in_norm(ours.cpu(), theirs.cpu(), tolerance, floor=0.5)

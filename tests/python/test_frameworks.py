@@ -1,6 +1,8 @@
 """Other frameworks' layouts and options: each is followed, or refused by name."""
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 from torch import nn
 
@@ -53,6 +55,25 @@ def test_onnx_activations_take_their_numbers_in_order():
     assert_close(net(X)[0], cells.run("LSTM", weights, X, direction="joined", activations=roles, clip=0.8)[0])
 
 
+def test_onnx_rnn_refuses_a_number_that_runtimes_read_differently():
+    attributes = {"direction": "bidirectional", "activations": ["Tanh", "HardSigmoid"], "activation_alpha": [0.9, 0.05]}
+    with pytest.raises(ValueError, match="a number for 'Tanh', which takes none"):
+        isobit.RNN.from_onnx(*for_onnx("RNN", draw("RNN", 2))[:3], **attributes)
+
+
+@pytest.mark.parametrize("activations", [["HardSigmoid", "Tanh"], ["HardSigmoid", "HardSigmoid"]])
+def test_onnx_rnn_takes_its_numbers_as_onnx_runtime_does(activations):
+    arrays = dict(zip("XWRB", [X, *for_onnx("RNN", draw("RNN", 2))[:3]], strict=True))
+    attributes = {"direction": "bidirectional", "hidden_size": UNITS, "activations": activations}
+    attributes |= {"activation_alpha": [0.9, 0.05], "activation_beta": [0.1, 0.3]}
+    *inputs, output = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in "XWRBY")
+    graph = onnx.helper.make_graph([onnx.helper.make_node("RNN", arrays, "Y", **attributes)], "", inputs, [output])
+    model = onnx.helper.make_model(graph, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 14)])
+    (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, arrays)
+    y, _ = isobit.RNN.from_onnx(arrays["W"], arrays["R"], arrays["B"], **attributes)(X)
+    assert_close(y, expected.swapaxes(1, 2).reshape(y.shape))
+
+
 @pytest.mark.parametrize("attributes", [{}, {"linear_before_reset": 1}])
 def test_onnx_gru(attributes):
     weights = draw("GRU")
@@ -69,6 +90,13 @@ def test_keras(cell, reset_after, go_backwards):
     net = getattr(isobit, cell).from_keras(for_keras(cell, weights[0], reset_after), **config)
     expected = cells.run(cell, weights, X[::-1] if go_backwards else X, linear_before_reset=reset_after)
     assert_close(net(X)[0], expected[0])
+
+
+@pytest.mark.parametrize(("zero_output_for_mask", "padded"), [(False, 0.7616), (True, 0)])
+def test_keras_repeats_the_last_output_in_the_padding(zero_output_for_mask, padded):
+    net = isobit.RNN.from_keras([np.ones((1, 1), np.float32)] * 2, zero_output_for_mask=zero_output_for_mask)
+    y, _ = net(np.array([[[1]], [[9]]], np.float32), lengths=[1])
+    assert y.ravel().tolist() == pytest.approx([0.7616, padded], abs=1e-4)
 
 
 @pytest.mark.parametrize(("version", "slope"), [(2, 0.2), (3, 1 / 6)])
@@ -135,6 +163,20 @@ def test_keras_refuses_by_name(name, value, directions):
         isobit.LSTM.from_keras(for_keras("LSTM", draw("LSTM")[0]) * directions, **{name: value})
 
 
+@pytest.mark.parametrize(
+    "module",
+    [
+        nn.RNN(INPUTS, UNITS, nonlinearity="relu"),
+        nn.GRU(INPUTS, UNITS, 2, batch_first=True, bidirectional=True),
+        nn.utils.parametrizations.weight_norm(nn.LSTM(INPUTS, UNITS, proj_size=2), "weight_hh_l0"),
+    ],
+    ids=lambda module: module.mode,
+)
+def test_torch_reads_a_modules_settings(module):
+    x = normal(np.random.default_rng(0), 4, 2, INPUTS)
+    assert_close(getattr(isobit, module.mode.partition("_")[0]).from_torch(module)(x)[0], module(x)[0])
+
+
 def test_torch_refuses_by_name():
     weights = nn.LSTM(INPUTS, UNITS, 2, bidirectional=True).state_dict()
     for name in weights:
@@ -143,10 +185,12 @@ def test_torch_refuses_by_name():
     for name in ["weight_hh_l0_g", "lstm.weight_ih_l0", "weight_ih"]:
         with pytest.raises(ValueError, match=f"has {name};"):
             isobit.LSTM.from_torch(weights | {name: X})
-    for name in ["nonlinearity", "batch_first", "dropout"]:
+    for name in ["nonlinearity", "dropout"]:
         with pytest.raises(ValueError, match=name):
             isobit.LSTM.from_torch(weights, **{name: True})
     with pytest.raises(ValueError, match=r"weights\.input has shape"):
         isobit.GRU.from_torch(weights)
     with pytest.raises(TypeError, match="state_dict"):
-        isobit.LSTM.from_torch(nn.LSTM(1, 1))
+        isobit.LSTM.from_torch(nn.Linear(1, 1))
+    with pytest.raises(ValueError, match="batch_first is True; expected False"):
+        isobit.LSTM.from_torch(nn.LSTM(1, 1), batch_first=True)

@@ -1,4 +1,4 @@
-"""The public interface is the one in tests/interface.txt. Lines may be added to it, and none may ever go.
+"""The public interface is the one in tests/interface.txt. A line may go only with an upgrade step in CHANGELOG.md.
 
 python tests/python/test_interface.py    # Adds the lines of what is new.
 """

@@ -1,6 +1,7 @@
 """Recurrent and linear layers against PyTorch in float64, and against finite differences where PyTorch lacks a cell."""
 
 import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -205,6 +206,68 @@ def test_integer_weights_with_static_scales():
     expected = np.tanh((x - 128.0) @ w.T / (100 * scales))
     assert_close(hidden, expected)
     np.testing.assert_array_equal(y, np.rint(expected * 100 + 128).astype(np.uint8), strict=True)
+
+
+def test_a_static_scale_needs_its_shift():
+    weights = isobit.Weights(*np.ones((2, 1, 1), np.float32))
+    with pytest.raises(ValueError, match="static_shift"):
+        isobit.RNN([weights], precision="int8", static_scale=100)
+
+
+def test_a_weight_that_would_overflow_is_refused_by_name():
+    weights = nn.GRU(2, 3, 2).state_dict()
+    weights["weight_hh_l1"][4, 1] = 7e4
+    with pytest.raises(ValueError, match=r"weights\.recurrent.*70000.*layer 1"):
+        isobit.GRU.from_torch(weights, "f16")
+    with pytest.raises(ValueError, match="70000"):
+        isobit.Linear(weights["weight_hh_l1"], precision="f16")
+
+
+@torch.no_grad()
+def test_int8_with_one_feature_far_larger_than_the_rest():
+    torch.manual_seed(0)
+    module, x = nn.LSTM(40, 128), torch.randn(50, 4, 40)
+    x[..., 7] *= 1000
+    module.weight_ih_l0[:, 7] /= 1000
+    assert_close_in_norm(isobit.LSTM.from_torch(module, "int8")(x)[0], module(x)[0], 0.02)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_int8_sums_are_within_their_bound(seed):
+    """The bound of docs/operators.md, with features of any size and inputs that are far from centred."""
+    rng = np.random.default_rng(seed)
+    inputs, sizes = int(rng.integers(1, 300)), 10.0 ** rng.uniform(-4, 4, 300)
+    weight = (rng.uniform(-1, 1, (50, inputs)) * sizes[:inputs]).astype(np.float32)
+    x = pick(rng, rng.standard_normal((9, inputs)), rng.integers(0, 256, (9, inputs))).astype(np.float32)
+    x /= pick(rng, 1, sizes[:inputs].astype(np.float32))
+    error = np.abs(isobit.Linear(weight, precision="int8")(x) - x.astype(np.float64) @ weight.T)
+
+    magnitude = np.abs(weight.astype(np.float64))
+    balance = magnitude.mean(0)
+    balance = (magnitude / (magnitude / balance).mean(1, keepdims=True)).mean(0)
+    u, v = np.abs(x) * balance, magnitude / balance
+    assert (error <= (np.outer(u.max(1), v.sum(1)) + np.outer(u.sum(1), v.max(1))) / 250).all()
+
+
+@pytest.mark.parametrize("precision", [*STORAGE, "int8"])
+def test_an_infinite_input_is_not_lost(precision):
+    y = isobit.Linear(np.ones((3, 2), np.float32), precision=precision)(np.array([[np.inf, 1], [1, 1]], np.float32))
+    assert np.isfinite(y).tolist() == [[False] * 3, [True] * 3]
+
+
+@pytest.mark.parametrize(("weight", "x"), [(1e19, 1e-19), (1e-19, 1e19)])
+def test_linear_flushes_nothing(weight, x):
+    assert isobit.Linear(np.full((1, 1), weight, np.float32))(np.full(1, x, np.float32)) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("twin_of", [copy.deepcopy, lambda layer: pickle.loads(pickle.dumps(layer))])
+@pytest.mark.parametrize("precision", ["f32", "int8"])
+def test_layers_can_be_copied_and_pickled(twin_of, precision):
+    module, x = nn.GRU(3, 5, 2, batch_first=True).requires_grad_(False), torch.randn(4, 2, 3)
+    net, linear = isobit.GRU.from_torch(module, precision), isobit.Linear(module.weight_ih_l0, precision=precision)
+    module.weight_ih_l0.zero_()
+    assert_same_bits(twin_of(net)(x)[0], net(x)[0])
+    assert_same_bits(twin_of(linear)(x), linear(x))
 
 
 @pytest.mark.parametrize("seed", range(30))

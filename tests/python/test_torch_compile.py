@@ -1,4 +1,4 @@
-"""The registered operators, under torch.compile, torch.export and opcheck."""
+"""The registered operators, under torch.compile and opcheck."""
 
 import copy
 
@@ -75,21 +75,37 @@ def test_a_packed_sequence_runs_outside_the_graph():
     assert_all_close(train_once(module, [x], lengths, compiled), train_once(module, [x], lengths), 0)
 
 
+def test_other_models_compile_as_they_did():
+    x, ours, theirs = torch.randn(2, 3), converted(nn.LSTM(3, 4)), nn.LSTM(3, 4)
+    torch.compile(ours, fullgraph=True, backend="eager")(x)
+    assert not torch._dynamo.config.allow_rnn
+    assert_all_close([torch.compile(theirs, backend="aot_eager")(x)[0]], [theirs(x)[0]], 0)
+
+
 @pytest.mark.parametrize("gradients", [False, True])
-def test_an_exported_program_can_be_trained(gradients):
+def test_fused_forms_are_exported_as_plain_operators(gradients):
     model, x = Fused().eval(), torch.randn(5, 4, 6)
     with torch.set_grad_enabled(gradients):
         program = torch.export.export(model, (x,))
-    called = {str(node.target) for node in program.graph.nodes}
-    assert {"isobit.norm.default", "isobit.lrn.default", "isobit.recurrent.default"} <= called
-    assert_all_close(train_once(model, [x], through=program.module()), train_once(model, [x]), 0)
+    assert not [node for node in program.graph.nodes if "isobit" in str(node.target)]
+    assert_all_close([program.module()(x)], [model(x)])
 
 
 @pytest.fixture(scope="module")
 def recorded_calls():
+    recorder = Recorder()
+
+    def record(graph, inputs):
+        def run(*arguments):
+            with recorder:
+                return graph(*arguments)
+
+        return run
+
     torch.manual_seed(0)
-    with Recorder() as recorder:
-        train_once(Fused(), [torch.randn(5, 4, 6)])
+    y = torch.compile(Fused(), fullgraph=True, backend=record)(torch.randn(5, 4, 6, requires_grad=True))
+    with recorder:
+        y.sum().backward()
     return recorder.calls
 
 

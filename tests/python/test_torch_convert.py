@@ -1,7 +1,10 @@
-"""convert and compare."""
+"""convert, revert and compare."""
 
 import copy
+import io
 import pickle
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -9,8 +12,8 @@ from torch import nn
 from torch.nn.utils import parametrizations, parametrize
 
 import isobit.torch
-from isobit.torch import adapters, compare, convert, functional
-from modules import assert_all_close, converted, train_once
+from isobit.torch import adapters, compare, convert, functional, revert
+from modules import assert_all_close, converted, is_converted, train_once
 from support import assert_same_bits
 
 
@@ -45,7 +48,7 @@ def test_modules_keep_their_identity_parameters_hooks_and_flags():
     before = snapshot()
     assert convert(model) is model
     assert snapshot() == before
-    assert [type(module).__module__.split(".")[0] for module in (shared, model[1][0], model[2])] == ["isobit"] * 3
+    assert all(map(is_converted, (shared, model[1][0], model[2])))
     model[2].flatten_parameters()
     model(torch.randn(2, 4))[0].sum().backward()
     assert seen == ["forward", "forward", "gradient"]
@@ -63,14 +66,14 @@ def test_weight_norm(weight_norm, order):
         assert_all_close(train_once(ours, [x]), train_once(theirs, [x]))
         for parameter in [*ours.parameters(), *theirs.parameters()]:
             parameter.data *= 1.5
-    assert isinstance(ours, isobit.torch.nn.LSTM)
+    assert is_converted(ours)
 
 
 def test_a_parametrised_module_is_converted_apart_from_its_copies():
     original = parametrizations.weight_norm(nn.GRUCell(3, 4), "weight_hh")
     ours = converted(original)
-    assert not isinstance(original, isobit.torch.nn.GRUCell)
-    assert type(parametrize.remove_parametrizations(ours, "weight_hh")) is isobit.torch.nn.GRUCell
+    assert not is_converted(original)
+    assert is_converted(parametrize.remove_parametrizations(ours, "weight_hh"))
 
 
 def test_subclasses_are_converted_unless_they_have_their_own_forward():
@@ -85,6 +88,98 @@ def test_subclasses_are_converted_unless_they_have_their_own_forward():
         assert isinstance(twin[1], Doubled)
         assert [is_isobits(layer(x)) for layer in twin[:2]] == [True, True]
         assert_all_close([twin(x)], [model(x)])
+
+
+def test_revert_leaves_no_trace():
+    plain = nn.Sequential(Narrow(), Doubled(4), nn.BatchNorm1d(4), nn.GRUCell(4, 4), nn.LSTM(4, 4)).eval()
+    model, x = converted(plain, frozen=True, extra={Doubled: doubled}), torch.randn(2, 4)
+    model(x)
+    assert revert(model) is model
+    assert [(type(m), vars(m).keys()) for m in model.modules()] == [(type(m), vars(m).keys()) for m in plain.modules()]
+    assert b"isobit" not in pickle.dumps(model)
+    assert_same_bits(model(x)[0], plain(x)[0])
+
+
+@pytest.mark.parametrize("name", ["LayerNorm", "BatchNorm1d", "GRU"])
+def test_revert_makes_isobits_modules_pytorchs(name):
+    assert type(revert(getattr(isobit.torch.nn, name)(4, 1))) is getattr(nn, name)
+
+
+def test_a_subclass_keeps_its_own_attributes():
+    class Pretrained(nn.GRUCell):
+        frozen = True
+
+        def refresh(self):
+            return "its own"
+
+    module = convert(Pretrained(2, 2), frozen=False)
+    assert (module.frozen, module.refresh()) == (True, "its own")
+    module(x := torch.ones(1, 2))
+    for parameter in module.parameters():
+        parameter.data.zero_()
+    assert not module(x).any()
+    assert revert(module).frozen
+
+
+class Pinned(nn.BatchNorm1d):
+    def train(self, mode=True):
+        return super().train(False)
+
+
+def test_sync_batch_norm_keeps_a_subclasss_methods():
+    module = isobit.torch.nn.SyncBatchNorm.convert_sync_batchnorm(Pinned(1, eps=1e-12))
+    for twin in (module, pickle.loads(pickle.dumps(module))):
+        assert isinstance(twin, nn.SyncBatchNorm)
+        assert twin.train()(torch.tensor([[1.0], [3.0]])).tolist() == [[1], [3]]
+
+
+def test_sync_batch_norm_names_a_class_that_it_cannot_change():
+    class Shifted(nn.BatchNorm1d):
+        def forward(self, x):
+            return super().forward(x) + 1
+
+    with pytest.warns(UserWarning, match="Shifted at '0' has its own forward"):
+        isobit.torch.nn.SyncBatchNorm.convert_sync_batchnorm(nn.Sequential(Shifted(1)))
+
+
+class SavedBy010:
+    """Pickles as version 0.1.0 did a converted module: by the names in `create`, with these attributes."""
+
+    def __init__(self, create, module, **attributes):
+        self.reduced = (*create, vars(module) | attributes)
+
+    def __reduce__(self):
+        return self.reduced
+
+
+def test_models_that_0_1_0_saved_still_load():
+    lstm, narrow, own, x = nn.LSTM(4, 3), Narrow(), Doubled(4), torch.randn(2, 4)
+    blank = isobit.torch._convert._blank
+    for module, saved in [
+        (lstm, SavedBy010((isobit.torch.nn.LSTM, (4, 3)), lstm, frozen=True, _flat_weight_refs=[None] * 4)),
+        (narrow, SavedBy010((blank, (Narrow, None)), narrow)),
+        (own, SavedBy010((blank, (Doubled, doubled)), own)),
+    ]:
+        torch.save(saved, file := io.BytesIO())
+        loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+        assert isinstance(loaded, type(module))
+        assert is_converted(loaded)
+        assert_all_close(train_once(loaded, [x]), train_once(module, [x]))
+
+
+def test_without_a_private_name_of_pytorchs_the_results_are_still_right():
+    code = """
+import torch, torch._dynamo
+name = "_are_functorch_transforms_active"
+function = getattr(torch._C, name)
+delattr(torch._C, name)
+import isobit.torch
+setattr(torch._C, name, function)  # This PyTorch still needs it.
+module, x = torch.nn.GRU(3, 4), torch.randn(2, 3)
+assert torch.equal(module(x)[0], isobit.torch.convert(module)(x)[0])
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "lacks torch._C._are_functorch_transforms_active" in done.stderr
 
 
 def test_convert_warns_when_it_finds_nothing():

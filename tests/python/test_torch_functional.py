@@ -106,14 +106,13 @@ def test_a_float32_residual_stream_stays_float32():
     x, stream = torch.randn(2, 8).bfloat16(), torch.randn(2, 8)
     y, total = functional.rms_norm(x, residual=stream)
     assert_close(total, x + stream, 0)
-    assert_close(y, nn.functional.rms_norm(x + stream, [8], eps=1e-5))
+    assert_close(y, nn.functional.rms_norm(x + stream, [8]))
 
 
-@pytest.mark.parametrize("name", ["LSTM", "GRUCell"])
-def test_a_recurrent_second_derivative_raises(name):
-    x = torch.ones(2, 3, requires_grad=True)
-    with pytest.raises(RuntimeError, match="no second derivative"):
-        torch.autograd.grad(call(getattr(isobit.torch.nn, name)(3, 4), [x])[0].sum(), x, create_graph=True)
+def test_the_defaults_are_pytorchs():
+    assert functional.rms_norm(torch.full([4], 1e-3)).tolist() == pytest.approx([0.9452] * 4, abs=1e-4)
+    x = 100 * torch.randn(2, 6, 3)
+    assert_close(functional.lrn(x, 4), nn.functional.local_response_norm(x, 4))
 
 
 @pytest.mark.parametrize("name", EVERY)
@@ -143,8 +142,6 @@ UNUSUAL_CALLS = {
     "Tagged": lambda module, x: module(x.as_subclass(Tagged)).as_subclass(torch.Tensor),
     "nested": lambda module, x: module(torch.nested.nested_tensor([x, x[:1]])).to_padded_tensor(0),
     "more than 8 axes": lambda module, x: module(x[(None,) * 7]),
-    "jit.trace": lambda module, x: torch.jit.trace(module, x * x, check_trace=False)(x),
-    "Proxy": lambda module, x: torch.fx.symbolic_trace(nn.Sequential(module))(x),
 }
 
 

@@ -1,12 +1,12 @@
 """isobit.torch.nn against torch.nn in float64, and how its modules keep their weights."""
 
 import copy
-import pickle
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils.rnn import pack_sequence
 from torch.utils.checkpoint import checkpoint
 
 import isobit.torch
@@ -31,12 +31,22 @@ def case(name, seed=0):
 @pytest.mark.parametrize("name", EVERY)
 def test_each_module_subclasses_its_namesake(name):
     module, _ = case(name)
-    assert type(converted(module)) is getattr(isobit.torch.nn, name)
     assert issubclass(getattr(isobit.torch.nn, name), type(module))
     arguments = [2] * (1 + (name == "GroupNorm" or name in LAYERS + CELLS))
     ours, theirs = getattr(isobit.torch.nn, name)(*arguments), type(module)(*arguments)
     ours.load_state_dict(theirs.state_dict())
     assert repr(ours) == repr(theirs)
+    module, inputs = case(name)
+    twin = copy.deepcopy(module)
+    twin.__class__ = getattr(isobit.torch.nn, name)
+    assert_all_close(train_once(twin, inputs), train_once(converted(module), inputs), 0)
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_isobits_own_classes_can_be_traced_by_fx(name):
+    module, (x, *_) = case(name)
+    module.eval().__class__ = getattr(isobit.torch.nn, name)
+    assert_all_close(call(torch.fx.symbolic_trace(nn.Sequential(module)), [x]), call(module, [x]), 0)
 
 
 @pytest.mark.parametrize("seed", range(14))
@@ -53,6 +63,15 @@ def test_packed_sequences(name, seed):
     steps, batch = inputs[0].transpose(0, int(module.batch_first)).shape[:2]
     lengths = rng.integers(1, steps + 1, batch).tolist()
     check_against_float64(module, inputs, lengths=pick(rng, lengths, sorted(lengths)[::-1]))
+
+
+def test_a_packed_sequence_needs_no_memory_for_padding():
+    module = converted(nn.GRU(128, 128))
+    packed = pack_sequence([torch.ones(steps, 128) for steps in [2000] + [10] * 255])
+    with torch.profiler.profile(profile_memory=True) as profile:
+        module(packed)[0].data.sum().backward()
+    allocated = sum(max(event.self_cpu_memory_usage, 0) for event in profile.events())
+    assert packed.data.nbytes < allocated < 25e6  # Padded, x alone would take 262 MB.
 
 
 @pytest.mark.parametrize("name", LAYERS)
@@ -72,7 +91,9 @@ CHANNELS_LAST = torch.randn(3, 8, 5, 6).contiguous(memory_format=torch.channels_
 
 
 @pytest.mark.parametrize("x", [PERMUTED, CHANNELS_LAST], ids=["permuted", "channels last"])
-@pytest.mark.parametrize("module", [nn.LayerNorm(6), nn.BatchNorm2d(4), nn.GroupNorm(2, 4)], ids=str)
+@pytest.mark.parametrize(
+    "module", [nn.LayerNorm(6), nn.BatchNorm2d(4), nn.GroupNorm(2, 4), nn.InstanceNorm2d(4)], ids=str
+)
 def test_results_of_norms_are_laid_out_as_pytorchs(module, x):
     assert converted(module)(x).stride() == module(x).stride()
 
@@ -103,35 +124,24 @@ def test_results_may_be_changed_in_place(name):
     assert_all_close(*found, 1e-4)
 
 
-@pytest.mark.parametrize("name", EVERY)
-def test_copies_and_pickles(name):
-    module, inputs = case(name)
-    ours = converted(module.eval(), frozen=True)
-    expected = call(ours, inputs)
-    for twin in (copy.deepcopy(ours), pickle.loads(pickle.dumps(ours))):
-        assert type(twin) is type(ours)
-        assert_all_close(call(twin, inputs), expected, 0)
+def test_a_cumulative_average_survives_a_checkpoint():
+    module = converted(nn.BatchNorm1d(1, momentum=None))
+    for mean in (0, 6):
+        x = torch.tensor([[mean - 1.0], [mean + 1.0]], requires_grad=True)
+        checkpoint(module, x, use_reentrant=False).sum().backward()
+    assert module.running_mean.item() == pytest.approx(3)
 
 
-@pytest.mark.parametrize("name", ["LayerNorm", "GroupNorm", "LSTM", "GRUCell"])
-@pytest.mark.parametrize("reentrant", [False, True])
-def test_activation_checkpointing(name, reentrant):
-    module, inputs = case(name)
-    ours, x = converted(module), inputs[0].requires_grad_()
-    expected = torch.autograd.grad(call(ours, [x])[0].square().sum(), x)
-    checkpoint(lambda given: call(ours, [given])[0], x, use_reentrant=reentrant).square().sum().backward()
-    assert_same_bits(x.grad, expected[0])
-
-
-@pytest.mark.parametrize("name", EVERY)
-def test_autocast(name):
-    module, (x, *state) = case(name)
-    x = x if name in LAYERS + CELLS else x.bfloat16()
-    ours = converted(module)
+@torch.no_grad()
+def test_autocast_keeps_a_cell_state_in_float32():
+    module, state = converted(nn.LSTMCell(1, 1)), (torch.zeros(1, 1), torch.ones(1, 1))
+    for parameter in module.parameters():
+        parameter.zero_()
+    module.bias_ih += torch.tensor([-6, 20, 20, 20])
     with torch.autocast("cpu", torch.bfloat16):
-        found = train_once(ours, [x, *state])
-    assert found[0].dtype == torch.bfloat16
-    assert_all_close(found, train_once(module.double(), [tensor.double().contiguous() for tensor in (x, *state)]), 0.1)
+        for _ in range(400):
+            state = module(torch.zeros(1, 1), state)
+    assert (state[1].dtype, state[1].item()) == (torch.float32, pytest.approx(1.989, abs=1e-3))
 
 
 def test_an_empty_batch_leaves_the_running_statistics():
@@ -153,6 +163,14 @@ def test_weights_are_read_afresh(name):
     for parameter in module.parameters():
         parameter.data.zero_()
     assert not first_result(module).any()
+
+
+@torch.no_grad()
+def test_a_frozen_cell_takes_the_weights_of_a_functional_call():
+    module, x = converted(nn.RNNCell(1, 1, bias=False), frozen=True), torch.ones(1, 1)
+    module.weight_ih.fill_(1)
+    assert module(x).item() == pytest.approx(0.7616, abs=1e-4)
+    assert torch.func.functional_call(module, {"weight_ih": -2 * x}, x).item() == pytest.approx(-0.9640, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", ["LSTM", "GRUCell"])
@@ -177,26 +195,33 @@ def test_frozen_weights_are_packed_once(name, renew):
 
 
 @pytest.mark.parametrize(
-    ("module", "inputs", "message"),
+    ("module", "inputs"),
     [
-        (nn.LayerNorm(3), [torch.ones(2, 4)], "weight has shape"),
-        (nn.LayerNorm(3, elementwise_affine=False), [torch.ones(2, 4)], "expected it to end in"),
-        (nn.GroupNorm(2, 4), [torch.ones(4)], "x has rank 1"),
-        (nn.BatchNorm2d(3), [torch.ones(2, 3)], "expected 4D input"),
-        (nn.BatchNorm1d(3), [torch.ones(1, 3)], "1 value a channel"),
-        (nn.InstanceNorm1d(3, track_running_stats=True), [torch.ones(2, 3, 1)], "1 value a channel"),
-        (nn.LayerNorm(3), [np.ones(3, np.float32)], "of type ndarray; expected a tensor"),
-        (nn.GRU(3, 4), [torch.ones(2, 1, 5)], "x has shape"),
-        (nn.GRU(3, 4), [torch.ones(3)], "input has rank 1"),
-        (nn.GRU(3, 4), [torch.ones(2, 1, 3), torch.ones(1, 4)], "hidden state"),
-        (nn.GRU(3, 4, 2, dropout=0.5), [torch.ones(2, 1, 3), torch.ones(3, 1, 4)], "expected 2 planes"),
-        (nn.LSTM(3, 4), [torch.ones(2, 1, 3), torch.ones(2, 1, 4)], "pair"),
-        (nn.GRUCell(3, 4), [torch.ones(2, 3), torch.ones(1, 4)], "hidden state"),
+        (nn.LayerNorm(3), [torch.ones(2, 4)]),
+        (nn.LayerNorm(3, elementwise_affine=False), [torch.ones(2, 4)]),
+        (nn.GroupNorm(2, 4), [torch.ones(4)]),
+        (nn.BatchNorm2d(3), [torch.ones(2, 3)]),
+        (nn.BatchNorm1d(3), [torch.ones(1, 3)]),
+        (nn.BatchNorm1d(3), [torch.ones(2, 4)]),
+        (nn.InstanceNorm1d(3, track_running_stats=True), [torch.ones(2, 3, 1)]),
+        (nn.LayerNorm(3), [np.ones(3, np.float32)]),
+        (nn.GRU(3, 4), [torch.ones(2, 1, 5)]),
+        (nn.GRU(3, 4), [torch.ones(3)]),
+        (nn.GRU(3, 4), [torch.ones(2, 1, 3), torch.ones(1, 4)]),
+        (nn.GRU(3, 4, 2, dropout=0.5), [torch.ones(2, 1, 3), torch.ones(3, 1, 4)]),
+        (nn.LSTM(3, 4), [torch.ones(2, 1, 3), torch.ones(2, 1, 4)]),
+        (nn.GRUCell(3, 4), [torch.ones(2, 3), torch.ones(1, 4)]),
     ],
 )
 @pytest.mark.parametrize("gradients", [False, True])
-def test_bad_inputs_are_named_and_change_nothing(module, inputs, message, gradients):
-    ours = converted(module)
-    with torch.set_grad_enabled(gradients), pytest.raises((ValueError, TypeError), match=message):
-        ours(*inputs)
-    assert_all_close(ours.buffers(), module.buffers(), 0)
+def test_bad_inputs_get_pytorchs_errors(module, inputs, gradients):
+    modules, errors = (converted(module), copy.deepcopy(module)), []
+    for each in modules:
+        with (
+            torch.set_grad_enabled(gradients),
+            pytest.raises((RuntimeError, TypeError, ValueError, IndexError)) as caught,
+        ):
+            each(*inputs)
+        errors.append((caught.type, str(caught.value)))
+    assert errors[0] == errors[1]
+    assert_all_close(*(each.buffers() for each in modules), 0)

@@ -4,14 +4,14 @@ import pytest
 import torch
 
 from isobit.torch import adapters
-from modules import assert_all_close, converted, train_once
+from modules import assert_all_close, converted, is_converted, train_once
 from support import assert_close_in_norm
 
 pytestmark = pytest.mark.download
 
 
 def count_converted(model):
-    return sum(type(module).__module__.startswith("isobit") for module in model.modules())
+    return sum(map(is_converted, model.modules()))
 
 
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])

@@ -6,6 +6,7 @@ import math
 import re
 import statistics
 import time
+import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +14,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from isobit.torch._convert import COUNTERPARTS, Extra, check_arguments, converted_class, original_class
+from isobit.torch._convert import COUNTERPARTS, Extra, check_arguments, convert_one, torch_forward
+from isobit.torch._private import tree_leaves, tree_map
 
 _ROUNDS = 7
 _CANDIDATE_NAME = re.compile(r"Norm|LSTM|GRU|RNN")
@@ -59,7 +60,7 @@ class Comparison:
 @dataclass
 class _Layer:
     module: Module
-    classes: tuple[type[Module], type[Module]]  # PyTorch's and Isobit's.
+    forwards: tuple[Callable[..., Any], Callable[..., Any]]  # PyTorch's and Isobit's, both bound.
     row: Timing
 
 
@@ -71,6 +72,11 @@ def _difference(first: Any, second: Any) -> float:
     pairs = zip(tree_leaves(first), tree_leaves(second), strict=True)
     tensors = [(a.double(), b.double()) for a, b in pairs if isinstance(a, Tensor) and not a.is_nested and a.numel()]
     return _largest([float(torch.where(a == b, 0, a - b).abs().max()) for a, b in tensors])
+
+
+def _cloned(arguments: Any) -> Any:
+    """A model may write to its inputs."""
+    return tree_map(lambda leaf: leaf.clone() if isinstance(leaf, Tensor) else leaf, arguments)
 
 
 def _now() -> float:
@@ -86,9 +92,9 @@ def _measure(row: Timing, layers: Sequence[_Layer], function: Callable[[], Calla
     for _ in range(_ROUNDS):
         for side in (1, 0):
             for layer in layers:
-                layer.module.__class__ = layer.classes[side]
+                vars(layer.module)["forward"] = layer.forwards[side]
             torch.manual_seed(0)  # For the same dropout.
-            call, (inputs, keywords) = function(), tree_map_only(Tensor, torch.clone, arguments)
+            call, (inputs, keywords) = function(), _cloned(arguments)
             start = _now()
             results[side] = call(*inputs, **keywords)
             times[side].append(_now() - start)
@@ -100,24 +106,37 @@ def _measure(row: Timing, layers: Sequence[_Layer], function: Callable[[], Calla
 
 
 def _measure_layer(layer: _Layer, *inputs: Any, **keywords: Any) -> Any:
-    module = layer.module
-    return _measure(layer.row, [layer], lambda: functools.partial(type(module).forward, module), inputs, keywords)
+    measuring = layer.module.forward
+    result = _measure(layer.row, [layer], lambda: layer.module.forward, inputs, keywords)
+    vars(layer.module)["forward"] = measuring
+    return result
 
 
 @contextlib.contextmanager
-def _restored(model: Module, layers: Sequence[_Layer]) -> Iterator[None]:
-    """Undoes changes to the layers, the model's buffers and the random generators."""
-    before = [(layer.module, type(layer.module), dict(vars(layer.module))) for layer in layers]
+def _restored(model: Module) -> Iterator[None]:
+    """Undoes changes to the modules' attributes, the model's buffers and the random generators."""
+    before = [(module, dict(vars(module))) for module in model.modules()]
     buffers = [(buffer, buffer.clone()) for buffer in model.buffers()]
     try:
         with torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
             yield
     finally:
-        for module, kind, members in before:
-            module.__class__ = kind
+        for module, members in before:
             module.__dict__ = members
         for buffer, values in buffers:
             buffer.data.copy_(values)
+
+
+def _convert_layers(model: Module, adapters: Extra, frozen: bool | None) -> tuple[list[_Layer], list[str]]:
+    """Also returns the names of those that look like norms or recurrent layers, and cannot be converted."""
+    layers, skipped = [], []
+    for path, module in model.named_modules():
+        name, kind = path or "(the model)", type(module).__name__
+        if convert_one(module, adapters, frozen) and (theirs := torch_forward(module)):
+            layers.append(_Layer(module, (types.MethodType(theirs, module), module.forward), Timing(name, kind)))
+        elif isinstance(module, tuple(COUNTERPARTS)) or (_CANDIDATE_NAME.search(kind) and not any(module.children())):
+            skipped.append(f"{name} ({kind})")
+    return layers, skipped
 
 
 @torch.no_grad()
@@ -129,24 +148,14 @@ def compare(
     The model is called as `model(*inputs, **keywords)`, without gradients. It may be converted or not, and is left as
     it was. `frozen` and `extra` are as for `convert`; by default a converted layer keeps its own setting.
     """
-    adapters, layers, skipped = check_arguments(model, extra), [], []
-    for path, module in model.named_modules():
-        name, kind = path or "(the model)", type(module).__name__
-        if (ours := converted_class(module, adapters)) and ours is not (theirs := original_class(module)):
-            layers.append(_Layer(module, (theirs, ours), Timing(name, kind)))
-        elif isinstance(module, tuple(COUNTERPARTS)) or (_CANDIDATE_NAME.search(kind) and not any(module.children())):
-            skipped.append(f"{name} ({kind})")
-
-    whole = Timing("whole model", "")
-    with _restored(model, layers):
-        for layer in layers:
-            if frozen is not None:
-                vars(layer.module)["frozen"] = frozen
+    adapters, whole = check_arguments(model, extra), Timing("whole model", "")
+    with _restored(model):
+        layers, skipped = _convert_layers(model, adapters, frozen)
         _measure(whole, layers, lambda: model, inputs, keywords)
         # Hooks would not do: they turn off nn.TransformerEncoderLayer's fast path, and so change what is called.
         for layer in layers:
             vars(layer.module)["forward"] = functools.partial(_measure_layer, layer)
-        model(*tree_map_only(Tensor, torch.clone, inputs), **tree_map_only(Tensor, torch.clone, keywords))
+        model(*_cloned(inputs), **_cloned(keywords))
 
     rows = [layer.row for layer in layers]
     comparison = Comparison(

@@ -1,6 +1,12 @@
-"""Converts a module by changing its class. It stays the same object, so its parameters, hooks and flags stay too."""
+"""Converts a module by binding Isobit's `forward` to it.
+
+It stays the same object of the same class, so its parameters, hooks and flags stay, and tools that match a module by
+its exact type still find it.
+"""
 
 import functools
+import inspect
+import types
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -9,8 +15,10 @@ import torch
 from torch.nn import Module
 from torch.nn.utils import parametrize
 
-from isobit.torch import nn
-from isobit.torch.nn.recurrent import Recurrent
+from isobit.torch import _frozen, _private, nn
+from isobit.torch._dispatch import is_recorded
+from isobit.torch.nn._base import change_class
+from isobit.torch.nn.recurrent import move
 
 Adapter = Callable[..., Any]
 Extra = Mapping[type[Module], Adapter]
@@ -18,74 +26,137 @@ _Model = TypeVar("_Model", bound=Module)
 
 COUNTERPARTS: dict[type[Module], type[Module]] = {getattr(torch.nn, name): getattr(nn, name) for name in nn.__all__}
 _ORIGINALS = {ours: theirs for theirs, ours in COUNTERPARTS.items()}
+_RECURRENT = (torch.nn.RNNBase, torch.nn.RNNCellBase)
+
+# A converted module has this attribute. It holds its adapter, or None.
+_ADAPTER = "_isobit_adapter"
 
 
-@functools.cache
-def _derived(original: type, adapter: Adapter | None) -> type[Module]:
-    """A subclass of somebody's own class, with the adapter as its forward, or else with ours behind it."""
-
-    def reduce(self: Module, protocol: int) -> tuple[Any, ...]:
-        return _blank, (original, adapter), self.__getstate__()
-
-    members: dict[str, Any] = {"__reduce_ex__": reduce, "__module__": __name__}
-    if adapter is None:
-        derived = type(original.__name__, (original, COUNTERPARTS[_torch_bases(original)[0]]), members)
-    else:
-        derived = type(original.__name__, (original,), members | {"forward": adapter})
-    _ORIGINALS[derived] = original
-    return derived
-
-
-def _blank(original: type, adapter: Adapter | None) -> Module:
-    """For unpickling, as a derived class cannot be found by name."""
-    derived = _derived(original, adapter)
-    return derived.__new__(derived)
-
-
-def _torch_bases(kind: type[Module]) -> list[type[Module]]:
-    return [base for base in kind.__mro__ if base in COUNTERPARTS]
-
-
-def _declared_class(module: Module) -> Any:
-    """Parametrising a module gives it a subclass of its own, to hold the properties."""
-    return type(module).__bases__[0] if parametrize.is_parametrized(module) else type(module)
-
-
-def _like(module: Module, declared: type[Module]) -> type[Module]:
-    kind = type(module)
-    if declared is _declared_class(module):
-        return kind
-    return type(kind.__name__, (declared,), dict(vars(kind))) if parametrize.is_parametrized(module) else declared
-
-
-def original_class(module: Module) -> type[Module]:
-    declared = _declared_class(module)
-    return _like(module, _ORIGINALS.get(declared, declared))
-
-
-def converted_class(module: Module, extra: Extra) -> type[Module] | None:
-    """None if the module is to be left alone."""
-    declared = _declared_class(module)
-    if "forward" in vars(module):
+def _counterpart(kind: type[Module]) -> type[Module] | None:
+    """Isobit's class for this one, unless it overrides PyTorch's forward or a method that that calls."""
+    base = next((base for base in kind.__mro__ if base in COUNTERPARTS), None)
+    if base is None:
         return None
-    if declared in extra:
-        return _like(module, _derived(declared, extra[declared]))
-    if declared in _ORIGINALS or issubclass(declared, tuple(COUNTERPARTS.values())):
-        return type(module)
-    if declared in COUNTERPARTS:
-        return _like(module, COUNTERPARTS[declared])
-    if any(declared.forward is base.forward for base in _torch_bases(declared)):
-        return _like(module, _derived(declared, None))
-    return None
+    names = [name for name in base.forward.__code__.co_names if inspect.isfunction(getattr(base, name, None))]
+    return COUNTERPARTS[base] if all(getattr(kind, n) is getattr(base, n) for n in ["forward", *names]) else None
 
 
-def check_arguments(model: Module, extra: Extra | None) -> Extra:
+def _adapted(own_forward: Callable[..., Any], adapter: Adapter) -> Callable[..., Any]:
+    @functools.wraps(own_forward)
+    def forward(self: Module, *inputs: Any, **keywords: Any) -> Any:
+        first = inputs[0] if inputs else next(iter(keywords.values()), None)
+        return (own_forward if is_recorded(first) else adapter)(self, *inputs, **keywords)
+
+    return forward
+
+
+def _methods(kind: type[Module], adapter: Adapter | None) -> dict[str, Callable[..., Any]]:
+    """What a converted module of this class has bound to it."""
+    methods: dict[str, Callable[..., Any]] = {"__reduce_ex__": _reduce, _private.REPLICATE_METHOD: _replicate}
+    if adapter is not None:
+        return methods | {"forward": _adapted(kind.forward, adapter)}
+    if (counterpart := _counterpart(kind)) is not None:
+        methods["forward"] = counterpart.forward
+    if issubclass(kind, _RECURRENT):
+        methods[_private.MOVE_METHOD] = move
+        if not hasattr(kind, "refresh"):
+            methods["refresh"] = _frozen.refresh
+    return methods
+
+
+def _bind(module: _Model, adapter: Adapter | None) -> _Model:
+    for name, function in _methods(type(module), adapter).items():
+        vars(module).setdefault(name, types.MethodType(function, module))
+    vars(module)[_ADAPTER] = adapter
+    return module
+
+
+def _is_bound(value: object) -> bool:
+    """Whether an attribute is one of those methods, and not something that was put in its place."""
+    if not isinstance(value, types.MethodType) or not isinstance(value.__func__, types.FunctionType):
+        return False
+    return bool(value.__func__.__globals__["__name__"].startswith(f"{__package__}."))
+
+
+def _unbound(members: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in members.items() if not _is_bound(value)}
+
+
+# A copy of a module must not keep methods that are bound to the original.
+
+
+def _reduce(self: Module, protocol: int) -> tuple[Any, ...]:
+    reduced: Any = type(self).__reduce_ex__(self, protocol)
+    create, arguments, state, *rest = reduced
+    state = _unbound(state) if isinstance(state, dict) else state
+    return _create, (vars(self)[_ADAPTER], create, *arguments), state, *rest
+
+
+def _create(adapter: Adapter | None, create: Callable[..., Module], *arguments: Any) -> Module:
+    """Saved models name this function."""
+    return _bind(create(*arguments), adapter)
+
+
+def _blank(kind: type[Module], adapter: Adapter | None) -> Module:
+    """Models that were saved by 0.1.0 name this one, for modules of their own classes."""
+    return _create(adapter, kind.__new__, kind)
+
+
+def _replicate(self: Module) -> Module:
+    replica: Module = getattr(type(self), _private.REPLICATE_METHOD)(self)
+    replica.__dict__ = _unbound(vars(replica))
+    return _bind(replica, vars(self)[_ADAPTER])
+
+
+def is_converted(module: Module) -> bool:
+    return _ADAPTER in vars(module) or isinstance(module, tuple(_ORIGINALS))
+
+
+def _revert_one(module: Module) -> None:
+    members = vars(module)
+    if not is_converted(module):
+        return
+    _frozen.refresh(module)
+    if isinstance(module, _RECURRENT) and members.get(_ADAPTER) is None:
+        members.pop(_frozen.SPARE_SETTING if _frozen.SPARE_SETTING in members else "frozen", None)
+    for name in (members.keys() - _unbound(members).keys()) | (members.keys() & {_ADAPTER}):
+        del members[name]
+
+
+def convert_one(module: Module, extra: Extra, frozen: bool | None) -> bool:
+    """Returns whether the module is now Isobit's. None for `frozen` keeps the setting that it has."""
+    adapter = extra.get(parametrize.type_before_parametrizations(module))
+    if "forward" in _unbound(vars(module)):
+        return False
+    if adapter is not None:
+        _revert_one(module)
+        _bind(module, adapter)
+    elif not is_converted(module):
+        if _counterpart(type(module)) is None:
+            return False
+        if isinstance(module, _RECURRENT):
+            vars(module)[_frozen.SPARE_SETTING if hasattr(module, "frozen") else "frozen"] = False
+        _bind(module, None)
+    if frozen is not None and isinstance(module, _RECURRENT) and vars(module).get(_ADAPTER) is None:
+        _frozen.set_frozen(module, frozen)
+    return True
+
+
+def torch_forward(module: Module) -> Callable[..., Any] | None:
+    """What a module that is Isobit's would otherwise run. None for a subclass of Isobit's with a forward of its own."""
+    if _ADAPTER in vars(module) and not isinstance(module, tuple(_ORIGINALS)):
+        return type(module).forward
+    ours = next(kind for kind in type(module).__mro__ if kind in _ORIGINALS)
+    return _ORIGINALS[ours].forward if type(module).forward is ours.forward else None
+
+
+def check_arguments(model: Module, extra: Extra | None = None) -> Extra:
     if not isinstance(model, Module):
         raise TypeError(f"model is of type {type(model).__name__}; expected a torch.nn.Module")
     for kind, adapter in (extra or {}).items():
         if not (isinstance(kind, type) and issubclass(kind, Module)):
             raise TypeError(f"extra has the key {kind!r}; expected a subclass of torch.nn.Module")
-        if isinstance(adapter, type) or not hasattr(adapter, "__get__"):
+        if isinstance(adapter, type) or not callable(adapter):
             raise TypeError(
                 f"extra maps {kind.__name__} to {adapter!r}; expected a function of the module and its input"
             )
@@ -93,28 +164,30 @@ def check_arguments(model: Module, extra: Extra | None) -> Extra:
 
 
 def convert(model: _Model, *, frozen: bool = False, extra: Extra | None = None) -> _Model:
-    """Makes the model's norms and recurrent layers Isobit's, in place, and returns the model.
+    """Has Isobit run the model's norms and recurrent layers. It changes the model in place, and returns it.
 
-    frozen: pack recurrent weights once, for streaming, and not on every call. They are packed again after
-        `load_state_dict`, `.to()`, a backward pass that reaches them, or `refresh`.
+    frozen: keep recurrent weights packed until they change, for streaming, and do not pack them on every call. Only a
+        write through `.data` then needs `refresh`.
     extra: adapters for classes that have their own `forward`, which are otherwise left alone.
     """
     adapters = check_arguments(model, extra)
-    chosen = [(module, kind) for module in model.modules() if (kind := converted_class(module, adapters))]
-    for module, kind in chosen:
-        module.__class__ = kind
-        if isinstance(module, Recurrent):
-            module._allow_compiling()
-            module.frozen = frozen
-            module.refresh()
-    if not chosen:
+    converted = [module for module in model.modules() if convert_one(module, adapters, frozen)]
+    if not converted:
         advice = "a class with its own forward needs an adapter in `extra`"
         warnings.warn(f"Isobit found nothing to convert in {type(model).__name__}; {advice}", stacklevel=2)
+    return model
+
+
+def revert(model: _Model) -> _Model:
+    """Undoes `convert`, in place, and returns the model. Modules of `isobit.torch.nn` become `torch.nn`'s too."""
+    check_arguments(model)
+    for module in model.modules():
+        _revert_one(module)
+        change_class(module, lambda kind: _ORIGINALS.get(kind, kind))
     return model
 
 
 def refresh(model: Module) -> None:
     """Makes the model's frozen modules pack their weights again."""
     for module in model.modules():
-        if isinstance(module, Recurrent):
-            module.refresh()
+        _frozen.refresh(module)

@@ -1,113 +1,157 @@
-"""Decides where a call goes: to PyTorch's kernel, through a registered operator, or straight to the binding."""
+"""Decides where a call goes.
 
+PyTorch's own operations    when something records or intercepts them, or Isobit does not take the tensors
+a registered operator       under torch.compile
+straight to the binding     otherwise
+"""
+
+import functools
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from torch._C import _are_functorch_transforms_active, _len_torch_dispatch_stack
-from torch._subclasses.fake_tensor import FakeTensor
-from torch._subclasses.functional_tensor import FunctionalTensor
-from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling
+from torch.compiler import is_dynamo_compiling, is_exporting
+from torch.overrides import has_torch_function_unary
 
 from isobit import _core
+from isobit.torch import _private
 
 PRECISIONS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 
 # Any other subclass may give operations a meaning of its own, or have no memory to read.
-_PLAIN = (Tensor, torch.nn.Parameter, FakeTensor, FunctionalTensor)
+_PLAIN = (Tensor, torch.nn.Parameter)
+_is_jit_tracing = getattr(torch.jit, "is_tracing", lambda: False)  # PyTorch is retiring torch.jit.
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
 _warned: set[str] = set()
-_cuda_obstacles: dict[int, str | None] = {}
 
 
 class FallbackWarning(UserWarning):
     """A call went to PyTorch's own kernel. Each reason is given once."""
 
 
-def _run_while_tracing(function: _Function) -> _Function:
+class Unserved(Exception):
+    """Leaves a call to PyTorch. Its argument completes "Isobit leaves ..."."""
+
+
+def run_while_tracing(function: _Function) -> _Function:
     marked: _Function = torch.compiler.assume_constant_result(function)
     return marked
 
 
-@_run_while_tracing
-def _warn_once(obstacle: str) -> None:
-    if obstacle not in _warned:
-        _warned.add(obstacle)
-        warnings.warn(f"Isobit leaves {obstacle} to PyTorch's own kernels", FallbackWarning, stacklevel=4)
+@run_while_tracing
+def _warn_once(reason: str, detail: str = "") -> None:
+    if reason not in _warned:
+        _warned.add(reason)
+        warnings.warn(f"Isobit leaves {reason} to PyTorch's own kernels{detail}", FallbackWarning, stacklevel=4)
 
 
-@_run_while_tracing
+@functools.cache
+def _cuda_refusal(device: int) -> str | None:
+    try:
+        _core.check_cuda(device)
+    except (ValueError, RuntimeError) as error:
+        return f"cuda:{device} ({error})"
+    return None
+
+
+@run_while_tracing
 def _cuda_obstacle(device: int) -> str | None:
-    if device not in _cuda_obstacles:
-        try:
-            _core.check_cuda(device)
-            _cuda_obstacles[device] = None
-        except (ValueError, RuntimeError) as error:
-            _cuda_obstacles[device] = f"cuda:{device} ({error})"
-    return _cuda_obstacles[device]
+    return _cuda_refusal(device)
 
 
-def _foreign(value: object) -> str:
-    if not hasattr(value, "__torch_function__"):
-        raise TypeError(f"an argument is of type {type(value).__name__}; expected a tensor")
-    return f"tensors of class {type(value).__name__}"
+def is_recorded(x: object) -> bool:
+    """Whether something exports, traces or intercepts PyTorch's operations, and so must see the usual ones."""
+    if is_dynamo_compiling():
+        return is_exporting()
+    if _private.dispatch_mode_count() or _is_jit_tracing():
+        return True
+    if not has_torch_function_unary(x):
+        return False
+    return isinstance(x, torch.fx.Proxy) or bool(_private.MISSING) or _private.has_function_mode()
 
 
-def _obstacle(x: Tensor, others: Iterable[Tensor | None], most_axes: int) -> str | None:
+def is_traced() -> bool:
+    """Whether a compiler is following this code. It would not see a call into the binding."""
+    return is_dynamo_compiling() or _private.dispatch_mode_count() > 0
+
+
+def _obstacle(x: Tensor) -> str | None:
+    if _private.MISSING:
+        return f"every call, as this PyTorch lacks {_private.MISSING[0]},"
     if type(x) not in _PLAIN:
-        return _foreign(x)
-    dtype = x.dtype
-    if dtype not in PRECISIONS:
-        return str(dtype)
+        return f"tensors of class {type(x).__name__}"
+    if x.dtype not in PRECISIONS:
+        return str(x.dtype)
     if x.is_nested or x.layout is not torch.strided:
         return "nested, sparse and opaque tensors"
-    if x.ndim > most_axes:
-        return f"tensors of more than {most_axes} axes"
-    for other in others:
-        if other is not None:
-            if type(other) not in _PLAIN:
-                return _foreign(other)
-            if other.dtype is not dtype and other.dtype is not torch.float32:
-                return f"{dtype} mixed with {other.dtype}"
-    if _are_functorch_transforms_active() or forward_ad._current_level >= 0:
+    if _private.is_transforming():
         return "torch.func's transforms and forward-mode derivatives"
-    if not is_dynamo_compiling() and torch._C._is_tracing():
-        return "torch.jit.trace"
     if x.is_cpu:
         return None
     return _cuda_obstacle(x.get_device()) if x.is_cuda else f"the {x.device.type} device"
 
 
-def is_served(x: Tensor, *others: Tensor | None, most_axes: int = 8) -> bool:
-    """Whether Isobit takes this input with these parameters. If it does not, it warns."""
-    obstacle = _obstacle(x, others, most_axes)
-    if obstacle is not None:
-        _warn_once(obstacle)
-    return obstacle is None
+def require_served(x: Tensor, *others: Tensor | None, most_axes: int = 8) -> None:
+    """Raises Unserved unless Isobit takes this input with these parameters."""
+    if x.ndim > most_axes:
+        raise Unserved(f"tensors of more than {most_axes} axes")
+    dtype = x.dtype
+    for other in others:
+        if other is not None:
+            if type(other) not in _PLAIN:
+                raise Unserved(f"tensors of class {type(other).__name__}")
+            if other.dtype is not dtype and other.dtype is not torch.float32:
+                raise Unserved(f"{dtype} mixed with {other.dtype}")
 
 
-def is_traced() -> bool:
-    """Whether something is recording operators. It would not see a call into the binding."""
-    return is_dynamo_compiling() or _len_torch_dispatch_stack() > 0
+def route(x: Tensor, ours: Callable[..., _Result], theirs: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Calls Isobit's function or PyTorch's with the arguments, among which x is the input.
+
+    What the library refuses also goes to PyTorch, which then gives its own result or its own error.
+    """
+    if is_recorded(x):
+        return theirs(*arguments)
+    reason, detail = _obstacle(x), ""
+    if reason is None:
+        try:
+            return ours(*arguments)
+        except Unserved as unserved:
+            reason = unserved.args[0]
+        except (TypeError, ValueError) as refusal:
+            reason, detail = "arguments that it refuses", f": {refusal.args[0]}"
+    result = theirs(*arguments)
+    _warn_once(reason, detail)
+    return result
 
 
 def needs_gradient(*tensors: Tensor | None) -> bool:
-    return torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)
-
-
-def applier(function: type[torch.autograd.Function]) -> Callable[..., Any]:
-    """Its `apply`, less the microseconds spent preparing for torch.func, whose calls never get this far."""
-    return super(torch.autograd.Function, function).apply  # type: ignore[misc, no-any-return]
-
-
-def refuse_second_derivative(what: str) -> None:
-    """For the start of a backward pass, where autograd is on only under `create_graph=True`."""
     if torch.is_grad_enabled():
-        raise RuntimeError(f"Isobit's {what} has no second derivative; use torch.nn's where create_graph is true")
+        for tensor in tensors:
+            if tensor is not None and tensor.requires_grad:
+                return True
+    return False
+
+
+def needs_reference(*upstream: Tensor | None) -> bool:
+    """Whether a backward pass must be made of PyTorch's own operations.
+
+    That is so if it is to be differentiated in turn, or if a gradient is not plain memory: a subclass, a batch of
+    gradients, or the tensor without storage that stands for zeros.
+    """
+    if torch.is_grad_enabled():
+        return True
+    return not is_traced() and not all(gradient is None or _has_plain_memory(gradient) for gradient in upstream)
+
+
+def _has_plain_memory(tensor: Tensor) -> bool:
+    try:
+        return type(tensor) in _PLAIN and not tensor.is_neg() and (tensor.data_ptr() != 0 or tensor.numel() == 0)
+    except RuntimeError:
+        return False
 
 
 def blank_gradients(models: Iterable[Tensor | None], needs: Iterable[bool]) -> list[Tensor | None]:

@@ -5,9 +5,10 @@ from typing import Any
 import torch
 import torch.distributed as distributed
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from isobit import _core
-from isobit.torch._dispatch import blank_gradients, refuse_second_derivative
+from isobit.torch._dispatch import blank_gradients, needs_reference
 from isobit.torch._norm import bind, blank_statistics
 
 
@@ -29,11 +30,13 @@ class _SyncedBatchNorm(torch.autograd.Function):
         return norm.apply(x)
 
     @staticmethod
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        refuse_second_derivative("SyncBatchNorm")
+    @once_differentiable
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, bias, statistics = ctx.saved_tensors
+        if needs_reference(dy):  # There is none that communicates, but a copy is plain memory.
+            dy = torch.empty_like(x).copy_(dy)
         dx, dweight, dbias = blank_gradients((x, weight, bias), ctx.needs_input_grad[:3])
-        gradients = (upstream[0], None, dx, None, dweight, dbias)
+        gradients = (dy, None, dx, None, dweight, dbias)
         norm = bind(ctx.options, weight, bias, None, None, statistics)
         sums = statistics.new_empty((_core.SUMS_ROWS, x.shape[1]))
         norm.gradient_sums(x, gradients, sums)

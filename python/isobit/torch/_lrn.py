@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from isobit import _core
-from isobit.torch import _reference
-from isobit.torch._dispatch import is_traced, needs_gradient
+from isobit.torch import _conventions, _reference
+from isobit.torch._dispatch import is_traced, needs_gradient, needs_reference, require_served
 from isobit.torch._reference import WindowOptions
 
 _OPTIONS = "int size, float alpha, float beta, float k, bool within_channel, str convention"
@@ -31,8 +31,8 @@ def _save(ctx: Any, inputs: Sequence[Any], output: Tensor | None = None) -> None
 
 def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     (x,), options = ctx.saved_tensors, ctx.options
-    if torch.is_grad_enabled():
-        (dx,) = _reference.gradients(lambda copy: _reference.lrn(options, copy), [x], [True], dy)
+    if needs_reference(dy):
+        (dx,) = _reference.gradients(lambda copy: [_reference.lrn(options, copy)], [x], [True], [dy])
     else:
         dx = _backward_operator(x, dy, *options) if is_traced() else _core.LRN(*options).backward(x, dy)
     return dx, *[None] * len(options)
@@ -53,6 +53,9 @@ _backward_operator.register_fake(lambda x, *_: torch.empty_like(x))
 
 
 def lrn(options: WindowOptions, x: Tensor) -> Tensor:
+    require_served(x, most_axes=5)
+    if _conventions.is_widened("lrn", x):
+        x = x.float()
     if is_traced():
         y: Tensor = _operator(x, *options)
     else:

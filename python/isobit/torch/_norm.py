@@ -1,26 +1,29 @@
 """The five norms, with autograd: one formula for backward, behind an eager function and a registered operator."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _is_any_autocast_enabled
 
 from isobit import _core
 from isobit._types import Activation
-from isobit.torch import _reference
-from isobit.torch._dispatch import applier, blank_gradients, is_traced, needs_gradient, with_gaps, without_gaps
+from isobit.torch import _conventions, _reference
+from isobit.torch._dispatch import (
+    blank_gradients,
+    is_traced,
+    needs_gradient,
+    needs_reference,
+    require_served,
+    with_gaps,
+    without_gaps,
+)
+from isobit.torch._private import applier
 from isobit.torch._reference import NormOptions
 
 _OVER_AXES = ("layer", "rms")
-# What PyTorch's autocast runs in float32 on CUDA, and so what the next layer expects.
-_WIDENED = [
-    kind
-    for kind in ("layer", "rms", "group")
-    if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{kind}_norm", "AutocastCUDA")
-]
 # Below these many elements, backward measures the statistics again, for about what it would cost to allocate them.
 _FEW_ON_A_CPU, _FEW_ON_A_GPU = 1 << 14, 1 << 18
 
@@ -108,10 +111,9 @@ def _backward(ctx: Any, dy: Tensor | None, dtotal: Tensor | None = None) -> list
 
     if dy is None:
         found = [dtotal, None, None, None]
-    elif torch.is_grad_enabled():
-        found = _reference.gradients(
-            lambda *copies: _reference.norm(options, *copies)[0], inputs + given, needs + (False,) * len(given), dy
-        )[:4]
+    elif needs_reference(dy, dtotal):
+        function = functools.partial(_reference.norm, options)
+        found = _reference.gradients(function, inputs + given, needs + (False,) * len(given), [dy])[:4]
         if found[0] is not None and dtotal is not None:
             found[0] = found[0] + dtotal
     elif is_traced():
@@ -225,8 +227,8 @@ def norm(
     momentum: Any = 0.0,
 ) -> tuple[Tensor, Tensor | None]:
     """y, and the sum if a residual was added first. While tracing, the momentum may be a tensor."""
-    autocast = _is_any_autocast_enabled() and x.is_cuda and torch.is_autocast_enabled("cuda")
-    if (autocast and options.kind in _WIDENED) or (residual is not None and residual.dtype != x.dtype):
+    require_served(x, weight, bias, residual, mean, var, most_axes=8 if options.kind in _OVER_AXES else 5)
+    if _conventions.is_widened(options.kind, x) or (residual is not None and residual.dtype != x.dtype):
         x, weight, bias, residual = x.float(), _widen(weight), _widen(bias), _widen(residual)
 
     if is_traced():

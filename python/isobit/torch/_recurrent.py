@@ -1,12 +1,15 @@
 """Stacks of recurrent layers, with autograd.
 
 Sequences are time-major. Weights are one flat list, in the order of `nn.LSTM.parameters()`. A state is a hidden
-tensor and a cell tensor, which is None but for an LSTM.
+tensor and a cell tensor, which is None but for an LSTM. With lengths, x and y hold packed sequences: they are
+[rows, features], and the lengths do not increase.
+
+Products take the type of x. The results have that type too, or float32 if `wide` is set.
 """
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,25 +17,23 @@ from torch import Tensor
 
 from isobit import _core
 from isobit._types import Activation, Weights
+from isobit.torch import _reference
 from isobit.torch._dispatch import (
     PRECISIONS,
     blank_gradients,
-    refuse_second_derivative,
+    is_traced,
+    needs_gradient,
+    needs_reference,
     with_gaps,
     without_gaps,
 )
+from isobit.torch._private import applier
+from isobit.torch._reference import Structure
 
 Results = tuple[Tensor, Tensor, Tensor | None]
 
 _MODES = {"LSTM": ("lstm", 4), "GRU": ("gru", 3), "RNN_TANH": ("rnn", 1), "RNN_RELU": ("rnn", 1)}
 _RELU_CANDIDATES: dict[tuple[int, int], Activation] = {(0, 2): "relu", (1, 2): "relu"}
-
-
-class Structure(NamedTuple):
-    mode: str
-    biased: bool
-    bidirectional: bool = False
-    projected: bool = False
 
 
 def _by_plane(structure: Structure, flat: Sequence[Any]) -> tuple[Weights, ...]:
@@ -44,14 +45,14 @@ def _by_plane(structure: Structure, flat: Sequence[Any]) -> tuple[Weights, ...]:
     )
 
 
-def _precision(dtype: torch.dtype) -> str:
+def precision_for(x: Tensor) -> str:
     """TF32 follows the switch for matrix products, which unlike cuDNN's is off until it is asked for."""
-    return (
-        "tf32" if dtype is torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32" else PRECISIONS[dtype]
-    )
+    tf32 = x.is_cuda and x.dtype is torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32"
+    return "tf32" if tf32 else PRECISIONS[x.dtype]
 
 
-def pack(structure: Structure, weights: Sequence[Any], dtype: torch.dtype) -> _core.Network:
+def pack(structure: Structure, weights: Sequence[Any], precision: str) -> _core.Network:
+    """Weights are rounded as a cast would round them, which never waits for a GPU."""
     cell, gates = _MODES[structure.mode]
     sums, inputs = weights[0].shape
     return _core.Network(
@@ -61,8 +62,9 @@ def pack(structure: Structure, weights: Sequence[Any], dtype: torch.dtype) -> _c
         sums // gates,
         weights[1].shape[1] if structure.projected else 0,
         direction="joined" if structure.bidirectional else "forward",
-        precision=_precision(dtype),
+        precision=precision,
         activations=_RELU_CANDIDATES if structure.mode == "RNN_RELU" else {},
+        unchecked=True,
     )
 
 
@@ -70,12 +72,18 @@ def _state(structure: Structure, hidden: Tensor | None, cell: Tensor | None) -> 
     return (hidden, cell) if structure.mode == "LSTM" else hidden
 
 
-def _blank_results(structure: Structure, x: Tensor, weights: Sequence[Tensor]) -> Results:
-    planes = len(weights) // (2 + 2 * structure.biased + structure.projected)
-    (steps, batch, _), (sums, outputs) = x.shape, weights[1].shape
-    y = x.new_empty((steps, batch, outputs * (1 + structure.bidirectional)))
-    cell = x.new_empty((planes, batch, sums // 4)) if structure.mode == "LSTM" else None
-    return y, x.new_empty((planes, batch, outputs)), cell
+def _blank_results(
+    structure: Structure, lengths: Tensor | None, x: Tensor, weights: Sequence[Tensor], wide: bool
+) -> Results:
+    planes, batch = len(weights) // structure.weights_a_plane, x.shape[1] if lengths is None else lengths.shape[0]
+    (sums, outputs), dtype = weights[1].shape, torch.float32 if wide else x.dtype
+    y = x.new_empty((*x.shape[:-1], outputs * (1 + structure.bidirectional)), dtype=dtype)
+    cell = y.new_empty((planes, batch, sums // 4)) if structure.mode == "LSTM" else None
+    return y, y.new_empty((planes, batch, outputs)), cell
+
+
+def _row_count(x: Tensor) -> int:
+    return x.shape[0] * x.shape[1] if x.ndim == 3 else x.shape[0]
 
 
 def _gradients(
@@ -94,43 +102,61 @@ def _gradients(
     return found
 
 
-class Eager(torch.autograd.Function):
-    """Takes a packed network, its structure, lengths, x, the state, and the weights that it was packed from."""
+def _backward(ctx: Any, needs: Sequence[bool], upstream: Sequence[Tensor | None]) -> list[Tensor | None]:
+    lengths, tape, *inputs = ctx.saved_tensors
+    structure = ctx.structure
+    if needs_reference(*upstream):
+        return _reference.gradients(
+            functools.partial(_reference.recurrent, structure, lengths), inputs, needs, upstream
+        )
+    if is_traced() or ctx.network is None:
+        return with_gaps(
+            _backward_operator(*inputs[:3], inputs[3:], lengths, tape, *upstream, needs, *structure), needs
+        )
+    return _gradients(ctx.network, structure, inputs, needs, upstream, lengths, tape)
 
+
+class _Eager(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, network: _core.Network, structure: Structure, lengths: Tensor | None, *inputs: Any
-    ) -> Results:
-        x, hidden, cell, *weights = inputs
-        y, *final = results = _blank_results(structure, x, weights)
-        tape = x.new_empty(network.tape_size(*x.shape[:2]), dtype=torch.uint8)
+    def forward(ctx: Any, *arguments: Any) -> Results:
+        network, structure, lengths, wide, x, hidden, cell, *weights = arguments
+        y, *final = results = _blank_results(structure, lengths, x, weights, wide)
+        tape = x.new_empty(network.tape_size(_row_count(x), 1), dtype=torch.uint8)
         network.forward(x, y, _state(structure, hidden, cell), _state(structure, *final), lengths, tape)
-        ctx.save_for_backward(lengths, tape, *inputs)
+        ctx.save_for_backward(lengths, tape, *arguments[4:])
         ctx.set_materialize_grads(False)
         ctx.network, ctx.structure = network, structure
         return results
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
-        refuse_second_derivative("recurrent layer")
-        lengths, tape, *inputs = ctx.saved_tensors
-        found = _gradients(ctx.network, ctx.structure, inputs, ctx.needs_input_grad[3:], upstream, lengths, tape)
-        return None, None, None, *found
+        return None, None, None, None, *_backward(ctx, ctx.needs_input_grad[4:], upstream)
 
 
-def infer(
+_apply_eagerly = applier(_Eager)
+
+
+def run(
     network: _core.Network,
     structure: Structure,
     lengths: Tensor | None,
+    wide: bool,
     x: Tensor,
     hidden: Tensor | None,
     cell: Tensor | None,
+    weights: Sequence[Tensor],
 ) -> Results:
-    y, final = network.infer(x.contiguous(), _state(structure, hidden, cell), lengths)
-    hidden_after, cell_after = final if structure.mode == "LSTM" else (final, None)
-    if hidden_after.dtype is not x.dtype:
-        return y, hidden_after.to(x.dtype), None if cell_after is None else cell_after.to(x.dtype)
-    return y, hidden_after, cell_after
+    """Takes the network that was packed from the weights."""
+    results: Results
+    if needs_gradient(x, hidden, cell, *weights):
+        results = _apply_eagerly(network, structure, lengths, wide, x, hidden, cell, *weights)
+    elif lengths is None and x.dtype is torch.float32:  # The binding allocates faster, and these types are its own.
+        y, final = network.infer(x.contiguous(), _state(structure, hidden, cell), None)
+        results = (y, final[0], final[1]) if structure.mode == "LSTM" else (y, final, None)
+    else:
+        y, *after = results = _blank_results(structure, lengths, x, weights, wide)
+        network.forward(x, y, _state(structure, hidden, cell), _state(structure, *after), lengths)
+    return results
 
 
 # The operators pack the weights on every call. An empty tensor stands for a result that is None.
@@ -142,18 +168,18 @@ _PAGE_ROWS = 16
 @functools.cache
 def _page_bytes(structure: Structure, shapes: tuple[tuple[int, ...], ...]) -> int:
     zeros = [np.broadcast_to(np.float32(0), shape) for shape in shapes]
-    return pack(structure, zeros, torch.float32).tape_size(_PAGE_ROWS, 1)
+    return pack(structure, zeros, "f32").tape_size(_PAGE_ROWS, 1)
 
 
 def _tape_room(structure: Structure, x: Tensor, weights: Sequence[Tensor]) -> int:
     """A bound on the tape's bytes that a tracer can follow when the steps and the batch are symbols."""
-    pages = x.shape[0] * x.shape[1] // _PAGE_ROWS + 1
+    pages = _row_count(x) // _PAGE_ROWS + 1
     return pages * _page_bytes(structure, tuple(tuple(map(int, weight.shape)) for weight in weights))
 
 
-def _blank_operator_results(*arguments: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    x, _, _, weights, _, taping, *flat = arguments
-    y, hidden, cell = _blank_results(Structure(*flat), x, weights)
+def _blank_operator_results(*arguments: Any, wide: bool = False) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    x, _, _, weights, lengths, taping, *flat = arguments
+    y, hidden, cell = _blank_results(Structure(*flat), lengths, x, weights, wide)
     tape = x.new_zeros(_tape_room(Structure(*flat), x, weights) if taping else 0, dtype=torch.uint8)
     return y, hidden, x.new_empty(0) if cell is None else cell, tape
 
@@ -161,13 +187,13 @@ def _blank_operator_results(*arguments: Any) -> tuple[Tensor, Tensor, Tensor, Te
 @torch.library.custom_op(
     "isobit::recurrent",
     mutates_args=(),
-    schema=f"({_INPUTS}, bool taping, {_STRUCTURE}) -> (Tensor, Tensor, Tensor, Tensor)",
+    schema=f"({_INPUTS}, bool taping, {_STRUCTURE}, *, bool wide=False) -> (Tensor, Tensor, Tensor, Tensor)",
 )
-def _operator(*arguments: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _operator(*arguments: Any, wide: bool = False) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     x, hidden, cell, weights, lengths, taping, *flat = arguments
-    structure, results = Structure(*flat), _blank_operator_results(*arguments)
-    network = pack(structure, weights, x.dtype)
-    tape = results[3][: network.tape_size(*x.shape[:2])] if taping else None
+    structure, results = Structure(*flat), _blank_operator_results(*arguments, wide=wide)
+    network = pack(structure, weights, precision_for(x))
+    tape = results[3][: network.tape_size(_row_count(x), 1)] if taping else None
     network.forward(x, results[0], _state(structure, hidden, cell), _state(structure, *results[1:3]), lengths, tape)
     return results
 
@@ -183,8 +209,8 @@ def _backward_operator(*arguments: Any) -> list[Tensor]:
     structure = Structure(*arguments[10:])
     if not len(room):  # Forward was traced without gradients.
         room = _operator(x, hidden, cell, weights, lengths, True, *structure)[3]
-    network = pack(structure, weights, x.dtype)
-    tape = room[: network.tape_size(*x.shape[:2])]
+    network = pack(structure, weights, precision_for(x))
+    tape = room[: network.tape_size(_row_count(x), 1)]
     return without_gaps(_gradients(network, structure, [x, hidden, cell, *weights], needs, upstream, lengths, tape))
 
 
@@ -192,19 +218,16 @@ def _blank_operator_gradients(*arguments: Any) -> list[Tensor]:
     return without_gaps(blank_gradients([*arguments[:3], *arguments[3]], arguments[9]))
 
 
-def _save_operator(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
+def _save_operator(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor], keyword_only_inputs: Any) -> None:
     x, hidden, cell, weights, lengths, _, *flat = inputs
-    ctx.save_for_backward(x, hidden, cell, lengths, output[3], *weights)
+    ctx.save_for_backward(lengths, output[3], x, hidden, cell, *weights)
     ctx.set_materialize_grads(False)
-    ctx.structure = Structure(*flat)
+    ctx.network, ctx.structure = None, Structure(*flat)
 
 
 def _differentiate_operator(ctx: Any, *upstream: Tensor | None) -> tuple[Any, ...]:
-    refuse_second_derivative("recurrent layer")
-    x, hidden, cell, lengths, tape, *weights = ctx.saved_tensors
     needs = [*ctx.needs_input_grad[:3], *ctx.needs_input_grad[3]]
-    given = [*upstream[:2], upstream[2] if ctx.structure.mode == "LSTM" else None]
-    found = with_gaps(_backward_operator(x, hidden, cell, weights, lengths, tape, *given, needs, *ctx.structure), needs)
+    found = _backward(ctx, needs, [*upstream[:2], upstream[2] if ctx.structure.mode == "LSTM" else None])
     return *found[:3], found[3:], *[None] * (len(ctx.needs_input_grad) - 4)
 
 
@@ -214,14 +237,8 @@ _backward_operator.register_fake(_blank_operator_gradients)
 
 
 def trace(
-    structure: Structure,
-    lengths: Tensor | None,
-    x: Tensor,
-    hidden: Tensor | None,
-    cell: Tensor | None,
-    weights: Sequence[Tensor],
+    structure: Structure, wide: bool, x: Tensor, hidden: Tensor | None, cell: Tensor | None, weights: Sequence[Tensor]
 ) -> Results:
-    inputs = without_gaps([x, hidden, cell, *weights])
-    taping = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
-    y, hidden_after, cell_after, _ = _operator(x, hidden, cell, list(weights), lengths, taping, *structure)
+    taping = needs_gradient(x, hidden, cell, *weights)
+    y, hidden_after, cell_after, _ = _operator(x, hidden, cell, list(weights), None, taping, *structure, wide=wide)
     return y, hidden_after, cell_after if structure.mode == "LSTM" else None

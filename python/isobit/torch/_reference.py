@@ -1,7 +1,7 @@
-"""The fused forms in PyTorch's own operations, for what Isobit does not take and for second derivatives."""
+"""Isobit's operations made of PyTorch's, for what Isobit does not take and for second derivatives."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -28,6 +28,20 @@ class WindowOptions(NamedTuple):
     k: float
     within_channel: bool
     convention: str
+
+
+class Structure(NamedTuple):
+    """Of a stack of recurrent layers."""
+
+    mode: str
+    biased: bool
+    bidirectional: bool = False
+    projected: bool = False
+
+    @property
+    def weights_a_plane(self) -> int:
+        """A plane is one direction of one layer."""
+        return 2 + 2 * self.biased + self.projected
 
 
 _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
@@ -119,13 +133,82 @@ def lrn(options: WindowOptions, x: Tensor) -> Tensor:
     return x * (options.k + alpha * total).pow(-options.beta)
 
 
+def _step(structure: Structure, weights: Sequence[Tensor], x: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
+    biases = weights[2:4] if structure.biased else (None, None)
+    from_input, from_hidden = F.linear(x, weights[0], biases[0]), F.linear(state[0], weights[1], biases[1])
+    if structure.mode == "LSTM":
+        admit, forget, candidate, output = (from_input + from_hidden).chunk(4, 1)
+        cell = forget.sigmoid() * state[1] + admit.sigmoid() * candidate.tanh()
+        hidden = output.sigmoid() * cell.tanh()
+        return [F.linear(hidden, weights[-1]) if structure.projected else hidden, cell]
+    if structure.mode == "GRU":
+        reset, update, _ = (from_input + from_hidden).sigmoid().chunk(3, 1)
+        candidate = (from_input.chunk(3, 1)[2] + reset * from_hidden.chunk(3, 1)[2]).tanh()
+        return [candidate + update * (state[0] - candidate)]
+    return [(F.relu if structure.mode == "RNN_RELU" else torch.tanh)(from_input + from_hidden)]
+
+
+def _direction(
+    structure: Structure, weights: Sequence[Tensor], steps: Sequence[Tensor], state: Sequence[Tensor]
+) -> tuple[list[Tensor], Sequence[Tensor]]:
+    """A step has rows for the first few sequences. The others keep their state."""
+    outputs = []
+    for x in steps:
+        taken = _step(structure, weights, x, [part[: len(x)] for part in state])
+        state = [torch.cat([new, old[len(x) :]]) for new, old in zip(taken, state, strict=True)]
+        outputs.append(taken[0])
+    return outputs, state
+
+
+def recurrent(
+    structure: Structure,
+    lengths: Tensor | None,
+    x: Tensor,
+    hidden: Tensor | None,
+    cell: Tensor | None,
+    *weights: Tensor,
+) -> list[Tensor]:
+    """y and the parts of the final state. With lengths, x holds packed sequences."""
+    steps: Sequence[Tensor] = x.unbind() if lengths is None else x.split(conjugate(lengths).tolist())
+    each, sides = structure.weights_a_plane, 1 + structure.bidirectional
+    gate_rows, outputs = weights[1].shape
+    widths = [outputs, gate_rows // 4][: 1 + (structure.mode == "LSTM")]
+    initial = [
+        x.new_zeros(len(weights) // each, len(steps[0]), width) if given is None else given
+        for given, width in zip((hidden, cell), widths, strict=False)
+    ]
+    finals = []
+    for first_plane in range(0, len(weights) // each, sides):
+        halves = []
+        for plane, way in zip(range(first_plane, first_plane + sides), (1, -1), strict=False):
+            own = weights[plane * each : (plane + 1) * each]
+            half, final = _direction(structure, own, steps[::way], [part[plane] for part in initial])
+            halves.append(half[::way])
+            finals.append(final)
+        steps = [torch.cat(both, 1) for both in zip(*halves, strict=True)]
+    y = torch.stack(list(steps)) if lengths is None else torch.cat(list(steps))
+    return [y, *map(torch.stack, zip(*finals, strict=True))]
+
+
+def conjugate(counts: Tensor) -> Tensor:
+    """Turns the lengths of packed sequences into the number of sequences in each step, and back."""
+    return counts.bincount()[1:].flip(0).cumsum(0).flip(0)
+
+
 def gradients(
-    function: Callable[..., Tensor], inputs: Sequence[Tensor | None], needs: Sequence[bool], dy: Tensor
+    function: Callable[..., Sequence[Any]],
+    inputs: Sequence[Tensor | None],
+    needs: Sequence[bool],
+    upstream: Sequence[Tensor | None],
 ) -> list[Tensor | None]:
-    """Gradients that can themselves be differentiated."""
-    # Copies keep out the paths by which one input depends on another.
-    copies = [None if tensor is None else tensor.to(torch.float32, copy=True) for tensor in inputs]
+    """Those of the function's inputs, given those of its results. Under `create_graph` they can be differentiated."""
+    create_graph = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Copies keep out the paths by which one input depends on another.
+        copies = [None if tensor is None else tensor.to(torch.float32, copy=True) for tensor in inputs]
+        pairs = [(y, dy.float()) for y, dy in zip(function(*copies), upstream, strict=False) if dy is not None]
     wanted = [copy for copy, need in zip(copies, needs, strict=True) if need and copy is not None]
-    found = iter(torch.autograd.grad(function(*copies), wanted, dy.float(), create_graph=True))
-    pairs = zip(inputs, needs, strict=True)
-    return [next(found).to(tensor.dtype) if need and tensor is not None else None for tensor, need in pairs]
+    results, given = [y for y, _ in pairs], [dy for _, dy in pairs]
+    found = iter(torch.autograd.grad(results, wanted, given, create_graph=create_graph, materialize_grads=True))
+    needed = zip(inputs, needs, strict=True)
+    return [next(found).to(tensor.dtype) if need and tensor is not None else None for tensor, need in needed]

@@ -1,19 +1,24 @@
-"""The norms of `isobit`, with autograd. They have no `out`, and are otherwise the same.
+"""The norms of `isobit`, with autograd. They have no `out`, and their defaults are those of `torch.nn.functional`.
 
 The fused forms are here: an `activation` after any norm, a `residual`, and layer norm over `axis=1`.
 """
 
 from typing import Any, overload
 
+import torch
 from torch import Tensor
 
 from isobit._norms import adjacent_axes
 from isobit._types import Activation, Axes, Convention
 from isobit.torch import _lrn, _norm, _reference
-from isobit.torch._dispatch import is_served
+from isobit.torch._dispatch import route
 from isobit.torch._reference import NormOptions, WindowOptions
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "lrn", "rms_norm"]
+
+
+def _normalise(options: NormOptions, x: Tensor, *rest: Any) -> tuple[Tensor, Tensor | None]:
+    return route(x, _norm.norm, _reference.norm, options, x, *rest)
 
 
 def _over_axes(
@@ -27,8 +32,7 @@ def _over_axes(
     activation: Activation,
 ) -> Any:
     first, count = adjacent_axes(axis, x.ndim) if isinstance(axis, (tuple, list)) else (axis, 1)
-    norm = _norm.norm if is_served(x, weight, bias, residual) else _reference.norm
-    y, total = norm(NormOptions(kind, eps, activation, first, count), x, weight, bias, residual)
+    y, total = _normalise(NormOptions(kind, eps, activation, first, count), x, weight, bias, residual)
     return y if total is None else (y, total)
 
 
@@ -55,10 +59,10 @@ def layer_norm(
 
 @overload
 def rms_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, *, axis: Axes = -1,
-           eps: float = 1e-5, residual: None = None, activation: Activation = None) -> Tensor: ...  # fmt: skip
+           eps: float | None = None, residual: None = None, activation: Activation = None) -> Tensor: ...  # fmt: skip
 @overload
 def rms_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, *, axis: Axes = -1,
-           eps: float = 1e-5, residual: Tensor,
+           eps: float | None = None, residual: Tensor,
            activation: Activation = None) -> tuple[Tensor, Tensor]: ...  # fmt: skip
 def rms_norm(
     x: Tensor,
@@ -66,11 +70,13 @@ def rms_norm(
     bias: Tensor | None = None,
     *,
     axis: Axes = -1,
-    eps: float = 1e-5,
+    eps: float | None = None,
     residual: Tensor | None = None,
     activation: Activation = None,
 ) -> Any:
     """See `isobit.rms_norm`. With a residual, returns `(y, x + residual)`."""
+    if eps is None:
+        eps = torch.finfo(torch.promote_types(x.dtype, torch.float32)).eps
     return _over_axes("rms", x, weight, bias, axis, eps, residual, activation)
 
 
@@ -84,8 +90,7 @@ def group_norm(
     activation: Activation = None,
 ) -> Tensor:
     """See `isobit.group_norm`."""
-    norm = _norm.norm if is_served(x, weight, bias, most_axes=5) else _reference.norm
-    return norm(NormOptions("group", eps, activation, -1, 1, groups), x, weight, bias)[0]
+    return _normalise(NormOptions("group", eps, activation, -1, 1, groups), x, weight, bias)[0]
 
 
 def instance_norm(
@@ -97,8 +102,7 @@ def instance_norm(
     activation: Activation = None,
 ) -> Tensor:
     """See `isobit.instance_norm`."""
-    norm = _norm.norm if is_served(x, weight, bias, most_axes=5) else _reference.norm
-    return norm(NormOptions("instance", eps, activation), x, weight, bias)[0]
+    return _normalise(NormOptions("instance", eps, activation), x, weight, bias)[0]
 
 
 def batch_norm(
@@ -116,9 +120,8 @@ def batch_norm(
     activation: Activation = None,
 ) -> Tensor:
     """See `isobit.batch_norm`. `mean` and `var` get no gradient."""
-    norm = _norm.norm if is_served(x, weight, bias, residual, mean, var, most_axes=5) else _reference.norm
     options = NormOptions("batch", eps, activation, -1, 1, 1, bool(training), bool(unbiased))
-    return norm(options, x, weight, bias, residual, mean, var, momentum)[0]
+    return _normalise(options, x, weight, bias, residual, mean, var, momentum)[0]
 
 
 def lrn(
@@ -129,8 +132,7 @@ def lrn(
     beta: float = 0.75,
     k: float = 1.0,
     within_channel: bool = False,
-    convention: Convention = "onnx",
+    convention: Convention = "torch",
 ) -> Tensor:
     """See `isobit.lrn`."""
-    function = _lrn.lrn if is_served(x, most_axes=5) else _reference.lrn
-    return function(WindowOptions(size, alpha, beta, k, bool(within_channel), convention), x)
+    return route(x, _lrn.lrn, _reference.lrn, WindowOptions(size, alpha, beta, k, bool(within_channel), convention), x)

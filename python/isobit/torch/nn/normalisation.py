@@ -1,87 +1,136 @@
 """The norm modules. Results are laid out as PyTorch's are, since the next layer may `view` them."""
 
-from typing import Any
+import functools
+import warnings
+from typing import Any, cast
 
 import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
-from torch._prims_common import suggest_memory_format
-from torch.nn.modules import batchnorm, instancenorm
 
-from isobit.torch._dispatch import is_served, is_traced
+from isobit.torch._conventions import laid_out
+from isobit.torch._dispatch import Unserved, is_traced, require_served
 from isobit.torch._distributed import synced_batch_norm
 from isobit.torch._lrn import lrn
 from isobit.torch._norm import norm
 from isobit.torch._reference import NormOptions, WindowOptions
+from isobit.torch.nn._base import change_class, forward
+
+# With the rank of a batch of inputs. BatchNorm1d also takes one axis less.
+_INSTANCE_NORMS = ((nn.InstanceNorm1d, 3), (nn.InstanceNorm2d, 4), (nn.InstanceNorm3d, 5))
+_BATCH_NORMS = ((nn.BatchNorm1d, 2), (nn.BatchNorm1d, 3), (nn.BatchNorm2d, 4), (nn.BatchNorm3d, 5))
+
+
+def _has_rank(module: nn.Module, table: tuple[tuple[type[nn.Module], int], ...], rank: int) -> bool:
+    return any(rank == expected and isinstance(module, kind) for kind, expected in table)
+
+
+def _require(is_usual: bool) -> None:
+    """PyTorch has an error or a warning for each of the other shapes."""
+    if not is_usual:
+        raise Unserved("inputs of an unexpected shape")
 
 
 def _over_last_axes(
     kind: str, x: Tensor, shape: tuple[int, ...], weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> Tensor:
-    if weight is None and x.shape[-len(shape) :] != shape:
-        raise ValueError(f"x has shape {list(x.shape)}; expected it to end in {list(shape)}")
-    return norm(NormOptions(kind, eps, None, -len(shape), len(shape)), x.contiguous(), weight, bias)[0]
+    _require(weight is not None or x.shape[-len(shape) :] == shape)
+    return norm(NormOptions(kind, eps, None, -len(shape), len(shape)), laid_out(kind, x), weight, bias)[0]
 
 
-def _channels_first_or_last(x: Tensor) -> Tensor:
-    if x.is_contiguous() or x.is_contiguous(memory_format=torch.channels_last):
-        return x
-    return x.contiguous(memory_format=suggest_memory_format(x))
+def _layer_norm(module: nn.LayerNorm, x: Tensor) -> Tensor:
+    return _over_last_axes("layer", x, module.normalized_shape, module.weight, module.bias, module.eps)
 
 
-def _check_spread(x: Tensor, groups: int) -> None:
-    if x.numel() == groups > 0:
-        raise ValueError(f"input has shape {list(x.shape)}, with 1 value a channel; expected more, to measure them")
+def _rms_norm(module: nn.RMSNorm, x: Tensor) -> Tensor:
+    eps = torch.finfo(torch.float32).eps if module.eps is None else module.eps
+    return _over_last_axes("rms", x, module.normalized_shape, module.weight, None, eps)
+
+
+def _group_norm(module: nn.GroupNorm, x: Tensor) -> Tensor:
+    options = NormOptions("group", module.eps, None, -1, 1, module.num_groups)
+    return norm(options, laid_out("group", x), module.weight, module.bias)[0]
+
+
+def _local_response_norm(module: nn.LocalResponseNorm, x: Tensor) -> Tensor:
+    return lrn(WindowOptions(module.size, module.alpha, module.beta, module.k, False, "torch"), x)
+
+
+def _instance_norm(module: nn.InstanceNorm1d, x: Tensor) -> Tensor:
+    if _has_rank(module, _INSTANCE_NORMS, x.ndim + 1):
+        return _instance_norm(module, x.unsqueeze(0)).squeeze(0)
+    _require(_has_rank(module, _INSTANCE_NORMS, x.ndim) and x.shape[1] == module.num_features)
+    x, mean, var = laid_out("instance", x), module.running_mean, module.running_var
+    if module.track_running_stats and not module.training:
+        return norm(NormOptions("batch", module.eps), x, module.weight, module.bias, None, mean, var)[0]
+    _require(x.numel() == 0 or x.numel() > x.shape[0] * x.shape[1])
+    y, _ = norm(NormOptions("instance", module.eps), x, module.weight, module.bias)
+    if mean is not None and var is not None and x.numel():
+        measured = torch.var_mean(x.detach().float().flatten(2), 2)
+        for running, of_samples in zip((var, mean), measured, strict=True):
+            running.copy_(running.float().lerp(of_samples.mean(0), module.momentum or 0.0))
+    return y
+
+
+def _is_synced(module: nn.Module) -> bool:
+    if not (isinstance(module, nn.SyncBatchNorm) and module.training):
+        return False
+    joined = distributed.is_available() and distributed.is_initialized()
+    return joined and distributed.get_world_size(module.process_group) > 1
+
+
+def _batch_norm(module: Any, x: Tensor) -> Tensor:
+    training, synced = module.training, _is_synced(module)
+    _require(x.ndim >= 2 if isinstance(module, nn.SyncBatchNorm) else _has_rank(module, _BATCH_NORMS, x.ndim))
+    mean, var = (
+        (module.running_mean, module.running_var) if module.track_running_stats or not training else (None, None)
+    )
+    options = NormOptions("batch", module.eps, None, -1, 1, 1, training or (mean is None and var is None))
+    _require(synced or not options.training or x.numel() != x.shape[1])
+    x, weight, bias = laid_out("batch", x, options.training), module.weight, module.bias
+    require_served(x, weight, bias, mean, var, most_axes=5)
+
+    # The count goes up first, as in PyTorch: recomputing a checkpoint may stop as soon as the norm has run.
+    counter, momentum = module.num_batches_tracked if training and module.track_running_stats else None, module.momentum
+    if counter is not None:
+        counter.add_(1)
+        if momentum is None:  # Every batch so far counts equally.
+            momentum = 1 / (counter if is_traced() else int(counter))
+    momentum = 0.0 if momentum is None else momentum
+    try:
+        if synced:
+            y: Tensor = synced_batch_norm(x, weight, bias, mean, var, momentum, options, module.process_group)
+            return y
+        return norm(options, x, weight, bias, None, mean, var, momentum)[0]
+    except (TypeError, ValueError):
+        if counter is not None:  # PyTorch gets the call, and counts it again.
+            counter.sub_(1)
+        raise
 
 
 class LayerNorm(nn.LayerNorm):
-    def forward(self, input: Tensor) -> Tensor:
-        weight, bias = self.weight, self.bias
-        if not is_served(input, weight, bias):
-            return super().forward(input)
-        return _over_last_axes("layer", input, self.normalized_shape, weight, bias, self.eps)
+    def forward(self, input: Tensor) -> Any:
+        return forward(self, input, _layer_norm, nn.LayerNorm.forward, input)
 
 
 class RMSNorm(nn.RMSNorm):
-    def forward(self, x: Tensor) -> Tensor:
-        weight = self.weight
-        if not is_served(x, weight):
-            return super().forward(x)
-        eps = torch.finfo(torch.float32).eps if self.eps is None else self.eps
-        return _over_last_axes("rms", x, self.normalized_shape, weight, None, eps)
+    def forward(self, x: Tensor) -> Any:
+        return forward(self, x, _rms_norm, nn.RMSNorm.forward, x)
 
 
 class GroupNorm(nn.GroupNorm):
-    def forward(self, input: Tensor) -> Tensor:
-        weight, bias = self.weight, self.bias
-        if not is_served(input, weight, bias, most_axes=5):
-            return super().forward(input)
-        options = NormOptions("group", self.eps, None, -1, 1, self.num_groups)
-        return norm(options, _channels_first_or_last(input), weight, bias)[0]
+    def forward(self, input: Tensor) -> Any:
+        return forward(self, input, _group_norm, nn.GroupNorm.forward, input)
 
 
 class LocalResponseNorm(nn.LocalResponseNorm):
-    def forward(self, input: Tensor) -> Tensor:
-        if not is_served(input, most_axes=5):
-            return super().forward(input)
-        return lrn(WindowOptions(self.size, self.alpha, self.beta, self.k, False, "torch"), input)
+    def forward(self, input: Tensor) -> Any:
+        return forward(self, input, _local_response_norm, nn.LocalResponseNorm.forward, input)
 
 
-class _InstanceNorm(instancenorm._InstanceNorm):
-    def _apply_instance_norm(self, input: Tensor) -> Any:
-        weight, bias, mean, var = self.weight, self.bias, self.running_mean, self.running_var
-        if not is_served(input, weight, bias, mean, var):
-            return super()._apply_instance_norm(input)
-        x = _channels_first_or_last(input)
-        if self.track_running_stats and not self.training:
-            return norm(NormOptions("batch", self.eps), x, weight, bias, None, mean, var)[0]
-        _check_spread(x, x.shape[0] * x.shape[1])
-        y, _ = norm(NormOptions("instance", self.eps), x, weight, bias)
-        if mean is not None and var is not None and x.numel():
-            measured = torch.var_mean(x.detach().float().flatten(2), 2)
-            for running, of_samples in zip((var, mean), measured, strict=True):
-                running.copy_(running.float().lerp(of_samples.mean(0), self.momentum or 0.0))
-        return y
+class _InstanceNorm(nn.Module):
+    def forward(self, input: Tensor) -> Any:
+        return forward(self, input, _instance_norm, nn.InstanceNorm1d.forward, input)
 
 
 class InstanceNorm1d(_InstanceNorm, nn.InstanceNorm1d):
@@ -96,31 +145,10 @@ class InstanceNorm3d(_InstanceNorm, nn.InstanceNorm3d):
     pass
 
 
-class _BatchNorm(batchnorm._BatchNorm):
-    def forward(self, input: Tensor) -> Tensor:
-        weight, bias, mean, var = self.weight, self.bias, self.running_mean, self.running_var
-        if not is_served(input, weight, bias, mean, var, most_axes=5):
-            return super().forward(input)
-        self._check_input_dim(input)
-        if self.training and not self.track_running_stats:
-            mean = var = None
-        options = NormOptions("batch", self.eps, None, -1, 1, 1, self.training or (mean is None and var is None))
-        counter = self.num_batches_tracked if self.training and self.track_running_stats else None
-        y = self._normalise(options, _channels_first_or_last(input), weight, bias, mean, var, self._momentum(counter))
-        if counter is not None:
-            counter.add_(1)
-        return y
-
-    def _momentum(self, counter: Tensor | None) -> Any:
-        """Without one, every batch so far counts equally."""
-        if self.momentum is not None or counter is None:
-            return self.momentum or 0.0
-        return 1 / (counter + 1) if is_traced() else 1 / (int(counter) + 1)
-
-    def _normalise(self, options: NormOptions, x: Tensor, weight: Tensor, bias: Tensor, *running: Any) -> Tensor:
-        if options.training:
-            _check_spread(x, x.shape[1])
-        return norm(options, x, weight, bias, None, *running)[0]
+class _BatchNorm(nn.Module):
+    def forward(self, input: Tensor) -> Any:
+        theirs = nn.SyncBatchNorm.forward if isinstance(self, nn.SyncBatchNorm) else nn.BatchNorm1d.forward
+        return forward(self, input, _batch_norm, theirs, input)
 
 
 class BatchNorm1d(_BatchNorm, nn.BatchNorm1d):
@@ -138,21 +166,38 @@ class BatchNorm3d(_BatchNorm, nn.BatchNorm3d):
 class SyncBatchNorm(_BatchNorm, nn.SyncBatchNorm):
     """Unlike PyTorch's, it also runs on CPUs."""
 
-    def _normalise(self, options: NormOptions, x: Tensor, weight: Tensor, bias: Tensor, *running: Any) -> Tensor:
-        joined = self.training and distributed.is_available() and distributed.is_initialized()
-        if not joined or distributed.get_world_size(self.process_group) == 1:
-            return super()._normalise(options, x, weight, bias, *running)
-        y: Tensor = synced_batch_norm(x, weight, bias, *running, options, self.process_group)
-        return y
-
     @classmethod
     def convert_sync_batchnorm(cls, module: nn.Module, process_group: Any = None) -> nn.Module:
         """Makes every batch norm in the module one of these, in place, so it may already be wrapped for training."""
-        for layer in module.modules():
-            if isinstance(layer, batchnorm._BatchNorm) and type(layer).forward in _BATCH_NORM_FORWARDS:
-                layer.__class__ = cls
+        for name, layer in module.named_modules():
+            if type(layer).forward in _BATCH_NORM_FORWARDS:
+                change_class(layer, functools.partial(_synced_class, cast(Any, cls)))
                 layer.process_group = process_group
+            elif isinstance(layer, tuple(kind for kind, _ in _BATCH_NORMS)):
+                advice = "has its own forward, so it still takes statistics from its own process alone"
+                warnings.warn(f"{type(layer).__name__} at {name!r} {advice}", stacklevel=2)
         return module
 
 
-_BATCH_NORM_FORWARDS = (batchnorm._BatchNorm.forward, nn.SyncBatchNorm.forward, _BatchNorm.forward)
+_BATCH_NORM_FORWARDS = (nn.BatchNorm1d.forward, nn.SyncBatchNorm.forward, _BatchNorm.forward)
+_PLAIN_BATCH_NORMS = (*(kind for kind, _ in _BATCH_NORMS), nn.SyncBatchNorm, BatchNorm1d, BatchNorm2d, BatchNorm3d)
+
+
+@functools.cache
+def _synced_class(synced: Any, kind: Any) -> type[nn.Module]:
+    """Somebody's own class keeps its methods, in a subclass of both."""
+    either: type[nn.Module] = kind if issubclass(kind, synced) else synced
+    if kind in _PLAIN_BATCH_NORMS or issubclass(either, kind):
+        return either
+
+    def reduce(self: nn.Module, protocol: int) -> tuple[Any, ...]:
+        return _blank_synced, (synced, kind), self.__getstate__()
+
+    members = {"forward": synced.forward, "__reduce_ex__": reduce, "__module__": kind.__module__}
+    return type(kind.__name__, (kind, synced), members)
+
+
+def _blank_synced(synced: Any, kind: Any) -> nn.Module:
+    """For unpickling, as the subclass cannot be found by name."""
+    derived = _synced_class(synced, kind)
+    return derived.__new__(derived)

@@ -1,183 +1,228 @@
-"""The recurrent modules."""
+"""The recurrent modules.
 
+Their results are new tensors and not views, as a caller may `detach_` them. So their shapes are changed in place.
+"""
+
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch._dynamo.config
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling, is_exporting
 from torch.nn.utils.rnn import PackedSequence
 
-from isobit import _core
-from isobit.torch import _recurrent
-from isobit.torch._dispatch import PRECISIONS, is_served, is_traced, needs_gradient
-from isobit.torch._recurrent import Results, Structure
+from isobit import _frameworks
+from isobit.torch import _conventions, _frozen, _private, _recurrent, _reference
+from isobit.torch._dispatch import Unserved, needs_gradient, require_served, run_while_tracing
+from isobit.torch._recurrent import Results
+from isobit.torch._reference import Structure
+from isobit.torch.nn._base import forward
+
+_Packed = dict  # Frozen modules that were saved by 0.1.0 name this.
+
+_cached_names = functools.cache(_frameworks.torch_names)
 
 
-class _Packed(dict[tuple[torch.dtype, torch.device], _core.Network]):
-    """A frozen module's networks. A copy starts empty."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Packed, ()
-
-
-def _autocast(x: Tensor) -> Tensor:
-    if torch._C._is_any_autocast_enabled() and x.dtype in PRECISIONS and torch.is_autocast_enabled(x.device.type):
-        return x.to(torch.get_autocast_dtype(x.device.type))
-    return x
+@run_while_tracing
+def _weight_names(*structure: Any) -> tuple[str, ...]:
+    return tuple(_cached_names(*structure))
 
 
 def _parts(state: Any, paired: bool) -> tuple[Tensor | None, Tensor | None]:
     if state is None or not paired:
         return state, None
-    if not isinstance(state, (tuple, list)) or len(state) != 2:
-        raise TypeError(f"hx is of type {type(state).__name__}; expected an LSTM's pair (hidden, cell)")
+    if not isinstance(state, (tuple, list)) or len(state) != 2 or state[0] is None or state[1] is None:
+        raise Unserved("an LSTM's state that is not a pair")
     return state[0], state[1]
 
 
-def _reordered(state: Tensor | None, order: Tensor | None, batch: int) -> Tensor | None:
+def _run(
+    module: nn.Module | None,
+    structure: Structure,
+    weights: Sequence[Tensor],
+    lengths: Tensor | None,
+    wide: bool,
+    x: Tensor,
+    hidden: Tensor | None,
+    cell: Tensor | None,
+) -> Results:
+    """Runs the layers that the weights belong to. The module is given if they are all of its layers."""
+    if is_dynamo_compiling():
+        return _recurrent.trace(structure, wide, x, hidden, cell, weights)
+    if module is None or not _frozen.is_frozen(module):
+        network = _recurrent.pack(structure, weights, _recurrent.precision_for(x))
+    else:
+        network = _frozen.packed_weights(module, structure, weights, x)
+    return _recurrent.run(network, structure, lengths, wide, x, hidden, cell, weights)
+
+
+def _run_with_dropout(
+    module: Any,
+    structure: Structure,
+    weights: Sequence[Tensor],
+    lengths: Tensor | None,
+    wide: bool,
+    x: Tensor,
+    hidden: Tensor | None,
+    cell: Tensor | None,
+) -> Results:
+    layers, sides, dtype = module.num_layers, 1 + structure.bidirectional, x.dtype
+    if any(part is not None and part.shape[0] != layers * sides for part in (hidden, cell)):
+        raise Unserved("a state of an unexpected shape")
+    each, finals = len(weights) // layers, []
+    for layer in range(layers):
+        own = [None if part is None else part[layer * sides : (layer + 1) * sides] for part in (hidden, cell)]
+        x = F.dropout(x, module.dropout).to(dtype) if layer else x
+        x, *final = _run(None, structure, weights[layer * each : (layer + 1) * each], lengths, wide, x, own[0], own[1])
+        finals.append([part for part in final if part is not None])
+    joined = [torch.cat(parts) for parts in zip(*finals, strict=True)]
+    return x, joined[0], joined[1] if len(joined) > 1 else None
+
+
+def _run_stack(
+    module: Any,
+    structure: Structure,
+    layers: int | None,
+    lengths: Tensor | None,
+    x: Tensor,
+    hidden: Tensor | None,
+    cell: Tensor | None,
+) -> Results:
+    """Takes time-major inputs, and gives results of PyTorch's types. A cell has None for its layers."""
+    weights = [getattr(module, name) for name in _weight_names(layers, *structure[1:])]
+    types, autocast = None, _conventions.autocast_type(x)
+    if autocast is not None or x.dtype is not torch.float32:
+        form: _conventions.Form = "cell" if layers is None else "layer" if lengths is None else "packed"
+        given = [None if tensor is None else tensor.dtype for tensor in (weights[0], x, hidden, cell)]
+        types = _conventions.recurrent_types(form, structure.mode, structure.projected, x.device, autocast, *given)
+        x = x.to(autocast or x.dtype)
+    require_served(x, hidden, cell, *weights)
+
+    wide = types is not None and any(dtype is not x.dtype for dtype in types)
+    has_dropout = layers is not None and layers > 1 and module.training and module.dropout > 0
+    y, hidden, cell = (_run_with_dropout if has_dropout else _run)(
+        module, structure, weights, lengths, wide, x, hidden, cell
+    )
+    if y.requires_grad and not is_dynamo_compiling() and _frozen.is_frozen(module) and needs_gradient(*weights):
+        # A hand-written update is likely to follow, and may go through `.data`.
+        y.grad_fn.register_hook(lambda *_: _frozen.refresh(module))  # type: ignore[union-attr]
+    if types is None or not wide:
+        return y, hidden, cell
+    return y.to(types[0]), hidden.to(types[1]), None if cell is None else cell.to(types[2])
+
+
+def _structure_of(module: nn.RNNBase) -> Structure:
+    return Structure(module.mode, bool(module.bias), bool(module.bidirectional), module.proj_size > 0)
+
+
+def _squeezed(result: Tensor | None, axis: int) -> Any:
+    return None if result is None else result.squeeze_(axis)
+
+
+def _lifted(state: Tensor | None, axis: int) -> Tensor | None:
+    if state is not None and not isinstance(state, Tensor):
+        raise Unserved("a state that is not a tensor")
+    return None if state is None else state.unsqueeze(axis)
+
+
+def _reordered(state: Tensor | None, order: Tensor | None) -> Any:
     """A state of the wrong shape is left for the library to refuse."""
-    if state is None or order is None or state.shape[1:2] != (batch,):
+    if state is None or order is None or state.shape[1:2] != order.shape:
         return state
     return state.index_select(1, order)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _run_packed(module: nn.RNNBase, packed: PackedSequence, *state: Tensor | None) -> Any:
+    """Its shapes depend on its data, which a compiler cannot follow."""
+    if packed.data.ndim != 2 or bool((packed.batch_sizes.diff() > 0).any()):
+        raise Unserved("a PackedSequence that is not well formed")
+    lengths = _reference.conjugate(packed.batch_sizes)
+    initial = [_reordered(part, packed.sorted_indices) for part in state]
+    y, *final = _run_stack(module, _structure_of(module), module.num_layers, lengths, packed.data, *initial)
+    return packed._replace(data=y), *(_reordered(part, packed.unsorted_indices) for part in final)
+
+
+def _layers(module: nn.RNNBase, x: Any, hx: Any) -> Any:
+    structure, paired = _structure_of(module), module.mode == "LSTM"
+    hidden, cell = _parts(hx, paired)
+    if isinstance(x, PackedSequence):
+        y, hidden, cell = _run_packed(module, x, hidden, cell)
+    elif x.ndim == 2:
+        lifted = x.unsqueeze(1), _lifted(hidden, 1), _lifted(cell, 1)
+        y, hidden, cell = (
+            _squeezed(each, 1) for each in _run_stack(module, structure, module.num_layers, None, *lifted)
+        )
+    elif x.ndim != 3:
+        raise Unserved("inputs of an unexpected shape")
+    elif module.batch_first:
+        y, hidden, cell = _run_stack(module, structure, module.num_layers, None, x.transpose(0, 1), hidden, cell)
+        y = y.transpose(0, 1)
+    else:
+        y, hidden, cell = _run_stack(module, structure, module.num_layers, None, x, hidden, cell)
+    return y, (hidden, cell) if paired else hidden
+
+
+def _torch_forward(module: nn.Module, *inputs: Any) -> Any:
+    kind: Any = next(kind for kind in _TORCH_CLASSES if isinstance(module, kind))
+    return kind.forward(module, *inputs)
+
+
+_TORCH_CLASSES = (nn.LSTM, nn.GRU, nn.RNN, nn.LSTMCell, nn.GRUCell, nn.RNNCell)
+_uncompiled_torch_forward = torch.compiler.disable(_torch_forward)
+
+
+def _torch_layers(module: nn.RNNBase, *inputs: Any) -> Any:
+    """torch.compile cannot trace PyTorch's own layers. It would have broken the graph at this one."""
+    compiling = is_dynamo_compiling() and not is_exporting()
+    return (_uncompiled_torch_forward if compiling else _torch_forward)(module, *inputs)
+
+
+def _mode_of(cell: nn.RNNCellBase) -> str:
+    if not isinstance(cell, nn.RNNCell):
+        return "LSTM" if isinstance(cell, nn.LSTMCell) else "GRU"
+    if cell.nonlinearity not in ("tanh", "relu"):
+        raise Unserved("an unknown nonlinearity")
+    return f"RNN_{cell.nonlinearity.upper()}"
+
+
+def _cell(module: nn.RNNCellBase, x: Tensor, hx: Any) -> Any:
+    structure = Structure(_mode_of(module), bool(module.bias))
+    hidden, cell = _parts(hx, structure.mode == "LSTM")
+    added = 3 - x.ndim  # An axis of one step, and perhaps of one sequence.
+    if added not in (1, 2):
+        raise Unserved("inputs of an unexpected shape")
+    for _ in range(added):
+        x, hidden, cell = x.unsqueeze(0), _lifted(hidden, 0), _lifted(cell, 0)
+    _, hidden, cell = _run_stack(module, structure, None, None, x, hidden, cell)
+    for _ in range(added):
+        hidden, cell = _squeezed(hidden, 0), _squeezed(cell, 0)
+    return hidden if cell is None else (hidden, cell)
 
 
 class Recurrent(nn.Module):
     """What layers and cells share: weights that are packed on every call, or once if `frozen` is set."""
 
     frozen: bool = False
-    _packed: _Packed | None = None
-
-    def __new__(cls, *arguments: Any, **options: Any) -> Any:
-        cls._allow_compiling()
-        return super().__new__(cls)
-
-    @staticmethod
-    def _allow_compiling() -> None:
-        """Otherwise `torch.compile` refuses every subclass of nn.LSTM, whatever its forward does."""
-        torch._dynamo.config.allow_rnn = True
-
-    def refresh(self) -> None:
-        """Makes a frozen module pack its weights again, at its next call."""
-        self.__dict__.pop("_packed", None)
-
-    def _apply(self, *arguments: Any, **options: Any) -> Any:
-        self.refresh()
-        return super()._apply(*arguments, **options)
-
-    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
-        self.refresh()
-        super()._load_from_state_dict(*arguments, **options)
-
-    def _structure(self) -> Structure:
-        raise NotImplementedError
-
-    def _weights(self) -> list[Tensor]:
-        raise NotImplementedError
-
-    def _needed_weights(self, x: Tensor) -> list[Tensor]:
-        """Looking them up costs more than a small step, so a frozen module does so only when it has a use for them."""
-        streaming = not is_traced() and self.frozen and not torch.is_grad_enabled()
-        return [] if streaming and self._packed and (x.dtype, x.device) in self._packed else self._weights()
-
-    def _frozen_network(self, structure: Structure, x: Tensor, weights: Sequence[Tensor]) -> _core.Network:
-        packed, key = self.__dict__.setdefault("_packed", _Packed()), (x.dtype, x.device)
-        network: _core.Network | None = packed.get(key)
-        if network is None:
-            network = packed[key] = _recurrent.pack(structure, weights or self._weights(), x.dtype)
-        return network
-
-    def _run(
-        self,
-        weights: Sequence[Tensor],
-        x: Tensor,
-        hidden: Tensor | None,
-        cell: Tensor | None,
-        lengths: Tensor | None = None,
-        whole: bool = True,
-    ) -> Results:
-        """Runs the layers that the weights belong to. Only the whole stack is ever kept packed."""
-        structure = self._structure()
-        if is_traced():
-            return _recurrent.trace(structure, lengths, x, hidden, cell, weights)
-        kept = self.frozen and whole
-        network = self._frozen_network(structure, x, weights) if kept else _recurrent.pack(structure, weights, x.dtype)
-        if not needs_gradient(x, hidden, cell, *weights):
-            return _recurrent.infer(network, structure, lengths, x, hidden, cell)
-        results = _recurrent.Eager.apply(network, structure, lengths, x, hidden, cell, *weights)
-        if self.frozen and needs_gradient(*weights):  # An optimiser's step is likely to follow.
-            results[0].grad_fn.register_hook(lambda *_: self.refresh())
-        return results[0], results[1], results[2]
+    refresh = _frozen.refresh
 
 
-class _Layers(Recurrent, nn.RNNBase):
+def move(self: nn.Module, *arguments: Any, **options: Any) -> Any:
+    """Behind `.to()`: lets go of the packed weights, which may be on the device that the module is leaving."""
+    _frozen.refresh(self)
+    methods = (vars(kind).get(_private.MOVE_METHOD, move) for kind in type(self).__mro__)
+    return next(method for method in methods if method is not move)(self, *arguments, **options)
+
+
+setattr(Recurrent, _private.MOVE_METHOD, move)
+
+
+class _Layers(Recurrent):
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> Any:
-        x = _autocast(input.data if isinstance(input, PackedSequence) else input)
-        paired, weights = self.mode == "LSTM", self._needed_weights(x)
-        hidden, cell = _parts(hx, paired)
-        if not is_served(x, hidden, cell, *weights):
-            return super().forward(input, hx)
-
-        y: Any
-        if isinstance(input, PackedSequence):
-            y, hidden, cell = self._run_packed(weights, input, x, hidden, cell)
-        elif x.ndim == 2:
-            state = [None if part is None else part.unsqueeze(1) for part in (hidden, cell)]
-            y, hidden, cell = self._run_stack(weights, x.unsqueeze(1), state[0], state[1])
-            y, hidden, cell = y.squeeze(1), hidden.squeeze(1), None if cell is None else cell.squeeze(1)
-        elif x.ndim != 3:
-            raise ValueError(f"input has rank {x.ndim}; expected 3, or 2 for one sequence")
-        elif self.batch_first:
-            y, hidden, cell = self._run_stack(weights, x.transpose(0, 1), hidden, cell)
-            y = y.transpose(0, 1)
-        else:
-            y, hidden, cell = self._run_stack(weights, x, hidden, cell)
-        return y, (hidden, cell) if paired else hidden
-
-    def _structure(self) -> Structure:
-        return Structure(self.mode, bool(self.bias), bool(self.bidirectional), self.proj_size > 0)
-
-    def _weights(self) -> list[Tensor]:
-        return [getattr(self, name) for name in self._flat_weights_names]
-
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _run_packed(
-        self, weights: list[Tensor], packed: PackedSequence, data: Tensor, *state: Tensor | None
-    ) -> tuple[PackedSequence, Tensor, Tensor | None]:
-        """Its shapes depend on its data, which a compiler cannot follow."""
-        counts, order = packed.batch_sizes, packed.sorted_indices
-        running = torch.arange(int(counts[0]), device=counts.device) < counts[:, None]
-        rows = running.flatten().nonzero()[:, 0].to(data.device)
-        x = data.new_zeros(running.numel(), data.shape[1]).index_copy_(0, rows, data).unflatten(0, running.shape)
-        hidden, cell = (_reordered(part, order, running.shape[1]) for part in state)
-        y, hidden, cell = self._run_stack(weights, x, hidden, cell, running.sum(0))
-        hidden, cell = (_reordered(part, packed.unsorted_indices, running.shape[1]) for part in (hidden, cell))
-        assert hidden is not None
-        return packed._replace(data=y.flatten(0, 1).index_select(0, rows)), hidden, cell
-
-    def _run_stack(
-        self,
-        weights: list[Tensor],
-        x: Tensor,
-        hidden: Tensor | None,
-        cell: Tensor | None,
-        lengths: Tensor | None = None,
-    ) -> Results:
-        if not (self.training and self.dropout and self.num_layers > 1):
-            return self._run(weights, x, hidden, cell, lengths)
-
-        weights, sides = weights or self._weights(), 1 + self.bidirectional
-        if hidden is not None and len(hidden) != self.num_layers * sides:
-            raise ValueError(f"the state has shape {list(hidden.shape)}; expected {self.num_layers * sides} planes")
-        each, finals = len(weights) // self.num_layers, []
-        for layer in range(self.num_layers):
-            own = [None if part is None else part[layer * sides : (layer + 1) * sides] for part in (hidden, cell)]
-            x = F.dropout(x, self.dropout) if layer else x
-            x, *final = self._run(weights[layer * each : (layer + 1) * each], x, own[0], own[1], lengths, whole=False)
-            finals.append([part for part in final if part is not None])
-        joined = [torch.cat(parts) for parts in zip(*finals, strict=True)]
-        return x, joined[0], joined[1] if len(joined) > 1 else None
+        x = input.data if isinstance(input, PackedSequence) else input
+        return forward(self, x, _layers, _torch_layers, input, hx)
 
 
 class RNN(_Layers, nn.RNN):
@@ -192,36 +237,21 @@ class GRU(_Layers, nn.GRU):
     pass
 
 
-class _Cell(Recurrent, nn.RNNCellBase):
+class _Cell(Recurrent):
     def forward(self, input: Tensor, hx: Any = None) -> Any:
-        x, paired = _autocast(input), isinstance(self, nn.LSTMCell)
-        weights, (hidden, cell) = self._needed_weights(x), _parts(hx, paired)
-        if not is_served(x, hidden, cell, *weights):
-            return super().forward(input, hx)
-        if x.ndim not in (1, 2):
-            raise ValueError(f"input has rank {x.ndim}; expected 2, or 1 for one sample")
-
-        lift, added = (None, 0) if x.ndim == 2 else ((None, None), (0, 1))
-        state = [None if part is None else part[lift] for part in (hidden, cell)]
-        _, hidden, cell = self._run(weights, x[lift], state[0], state[1])
-        return hidden.squeeze(added) if cell is None else (hidden.squeeze(added), cell.squeeze(added))
-
-    def _weights(self) -> list[Tensor]:
-        return [self.weight_ih, self.weight_hh, *((self.bias_ih, self.bias_hh) if self.bias else ())]
+        return forward(self, input, _cell, _torch_forward, input, hx)
 
 
 class RNNCell(_Cell, nn.RNNCell):
-    def _structure(self) -> Structure:
-        if self.nonlinearity not in ("tanh", "relu"):
-            raise ValueError(f"nonlinearity is {self.nonlinearity!r}; expected 'tanh' or 'relu'")
-        return Structure(f"RNN_{self.nonlinearity.upper()}", bool(self.bias))
+    pass
 
 
 class LSTMCell(_Cell, nn.LSTMCell):
-    def _structure(self) -> Structure:
-        return Structure("LSTM", bool(self.bias))
+    pass
 
 
 class GRUCell(_Cell, nn.GRUCell):
-    def _structure(self) -> Structure:
-        return Structure("GRU", bool(self.bias))
+    pass
+
+
+_private.let_compiler_trace(lambda module: getattr(module.forward, "__func__", None) is _Layers.forward)

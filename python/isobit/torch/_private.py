@@ -1,0 +1,81 @@
+"""Every private name of PyTorch's that Isobit uses.
+
+A later PyTorch may drop any of them. Isobit then still gives the right results: it does without the name if it can, and
+otherwise lists it in MISSING, which leaves all calls to PyTorch.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch._dynamo
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.nn import Module
+
+# Methods of nn.Module that a converted module overrides. If PyTorch stops calling one, nothing is left to do in it.
+MOVE_METHOD = "_apply"  # Behind `.to()`.
+REPLICATE_METHOD = "_replicate_for_data_parallel"
+
+MISSING: list[str] = []
+
+
+def _find(path: str, essential: bool = True) -> Any:
+    try:
+        return operator.attrgetter(path)(torch)
+    except AttributeError:
+        if essential:
+            MISSING.append(f"torch.{path}")
+        return None
+
+
+_functorch_is_active = _find("_C._are_functorch_transforms_active")
+_function_modes = _find("overrides._get_current_function_mode_stack")
+_DefaultDevice = _find("utils._device.DeviceContext")
+_find("autograd.forward_ad._current_level")
+_find("Tensor._version")
+
+dispatch_mode_count: Callable[[], int] = _find("_C._len_torch_dispatch_stack") or (lambda: 0)
+version_of: Callable[[Tensor], int] = operator.attrgetter("_version")
+
+# These know every container that libraries have registered for their models' inputs and outputs.
+tree_leaves = _find("utils._pytree.tree_leaves", essential=False) or (lambda tree: [tree])
+tree_map = _find("utils._pytree.tree_map", essential=False) or (lambda function, tree: function(tree))
+
+
+def is_transforming() -> bool:
+    """Whether a transform of torch.func, or a forward-mode derivative, is under way."""
+    return bool(_functorch_is_active() or forward_ad._current_level >= 0)
+
+
+def has_function_mode() -> bool:
+    """Whether a TorchFunctionMode is on, other than the one that sets the default device."""
+    return not all(isinstance(mode, _DefaultDevice) for mode in _function_modes())
+
+
+def applier(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """Its `apply`, less the microseconds spent preparing for torch.func, whose calls never get this far."""
+    apply: Callable[..., Any] = getattr(super(torch.autograd.Function, function), "apply", function.apply)
+    return apply
+
+
+def let_compiler_trace(is_ours: Callable[[Module], bool]) -> None:
+    """Lets torch.compile look into Isobit's recurrent layers.
+
+    It breaks the graph at every nn.RNN, nn.LSTM and nn.GRU, whatever their forward does, unless the switch `allow_rnn`
+    is on. That switch would also change how it treats everyone else's layers, so it is turned on only for the moment in
+    which the compiler meets one of ours. Without these names, ours break the graph as PyTorch's do.
+    """
+    builder = _find("_dynamo.variables.builder.VariableBuilder", essential=False)
+    wrap_module = getattr(builder, "wrap_module", None)
+    if wrap_module is None or _find("_dynamo.config.allow_rnn", essential=False) is None:
+        return
+
+    @functools.wraps(wrap_module)
+    def wrap_any_module(self: Any, value: Module, *arguments: Any, **keywords: Any) -> Any:
+        with torch._dynamo.config.patch({"allow_rnn": True} if is_ours(value) else {}):
+            return wrap_module(self, value, *arguments, **keywords)
+
+    builder.wrap_module = wrap_any_module
