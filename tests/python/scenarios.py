@@ -21,6 +21,8 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 SCENARIOS = {}
+# It stays alive, since PyTorch 2.11 keeps a pointer into the first thread that compiles.
+OTHER_THREAD = ThreadPoolExecutor(1)
 
 
 class Scenario(NamedTuple):
@@ -69,7 +71,7 @@ def train(model, inputs, through=None, loss=loss_of):
     """The results, every gradient and the buffers."""
     leaves = as_leaves(inputs)
     model.zero_grad()
-    results = (through or model)(*leaves)
+    results = (model if through is None else through)(*leaves)
     loss(results).backward()
     return [*results, *(tensor.grad for tensor in [*leaves, *model.parameters()]), *model.buffers()]
 
@@ -123,7 +125,7 @@ def second_derivatives(model, inputs):
     return torch.autograd.grad(loss_of([dx]), [*leaves, *model.parameters()], materialize_grads=True)
 
 
-@scenario()
+@scenario(only=lambda layer: not isinstance(layer, nn.GroupNorm))  # PyTorch 2.11 gets that one wrong.
 def zero_gradients(model, inputs):
     return train(model, inputs, loss=lambda results: results[0].sgn().sum())
 
@@ -187,8 +189,7 @@ def function_mode(model, inputs):
 def compiling(model, inputs, backend):
     """On another thread than the one that converted. PyTorch's recurrent layers break the graph."""
     compiled = torch.compile(model, backend=backend, fullgraph=not isinstance(model.layer, nn.RNNBase))
-    with ThreadPoolExecutor() as pool:
-        return pool.submit(train, model, inputs, compiled).result()
+    return OTHER_THREAD.submit(train, model, inputs, compiled).result()
 
 
 @scenario()
@@ -228,8 +229,8 @@ def symbolic_trace(model, inputs):
 
 @scenario("trace", "script", only=lambda layer: hasattr(torch.jit, "trace"))
 def torchscript(model, inputs, how):
-    x = inputs[0]
-    scripted = torch.jit.trace(model.layer.eval(), x) if how == "trace" else torch.jit.script(model.layer.eval())
+    x, outer = inputs[0], nn.Sequential(model.layer).eval()
+    scripted = torch.jit.trace(outer, x) if how == "trace" else torch.jit.script(outer)
     return tree_leaves(scripted(x * 2))
 
 

@@ -124,6 +124,13 @@ def test_results_may_be_changed_in_place(name):
     assert_all_close(*found, 1e-4)
 
 
+@pytest.mark.parametrize("name", EVERY)
+def test_a_gradient_of_zeros_that_has_no_memory(name):
+    module, (x, *_) = case(name)
+    x.requires_grad_()
+    assert not torch.autograd.grad(call(converted(module), [x])[0].sgn().sum(), x)[0].any()
+
+
 def test_a_cumulative_average_survives_a_checkpoint():
     module = converted(nn.BatchNorm1d(1, momentum=None))
     for mean in (0, 6):

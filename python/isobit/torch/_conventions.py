@@ -5,6 +5,7 @@ on a few elements.
 """
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
@@ -22,7 +23,11 @@ _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 def _once(probe: _Function) -> _Function:
-    cached = functools.cache(torch.no_grad()(probe))
+    @functools.cache
+    def cached(*arguments: Any) -> Any:
+        with torch.no_grad(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # They would be about a call that the user never made.
+            return probe(*arguments)
 
     def constant(*arguments: Any) -> Any:  # torch.compile would trace through a bare cache.
         return cached(*arguments)

@@ -4,6 +4,7 @@ It stays the same object of the same class, so its parameters, hooks and flags s
 its exact type still find it.
 """
 
+import copy
 import functools
 import inspect
 import types
@@ -53,6 +54,8 @@ def _adapted(own_forward: Callable[..., Any], adapter: Adapter) -> Callable[...,
 def _methods(kind: type[Module], adapter: Adapter | None) -> dict[str, Callable[..., Any]]:
     """What a converted module of this class has bound to it."""
     methods: dict[str, Callable[..., Any]] = {"__reduce_ex__": _reduce, _private.REPLICATE_METHOD: _replicate}
+    if not hasattr(kind, "__prepare_scriptable__"):
+        methods["__prepare_scriptable__"] = _scriptable
     if adapter is not None:
         return methods | {"forward": _adapted(kind.forward, adapter)}
     if (counterpart := _counterpart(kind)) is not None:
@@ -106,6 +109,13 @@ def _replicate(self: Module) -> Module:
     replica: Module = getattr(type(self), _private.REPLICATE_METHOD)(self)
     replica.__dict__ = _unbound(vars(replica))
     return _bind(replica, vars(self)[_ADAPTER])
+
+
+def _scriptable(self: Module) -> Module:
+    """torch.jit.script compiles this in the module's place. It has the same parameters and buffers."""
+    twin = copy.copy(self)
+    _revert_one(twin)
+    return twin
 
 
 def is_converted(module: Module) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from torch.compiler import is_dynamo_compiling, is_exporting
+from torch.compiler import is_dynamo_compiling
 from torch.overrides import has_torch_function_unary
 
 from isobit import _core
@@ -61,6 +61,12 @@ def _cuda_refusal(device: int) -> str | None:
 @run_while_tracing
 def _cuda_obstacle(device: int) -> str | None:
     return _cuda_refusal(device)
+
+
+@run_while_tracing
+def is_exporting() -> bool:
+    """PyTorch 2.11's compiler takes its own function of this name to be always true."""
+    return torch.compiler.is_exporting()
 
 
 def is_recorded(x: object) -> bool:

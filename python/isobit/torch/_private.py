@@ -6,7 +6,7 @@ otherwise lists it in MISSING, which leaves all calls to PyTorch.
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -53,6 +53,12 @@ def is_transforming() -> bool:
 def has_function_mode() -> bool:
     """Whether a TorchFunctionMode is on, other than the one that sets the default device."""
     return not all(isinstance(mode, _DefaultDevice) for mode in _function_modes())
+
+
+def attributes(module: Module, names: Sequence[str]) -> list[Any]:
+    """`getattr` of each, less the microsecond that it takes to find a parameter."""
+    parameters = getattr(module, "_parameters", {})
+    return [parameters[name] if name in parameters else getattr(module, name) for name in names]
 
 
 def applier(function: type[torch.autograd.Function]) -> Callable[..., Any]:

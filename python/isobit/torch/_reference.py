@@ -206,9 +206,10 @@ def gradients(
     with torch.enable_grad():
         # Copies keep out the paths by which one input depends on another.
         copies = [None if tensor is None else tensor.to(torch.float32, copy=True) for tensor in inputs]
-        pairs = [(y, dy.float()) for y, dy in zip(function(*copies), upstream, strict=False) if dy is not None]
+        pairs = [(y, dy) for y, dy in zip(function(*copies), upstream, strict=False) if dy is not None]
     wanted = [copy for copy, need in zip(copies, needs, strict=True) if need and copy is not None]
-    results, given = [y for y, _ in pairs], [dy for _, dy in pairs]
+    # A clone has memory. PyTorch 2.11's group norm misreads the tensor without any that stands for zeros.
+    results, given = [y for y, _ in pairs], [dy.float().clone() for _, dy in pairs]
     found = iter(torch.autograd.grad(results, wanted, given, create_graph=create_graph, materialize_grads=True))
     needed = zip(inputs, needs, strict=True)
     return [next(found).to(tensor.dtype) if need and tensor is not None else None for tensor, need in needed]

@@ -13,9 +13,11 @@ from isobit.torch._dispatch import Unserved, is_traced, require_served
 from isobit.torch._distributed import synced_batch_norm
 from isobit.torch._lrn import lrn
 from isobit.torch._norm import norm
+from isobit.torch._private import attributes
 from isobit.torch._reference import NormOptions, WindowOptions
 from isobit.torch.nn._base import change_class, forward
 
+_AFFINE = ("weight", "bias")
 # With the rank of a batch of inputs. BatchNorm1d also takes one axis less.
 _INSTANCE_NORMS = ((nn.InstanceNorm1d, 3), (nn.InstanceNorm2d, 4), (nn.InstanceNorm3d, 5))
 _BATCH_NORMS = ((nn.BatchNorm1d, 2), (nn.BatchNorm1d, 3), (nn.BatchNorm2d, 4), (nn.BatchNorm3d, 5))
@@ -39,7 +41,8 @@ def _over_last_axes(
 
 
 def _layer_norm(module: nn.LayerNorm, x: Tensor) -> Tensor:
-    return _over_last_axes("layer", x, module.normalized_shape, module.weight, module.bias, module.eps)
+    weight, bias = attributes(module, _AFFINE)
+    return _over_last_axes("layer", x, module.normalized_shape, weight, bias, module.eps)
 
 
 def _rms_norm(module: nn.RMSNorm, x: Tensor) -> Tensor:
@@ -49,7 +52,7 @@ def _rms_norm(module: nn.RMSNorm, x: Tensor) -> Tensor:
 
 def _group_norm(module: nn.GroupNorm, x: Tensor) -> Tensor:
     options = NormOptions("group", module.eps, None, -1, 1, module.num_groups)
-    return norm(options, laid_out("group", x), module.weight, module.bias)[0]
+    return norm(options, laid_out("group", x), *attributes(module, _AFFINE))[0]
 
 
 def _local_response_norm(module: nn.LocalResponseNorm, x: Tensor) -> Tensor:
@@ -87,7 +90,7 @@ def _batch_norm(module: Any, x: Tensor) -> Tensor:
     )
     options = NormOptions("batch", module.eps, None, -1, 1, 1, training or (mean is None and var is None))
     _require(synced or not options.training or x.numel() != x.shape[1])
-    x, weight, bias = laid_out("batch", x, options.training), module.weight, module.bias
+    x, (weight, bias) = laid_out("batch", x, options.training), attributes(module, _AFFINE)
     require_served(x, weight, bias, mean, var, most_axes=5)
 
     # The count goes up first, as in PyTorch: recomputing a checkpoint may stop as soon as the norm has run.

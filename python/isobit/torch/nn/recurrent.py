@@ -10,12 +10,12 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.compiler import is_dynamo_compiling, is_exporting
+from torch.compiler import is_dynamo_compiling
 from torch.nn.utils.rnn import PackedSequence
 
 from isobit import _frameworks
 from isobit.torch import _conventions, _frozen, _private, _recurrent, _reference
-from isobit.torch._dispatch import Unserved, needs_gradient, require_served, run_while_tracing
+from isobit.torch._dispatch import Unserved, is_exporting, needs_gradient, require_served, run_while_tracing
 from isobit.torch._recurrent import Results
 from isobit.torch._reference import Structure
 from isobit.torch.nn._base import forward
@@ -91,7 +91,7 @@ def _run_stack(
     cell: Tensor | None,
 ) -> Results:
     """Takes time-major inputs, and gives results of PyTorch's types. A cell has None for its layers."""
-    weights = [getattr(module, name) for name in _weight_names(layers, *structure[1:])]
+    weights = _private.attributes(module, _weight_names(layers, *structure[1:]))
     types, autocast = None, _conventions.autocast_type(x)
     if autocast is not None or x.dtype is not torch.float32:
         form: _conventions.Form = "cell" if layers is None else "layer" if lengths is None else "packed"
