@@ -71,7 +71,7 @@ def torch_names(layers: int | None, biased: bool, bidirectional: bool = False, p
 
 
 def _read_module(module: Any, options: dict[str, Any]) -> dict[str, Array]:
-    """Adds its settings to the options. Attributes, unlike a state_dict, also give pruned and parametrised weights."""
+    """Adds its settings to the options. Attributes, unlike a state_dict, also give parametrised weights."""
     if not hasattr(module, "hidden_size"):
         raise TypeError(f"weights is of type {type(module).__name__}; expected a recurrent module or its state_dict()")
     for name in ("batch_first", "nonlinearity"):
@@ -81,6 +81,11 @@ def _read_module(module: Any, options: dict[str, Any]) -> dict[str, Array]:
         names = torch_names(module.num_layers, bool(module.bias), bool(module.bidirectional), module.proj_size > 0)
     else:
         names = torch_names(None, bool(module.bias))
+    if hooked := [name for name in names if name in vars(module)]:
+        raise ValueError(
+            f"{hooked[0]} is computed by a hook before each call, and may be out of date; expected a parameter. "
+            "Remove the pruning or the norm first, or use torch.nn.utils.parametrizations"
+        )
     return {name: getattr(module, name) for name in names}
 
 
@@ -115,7 +120,7 @@ _ONNX_ACTIVATIONS: dict[str, tuple[Any, ...]] = {
     "tanh": ("tanh",),
     "relu": ("relu",),
     "leakyrelu": ("leaky_relu", 0.01),
-    "affine": ("affine", 1.0, 0.0),
+    "affine": ("affine", None, None),
     "hardsigmoid": ("hard_sigmoid", 0.2, 0.5),
 }
 _ONNX_DIRECTIONS = {"forward": "forward", "reverse": "reverse", "bidirectional": "joined"}
@@ -127,7 +132,10 @@ def _onnx_activation(given: str | bytes, numbers: Sequence[Iterator[float]]) -> 
     if str(name).lower() not in _ONNX_ACTIVATIONS:
         raise ValueError(f"activations has {name!r}, which is not implemented")
     kind, *defaults = _ONNX_ACTIVATIONS[name.lower()]
-    return (kind, *(next(source, default) for source, default in zip(numbers, defaults, strict=False)))
+    taken = [next(source, default) for source, default in zip(numbers, defaults, strict=False)]
+    if None in taken:
+        raise ValueError(f"activations has {name!r} without its alpha and beta, for which ONNX has no defaults")
+    return (kind, *taken)
 
 
 def _onnx_activations(cell: str, directions: int, attributes: dict[str, Any]) -> list[dict[str, Activation]]:

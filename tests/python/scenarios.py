@@ -14,6 +14,7 @@ import torch
 from torch import nn
 from torch.autograd import forward_ad
 from torch.nn.utils import parametrizations, prune
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.overrides import TorchFunctionMode
 from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._pytree import tree_leaves
@@ -103,6 +104,38 @@ def layout(model, inputs, order):
 @scenario()
 def detaching_in_place(model, inputs):
     return [y.detach_() for y in model(*as_leaves(inputs))[-1:]]
+
+
+@scenario()
+def evaluating_then_training(model, inputs):
+    return train(model, inputs, lambda *leaves: model.eval()(*leaves) + model.train()(*leaves))[:2]
+
+
+@scenario()
+def changing_class(model, inputs):
+    kind = type(model.layer)
+    model.layer.__class__ = type(
+        "Scaled", (kind,), {"forward": lambda self, x, *rest: kind.forward(self, x * x, *rest)}
+    )
+    return model(*inputs)
+
+
+@scenario(only=lambda layer: isinstance(layer, nn.RNNBase))
+def setting_flat_weights(model, inputs):
+    model.layer._flat_weights = [-weight for weight in model.layer._flat_weights]
+    return model(*inputs)
+
+
+@scenario("eager", "compiled", "autocast", only=lambda layer: isinstance(layer, nn.RNNBase))
+def packed_sequence(model, inputs, how):
+    layer, lengths = model.layer, torch.tensor([2, 4, 3])
+
+    def run(x):
+        y, state = layer(pack_padded_sequence(x, lengths, layer.batch_first, enforce_sorted=False))
+        return pad_packed_sequence(y)[0], state
+
+    with torch.autocast("cpu", enabled=how == "autocast"):
+        return (torch.compile(run, backend="eager") if how == "compiled" else run)(inputs[0])
 
 
 @scenario(False, True)
@@ -284,6 +317,19 @@ def step(model, inputs, optimiser):
     optimiser.step()
 
 
+def compiled_steps(model, inputs):
+    optimiser = torch.optim.SGD(model.parameters(), 0.01, fused=True)
+    optimiser.step = torch.compile(optimiser.step, backend="eager")
+    for _ in range(2):
+        step(model, inputs, optimiser)
+
+
+def transpose_squares(model, inputs):
+    for parameter in model.parameters():
+        if parameter.shape == parameter.shape[::-1]:
+            parameter.data = parameter.data.t()
+
+
 def load_state(model, inputs, **options):
     model.load_state_dict({name: value * 2 for name, value in model.state_dict().items()}, **options)
 
@@ -306,6 +352,8 @@ UPDATES = {
     "assign": lambda model, inputs: load_state(model, inputs, assign=True),
     "SGD": lambda model, inputs: step(model, inputs, torch.optim.SGD(model.parameters(), 0.01)),
     "fused SGD": lambda model, inputs: step(model, inputs, torch.optim.SGD(model.parameters(), 0.01, fused=True)),
+    "compiled fused SGD": compiled_steps,
+    "transposing": transpose_squares,
     "by hand": update_by_hand,
     "pruning": lambda model, inputs: prune.l1_unstructured(model.layer, first_weight(model), 0.5),
     "weight norm": lambda model, inputs: (

@@ -5,6 +5,7 @@ import onnx
 import onnxruntime
 import pytest
 from torch import nn
+from torch.nn.utils import prune
 
 import cells
 import isobit
@@ -137,6 +138,7 @@ def test_onednn_gru():
         ("output_sequence", 1),
         ("activations", ["Sigmoid", "Softsign", "Tanh"]),
         ("activations", ["Sigmoid", "Tanh"]),
+        ("activations", ["Sigmoid", "Affine", "Tanh"]),
     ],
 )
 def test_onnx_refuses_by_name(name, value):
@@ -192,5 +194,7 @@ def test_torch_refuses_by_name():
         isobit.GRU.from_torch(weights)
     with pytest.raises(TypeError, match="state_dict"):
         isobit.LSTM.from_torch(nn.Linear(1, 1))
+    with pytest.raises(ValueError, match="weight_hh_l0 is computed by a hook"):
+        isobit.LSTM.from_torch(prune.identity(nn.LSTM(1, 1), "weight_hh_l0"))
     with pytest.raises(ValueError, match="batch_first is True; expected False"):
         isobit.LSTM.from_torch(nn.LSTM(1, 1), batch_first=True)

@@ -121,6 +121,28 @@ def test_a_subclass_keeps_its_own_attributes():
     assert revert(module).frozen
 
 
+def test_a_child_named_refresh_is_kept():
+    module = nn.GRUCell(2, 2)
+    module.refresh = nn.Identity()
+    ours = converted(module, frozen=True)
+    assert [type(each.refresh) for each in (ours, copy.deepcopy(ours))] == [nn.Identity] * 2
+    assert not hasattr(ours, "frozen")
+
+
+@pytest.mark.parametrize("method", ["check_input", "__deepcopy__"])
+def test_a_class_that_overrides_what_converting_would_bypass_is_left(method):
+    with pytest.warns(UserWarning, match="nothing to convert"):
+        convert(type("Own", (nn.LSTM,), {method: lambda *_: None})(2, 2))
+
+
+def test_a_patched_forward_is_obeyed(monkeypatch):
+    module = converted(nn.LayerNorm(2))
+    monkeypatch.setattr(nn.LayerNorm, "forward", lambda self, x: "patched")
+    assert module(torch.ones(2)) == "patched"
+    with pytest.warns(UserWarning, match="nothing to convert"):
+        convert(nn.LayerNorm(2))
+
+
 class Pinned(nn.BatchNorm1d):
     def train(self, mode=True):
         return super().train(False)

@@ -131,6 +131,10 @@ def test_a_gradient_of_zeros_that_has_no_memory(name):
     assert not torch.autograd.grad(call(converted(module), [x])[0].sgn().sum(), x)[0].any()
 
 
+def test_a_batch_first_result_can_be_detached_in_place():
+    assert not converted(nn.GRU(4, 4, batch_first=True))(torch.ones(5, 3, 4))[0].detach_().requires_grad
+
+
 def test_a_cumulative_average_survives_a_checkpoint():
     module = converted(nn.BatchNorm1d(1, momentum=None))
     for mean in (0, 6):

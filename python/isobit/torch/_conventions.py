@@ -95,13 +95,16 @@ def recurrent_types(
     device: torch.device,
     autocast: torch.dtype | None,
     *given: torch.dtype | None,
-) -> tuple[torch.dtype, ...] | None:
-    """The types of y and the state's parts, given those of the weights, x and the parts. None if PyTorch refuses."""
+) -> tuple[Any, ...]:
+    """The types of y and the state's parts, given those of the weights, x and the parts.
+
+    Where PyTorch refuses those, the state keeps its precision.
+    """
     weights, inputs, hidden, cell = given
     name, options = mode.partition("_")[0], {"proj_size": 1} if projected else {}
     kind = getattr(nn, name + "Cell" * (form == "cell"))
     module = kind(1, 2, dtype=weights, device="meta", **options).to_empty(device=device)
-    shape = (1,) if form == "cell" else (1, 1)
+    shape = (2,) if form == "cell" else (1, 2)
     x: Any = torch.ones(*shape, 1, dtype=inputs, device=device)
     state: Any = None
     if hidden is not None:
@@ -109,9 +112,11 @@ def recurrent_types(
         state = (state, x.new_ones(*shape, 2, dtype=cell)) if name == "LSTM" else state
     try:
         with torch.autocast(device.type, autocast, enabled=autocast is not None):
-            results = module(pack_sequence(list(x)) if form == "packed" else x, state)
+            # Sequences of one length would be unpacked. Calling `forward` itself keeps global hooks out.
+            results = module.forward(pack_sequence([x[0], x[0, :1]]) if form == "packed" else x, state)
     except (RuntimeError, ValueError):
-        return None
+        state_type = torch.float32 if autocast else inputs
+        return autocast or inputs, hidden or state_type, cell or state_type
     y, final = (None, results) if form == "cell" else results
     parts = final if name == "LSTM" else (final,)
     return tuple(result.dtype for result in (parts[0] if y is None else y.data, *parts))

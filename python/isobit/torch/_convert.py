@@ -4,7 +4,6 @@ It stays the same object of the same class, so its parameters, hooks and flags s
 its exact type still find it.
 """
 
-import copy
 import functools
 import inspect
 import types
@@ -33,17 +32,33 @@ _RECURRENT = (torch.nn.RNNBase, torch.nn.RNNCellBase)
 _ADAPTER = "_isobit_adapter"
 
 
+def _is_pytorchs(function: object) -> bool:
+    return inspect.isfunction(function) and function.__globals__["__name__"].startswith("torch.nn.")
+
+
 def _counterpart(kind: type[Module]) -> type[Module] | None:
-    """Isobit's class for this one, unless it overrides PyTorch's forward or a method that that calls."""
+    """Isobit's class for this one, unless PyTorch's forward, or a method that it reaches, is overridden or patched."""
     base = next((base for base in kind.__mro__ if base in COUNTERPARTS), None)
-    if base is None:
+    if base is None or not _is_pytorchs(base.forward):
         return None
-    names = [name for name in base.forward.__code__.co_names if inspect.isfunction(getattr(base, name, None))]
-    return COUNTERPARTS[base] if all(getattr(kind, n) is getattr(base, n) for n in ["forward", *names]) else None
+    reached = ["forward"]
+    for name in reached:
+        called = getattr(base, name).__code__.co_names
+        reached += [each for each in called if each not in reached and _is_pytorchs(getattr(base, each, None))]
+    return COUNTERPARTS[base] if all(getattr(kind, name) is getattr(base, name) for name in reached) else None
+
+
+def _converted_forward(own_forward: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(own_forward)
+    def forward(self: Module, *inputs: Any, **keywords: Any) -> Any:
+        # The class may have changed since, or somebody may have kept this method through a `revert`.
+        current = type(self).forward
+        return (ours if current is own_forward and hasattr(self, _ADAPTER) else current)(self, *inputs, **keywords)
+
+    return forward
 
 
 def _adapted(own_forward: Callable[..., Any], adapter: Adapter) -> Callable[..., Any]:
-    @functools.wraps(own_forward)
     def forward(self: Module, *inputs: Any, **keywords: Any) -> Any:
         first = inputs[0] if inputs else next(iter(keywords.values()), None)
         return (own_forward if is_recorded(first) else adapter)(self, *inputs, **keywords)
@@ -53,25 +68,29 @@ def _adapted(own_forward: Callable[..., Any], adapter: Adapter) -> Callable[...,
 
 def _methods(kind: type[Module], adapter: Adapter | None) -> dict[str, Callable[..., Any]]:
     """What a converted module of this class has bound to it."""
+    own_forward = kind.forward
     methods: dict[str, Callable[..., Any]] = {"__reduce_ex__": _reduce, _private.REPLICATE_METHOD: _replicate}
     if not hasattr(kind, "__prepare_scriptable__"):
         methods["__prepare_scriptable__"] = _scriptable
     if adapter is not None:
-        return methods | {"forward": _adapted(kind.forward, adapter)}
+        return methods | {"forward": _converted_forward(own_forward, _adapted(own_forward, adapter))}
     if (counterpart := _counterpart(kind)) is not None:
-        methods["forward"] = counterpart.forward
+        methods["forward"] = _converted_forward(own_forward, counterpart.forward)
     if issubclass(kind, _RECURRENT):
-        methods[_private.MOVE_METHOD] = move
-        if not hasattr(kind, "refresh"):
-            methods["refresh"] = _frozen.refresh
+        methods |= {_private.MOVE_METHOD: move, "refresh": _frozen.refresh}
     return methods
 
 
-def _bind(module: _Model, adapter: Adapter | None) -> _Model:
+def _bind(module: _Model, adapter: Adapter | None, owns_refresh: bool) -> _Model:
     for name, function in _methods(type(module), adapter).items():
-        vars(module).setdefault(name, types.MethodType(function, module))
+        if name != "refresh" or not owns_refresh:
+            vars(module).setdefault(name, types.MethodType(function, module))
     vars(module)[_ADAPTER] = adapter
     return module
+
+
+def _owns_refresh(module: Module) -> bool:
+    return hasattr(module, "refresh") and not _is_bound(vars(module).get("refresh"))
 
 
 def _is_bound(value: object) -> bool:
@@ -92,30 +111,29 @@ def _reduce(self: Module, protocol: int) -> tuple[Any, ...]:
     reduced: Any = type(self).__reduce_ex__(self, protocol)
     create, arguments, state, *rest = reduced
     state = _unbound(state) if isinstance(state, dict) else state
-    return _create, (vars(self)[_ADAPTER], create, *arguments), state, *rest
+    return _create, (vars(self)[_ADAPTER], _owns_refresh(self), create, *arguments), state, *rest
 
 
-def _create(adapter: Adapter | None, create: Callable[..., Module], *arguments: Any) -> Module:
+def _create(adapter: Adapter | None, owns_refresh: bool, create: Callable[..., Module], *arguments: Any) -> Module:
     """Saved models name this function."""
-    return _bind(create(*arguments), adapter)
+    return _bind(create(*arguments), adapter, owns_refresh)
 
 
 def _blank(kind: type[Module], adapter: Adapter | None) -> Module:
     """Models that were saved by 0.1.0 name this one, for modules of their own classes."""
-    return _create(adapter, kind.__new__, kind)
+    return _create(adapter, hasattr(kind, "refresh"), kind.__new__, kind)
 
 
 def _replicate(self: Module) -> Module:
     replica: Module = getattr(type(self), _private.REPLICATE_METHOD)(self)
     replica.__dict__ = _unbound(vars(replica))
-    return _bind(replica, vars(self)[_ADAPTER])
+    return _bind(replica, vars(self)[_ADAPTER], _owns_refresh(self))
 
 
 def _scriptable(self: Module) -> Module:
-    """torch.jit.script compiles this in the module's place. It has the same parameters and buffers."""
-    twin = copy.copy(self)
-    _revert_one(twin)
-    return twin
+    """torch.jit.script compiles what this returns, and also puts that in the module's place."""
+    _revert_one(self)
+    return self
 
 
 def is_converted(module: Module) -> bool:
@@ -127,26 +145,27 @@ def _revert_one(module: Module) -> None:
     if not is_converted(module):
         return
     _frozen.refresh(module)
-    if isinstance(module, _RECURRENT) and members.get(_ADAPTER) is None:
-        members.pop(_frozen.SPARE_SETTING if _frozen.SPARE_SETTING in members else "frozen", None)
-    for name in (members.keys() - _unbound(members).keys()) | (members.keys() & {_ADAPTER}):
+    settings = {_ADAPTER, _frozen.SETTING, _frozen.OWNS_FROZEN}
+    for name in (members.keys() - _unbound(members).keys()) | (members.keys() & settings):
         del members[name]
 
 
 def convert_one(module: Module, extra: Extra, frozen: bool | None) -> bool:
     """Returns whether the module is now Isobit's. None for `frozen` keeps the setting that it has."""
-    adapter = extra.get(parametrize.type_before_parametrizations(module))
-    if "forward" in _unbound(vars(module)):
+    kind = parametrize.type_before_parametrizations(module)
+    adapter = extra.get(kind)
+    # A class that copies itself might leave the copy with methods that are bound to the original.
+    if "forward" in _unbound(vars(module)) or hasattr(kind, "__deepcopy__") or hasattr(kind, "__copy__"):
         return False
     if adapter is not None:
         _revert_one(module)
-        _bind(module, adapter)
+        _bind(module, adapter, _owns_refresh(module))
     elif not is_converted(module):
         if _counterpart(type(module)) is None:
             return False
-        if isinstance(module, _RECURRENT):
-            vars(module)[_frozen.SPARE_SETTING if hasattr(module, "frozen") else "frozen"] = False
-        _bind(module, None)
+        if isinstance(module, _RECURRENT) and hasattr(module, "frozen"):
+            vars(module)[_frozen.OWNS_FROZEN] = True
+        _bind(module, None, _owns_refresh(module))
     if frozen is not None and isinstance(module, _RECURRENT) and vars(module).get(_ADAPTER) is None:
         _frozen.set_frozen(module, frozen)
     return True
@@ -201,3 +220,6 @@ def refresh(model: Module) -> None:
     """Makes the model's frozen modules pack their weights again."""
     for module in model.modules():
         _frozen.refresh(module)
+
+
+_private.let_compiler_trace(is_converted)

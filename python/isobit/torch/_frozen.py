@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from isobit import _core
 from isobit.torch import _recurrent
 from isobit.torch._private import version_of
 from isobit.torch._reference import Structure
 
-# The module's attributes. The setting is `frozen`, unless the module had that name for something of its own.
-PACKED, SPARE_SETTING = "_isobit_packed", "_isobit_frozen"
+# The module's attributes. Setting `frozen` overrides SETTING, unless the module has that name for something of its own.
+PACKED, SETTING, OWNS_FROZEN = "_isobit_packed", "_isobit_frozen", "_isobit_owns_frozen"
 
+_has_stepped = False
 _optimiser_steps = 0
 
 
@@ -31,23 +32,33 @@ class _Packed(NamedTuple):
 
 
 @functools.cache
-def _count_optimiser_steps() -> None:
+def _watch_optimisers() -> None:
     """Fused optimisers change weights without raising their version."""
 
-    def count(*_: Any) -> None:
-        global _optimiser_steps
-        if not torch.compiler.is_dynamo_compiling():  # A compiled step does raise it.
-            _optimiser_steps += 1
+    def note_step(*_: Any) -> None:
+        global _has_stepped
+        _has_stepped = True  # A compiled step can replay this. Counting here would make it compile anew each time.
 
-    register_optimizer_step_post_hook(count)
+    register_optimizer_step_pre_hook(note_step)  # An optimiser's own hooks run before the global ones that follow it.
+    register_optimizer_step_post_hook(note_step)
+
+
+def _steps_so_far() -> int:
+    global _has_stepped, _optimiser_steps
+    if _has_stepped:
+        _has_stepped, _optimiser_steps = False, _optimiser_steps + 1
+    return _optimiser_steps
 
 
 def is_frozen(module: Module) -> bool:
-    return bool(vars(module)[SPARE_SETTING] if SPARE_SETTING in vars(module) else getattr(module, "frozen", False))
+    members = vars(module)
+    setting = members.get(SETTING, False)
+    return bool(setting if OWNS_FROZEN in members else members.get("frozen", setting))
 
 
 def set_frozen(module: Module, frozen: bool) -> None:
-    vars(module)[SPARE_SETTING if SPARE_SETTING in vars(module) else "frozen"] = frozen
+    members = vars(module)
+    members["frozen" if "frozen" in members and OWNS_FROZEN not in members else SETTING] = frozen
     refresh(module)
 
 
@@ -63,12 +74,13 @@ def packed_weights(module: Module, structure: Structure, weights: Sequence[Tenso
     if x.is_cuda and torch.cuda.is_current_stream_capturing():
         return _recurrent.pack(structure, weights, precision)
     try:
-        stamp = [structure, precision, _optimiser_steps, *[(id(w), w.data_ptr(), version_of(w)) for w in weights]]
+        stamp = [structure, precision, _steps_so_far()]
+        stamp += [(id(weight), weight.data_ptr(), weight.stride(), version_of(weight)) for weight in weights]
     except RuntimeError:  # A tensor that was made in inference mode has no version.
         return _recurrent.pack(structure, weights, precision)
     packed: _Packed | None = vars(module).get(PACKED)
     if packed is None or packed.stamp != stamp:
-        _count_optimiser_steps()
+        _watch_optimisers()
         held = [*weights, *(weight.untyped_storage() for weight in weights)]
         packed = vars(module)[PACKED] = _Packed(_recurrent.pack(structure, weights, precision), stamp, held)
     return packed.network

@@ -4,6 +4,7 @@ A later PyTorch may drop any of them. Isobit then still gives the right results:
 otherwise lists it in MISSING, which leaves all calls to PyTorch.
 """
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -61,6 +62,16 @@ def attributes(module: Module, names: Sequence[str]) -> list[Any]:
     return [parameters[name] if name in parameters else getattr(module, name) for name in names]
 
 
+def flat_weights(module: Any, names: Sequence[str]) -> list[Any]:
+    """The weights that a recurrent layer's own forward would use. Some libraries put theirs straight into its list."""
+    if not hasattr(module, "_update_flat_weights"):
+        return attributes(module, names)
+    if not all(map(operator.is_, module._flat_weights, map(module._parameters.get, names))):
+        module._update_flat_weights()
+    weights: list[Any] = module._flat_weights
+    return weights
+
+
 def applier(function: type[torch.autograd.Function]) -> Callable[..., Any]:
     """Its `apply`, less the microseconds spent preparing for torch.func, whose calls never get this far."""
     apply: Callable[..., Any] = getattr(super(torch.autograd.Function, function), "apply", function.apply)
@@ -85,3 +96,6 @@ def let_compiler_trace(is_ours: Callable[[Module], bool]) -> None:
             return wrap_module(self, value, *arguments, **keywords)
 
     builder.wrap_module = wrap_any_module
+    # PyTorch 2.11 fails when it traces this call. It never gets so far in a frame with one of its own layers.
+    with contextlib.suppress(AttributeError, RuntimeError):
+        torch._dynamo.disallow_in_graph(torch._pad_packed_sequence)

@@ -71,7 +71,8 @@ def _instance_norm(module: nn.InstanceNorm1d, x: Tensor) -> Tensor:
     if mean is not None and var is not None and x.numel():
         measured = torch.var_mean(x.detach().float().flatten(2), 2)
         for running, of_samples in zip((var, mean), measured, strict=True):
-            running.copy_(running.float().lerp(of_samples.mean(0), module.momentum or 0.0))
+            target = running if is_traced() else running.data  # As in PyTorch, an earlier graph stays valid.
+            target.copy_(running.float().lerp(of_samples.mean(0), module.momentum or 0.0))
     return y
 
 

@@ -91,7 +91,8 @@ def _run_stack(
     cell: Tensor | None,
 ) -> Results:
     """Takes time-major inputs, and gives results of PyTorch's types. A cell has None for its layers."""
-    weights = _private.attributes(module, _weight_names(layers, *structure[1:]))
+    read = _private.attributes if layers is None or is_dynamo_compiling() else _private.flat_weights
+    weights = read(module, _weight_names(layers, *structure[1:]))
     types, autocast = None, _conventions.autocast_type(x)
     if autocast is not None or x.dtype is not torch.float32:
         form: _conventions.Form = "cell" if layers is None else "layer" if lengths is None else "packed"
@@ -159,7 +160,7 @@ def _layers(module: nn.RNNBase, x: Any, hx: Any) -> Any:
         raise Unserved("inputs of an unexpected shape")
     elif module.batch_first:
         y, hidden, cell = _run_stack(module, structure, module.num_layers, None, x.transpose(0, 1), hidden, cell)
-        y = y.transpose(0, 1)
+        y.transpose_(0, 1)
     else:
         y, hidden, cell = _run_stack(module, structure, module.num_layers, None, x, hidden, cell)
     return y, (hidden, cell) if paired else hidden
@@ -252,6 +253,3 @@ class LSTMCell(_Cell, nn.LSTMCell):
 
 class GRUCell(_Cell, nn.GRUCell):
     pass
-
-
-_private.let_compiler_trace(lambda module: getattr(module.forward, "__func__", None) is _Layers.forward)
