@@ -14,7 +14,7 @@
 static const char help[] = "usage: opencl_versus_cuda [OPTION]... [FILTER]...\n\n"
                            "Times norms, LRN and f32 recurrent layers on an OpenCL device and on cuda:0.\n";
 
-enum { ROTATED_BYTES = 256 << 20, MOST_SETS = 64, PATTERN = 1 << 16, COMPARED = 4096 };
+enum { ROTATED_BYTES = 256 << 20, MAX_SETS = 64, PATTERN = 1 << 16, COMPARED = 4096 };
 enum { BALLAST_BYTES = 1 << 30, BALLAST_COPIES = 16, ROUNDS = 5 };
 
 typedef enum kind { LAYER, RMS, GROUP, BATCH, LRN, LSTM, GRU } kind;
@@ -52,7 +52,7 @@ typedef struct side {
     const gpu_case *of;
     bool backward;
     int sets;
-    isobit_tensor x[MOST_SETS], y[MOST_SETS], dy[MOST_SETS], dx[MOST_SETS];
+    isobit_tensor x[MAX_SETS], y[MAX_SETS], dy[MAX_SETS], dx[MAX_SETS];
     isobit_norm norm;
     isobit_norm_gradients gradients;
     isobit_network *network;
@@ -67,7 +67,7 @@ static size_t bytes_of(const isobit_tensor *dense) {
 // One random pattern, over and over, since drawing them all would take longer than everything else.
 static isobit_tensor draw_like(trial *t, isobit_tensor model, double spread) {
     const size_t size = (size_t)isobit_type_size(model.type), bytes = bytes_of(&model);
-    const int64_t count = smaller((int64_t)(bytes / size), PATTERN);
+    const int64_t count = imin((int64_t)(bytes / size), PATTERN);
     char *pattern = take_memory(t, count, size);
     for (int64_t i = 0; i < count; i++)
         write_number(model.type, pattern + i * size, round_to(model.type, spread * draw_signed(t)));
@@ -120,7 +120,7 @@ static void pose(side *s) {
                                                                     : n[2] ? 3
                                                                            : 2,
                                                                     n);
-    s->sets = s->of->kind >= LSTM ? 4 : (int)clamped(ROTATED_BYTES / (int64_t)bytes_of(&model) + 1, 4, MOST_SETS);
+    s->sets = s->of->kind >= LSTM ? 4 : (int)iclamp(ROTATED_BYTES / (int64_t)bytes_of(&model) + 1, 4, MAX_SETS);
     isobit_tensor *const lists[] = {s->x, s->y, s->dy, s->dx};
     for (int set = 0; set < s->sets; set++)
         for (int list = 0; list < (s->backward ? 4 : 2); list++) lists[list][set] = draw_like(s->trial, model, 1);

@@ -1,4 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS api/*.c api/*/*.c cpu/*.c cpu/lrn/*.c cpu/norm/*.c cpu/recurrent/*.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c ops/*.c ops/*/*.c cpu/*.c cpu/*/*.c api/*.c)
+list(FILTER sources EXCLUDE REGEX "/cpu/kernels/[^/]*$") # Those are compiled once for each target.
 add_library(isobit ${sources})
 add_library(isobit::isobit ALIAS isobit)
 target_include_directories(isobit PRIVATE . PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
@@ -23,7 +24,7 @@ endfunction()
 
 # A variant has int8 instructions of its own, and shares its target's other kernels.
 function(add_int8_variant name target)
-  add_kernels(${name} ${target} ${target} "cpu/kernels/integer.c;cpu/kernels/table.c" ${ARGN})
+  add_kernels(${name} ${target} ${target} "cpu/kernels/gemm_int8.c;cpu/kernels/table.c" ${ARGN})
 endfunction()
 
 # Asks the compiler, which knows better than the system's name does what it builds for.
@@ -36,7 +37,7 @@ check_condition(ISOBIT_HAS_NEON "__AARCH64EL__")
 check_condition(ISOBIT_HAS_RVV "__riscv_xlen == 64 && __linux__ && __clang_major__ >= 19")
 
 # GCC would keep the int8 tile's sums twice over, as integers and as floats, and spill them.
-set_source_files_properties(cpu/kernels/integer.c PROPERTIES COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-tree-pre>)
+set_source_files_properties(cpu/kernels/gemm_int8.c PROPERTIES COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-tree-pre>)
 
 add_cpu_target(portable portable -Os)
 if(ISOBIT_HAS_AVX)
@@ -45,7 +46,7 @@ if(ISOBIT_HAS_AVX)
   if(CMAKE_C_COMPILER_ID STREQUAL GNU)
     # Unless asked, GCC leaves long chains one after another, builds vector constants from integer registers inside
     # loops, and copies small structs with instructions that take dozens of cycles to start.
-    set_property(SOURCE cpu/kernels/bf16.c cpu/kernels/cell.c cpu/kernels/integer.c cpu/kernels/lrn.c
+    set_property(SOURCE cpu/kernels/bf16.c cpu/kernels/cell.c cpu/kernels/gemm_int8.c cpu/kernels/lrn.c
       cpu/kernels/norm_pipeline.c APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
     add_compile_options($<$<COMPILE_LANGUAGE:C>:-mtune-ctrl=^inter_unit_moves_to_vec>)
     target_compile_options(isobit PRIVATE -mmemcpy-strategy=vector_loop:512:noalign,libcall:-1:noalign

@@ -2,7 +2,8 @@
 // standard output could not be written.
 #pragma once
 
-#include "api/common.h"
+#include "core/integers.h"
+#include "core/status.h"
 
 typedef struct request {
     const char *device; // NULL for the default.

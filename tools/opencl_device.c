@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64 };
+enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64 };
 
 void insist_on_opencl(cl_int error) {
     if (error != CL_SUCCESS) quit("the OpenCL device failed with error %d", error);
@@ -16,17 +16,17 @@ void insist_on_opencl(cl_int error) {
 // Counts through the GPUs of all platforms, and then their other devices. Returns NULL, or why there is none at that
 // index.
 static const char *pick(int index, cl_device_id *picked) {
-    cl_platform_id platforms[MOST_PLATFORMS];
+    cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
-    (void)clGetPlatformIDs(MOST_PLATFORMS, platforms, &platform_count);
-    cl_device_id devices[MOST_DEVICES];
+    (void)clGetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count);
+    cl_device_id devices[MAX_DEVICES];
     int listed = 0;
     const cl_device_type kinds[] = {CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_ACCELERATOR, CL_DEVICE_TYPE_CPU};
     for (int kind = 0; kind < COUNT_OF(kinds); kind++)
-        for (int i = 0; i < smaller(platform_count, MOST_PLATFORMS) && listed < MOST_DEVICES; i++) {
+        for (int i = 0; i < imin(platform_count, MAX_PLATFORMS) && listed < MAX_DEVICES; i++) {
             cl_uint count;
-            if (clGetDeviceIDs(platforms[i], kinds[kind], MOST_DEVICES - listed, devices + listed, &count)) continue;
-            listed = (int)smaller(listed + count, MOST_DEVICES);
+            if (clGetDeviceIDs(platforms[i], kinds[kind], MAX_DEVICES - listed, devices + listed, &count)) continue;
+            listed = (int)imin(listed + count, MAX_DEVICES);
         }
     if (index >= listed) return platform_count ? "no OpenCL platform has a device" : "no OpenCL platform was found";
     *picked = devices[index];
@@ -42,7 +42,7 @@ static bool find(device *found) {
     return !absence;
 }
 
-static opencl_session sessions[MOST_DEVICES], *current;
+static opencl_session sessions[MAX_DEVICES], *current;
 
 const opencl_session *current_session(void) { return current; }
 
@@ -53,7 +53,7 @@ static isobit_status open_session(int index) {
     insist_on_opencl(error);
     current->queue = clCreateCommandQueue(current->context, current->device, 0, &error);
     insist_on_opencl(error);
-    static isobit_context *keepers[MOST_DEVICES]; // Each trial has a context of its own. This one keeps their kernels.
+    static isobit_context *keepers[MAX_DEVICES]; // Each trial has a context of its own. This one keeps their kernels.
     return isobit_opencl_context_create(NULL, current->queue, &keepers[index]);
 }
 

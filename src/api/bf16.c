@@ -1,6 +1,6 @@
-#include "api/bf16.h"
-#include "api/check.h"
-#include "api/context.h"
+#include "ops/bf16.h"
+#include "core/check.h"
+#include "core/context.h"
 
 const char *isobit_bf16_function_name(isobit_bf16_function function) {
 #define NAME(constant, name) [ISOBIT_BF16_##constant] = #name,

@@ -1,11 +1,12 @@
-#include "api/context.h"
-#include "api/check.h"
+#include "core/context.h"
+#include "core/check.h"
+#include "core/os.h"
 #include "cpu/backend.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MOST_THREADS = 1024 };
+enum { MAX_THREADS = 1024 };
 
 static isobit_status check_context(const isobit_context *context) {
     REQUIRE(context, "context is NULL; expected one from isobit_context_create");
@@ -65,9 +66,9 @@ void isobit_context_destroy(isobit_context *context) {
 
 isobit_status isobit_context_set_threads(isobit_context *context, int threads) {
     TRY(check_context(context));
-    REQUIRE(threads >= 0 && threads <= MOST_THREADS, "threads is %d; expected 0 to %d", threads, MOST_THREADS);
+    REQUIRE(threads >= 0 && threads <= MAX_THREADS, "threads is %d; expected 0 to %d", threads, MAX_THREADS);
     REQUIRE(threads || !context->parallel_for.run, "threads is 0; expected a count to go with the parallel-for");
-    context->threads = threads ? threads : (int)smaller(isobit_cpu_default_threads(), MOST_THREADS);
+    context->threads = threads ? threads : (int)imin(isobit_os_default_threads(), MAX_THREADS);
     return ISOBIT_OK;
 }
 
@@ -81,7 +82,7 @@ const char *isobit_context_name(const isobit_context *context) {
 
 isobit_status isobit_report_size(const char *purpose, int64_t size, size_t *bytes) {
     REQUIRE(bytes, "bytes is NULL; expected somewhere to put the size");
-    if (size >= LARGEST_SIZE || (uint64_t)size > SIZE_MAX / 2)
+    if (size >= MAX_SIZE || (uint64_t)size > SIZE_MAX / 2)
         return FAIL(ISOBIT_OUT_OF_MEMORY, "the size of the %s overflows", purpose);
     *bytes = (size_t)size;
     return ISOBIT_OK;
@@ -111,7 +112,7 @@ isobit_status isobit_scratch_measure_end(isobit_context *context, size_t *bytes)
 
 isobit_status isobit_scratch_fix(isobit_context *context, void *memory, size_t bytes) {
     TRY(check_context(context));
-    scratch_memory scratch = {memory, bytes < LARGEST_SIZE ? (int64_t)bytes : LARGEST_SIZE, !memory && bytes, true};
+    scratch_memory scratch = {memory, bytes < MAX_SIZE ? (int64_t)bytes : MAX_SIZE, !memory && bytes, true};
     if (scratch.owned) TRY(isobit_allocate(&context->allocator, "scratch", scratch.bytes, &scratch.memory));
     replace_scratch(context, scratch);
     return ISOBIT_OK;
@@ -145,7 +146,7 @@ static isobit_status with_borrowed(const isobit_context *context, int64_t bytes,
 isobit_status isobit_with_scratch(isobit_context *context, int64_t bytes, scratch_user use, const void *work) {
     bytes = with_slack(bytes);
     if (context->measuring) {
-        context->measured = larger(context->measured, bytes);
+        context->measured = imax(context->measured, bytes);
         return ISOBIT_OK;
     }
     if (bytes && context->backend->borrow && !context->scratch.fixed) return with_borrowed(context, bytes, use, work);

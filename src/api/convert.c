@@ -1,6 +1,6 @@
-#include "api/convert.h"
-#include "api/check.h"
-#include "api/context.h"
+#include "ops/convert.h"
+#include "core/check.h"
+#include "core/context.h"
 
 #include <isobit/convert.h>
 

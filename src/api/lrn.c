@@ -1,6 +1,6 @@
-#include "api/lrn.h"
-#include "api/check.h"
-#include "api/context.h"
+#include "ops/lrn.h"
+#include "core/check.h"
+#include "core/context.h"
 
 #include <inttypes.h>
 #include <isobit/lrn.h>

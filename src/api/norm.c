@@ -1,6 +1,6 @@
-#include "api/norm.h"
-#include "api/check.h"
-#include "api/context.h"
+#include "ops/norm.h"
+#include "core/check.h"
+#include "core/context.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -94,7 +94,7 @@ static norm_problem select_tensors(const norm_call *call, const isobit_norm *nor
 
 static isobit_status check_views(const isobit_context *context, norm_step step, const norm_problem *p) {
     const unsigned output = WRITTEN | OPTIONAL, running = p->source == READ_RUNNING ? READ : output;
-    const argument arguments[MOST_ARGUMENTS] = {
+    const argument arguments[MAX_ARGUMENTS] = {
         {"x", p->x, READ, IN_PLACE_Y | IN_PLACE_SUM},
         {"residual", p->residual, OPTIONAL, IN_PLACE_RESIDUAL},
         {"weight", p->weight, OPTIONAL, 0},
@@ -130,7 +130,7 @@ static isobit_status split_layer_axes(const isobit_norm *norm, norm_problem *p) 
 
     const int end = first + norm->axis_count;
     p->sample_axes = axes_from(0, first);
-    p->depth_axes = axes_from(first, norm->axis_count);
+    p->reduced_axes = axes_from(first, norm->axis_count);
     p->line_axes = axes_from(end, rank - end);
     // Samples of one line each are better seen as the lines of one sample, which can be taken many at a time.
     if (extent_of(p->x, p->line_axes) == 1) {
@@ -144,13 +144,13 @@ static isobit_status split_channel_axes(norm_kind kind, const isobit_norm *norm,
     TRY(isobit_check_rank("x", p->x, kind == INSTANCE_NORM ? 3 : 2, 5));
     p->sample_axes = kind == BATCH_NORM ? 0 : axes_from(0, 1);
     p->line_axes = axes_from(1, 1);
-    p->depth_axes = axes_from(0, p->x->rank) & ~p->sample_axes & ~p->line_axes;
+    p->reduced_axes = axes_from(0, p->x->rank) & ~p->sample_axes & ~p->line_axes;
     if (kind != GROUP_NORM) return ISOBIT_OK;
 
     const int64_t channels = p->x->shape[1];
     REQUIRE(norm->groups >= 1 && channels % norm->groups == 0,
             "groups is %" PRId64 "; expected a divisor of the %" PRId64 " channels", norm->groups, channels);
-    p->group_lines = larger(channels / norm->groups, 1);
+    p->group_lines = imax(channels / norm->groups, 1);
     return ISOBIT_OK;
 }
 
@@ -159,14 +159,14 @@ static isobit_status split_axes(norm_kind kind, const isobit_norm *norm, norm_pr
     TRY(p->elementwise ? split_layer_axes(norm, p) : split_channel_axes(kind, norm, p));
     p->samples = extent_of(p->x, p->sample_axes);
     p->lines = extent_of(p->x, p->line_axes);
-    p->depth = extent_of(p->x, p->depth_axes);
+    p->depth = extent_of(p->x, p->reduced_axes);
     return ISOBIT_OK;
 }
 
 static isobit_status check_parameter(const char *name, const isobit_tensor *tensor, const norm_problem *p) {
-    const axis_set axes = p->elementwise ? p->depth_axes : p->line_axes;
+    const axis_set axes = p->elementwise ? p->reduced_axes : p->line_axes;
     TRY(isobit_check_type(name, tensor, p->x->type, ISOBIT_F32));
-    return isobit_check_shape(name, tensor, __builtin_popcount(axes), p->x->shape + __builtin_ctz(axes));
+    return isobit_check_shape(name, tensor, POPCOUNT(axes), p->x->shape + TRAILING_ZEROS(axes));
 }
 
 static isobit_status check_table(const char *name, const isobit_tensor *tensor, int64_t rows, int64_t columns) {

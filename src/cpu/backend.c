@@ -1,13 +1,10 @@
 #include "cpu/backend.h"
+#include "core/os.h"
 #include "cpu/routines.h"
 #include "cpu/targets.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
 
 const char *isobit_target_name(int index) {
     const cpu_target *found = index >= 0 ? isobit_usable_target(index) : NULL;
@@ -30,25 +27,9 @@ static isobit_status default_target(const cpu_target **found) {
     static const cpu_target *_Atomic kept;
     *found = atomic_load_explicit(&kept, memory_order_relaxed);
     if (*found) return ISOBIT_OK;
-    TRY(find_target("ISOBIT_TARGET", getenv("ISOBIT_TARGET"), found));
+    TRY(find_target("ISOBIT_TARGET", isobit_os_environment("ISOBIT_TARGET"), found));
     atomic_store_explicit(&kept, *found, memory_order_relaxed);
     return ISOBIT_OK;
-}
-
-// A step reads all its weights once, and in small pages large ones do not fit the processor's table of them.
-static void *allocate(void *user, size_t bytes) {
-    (void)user;
-    char *memory = malloc(bytes);
-#ifdef MADV_HUGEPAGE
-    const size_t huge = 2 << 20, skipped = -(uintptr_t)memory % huge;
-    if (memory && bytes >= 2 * huge) (void)madvise(memory + skipped, (bytes - skipped) / huge * huge, MADV_HUGEPAGE);
-#endif
-    return memory;
-}
-
-static void release(void *user, void *memory) {
-    (void)user;
-    free(memory);
 }
 
 static const backend cpu_backend = {
@@ -76,6 +57,6 @@ isobit_status isobit_cpu_context(const char *name, isobit_context *context) {
                                 .device = chosen->kernels,
                                 .name = chosen->name,
                                 .threads = 1,
-                                .allocator = {allocate, release, NULL}};
+                                .allocator = {isobit_os_allocate, isobit_os_release, NULL}};
     return ISOBIT_OK;
 }

@@ -1,8 +1,8 @@
 // bfloat16 math on tensors.
-#include "api/bf16.h"
+#include "ops/bf16.h"
+#include "core/threads.h"
 #include "cpu/elements.h"
 #include "cpu/routines.h"
-#include "cpu/threads.h"
 
 // Elements that are not dense, or do not fill a strip, go through buffers of this size.
 enum { BUFFERED = 16 * STRIP };
@@ -11,12 +11,12 @@ typedef struct mapping {
     const cpu_kernels *kernels;
     const bf16_problem *problem;
     int tasks;
-    flat_axis operands[MOST_OPERANDS], result;
+    flat_axis operands[MAX_OPERANDS], result;
 } mapping;
 
 // Where element `first` lies, and in `count` how many follow it densely, if that is fewer.
 static char *dense_from(const isobit_tensor *tensor, const flat_axis *axis, int64_t first, int64_t *count) {
-    *count = smaller(*count, axis->pitch[0] == isobit_type_size(tensor->type) ? flat_run(axis, first) : 1);
+    *count = imin(*count, axis->pitch[0] == isobit_type_size(tensor->type) ? flat_run(axis, first) : 1);
     return origin_of(tensor) + flat_offset(axis, first);
 }
 
@@ -25,7 +25,7 @@ static int64_t map_directly(const mapping *job, range part) {
     const bf16_problem *problem = job->problem;
     char *result = dense_from(&problem->result, &job->result, part.first, &part.count);
     const char *first = dense_from(&problem->operands[0], &job->operands[0], part.first, &part.count);
-    const char *from[MOST_OPERANDS] = {first, first, first};
+    const char *from[MAX_OPERANDS] = {first, first, first};
     for (int index = 1; index < problem->operand_count; index++)
         from[index] = dense_from(&problem->operands[index], &job->operands[index], part.first, &part.count);
     part.count -= part.count % STRIP;
@@ -35,8 +35,8 @@ static int64_t map_directly(const mapping *job, range part) {
 
 static int64_t map_buffered(const mapping *job, range part) {
     const bf16_problem *problem = job->problem;
-    isobit_bf16 operands[MOST_OPERANDS][BUFFERED], result[BUFFERED];
-    part.count = smaller(part.count, BUFFERED);
+    isobit_bf16 operands[MAX_OPERANDS][BUFFERED], result[BUFFERED];
+    part.count = imin(part.count, BUFFERED);
     const int64_t padded = round_up(part.count, STRIP);
     for (int index = 0; index < problem->operand_count; index++) {
         isobit_move_flat(job->kernels, GATHER, origin_of(&problem->operands[index]), ISOBIT_BF16, &job->operands[index],
@@ -53,7 +53,7 @@ static int64_t map_buffered(const mapping *job, range part) {
 static void map_share(void *work, int index) {
     const mapping *job = work;
     const int64_t total = element_count(&job->problem->result);
-    range left = piece_of(total, round_up(divide_up(total, job->tasks), STRIP), index);
+    range left = block_of(total, round_up(div_up(total, job->tasks), STRIP), index);
     while (left.count > 0) {
         const int64_t direct = map_directly(job, left), done = direct ? direct : map_buffered(job, left);
         left = (range){left.first + done, left.count - done};

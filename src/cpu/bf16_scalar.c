@@ -1,10 +1,10 @@
 // The scalar bfloat16 functions.
 #include "formulas/scalar.h"
 
-#include "api/bf16.h"
-#include "cpu/simd/float_mode.h"
+#include "core/float_mode.h"
 #include "formulas/bf16.h"
 #include "formulas/rounding.h"
+#include "ops/bf16.h"
 
 isobit_bf16 isobit_bf16_from_f32(float x) { return (isobit_bf16)round_to_bf16(x); }
 float isobit_bf16_to_f32(isobit_bf16 x) { return widen_bf16(x); }

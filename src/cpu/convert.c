@@ -1,7 +1,7 @@
-#include "api/convert.h"
+#include "ops/convert.h"
+#include "core/threads.h"
 #include "cpu/elements.h"
 #include "cpu/routines.h"
-#include "cpu/threads.h"
 
 typedef struct conversion {
     const cpu_kernels *kernels;
@@ -15,9 +15,9 @@ static void convert_share(void *work, int index) {
     flat_axis from, to;
     flatten(x, ALL_AXES, &from);
     flatten(y, ALL_AXES, &to);
-    const range share = share_of(element_count(x), job->tasks, index);
+    const range share = split_evenly(element_count(x), job->tasks, index);
     for (range part = {share.first, 0}; part.first < share.first + share.count; part.first += part.count) {
-        part.count = smaller(share.first + share.count - part.first, flat_run(&to, part.first));
+        part.count = imin(share.first + share.count - part.first, flat_run(&to, part.first));
         const element_run target = {origin_of(y) + flat_offset(&to, part.first), y->type, to.pitch[0]};
         isobit_move_flat(job->kernels, GATHER, origin_of(x), x->type, &from, part, target);
     }

@@ -25,7 +25,7 @@ static void copy_elements(element_run to, element_run from, int64_t count) {
 static void convert_in_pieces(const cpu_kernels *kernels, element_run to, element_run from, int64_t count) {
     float gathered[256], converted[COUNT_OF(gathered)];
     for (int64_t first = 0; first < count; first += COUNT_OF(gathered)) {
-        const int64_t length = smaller(count - first, COUNT_OF(gathered));
+        const int64_t length = imin(count - first, COUNT_OF(gathered));
         copy_elements(dense_run(gathered, from.type), run_from(from, first), length);
         kernels->element->convert((matrix){(char *)converted, 0}, to.type, (matrix){(char *)gathered, 0}, from.type, 1,
                                   length);
@@ -61,7 +61,7 @@ void isobit_move_rows(const cpu_kernels *kernels, element_rows to, element_rows 
 void isobit_move_flat(const cpu_kernels *kernels, transfer way, char *data, isobit_type type, const flat_axis *axis,
                       range part, element_run other) {
     for (int64_t done = 0, count = 0; done < part.count; done += count) {
-        count = smaller(part.count - done, flat_run(axis, part.first + done));
+        count = imin(part.count - done, flat_run(axis, part.first + done));
         const element_run own = {data + flat_offset(axis, part.first + done), type, axis->pitch[0]};
         isobit_move_elements(kernels, way == GATHER ? run_from(other, done) : own,
                              way == GATHER ? own : run_from(other, done), count);

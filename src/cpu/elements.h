@@ -1,7 +1,7 @@
 // Moving elements between any strides and any floating-point types.
 #pragma once
 
-#include "api/view.h"
+#include "core/view.h"
 #include "cpu/kernels/table.h"
 
 // Evenly spaced elements.

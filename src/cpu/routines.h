@@ -1,7 +1,7 @@
 // The rows of the CPU back end's table.
 #pragma once
 
-#include "api/backend.h"
+#include "core/backend.h"
 #include "cpu/kernels/table.h"
 
 extern const routine isobit_cpu_norm, isobit_cpu_norm_merge, isobit_cpu_lrn, isobit_cpu_convert, isobit_cpu_bf16;

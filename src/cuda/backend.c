@@ -49,7 +49,7 @@ static const gpu_driver driver = {
     BLAS_WORKSPACE_BYTES,      isobit_cuda_reside};
 
 static gpu_queue queue_of(const isobit_context *context, bool rehearsing, char *scratch) {
-    return (gpu_queue){context,    &driver,     device_of(context)->processors, MOST_BLOCK_THREADS, MOST_SHARED_BYTES,
+    return (gpu_queue){context,    &driver,     device_of(context)->processors, MAX_BLOCK_THREADS, MAX_SHARED_BYTES,
                        rehearsing, {scratch, 0}};
 }
 

@@ -59,11 +59,11 @@ static isobit_status multiply_floats(const cuda_lane *lane, const product_job *j
 static isobit_status multiply_integers(const gpu_queue *queue, product_job whole, char *workspace) {
     const matrices integers = {workspace, whole.depth + CHUNK_BYTES, 0, ISOBIT_I8};
     const int64_t most = BLAS_WORKSPACE_BYTES / integers.pitch;
-    for (int64_t index = 0; index < divide_up(whole.rows, most); index++) {
-        const integer_job job = {product_rows(whole, piece_of(whole.rows, most, index)), integers};
-        launch_shape shape = {job.whole.rows, MOST_BLOCK_THREADS, 1, .cluster = 1};
+    for (int64_t index = 0; index < div_up(whole.rows, most); index++) {
+        const integer_job job = {product_rows(whole, block_of(whole.rows, most, index)), integers};
+        launch_shape shape = {job.whole.rows, MAX_BLOCK_THREADS, 1, .cluster = 1};
         TRY(isobit_cuda_launch(queue, isobit_cuda_integer_kernel(false), shape, &job));
-        shape.blocks = divide_up(job.whole.rows, INTEGER_TILE) * divide_up(whole.columns, INTEGER_TILE);
+        shape.blocks = div_up(job.whole.rows, INTEGER_TILE) * div_up(whole.columns, INTEGER_TILE);
         TRY(isobit_cuda_launch(queue, isobit_cuda_integer_kernel(true), shape, &job));
     }
     return ISOBIT_OK;

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-enum { MOST_DEVICES = 64, OLDEST_GENERATION = 8, HOPPER_GENERATION = 9 };
+enum { MAX_DEVICES = 64, OLDEST_GENERATION = 8, HOPPER_GENERATION = 9 };
 
 isobit_status isobit_cuda_status(cudaError_t error, const char *action) {
     if (error == cudaSuccess) return ISOBIT_OK;
@@ -27,7 +27,7 @@ static isobit_status check_ordinal(int ordinal) {
         return FAIL(ISOBIT_DEVICE_ERROR, "no NVIDIA driver was found; expected one for CUDA %d or later",
                     CUDART_VERSION / 1000);
     TRY(isobit_cuda_status(cudaGetDeviceCount(&count), "list the devices"));
-    count = (int)smaller(count, MOST_DEVICES);
+    count = (int)imin(count, MAX_DEVICES);
     REQUIRE(ordinal >= 0 && ordinal < count, "device is %d; expected 0 to %d", ordinal, count - 1);
     return ISOBIT_OK;
 }
@@ -46,13 +46,13 @@ static isobit_status create_scratch_pool(int ordinal, cudaMemPool_t *pool) {
     return isobit_cuda_status(error, "create a memory pool");
 }
 
-// A whole H100 takes MOST_CLUSTER_BLOCKS, but a share of one may not. Asks about blocks that each fill a processor.
+// A whole H100 takes MAX_CLUSTER_BLOCKS, but a share of one may not. Asks about blocks that each fill a processor.
 static isobit_status find_most_cluster(const void *kernel, cuda_device *device) {
-    const cudaLaunchConfig_t config = {.gridDim = {MOST_CLUSTER_BLOCKS, 1, 1}, .blockDim = {MOST_GROUP_THREADS, 1, 1}};
+    const cudaLaunchConfig_t config = {.gridDim = {MAX_CLUSTER_BLOCKS, 1, 1}, .blockDim = {MAX_GROUP_THREADS, 1, 1}};
     int most = 1;
     cudaError_t error = cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, true);
     if (!error) error = cudaOccupancyMaxPotentialClusterSize(&most, kernel, &config);
-    while (2 * device->most_cluster <= smaller(most, MOST_CLUSTER_BLOCKS)) device->most_cluster *= 2;
+    while (2 * device->most_cluster <= imin(most, MAX_CLUSTER_BLOCKS)) device->most_cluster *= 2;
     return isobit_cuda_status(error, "tell the size of a cluster");
 }
 
@@ -62,7 +62,7 @@ static isobit_status count_clusters(const void *kernel, cuda_device *device) {
     for (unsigned size = 2; size <= (unsigned)device->most_cluster && !error; size++) {
         cudaLaunchAttribute cluster = {.id = cudaLaunchAttributeClusterDimension, .val.clusterDim = {size, 1, 1}};
         const cudaLaunchConfig_t config = {
-            {size, 1, 1}, {MOST_BLOCK_THREADS, 1, 1}, (size_t)device->shared_bytes, NULL, &cluster, 1};
+            {size, 1, 1}, {MAX_BLOCK_THREADS, 1, 1}, (size_t)device->shared_bytes, NULL, &cluster, 1};
         error = cudaOccupancyMaxActiveClusters(&device->clusters[size], kernel, &config);
     }
     return isobit_cuda_status(error, "count clusters");
@@ -111,7 +111,7 @@ static isobit_status describe(int ordinal, device_targets *targets) {
 
 isobit_status isobit_cuda_find_device(int ordinal, const char *target, const cuda_device **device) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static device_targets known[MOST_DEVICES];
+    static device_targets known[MAX_DEVICES];
     TRY(check_ordinal(ordinal));
     device_targets *targets = &known[ordinal];
     pthread_mutex_lock(&lock);

@@ -1,7 +1,7 @@
 // A CUDA device, and how its runtime's errors become statuses.
 #pragma once
 
-#include "api/backend.h"
+#include "core/backend.h"
 #include "cuda/kernels.h"
 
 #include <cuda_runtime_api.h>
@@ -9,11 +9,11 @@
 typedef struct cuda_device {
     int ordinal;
     int processors;
-    int shared_bytes; // The most that a launch can ask for, for each block.
-    int most_cluster; // Blocks.
-    bool hopper;      // Clusters of blocks, and launches that overlap the end of the kernel before.
-    bool resident;    // Recurrent layers may keep their weights on chip.
-    int clusters[MOST_CLUSTER_BLOCKS + 1]; // How many of each size run at once, with a processor for each block.
+    int shared_bytes;                     // The most that a launch can ask for, for each block.
+    int most_cluster;                     // Blocks.
+    bool hopper;                          // Clusters of blocks, and launches that overlap the end of the kernel before.
+    bool resident;                        // Recurrent layers may keep their weights on chip.
+    int clusters[MAX_CLUSTER_BLOCKS + 1]; // How many of each size run at once, with a processor for each block.
     cudaMemPool_t scratch_pool;
     char name[256];
 } cuda_device;

@@ -167,7 +167,7 @@ INLINE void write_results(const norm_job *job, variant v, const held_job *held, 
 INLINE bool leads(const team *t, const portion *p) { return t->block == 0 && t->member == 0 && p->steps; }
 
 template <isobit_type type, bool packed>
-static __global__ void __launch_bounds__(MOST_GROUP_THREADS, 1) forward_groups(const __grid_constant__ held_job held) {
+static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1) forward_groups(const __grid_constant__ held_job held) {
     const norm_job *job = &held.norm;
     const variant v = {type, packed};
     team t = join_team(&held);
@@ -232,7 +232,7 @@ INLINE void write_gradients(const norm_job *job, variant v, const held_job *held
 }
 
 template <isobit_type type, bool packed>
-static __global__ void __launch_bounds__(MOST_GROUP_THREADS, 1) backward_groups(const __grid_constant__ held_job held) {
+static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1) backward_groups(const __grid_constant__ held_job held) {
     const norm_job *job = &held.norm;
     const variant v = {type, packed};
     team t = join_team(&held);

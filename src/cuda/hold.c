@@ -15,7 +15,7 @@ static int team_of_at_least(int64_t threads) {
 }
 
 static int groups_ahead(const cuda_device *device, int64_t group_bytes) {
-    return (int)divide_up((int64_t)device->processors * PREFETCHED_BYTES, group_bytes);
+    return (int)div_up((int64_t)device->processors * PREFETCHED_BYTES, group_bytes);
 }
 
 // Rows.
@@ -28,22 +28,22 @@ static int most_row_threads(held_pass pass) {
 
 // A team's size decides the order of its additions, so it depends on the row's size and type alone.
 static launch_shape form_row_teams(const cuda_device *device, const norm_job *job, held_pass pass) {
-    const int64_t size = divide_up(job->cut.steps, ROW_CHUNKS);
-    const int64_t blocks = size <= most_row_threads(pass) ? 1 : divide_up(size, CLUSTERED_ROW_THREADS);
+    const int64_t size = div_up(job->cut.steps, ROW_CHUNKS);
+    const int64_t blocks = size <= most_row_threads(pass) ? 1 : div_up(size, CLUSTERED_ROW_THREADS);
     launch_shape shape = {.cluster = power_of_two_from(blocks, device->most_cluster), .teams = 1};
-    shape.threads = team_of_at_least(divide_up(size, shape.cluster));
+    shape.threads = team_of_at_least(div_up(size, shape.cluster));
     if (pass == HOLD_FORWARD && shape.threads <= WARP) shape.teams = SHARED_BLOCK / shape.threads;
     if (pass != HOLD_FORWARD) shape.teams = BACKWARD_ROW_THREADS / shape.threads;
-    shape.blocks = divide_up(job->lines, shape.teams) * shape.cluster;
+    shape.blocks = div_up(job->lines, shape.teams) * shape.cluster;
     return shape;
 }
 
 static isobit_status hold_rows(gpu_queue *queue, norm_job *job, variant v, held_pass pass, int64_t *parts) {
     const cuda_device *device = device_of(queue->context);
     launch_shape shape = form_row_teams(device, job, pass);
-    const int64_t wave = larger(device->processors / shape.cluster, 1) * shape.cluster;
+    const int64_t wave = imax(device->processors / shape.cluster, 1) * shape.cluster;
     const int64_t waves = backward_waves(shape.blocks, wave);
-    if (pass != HOLD_FORWARD) shape.blocks = smaller(shape.blocks, waves * wave);
+    if (pass != HOLD_FORWARD) shape.blocks = imin(shape.blocks, waves * wave);
     TRY(check_count(shape.blocks));
     if (pass == HOLD_BACKWARD_WITH_WEIGHTS)
         job->weight_sums = TAKE(&queue->scratch, pair, shape.blocks / shape.cluster * job->depth);
@@ -86,16 +86,16 @@ static norm_job with_a_sample_for_each_channel(const norm_job *job) {
 
 // The blocks for each group: enough to share processors, and to fill the chip when groups are few.
 static int cluster_for(const cuda_device *device, int64_t groups, int64_t steps, int64_t bytes) {
-    const int64_t to_fit = divide_up(bytes, USUAL_BLOCK_BYTES);
-    const int64_t to_fill = smaller(divide_up(device->processors, 2 * groups), steps / FEWEST_BLOCK_STEPS);
-    return power_of_two_from(larger(to_fit, to_fill), device->most_cluster);
+    const int64_t to_fit = div_up(bytes, USUAL_BLOCK_BYTES);
+    const int64_t to_fill = imin(div_up(device->processors, 2 * groups), steps / FEWEST_BLOCK_STEPS);
+    return power_of_two_from(imax(to_fit, to_fill), device->most_cluster);
 }
 
 static int threads_for(const cuda_device *device, int64_t groups, int cluster, int64_t block_steps) {
     const bool one_wave = groups * cluster <= 4 * (int64_t)device->processors;
-    const int64_t wanted = divide_up(block_steps, one_wave ? FEWER_STEPS : USUAL_STEPS);
-    const int64_t fewest = cluster > 1 ? 2 * (int64_t)WARP : smaller(block_steps, FEWEST_THREADS);
-    return power_of_two_from(larger(wanted, fewest), (int)smaller(MOST_GROUP_THREADS, MOST_POSTS * WARP / cluster));
+    const int64_t wanted = div_up(block_steps, one_wave ? FEWER_STEPS : USUAL_STEPS);
+    const int64_t fewest = cluster > 1 ? 2 * (int64_t)WARP : imin(block_steps, FEWEST_THREADS);
+    return power_of_two_from(imax(wanted, fewest), (int)imin(MAX_GROUP_THREADS, MAX_POSTS * WARP / cluster));
 }
 
 // Returns false if the groups do not fit. A block that has a processor to itself leaves memory idle while it computes,
@@ -107,12 +107,12 @@ static bool form_group_teams(const cuda_device *device, const norm_job *job, hel
                        .tensors = 1 + (pass != HOLD_FORWARD) + job->has_addend};
     const int64_t groups = held->norm.samples * held->norm.sample_groups,
                   steps = held->norm.group_lines * job->cut.steps;
-    const int64_t step_bytes = (int64_t)CHUNK_BYTES * held->tensors, bytes = times(steps, step_bytes);
-    if (bytes > (int64_t)device->most_cluster * (device->shared_bytes / 2) || groups > INT32_MAX / MOST_CLUSTER_BLOCKS)
+    const int64_t step_bytes = (int64_t)CHUNK_BYTES * held->tensors, bytes = mul_sat(steps, step_bytes);
+    if (bytes > (int64_t)device->most_cluster * (device->shared_bytes / 2) || groups > INT32_MAX / MAX_CLUSTER_BLOCKS)
         return false;
 
     const int cluster = cluster_for(device, groups, steps, bytes);
-    const int64_t block_steps = round_up(divide_up(steps, cluster), 2); // Whole sectors.
+    const int64_t block_steps = round_up(div_up(steps, cluster), 2); // Whole sectors.
     const int threads = threads_for(device, groups, cluster, block_steps),
               teams = threads <= WARP ? SHARED_BLOCK / threads : 1;
     held->cluster_bits = __builtin_ctz(cluster);
@@ -122,7 +122,7 @@ static bool form_group_teams(const cuda_device *device, const norm_job *job, hel
     held->step_stride = (uint32_t)(threads % job->cut.steps);
 
     const int64_t pairs = batch ? 1 : job->group_lines + (pass == HOLD_BACKWARD_WITH_WEIGHTS ? block_steps : 0);
-    *shape = (launch_shape){divide_up(groups, teams) * cluster, threads, teams, cluster,
+    *shape = (launch_shape){div_up(groups, teams) * cluster, threads, teams, cluster,
                             .shared_bytes = teams * (block_steps * step_bytes + pairs * (int64_t)sizeof(pair))};
     return shape->shared_bytes <= device->shared_bytes;
 }

@@ -5,13 +5,13 @@
 
 enum {
     WARP = 32,
-    MOST_CLUSTER_BLOCKS = 16,
-    MOST_POSTS = 256, // The warps of a cluster.
+    MAX_CLUSTER_BLOCKS = 16,
+    MAX_POSTS = 256, // The warps of a cluster.
 
     // The most in a block. For rows, backward keeps six values for each element in registers.
     FORWARD_ROW_THREADS = 512,
-    BACKWARD_ROW_THREADS = MOST_BLOCK_THREADS,
-    MOST_GROUP_THREADS = 1024,
+    BACKWARD_ROW_THREADS = MAX_BLOCK_THREADS,
+    MAX_GROUP_THREADS = 1024,
 
     INTEGER_TILE = WARP, // The rows, and the columns, that a block makes of an int8 product.
 };

@@ -47,7 +47,7 @@ isobit_status isobit_cuda_fit_clusters(const gpu_queue *queue, const void *kerne
     TRY(configure(queue, kernel, *shape, &settings));
     int fitting;
     TRY(isobit_cuda_status(cudaOccupancyMaxActiveClusters(&fitting, kernel, &settings.config), "size a launch"));
-    shape->blocks = smaller(shape->blocks, waves * larger(fitting, 1) * shape->cluster);
+    shape->blocks = imin(shape->blocks, waves * imax(fitting, 1) * shape->cluster);
     return ISOBIT_OK;
 }
 

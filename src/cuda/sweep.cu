@@ -9,7 +9,7 @@ template <isobit_type type, bool packed, gpu_kernel kernel, bool columns>
 static __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS(kernel, columns))
     sweep_kernel(const __grid_constant__ norm_job job) {
     __shared__ line_terms slots[THREADS];
-    __shared__ pair sums[columns ? THREADS * MOST_LANES : THREADS];
+    __shared__ pair sums[columns ? THREADS * MAX_LANES : THREADS];
     sweep(&job, kernel, variant{type, packed, columns}, slots, sums);
 }
 

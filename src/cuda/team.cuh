@@ -9,7 +9,7 @@
 // Each warp posts its sums to every block of its team. Rounds use the two boxes in turn: nobody can post to a box again
 // before everyone has posted to the other, and so has finished reading the first.
 static __shared__ struct {
-    pair sums[2][MOST_POSTS];
+    pair sums[2][MAX_POSTS];
     uint64_t arrivals[2];
 } mail;
 

@@ -100,7 +100,7 @@ FORMULA vec_bits bf16_pairs_in_form(isobit_bf16_function function, vec_bits x, v
 }
 
 FORMULA vec_bits bf16_pairs(isobit_bf16_function function, vec_bits x, vec_bits y, vec_bits z) {
-    if (__builtin_expect(any_bit(needs_general_form(function, x, y, z), BOTH_SIGNS), 0))
+    if (UNLIKELY(any_bit(needs_general_form(function, x, y, z), BOTH_SIGNS)))
         return bf16_pairs_in_form(function, x, y, z, true);
     return bf16_pairs_in_form(function, x, y, z, false);
 }

@@ -1,4 +1,4 @@
-// Recurrent cells, one unit at a time, from the sums that the matrix products left in their slots.
+// Recurrent cells, one unit at a time, from their gates' pre-activations.
 #pragma once
 
 #include "formulas/activation.h"
@@ -6,7 +6,7 @@
 #include "formulas/flush.h"
 
 typedef struct unit {
-    vec slot[MOST_SLOTS];
+    vec preact[MAX_PREACTS];
     vec hidden, cell; // Before the step.
     vec peephole[PEEPHOLES];
 } unit;
@@ -21,7 +21,7 @@ typedef struct state_gradient {
     vec threshold; // Smaller gradients are flushed to zero.
 } state_gradient;
 
-// As constants, they leave a formula no choices to make.
+// Passed as constants, these let the compiler remove every branch from a formula.
 FORMULA cell_rules usual_rules(void) {
     const isobit_activation logistic = {ISOBIT_SIGMOID, 0, 0}, squash = {ISOBIT_TANH, 0, 0};
     const cell_rules usual = {{logistic, logistic, squash, logistic, squash}, 0, 0, false, false, true};
@@ -39,7 +39,7 @@ typedef struct gate {
 } gate;
 
 // A forward pass never looks at the slope, and the compiler drops it.
-FORMULA gate open_gate(cell_rules rules, int role, vec sum) {
+FORMULA gate eval_gate(cell_rules rules, int role, vec sum) {
     const vec input = role == ISOBIT_CELL_OUTPUT ? sum : bounded(rules, sum, rules.clip);
     const vec value = flush_tiny(activate_gate(rules.activation[role], input));
     const vec slope = gate_slope(rules.activation[role], input, value);
@@ -60,13 +60,13 @@ FORMULA unit zero_unit(void) {
 }
 
 FORMULA unit_state rnn_step(cell_rules rules, unit u) {
-    const unit_state next = {open_gate(rules, ISOBIT_CANDIDATE, u.slot[0]).value, u.cell};
+    const unit_state next = {eval_gate(rules, ISOBIT_CANDIDATE, u.preact[0]).value, u.cell};
     return next;
 }
 
 FORMULA unit rnn_gradient(cell_rules rules, unit u, state_gradient next) {
     unit d = zero_unit();
-    d.slot[0] = flush_below(next.hidden * open_gate(rules, ISOBIT_CANDIDATE, u.slot[0]).slope, next.threshold);
+    d.preact[0] = flush_below(next.hidden * eval_gate(rules, ISOBIT_CANDIDATE, u.preact[0]).slope, next.threshold);
     return d;
 }
 
@@ -76,94 +76,97 @@ typedef struct lstm_gates {
 } lstm_gates;
 
 // Adds what a peephole lets through, forward or backward.
-FORMULA vec peep(cell_rules rules, vec sum, vec weight, vec x) {
+FORMULA vec add_peephole(cell_rules rules, vec sum, vec weight, vec x) {
     return rules.peepholes ? vec_fma(weight, x, sum) : sum;
 }
 
-FORMULA lstm_gates lstm_open(cell_rules rules, unit u) {
+FORMULA lstm_gates eval_lstm_gates(cell_rules rules, unit u) {
     lstm_gates g;
-    g.input = open_gate(rules, ISOBIT_INPUT_GATE, peep(rules, u.slot[LSTM_INPUT], u.peephole[PEEP_INPUT], u.cell));
-    g.forget = open_gate(rules, ISOBIT_FORGET_GATE, peep(rules, u.slot[LSTM_FORGET], u.peephole[PEEP_FORGET], u.cell));
-    g.candidate = open_gate(rules, ISOBIT_CANDIDATE, u.slot[LSTM_CANDIDATE]);
+    g.input =
+        eval_gate(rules, ISOBIT_INPUT_GATE, add_peephole(rules, u.preact[LSTM_INPUT], u.peephole[PEEP_INPUT], u.cell));
+    g.forget = eval_gate(rules, ISOBIT_FORGET_GATE,
+                         add_peephole(rules, u.preact[LSTM_FORGET], u.peephole[PEEP_FORGET], u.cell));
+    g.candidate = eval_gate(rules, ISOBIT_CANDIDATE, u.preact[LSTM_CANDIDATE]);
     g.unclipped = vec_fma(g.forget.value, u.cell, g.input.value * g.candidate.value);
     // Flushing the cell keeps a long silence from decaying into slow subnormals.
     g.cell = flush_tiny(bounded(rules, g.unclipped, rules.cell_clip));
-    g.output = open_gate(rules, ISOBIT_OUTPUT_GATE, peep(rules, u.slot[LSTM_OUTPUT], u.peephole[PEEP_OUTPUT], g.cell));
-    g.squashed = open_gate(rules, ISOBIT_CELL_OUTPUT, g.cell);
+    g.output = eval_gate(rules, ISOBIT_OUTPUT_GATE,
+                         add_peephole(rules, u.preact[LSTM_OUTPUT], u.peephole[PEEP_OUTPUT], g.cell));
+    g.squashed = eval_gate(rules, ISOBIT_CELL_OUTPUT, g.cell);
     return g;
 }
 
 FORMULA unit_state lstm_step(cell_rules rules, unit u) {
-    const lstm_gates g = lstm_open(rules, u);
+    const lstm_gates g = eval_lstm_gates(rules, u);
     const unit_state next = {flush_tiny(g.output.value * g.squashed.value), g.cell};
     return next;
 }
 
 FORMULA unit lstm_gradient(cell_rules rules, unit u, state_gradient next) {
-    const lstm_gates g = lstm_open(rules, u);
+    const lstm_gates g = eval_lstm_gates(rules, u);
     unit d = zero_unit();
-    d.slot[LSTM_OUTPUT] = gate_gradient(g.output, g.squashed.value, next.hidden, next.threshold);
+    d.preact[LSTM_OUTPUT] = gate_gradient(g.output, g.squashed.value, next.hidden, next.threshold);
     vec cell = next.cell + gate_gradient(g.squashed, g.output.value, next.hidden, next.threshold);
-    cell = peep(rules, cell, u.peephole[PEEP_OUTPUT], d.slot[LSTM_OUTPUT]);
+    cell = add_peephole(rules, cell, u.peephole[PEEP_OUTPUT], d.preact[LSTM_OUTPUT]);
     cell = unless_beyond(rules, g.unclipped, rules.cell_clip, flush_below(cell, next.threshold));
 
-    d.slot[LSTM_INPUT] = gate_gradient(g.input, g.candidate.value, cell, next.threshold);
-    d.slot[LSTM_FORGET] = gate_gradient(g.forget, u.cell, cell, next.threshold);
-    d.slot[LSTM_CANDIDATE] = gate_gradient(g.candidate, g.input.value, cell, next.threshold);
-    d.cell = peep(rules, cell * g.forget.value, u.peephole[PEEP_INPUT], d.slot[LSTM_INPUT]);
-    d.cell = flush_below(peep(rules, d.cell, u.peephole[PEEP_FORGET], d.slot[LSTM_FORGET]), next.threshold);
-    d.peephole[PEEP_INPUT] = d.slot[LSTM_INPUT] * u.cell;
-    d.peephole[PEEP_FORGET] = d.slot[LSTM_FORGET] * u.cell;
-    d.peephole[PEEP_OUTPUT] = d.slot[LSTM_OUTPUT] * g.cell;
+    d.preact[LSTM_INPUT] = gate_gradient(g.input, g.candidate.value, cell, next.threshold);
+    d.preact[LSTM_FORGET] = gate_gradient(g.forget, u.cell, cell, next.threshold);
+    d.preact[LSTM_CANDIDATE] = gate_gradient(g.candidate, g.input.value, cell, next.threshold);
+    d.cell = add_peephole(rules, cell * g.forget.value, u.peephole[PEEP_INPUT], d.preact[LSTM_INPUT]);
+    d.cell = flush_below(add_peephole(rules, d.cell, u.peephole[PEEP_FORGET], d.preact[LSTM_FORGET]), next.threshold);
+    d.peephole[PEEP_INPUT] = d.preact[LSTM_INPUT] * u.cell;
+    d.peephole[PEEP_FORGET] = d.preact[LSTM_FORGET] * u.cell;
+    d.peephole[PEEP_OUTPUT] = d.preact[LSTM_OUTPUT] * g.cell;
     return d;
 }
 
 // What both GRUs do once the candidate's sum is complete. For the reset-first GRU that is all that is left.
 FORMULA unit_state gru_blend_step(cell_rules rules, unit u) {
-    const vec update = open_gate(rules, ISOBIT_UPDATE_GATE, u.slot[GRU_UPDATE]).value;
-    const vec candidate = open_gate(rules, ISOBIT_CANDIDATE, u.slot[GRU_CANDIDATE]).value;
+    const vec update = eval_gate(rules, ISOBIT_UPDATE_GATE, u.preact[GRU_UPDATE]).value;
+    const vec candidate = eval_gate(rules, ISOBIT_CANDIDATE, u.preact[GRU_CANDIDATE]).value;
     const unit_state next = {flush_tiny(vec_fma(update, u.hidden, (1.0f - update) * candidate)), u.cell};
     return next;
 }
 
 FORMULA unit gru_blend_gradient(cell_rules rules, unit u, state_gradient next) {
-    const gate update = open_gate(rules, ISOBIT_UPDATE_GATE, u.slot[GRU_UPDATE]);
-    const gate candidate = open_gate(rules, ISOBIT_CANDIDATE, u.slot[GRU_CANDIDATE]);
+    const gate update = eval_gate(rules, ISOBIT_UPDATE_GATE, u.preact[GRU_UPDATE]);
+    const gate candidate = eval_gate(rules, ISOBIT_CANDIDATE, u.preact[GRU_CANDIDATE]);
     unit d = zero_unit();
-    d.slot[GRU_UPDATE] = gate_gradient(update, u.hidden - candidate.value, next.hidden, next.threshold);
-    d.slot[GRU_CANDIDATE] = gate_gradient(candidate, 1.0f - update.value, next.hidden, next.threshold);
+    d.preact[GRU_UPDATE] = gate_gradient(update, u.hidden - candidate.value, next.hidden, next.threshold);
+    d.preact[GRU_CANDIDATE] = gate_gradient(candidate, 1.0f - update.value, next.hidden, next.threshold);
     d.hidden = next.hidden * update.value;
     return d;
 }
 
 FORMULA unit gru_apply_reset(unit u, gate reset) {
-    u.slot[GRU_CANDIDATE] = vec_fma(reset.value, u.slot[GRU_RECURRENT], u.slot[GRU_CANDIDATE]);
+    u.preact[GRU_CANDIDATE] = vec_fma(reset.value, u.preact[GRU_RECURRENT], u.preact[GRU_CANDIDATE]);
     return u;
 }
 
 FORMULA unit_state gru_step(cell_rules rules, unit u) {
-    return gru_blend_step(rules, gru_apply_reset(u, open_gate(rules, ISOBIT_RESET_GATE, u.slot[GRU_RESET])));
+    return gru_blend_step(rules, gru_apply_reset(u, eval_gate(rules, ISOBIT_RESET_GATE, u.preact[GRU_RESET])));
 }
 
 FORMULA unit gru_gradient(cell_rules rules, unit u, state_gradient next) {
-    const gate reset = open_gate(rules, ISOBIT_RESET_GATE, u.slot[GRU_RESET]);
+    const gate reset = eval_gate(rules, ISOBIT_RESET_GATE, u.preact[GRU_RESET]);
     unit d = gru_blend_gradient(rules, gru_apply_reset(u, reset), next);
-    d.slot[GRU_RESET] = gate_gradient(reset, u.slot[GRU_RECURRENT], d.slot[GRU_CANDIDATE], next.threshold);
-    d.slot[GRU_RECURRENT] = flush_below(d.slot[GRU_CANDIDATE] * reset.value, next.threshold);
+    d.preact[GRU_RESET] = gate_gradient(reset, u.preact[GRU_RECURRENT], d.preact[GRU_CANDIDATE], next.threshold);
+    d.preact[GRU_RECURRENT] = flush_below(d.preact[GRU_CANDIDATE] * reset.value, next.threshold);
     return d;
 }
 
 // The reset-first GRU's r·h, which its candidate's matrix then multiplies.
 FORMULA unit_state gru_reset_step(cell_rules rules, unit u) {
-    const unit_state next = {flush_tiny(open_gate(rules, ISOBIT_RESET_GATE, u.slot[GRU_RESET]).value * u.hidden),
+    const unit_state next = {flush_tiny(eval_gate(rules, ISOBIT_RESET_GATE, u.preact[GRU_RESET]).value * u.hidden),
                              u.cell};
     return next;
 }
 
 FORMULA unit gru_reset_gradient(cell_rules rules, unit u, state_gradient next) {
-    const gate reset = open_gate(rules, ISOBIT_RESET_GATE, u.slot[GRU_RESET]);
+    const gate reset = eval_gate(rules, ISOBIT_RESET_GATE, u.preact[GRU_RESET]);
     unit d = zero_unit();
-    d.slot[GRU_RESET] = gate_gradient(reset, u.hidden, next.hidden, next.threshold);
+    d.preact[GRU_RESET] = gate_gradient(reset, u.hidden, next.hidden, next.threshold);
     d.hidden = next.hidden * reset.value;
     return d;
 }

@@ -1,4 +1,4 @@
-// What the cells' formulas are told, and where they expect each gate's sum.
+// The options of the cells' formulas, and the order of their gates.
 #pragma once
 
 #include <isobit/recurrent.h>
@@ -8,7 +8,7 @@ enum { CELLS = ISOBIT_GRU_RESET_FIRST + 1, GRU_RESET_FORMULA = CELLS };
 
 // What everything else needs to know of a cell. They are macros so as to be constants in C, CUDA and OpenCL alike.
 #define GATES_OF(cell) ((cell) == ISOBIT_RNN ? 1 : (cell) == ISOBIT_LSTM ? 4 : 3)
-#define SLOTS_OF(cell) (GATES_OF(cell) + ((cell) == ISOBIT_GRU))
+#define PREACTS_OF(cell) (GATES_OF(cell) + ((cell) == ISOBIT_GRU))
 #define HAS_CELL_STATE(cell) ((cell) == ISOBIT_LSTM)
 
 typedef struct cell_rules {
@@ -19,8 +19,9 @@ typedef struct cell_rules {
     bool usual; // Neither of those, and the default activations.
 } cell_rules;
 
-// The linear-before-reset GRU keeps its candidate's recurrent sum apart. With the candidate first and that sum last,
-// the slots that the input's matrix fills are adjacent, and so are those that the recurrent matrix fills.
-enum { LSTM_INPUT, LSTM_FORGET, LSTM_CANDIDATE, LSTM_OUTPUT, MOST_SLOTS };
+// A *preact* is a gate's pre-activation: W·x + R·h + bias. The linear-before-reset GRU has a fourth, since it keeps its
+// candidate's R·h apart. With the candidate first and that one last, the preacts that W adds to are adjacent, and so
+// are those that R adds to.
+enum { LSTM_INPUT, LSTM_FORGET, LSTM_CANDIDATE, LSTM_OUTPUT, MAX_PREACTS };
 enum { GRU_CANDIDATE, GRU_RESET, GRU_UPDATE, GRU_RECURRENT };
 enum { PEEP_INPUT, PEEP_FORGET, PEEP_OUTPUT, PEEPHOLES };

@@ -2,13 +2,10 @@
 #pragma once
 
 // x̂. The mean comes in two parts: subtracting its f32 part is exact for the x that are near it, and `shift`, which is
-// −remainder · inverse_deviation, takes care of the rest.
-FORMULA vec standardise(vec x, vec mean, vec inverse_deviation, vec shift) {
-    return vec_fma(x - mean, inverse_deviation, shift);
-}
+// −remainder · rstd, takes care of the rest.
+FORMULA vec standardise(vec x, vec mean, vec rstd, vec shift) { return vec_fma(x - mean, rstd, shift); }
 
 // dx from dx̂, given the group's means of dx̂ and of dx̂·x̂.
-FORMULA vec standardise_gradient(vec gradient, vec standardised, vec inverse_deviation, vec mean_gradient,
-                                 vec mean_projection) {
-    return vec_fma(-standardised, mean_projection, gradient - mean_gradient) * inverse_deviation;
+FORMULA vec standardise_gradient(vec gradient, vec standardised, vec rstd, vec mean_gradient, vec mean_projection) {
+    return vec_fma(-standardised, mean_projection, gradient - mean_gradient) * rstd;
 }

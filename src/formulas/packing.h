@@ -9,11 +9,11 @@ FORMULA bool is_packable(isobit_type precision, float value) {
     return !(fabsf(value) >= (precision == ISOBIT_F16 ? 65520.0f : 0x1.ffp127f) && fabsf(value) < INFINITY);
 }
 
-// What an integer is worth under a scale that the caller gave. A bad one that was not checked spoils its output.
-FORMULA float given_step(float scale) { return is_packable(ISOBIT_I8, scale) ? 1.0f / scale : NAN; }
+// Callers give the inverse of a scale: integer = weight · inverse. A bad one that was not checked spoils its output.
+FORMULA float given_scale(float inverse) { return is_packable(ISOBIT_I8, inverse) ? 1.0f / inverse : NAN; }
 
-FORMULA float quantise_weight(float weight, float balance, float scale) {
-    return at_most(at_least(rintf(weight / balance * scale), -127.0f), 127.0f);
+FORMULA float quantise_weight(float weight, float balance, float inverse_scale) {
+    return at_most(at_least(rintf(weight / balance * inverse_scale), -127.0f), 127.0f);
 }
 
 // Balancing. int8 gives each row of inputs one scale, which would round a small feature to zero, however large its

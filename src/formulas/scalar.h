@@ -2,6 +2,8 @@
 // cpu/simd/vec.h defines the same names over vectors.
 #pragma once
 
+#include "core/compiler.h"
+
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,9 +1,9 @@
 // What the host tells each kernel. Host and device both read this file.
 #pragma once
 
-#include "api/bf16.h"
-#include "api/indexing.h"
-#include "api/lrn.h"
+#include "core/indexing.h"
+#include "ops/bf16.h"
+#include "ops/lrn.h"
 
 #include <isobit/activation.h>
 
@@ -16,15 +16,15 @@
 // In a kernel, THREADS and SHARED_BYTES are the threads and the shared memory of its block. The host has them in its
 // queue.
 enum {
-    MOST_BLOCK_THREADS = 256,
-    MOST_SHARED_BYTES = 48 << 10,
+    MAX_BLOCK_THREADS = 256,
+    MAX_SHARED_BYTES = 48 << 10,
     CHUNK_BYTES = 16, // What a thread takes of a tensor at a time. Each element of a chunk is in a *lane*.
-    MOST_LANES = 8,
+    MAX_LANES = 8,
     GATHERED_AT_ONCE = 4, // The terms of a total that a thread takes, if there are threads enough.
 };
 
-static inline ANYWHERE int size_of(isobit_type type) { return type == ISOBIT_F32 ? 4 : 2; }
-static inline ANYWHERE int lanes_of(isobit_type type) { return CHUNK_BYTES / size_of(type); }
+static inline HOST_DEVICE int size_of(isobit_type type) { return type == ISOBIT_F32 ? 4 : 2; }
+static inline HOST_DEVICE int lanes_of(isobit_type type) { return CHUNK_BYTES / size_of(type); }
 
 typedef enum gpu_kernel {
     // Sweeps over a norm's tensors.
@@ -58,7 +58,9 @@ typedef enum gpu_kernel {
 } gpu_kernel;
 
 // Whether a sweep writes a tensor. The others leave partial results.
-static inline ANYWHERE bool applies(gpu_kernel which) { return which == SWEEP_APPLY || which == SWEEP_GRADIENT_APPLY; }
+static inline HOST_DEVICE bool applies(gpu_kernel which) {
+    return which == SWEEP_APPLY || which == SWEEP_GRADIENT_APPLY;
+}
 
 // The blocks of a sweep that share a processor, and so its registers. In columns, each lane has terms of its own.
 #define RESIDENT_BLOCKS(which, columns) (((which) == SWEEP_MOMENTS ? 4 : 3) - (columns))
@@ -81,7 +83,7 @@ typedef struct variant {
 
 // Norms.
 
-// A tensor of x's shape and type, by the three indices of api/norm.h.
+// A tensor of x's shape and type, by the three indices of ops/norm.h.
 typedef struct operand {
     GLOBAL char *data; // NULL if absent.
     int64_t sample_pitch, line_pitch, depth_pitch;
@@ -159,7 +161,7 @@ typedef struct norm_job {
     GLOBAL pair *group_sums, *weight_sums; // Partial sums of dy·weight, and of dy. Either may be NULL.
 } norm_job;
 
-static inline ANYWHERE bool is_plain(const norm_job *job, variant v, isobit_activation_kind activation) {
+static inline HOST_DEVICE bool is_plain(const norm_job *job, variant v, isobit_activation_kind activation) {
     return v.packed && !job->elementwise && !job->has_addend && !job->second_result.data && !job->fixed_statistics &&
            job->activation.kind == activation;
 }
@@ -208,7 +210,7 @@ typedef struct flat_tensor {
     flat_axis axis;
 } flat_tensor;
 
-// A thread takes so many *bundles* of MOST_LANES elements.
+// A thread takes so many *bundles* of MAX_LANES elements.
 enum { MAPPED_BUNDLES = 2 };
 
 // For bfloat16 math on packed tensors, the form is the function.
@@ -216,7 +218,7 @@ typedef struct map_job {
     range elements;
     isobit_bf16_function function;
     int operand_count;
-    flat_tensor operands[MOST_OPERANDS], result;
+    flat_tensor operands[MAX_OPERANDS], result;
 } map_job;
 
 #define MAP_POINTERS(X) X(x, operands[0].data) X(y, operands[1].data) X(z, operands[2].data) X(result, result.data)

@@ -2,7 +2,7 @@
 //
 // A short window along one axis is done in one launch, a strip to each thread. Any other takes a pass for each of its
 // axes, with the sums so far in scratch.
-#include "api/lrn.h"
+#include "ops/lrn.h"
 #include "gpu/queue.h"
 
 #include <math.h>
@@ -11,14 +11,14 @@ static lrn_window window_along(const lrn_problem *p, int axis) {
     const int64_t extent = p->x->shape[axis], reach = has_axis(p->window_axes, axis) ? extent - 1 : 0;
     const double divisor = pow((double)p->divisor_side, __builtin_popcount(p->window_axes));
     return (lrn_window){
-        extent,     smaller(p->before, reach), smaller(p->after, reach), (float)(p->alpha / divisor), (float)p->beta,
+        extent,     imin(p->before, reach), imin(p->after, reach), (float)(p->alpha / divisor), (float)p->beta,
         (float)p->k};
 }
 
 static axis_set axes_after(int axis) { return ALL_AXES & ~axes_from(0, axis + 1); }
 
 static bool suits_strips(const isobit_tensor *tensor, int axis) {
-    return !tensor || (is_aligned(tensor) && magnitude(pitch_of(tensor, axis)) <= INT32_MAX &&
+    return !tensor || (is_aligned(tensor) && iabs(pitch_of(tensor, axis)) <= INT32_MAX &&
                        is_even(tensor, axes_from(0, axis)) && is_even(tensor, axes_after(axis)));
 }
 
@@ -34,23 +34,23 @@ static bool is_packed(const lrn_operand *o, isobit_type type) {
 }
 
 static isobit_status by_strips(const gpu_queue *queue, const lrn_problem *p, int axis, lrn_window window) {
-    const int64_t strips = divide_up(window.extent, LRN_STRIP);
+    const int64_t strips = div_up(window.extent, LRN_STRIP);
     TRY(check_count(strips));
     const lrn_strips_job job = {
         .window = window,
         .positions = element_count(p->x) / window.extent,
         .inner_positions = extent_of(p->x, axes_after(axis)),
         .strips = (uint32_t)strips,
-        .window_innermost = magnitude(pitch_of(p->x, axis)) == size_of(p->x->type),
+        .window_innermost = iabs(pitch_of(p->x, axis)) == size_of(p->x->type),
         .x = operand_of(p->x, axis),
         .dy = operand_of(p->dy, axis),
         .result = operand_of(p->result, axis),
     };
     const bool packed = window.extent % lanes_of(p->x->type) == 0 && is_packed(&job.x, p->x->type) &&
                         is_packed(&job.dy, p->x->type) && is_packed(&job.result, p->x->type);
-    const int64_t blocks = job.window_innermost ? divide_up(job.positions * strips, queue->threads)
-                                                : divide_up(job.positions, queue->threads) * strips;
-    const int reach = larger(window.before, window.after) <= LRN_SHORT_REACH ? LRN_SHORT_REACH : LRN_LONG_REACH;
+    const int64_t blocks = job.window_innermost ? div_up(job.positions * strips, queue->threads)
+                                                : div_up(job.positions, queue->threads) * strips;
+    const int reach = imax(window.before, window.after) <= LRN_SHORT_REACH ? LRN_SHORT_REACH : LRN_LONG_REACH;
     const variant v = {p->x->type, .packed = packed, .form = reach + (p->dy ? LRN_BACKWARD : 0)};
     return launch(queue, LRN_STRIPS, v, blocks, &job);
 }
@@ -96,7 +96,7 @@ static isobit_status sum_window(passes *all, lrn_step last_step) {
             job.window.before = forward.after;
             job.window.after = forward.before;
         }
-        TRY(launch(all->queue, LRN_PASS, (variant){0}, divide_up(job.elements, all->queue->threads), &job));
+        TRY(launch(all->queue, LRN_PASS, (variant){0}, div_up(job.elements, all->queue->threads), &job));
         all->source = target;
     }
     return ISOBIT_OK;
@@ -108,7 +108,7 @@ static isobit_status by_passes(gpu_queue *queue, const lrn_problem *p) {
     all.x = permuted(p->x, all.order);
     all.result = permuted(p->result, all.order);
     const int pass_count = __builtin_popcount(p->window_axes) * (p->dy ? 2 : 1);
-    for (int i = 0; i < smaller(pass_count - 1, 2); i++) all.sums[i] = scratch_like(queue, &all.x);
+    for (int i = 0; i < imin(pass_count - 1, 2); i++) all.sums[i] = scratch_like(queue, &all.x);
     if (!p->dy) return sum_window(&all, LRN_RESPOND);
 
     all.dy = permuted(p->dy, all.order);
@@ -121,7 +121,7 @@ isobit_status isobit_gpu_lrn(gpu_queue *queue, const void *problem) {
     const lrn_problem *p = problem;
     const int axis = p->window_axes ? __builtin_ctz(p->window_axes) : 1;
     const lrn_window window = window_along(p, axis);
-    const bool fits = __builtin_popcount(p->window_axes) <= 1 && larger(window.before, window.after) <= LRN_LONG_REACH;
+    const bool fits = __builtin_popcount(p->window_axes) <= 1 && imax(window.before, window.after) <= LRN_LONG_REACH;
     const bool suits = suits_strips(p->x, axis) && suits_strips(p->dy, axis) && suits_strips(p->result, axis);
     return fits && suits ? by_strips(queue, p, axis, window) : by_passes(queue, p);
 }

@@ -1,6 +1,6 @@
 // Conversions and bfloat16 math on a GPU.
-#include "api/convert.h"
 #include "gpu/queue.h"
+#include "ops/convert.h"
 
 static bool is_packed(const flat_tensor *tensor) {
     return tensor->axis.levels == 1 && tensor->axis.pitch[0] == isobit_type_size(tensor->type) &&
@@ -11,13 +11,13 @@ static bool is_packed(const flat_tensor *tensor) {
 static isobit_status map(const gpu_queue *queue, gpu_kernel kernel, map_job *job, int64_t count) {
     bool packed = is_packed(&job->result);
     for (int i = 0; i < job->operand_count; i++) packed &= is_packed(&job->operands[i]);
-    const int64_t bundles = packed ? count / MOST_LANES : 0, bundled = bundles * MOST_LANES;
+    const int64_t bundles = packed ? count / MAX_LANES : 0, bundled = bundles * MAX_LANES;
     job->elements = (range){0, bundled};
     TRY(launch(queue, kernel, (variant){job->result.type, .packed = true, .form = (int)job->function},
-               divide_up(bundles, (int64_t)queue->threads * MAPPED_BUNDLES), job));
+               div_up(bundles, (int64_t)queue->threads * MAPPED_BUNDLES), job));
     job->elements = (range){bundled, count - bundled};
-    return launch(queue, kernel, (variant){job->result.type, .packed = false},
-                  divide_up(count - bundled, queue->threads), job);
+    return launch(queue, kernel, (variant){job->result.type, .packed = false}, div_up(count - bundled, queue->threads),
+                  job);
 }
 
 isobit_status isobit_gpu_convert(gpu_queue *queue, const void *problem) {
@@ -35,7 +35,7 @@ static bool is_transposed(const isobit_tensor *from, const isobit_tensor *to) {
 static isobit_status transpose(const gpu_queue *queue, const isobit_tensor *from, const isobit_tensor *to) {
     const transpose_job job = {to->shape[0], to->shape[1], table_of(from), table_of(to)};
     return launch(queue, TRANSPOSE, (variant){.type = to->type},
-                  divide_up(job.rows, TRANSPOSED_ROWS) * divide_up(job.columns, queue->threads / 2), &job);
+                  div_up(job.rows, TRANSPOSED_ROWS) * div_up(job.columns, queue->threads / 2), &job);
 }
 
 isobit_status isobit_gpu_copy(gpu_queue *queue, const isobit_tensor *from, const isobit_tensor *to) {

@@ -19,7 +19,7 @@ static int64_t group_count(const norm_job *job) {
 }
 
 static table scratch_table(gpu_queue *queue, int rows, int64_t columns) {
-    char *data = (char *)TAKE(&queue->scratch, float, times(rows, columns));
+    char *data = (char *)TAKE(&queue->scratch, float, mul_sat(rows, columns));
     return (table){data, columns * (int64_t)sizeof(float), sizeof(float), ISOBIT_F32};
 }
 
@@ -32,36 +32,35 @@ static variant variant_for(const norm_job *job, bool columns) {
 static int64_t segments_in_waves(const gpu_queue *queue, int64_t blocks_a_segment, int64_t fewest, int64_t most,
                                  int resident) {
     const int64_t wave = (int64_t)queue->processors * resident;
-    const int64_t waves = divide_up(times(blocks_a_segment, fewest), wave);
-    return clamped(waves * wave / larger(blocks_a_segment, 1), fewest, most);
+    const int64_t waves = div_up(mul_sat(blocks_a_segment, fewest), wave);
+    return iclamp(waves * wave / imax(blocks_a_segment, 1), fewest, most);
 }
 
 // A row of a layer norm must be summed alike in any batch, so there the cut depends on the depth alone.
 static isobit_status shape_sweep(const gpu_queue *queue, gpu_kernel kernel, norm_job *job, bool columns) {
-    const int64_t steps = job->cut.steps, width = columns ? divide_up(job->lines, lanes_of(job->type)) : job->lines;
+    const int64_t steps = job->cut.steps, width = columns ? div_up(job->lines, lanes_of(job->type)) : job->lines;
     const int resident = RESIDENT_BLOCKS(kernel, columns);
     const int usual = columns && !applies(kernel) ? COLUMN_SUM_STEPS : USUAL_STEPS;
     const int64_t threads = (int64_t)queue->processors * resident * queue->threads;
-    const int64_t each =
-        job->elementwise ? usual : clamped(job->samples * width * steps / threads, FEWEST_STEPS, usual);
-    const int widest = (int)smaller(CHUNKS_ACROSS, queue->threads / FEWEST_ALONG);
+    const int64_t each = job->elementwise ? usual : iclamp(job->samples * width * steps / threads, FEWEST_STEPS, usual);
+    const int widest = (int)imin(CHUNKS_ACROSS, queue->threads / FEWEST_ALONG);
     const int fewest_across = columns ? power_of_two_from(job->elementwise ? widest : width, widest) : 1;
-    const int along = power_of_two_from(larger(divide_up(steps, each), FEWEST_ALONG), queue->threads / fewest_across);
-    const int64_t tiles = divide_up(width, queue->threads / along);
+    const int along = power_of_two_from(imax(div_up(steps, each), FEWEST_ALONG), queue->threads / fewest_across);
+    const int64_t tiles = div_up(width, queue->threads / along);
 
-    int64_t segments = divide_up(steps, (int64_t)along * usual);
+    int64_t segments = div_up(steps, (int64_t)along * usual);
     if (!job->elementwise)
         segments = segments_in_waves(queue, job->samples * tiles, segments,
-                                     divide_up(steps, (int64_t)along * FEWEST_STEPS), resident);
-    TRY(check_count(larger(times(times(job->samples, segments), larger(tiles, job->weight_lines)),
-                           times(segments, job->group_lines))));
-    const int segment_steps = segments ? (int)round_up(divide_up(steps, segments), FEWEST_ALONG) : 1;
+                                     div_up(steps, (int64_t)along * FEWEST_STEPS), resident);
+    TRY(check_count(imax(mul_sat(mul_sat(job->samples, segments), imax(tiles, job->weight_lines)),
+                         mul_sat(segments, job->group_lines))));
+    const int segment_steps = segments ? (int)round_up(div_up(steps, segments), FEWEST_ALONG) : 1;
     job->sweep = (sweep_shape){__builtin_ctz(queue->threads / along), segment_steps, (uint32_t)tiles,
-                               (uint32_t)divide_up(steps, segment_steps), (uint32_t)(queue->processors * resident)};
+                               (uint32_t)div_up(steps, segment_steps), (uint32_t)(queue->processors * resident)};
     return ISOBIT_OK;
 }
 
-static int64_t partial_count(const norm_job *job) { return times(job->samples * job->sweep.segments, job->lines); }
+static int64_t partial_count(const norm_job *job) { return mul_sat(job->samples * job->sweep.segments, job->lines); }
 
 static isobit_status sweep(const gpu_queue *queue, gpu_kernel kernel, const norm_job *job, variant v) {
     const isobit_activation_kind kind = job->activation.kind;
@@ -77,11 +76,11 @@ static isobit_status apply(const gpu_queue *queue, gpu_kernel kernel, norm_job j
 }
 
 static gathering gathering_of(const gpu_queue *queue, int64_t samples, int64_t parts, int64_t lines, int64_t span) {
-    const int across = queue->threads / power_of_two_from(divide_up(parts * span, GATHERED_AT_ONCE), queue->threads);
+    const int across = queue->threads / power_of_two_from(div_up(parts * span, GATHERED_AT_ONCE), queue->threads);
     const int64_t totals = samples * (lines / span);
     return (gathering){.totals = totals,
                        .sample_totals = lines / span,
-                       .blocks = divide_up(totals, across),
+                       .blocks = div_up(totals, across),
                        .parts = (uint32_t)parts,
                        .span = (uint32_t)span,
                        .across_bits = __builtin_ctz(across)};
@@ -242,7 +241,7 @@ isobit_status isobit_gpu_norm_merge(gpu_queue *queue, const void *problem) {
     TRY(isobit_gpu_lay_out_norm(queue, p, &layout));
     norm_job *job = &layout.job;
     job->centred = job->counts_differ = true;
-    job->partial_moments = TAKE(&queue->scratch, moments, times(parts, p->lines));
+    job->partial_moments = TAKE(&queue->scratch, moments, mul_sat(parts, p->lines));
     job->by_group = gathering_of(queue, 1, parts, p->lines, 1);
 
     const int64_t shape[] = {parts, p->lines, ISOBIT_MOMENTS_ROWS};

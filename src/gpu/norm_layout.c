@@ -8,18 +8,18 @@ enum { SHORT_RUN = 256, LONG_COLUMN = 8 };
 // Short runs would leave threads idle, so there each position becomes a line instead, and the batch alone is the depth.
 static int64_t part_batch_from_space(norm_layout *layout) {
     norm_problem *p = &layout->problem;
-    if (is_even(p->x, p->depth_axes) && is_even(p->dy, p->depth_axes)) return 1;
-    const axis_set batch = axes_from(0, 1), space = p->depth_axes & ~batch;
+    if (is_even(p->x, p->reduced_axes) && is_even(p->dy, p->reduced_axes)) return 1;
+    const axis_set batch = axes_from(0, 1), space = p->reduced_axes & ~batch;
     const int64_t positions = extent_of(p->x, space);
     const bool by_position = !layout->columns && positions > 0 && positions < SHORT_RUN &&
                              p->x->shape[0] >= LONG_COLUMN && is_even(p->x, p->line_axes | space);
     if (!by_position) {
         p->sample_axes = batch;
-        p->depth_axes = space;
+        p->reduced_axes = space;
         return 1;
     }
     p->line_axes |= space;
-    p->depth_axes = batch;
+    p->reduced_axes = batch;
     layout->columns = true;
     return p->group_lines = positions;
 }
@@ -49,8 +49,8 @@ static isobit_status stage(gpu_queue *queue, norm_layout *layout, const isobit_t
 
 static isobit_status stage_all(gpu_queue *queue, norm_layout *layout) {
     norm_problem *p = &layout->problem;
-    const axis_set whole[3] = {ALL_AXES}, runs[3] = {p->depth_axes, p->line_axes, p->sample_axes},
-                   columns[3] = {p->line_axes, p->depth_axes, p->sample_axes};
+    const axis_set whole[3] = {ALL_AXES}, runs[3] = {p->reduced_axes, p->line_axes, p->sample_axes},
+                   columns[3] = {p->line_axes, p->reduced_axes, p->sample_axes};
     const isobit_tensor **inputs[] = {&p->weight, &p->bias, &p->x, &p->residual, &p->dy, &p->dsum};
     const isobit_tensor **results[] = {&p->dweight, &p->dbias, &p->y, &p->sum, &p->dx, &p->dresidual};
     for (int i = 0; i < COUNT_OF(inputs); i++) {
@@ -74,7 +74,7 @@ isobit_status isobit_gpu_deliver_norm(gpu_queue *queue, const norm_layout *layou
 static operand operand_of(const norm_problem *p, const isobit_tensor *tensor) {
     if (!tensor) return (operand){0};
     return (operand){origin_of(tensor), pitch_along(tensor, p->sample_axes), pitch_along(tensor, p->line_axes),
-                     pitch_along(tensor, p->depth_axes)};
+                     pitch_along(tensor, p->reduced_axes)};
 }
 
 static table parameter_of(const isobit_tensor *tensor) {
@@ -114,7 +114,7 @@ static norm_job job_with_tables(const norm_problem *p) {
 line_cut isobit_gpu_cut_line(int64_t depth, isobit_type type, bool columns) {
     if (columns) return (line_cut){.steps = depth, .stride = 1, .lanes = 1};
     const int lanes = lanes_of(type);
-    const int64_t steps = divide_up(depth, lanes);
+    const int64_t steps = div_up(depth, lanes);
     if (depth % lanes == 0) return (line_cut){steps, .stride = lanes, .spacing = 1, .lanes = lanes};
     return (line_cut){steps, .stride = 1, .spacing = steps, .longer = depth % steps, .lanes = (int)(depth / steps)};
 }
@@ -122,8 +122,8 @@ line_cut isobit_gpu_cut_line(int64_t depth, isobit_type type, bool columns) {
 // Settles which way chunks lie and what each set of axes holds. Returns how many lines share a weight.
 static int64_t arrange_axes(norm_layout *layout) {
     norm_problem *p = &layout->problem;
-    layout->columns = !depth_is_innermost(p) && !(p->elementwise && p->depth == 1);
-    layout->batch = !p->elementwise && has_axis(p->depth_axes, 0);
+    layout->columns = !reduces_innermost_axis(p) && !(p->elementwise && p->depth == 1);
+    layout->batch = !p->elementwise && has_axis(p->reduced_axes, 0);
     if (p->elementwise && !layout->columns) { // One row is like another, whichever sample it is in.
         p->line_axes |= p->sample_axes;
         p->sample_axes = 0;
@@ -145,7 +145,7 @@ isobit_status isobit_gpu_lay_out_norm(gpu_queue *queue, const norm_problem *prob
     job->type = p->x->type;
     job->samples = extent_of(p->x, p->sample_axes);
     job->lines = extent_of(p->x, p->line_axes);
-    job->depth = extent_of(p->x, p->depth_axes);
+    job->depth = extent_of(p->x, p->reduced_axes);
     job->group_lines = p->group_lines;
     job->weight_lines = weight_lines;
     job->sample_groups = layout->batch ? 0 : job->lines / job->group_lines;

@@ -1,10 +1,10 @@
 // From a norm's problem to the job that its kernels see.
 #pragma once
 
-#include "api/norm.h"
 #include "gpu/queue.h"
+#include "ops/norm.h"
 
-enum { MOST_STAGED = 17 }; // Every tensor of a problem.
+enum { MAX_STAGED = 17 }; // Every tensor of a problem.
 
 typedef struct norm_layout {
     norm_problem problem; // With the axes as kernels walk them, and dense copies for the tensors that they cannot walk.
@@ -15,7 +15,7 @@ typedef struct norm_layout {
     struct staged_tensor {
         isobit_tensor copy;
         const isobit_tensor *destination; // NULL for an input.
-    } staged[MOST_STAGED];
+    } staged[MAX_STAGED];
     int staged_count;
 } norm_layout;
 

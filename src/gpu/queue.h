@@ -1,8 +1,8 @@
 // The GPU operations, and what they need from the back end under them.
 #pragma once
 
-#include "api/backend.h"
-#include "api/view.h"
+#include "core/backend.h"
+#include "core/view.h"
 #include "gpu/jobs.h"
 
 typedef struct gpu_queue gpu_queue;
@@ -37,8 +37,8 @@ struct gpu_queue {
     const isobit_context *context;
     const gpu_driver *driver;
     int processors;
-    int threads;      // In a block: a power of two, from 32 to MOST_BLOCK_THREADS.
-    int shared_bytes; // For a block: at least 128 for each thread, and at most MOST_SHARED_BYTES.
+    int threads;      // In a block: a power of two, from 32 to MAX_BLOCK_THREADS.
+    int shared_bytes; // For a block: at least 128 for each thread, and at most MAX_SHARED_BYTES.
     bool rehearsing;
     arena scratch;
 };

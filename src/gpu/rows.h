@@ -10,7 +10,7 @@ static inline bool can_take_rows(const norm_job *job, held_pass pass, int64_t mo
 
 // In backward each block leaves its own sums for the weights, so there are as few as will fill the chip. But a team
 // takes only so many rows, which keeps its f32 sums accurate.
-static inline int64_t backward_waves(int64_t blocks, int64_t wave) { return divide_up(blocks, wave * 256); }
+static inline int64_t backward_waves(int64_t blocks, int64_t wave) { return div_up(blocks, wave * 256); }
 
 static inline bool is_narrow(const norm_job *job, const table *parameter) {
     return !parameter->data || parameter->type == job->type;

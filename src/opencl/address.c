@@ -5,7 +5,7 @@
 
 // An address is FIRST_ADDRESS, plus a slot of the table above OFFSET_BITS, plus the offset in the whole buffer.
 #define FIRST_ADDRESS ((uintptr_t)1 << 62)
-enum { OFFSET_BITS = 40, MOST_BUFFERS = 1 << 22, WIDEST_ACCESS = 16 };
+enum { OFFSET_BITS = 40, MAX_BUFFERS = 1 << 22, WIDEST_ACCESS = 16 };
 
 typedef struct entry {
     cl_mem handle; // A buffer or a sub-buffer. NULL in a free slot.
@@ -35,7 +35,7 @@ static size_t slot_of(cl_mem buffer) {
 
 static bool grow_table(void) {
     const size_t count = slot_count ? 2 * slot_count : 64;
-    entry *grown = count <= MOST_BUFFERS ? realloc(slots, count * sizeof *slots) : NULL;
+    entry *grown = count <= MAX_BUFFERS ? realloc(slots, count * sizeof *slots) : NULL;
     if (!grown) return false;
     memset(grown + slot_count, 0, (count - slot_count) * sizeof *slots);
     slots = grown;

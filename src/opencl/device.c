@@ -58,10 +58,10 @@ static isobit_status read_limits(opencl_device *device) {
     device->is_cpu = kind & CL_DEVICE_TYPE_CPU;
     device->processors = (int)processors;
     device->exact_division = arithmetic & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-    device->shared_bytes = (int)smaller((int64_t)local_bytes, MOST_SHARED_BYTES);
+    device->shared_bytes = (int)imin((int64_t)local_bytes, MAX_SHARED_BYTES);
 
-    const int64_t most = smaller((int64_t)group_size, (int64_t)extents[0]);
-    for (device->threads = MOST_BLOCK_THREADS; device->threads >= FEWEST_THREADS; device->threads /= 2)
+    const int64_t most = imin((int64_t)group_size, (int64_t)extents[0]);
+    for (device->threads = MAX_BLOCK_THREADS; device->threads >= FEWEST_THREADS; device->threads /= 2)
         if (device->threads <= most && device->threads * SHARED_BYTES_A_THREAD <= device->shared_bytes)
             return ISOBIT_OK;
     return FAIL(ISOBIT_UNSUPPORTED, "%s has work-groups of %d, with %d bytes of local memory; expected %d with %d",

@@ -3,7 +3,7 @@
 
 #define CL_TARGET_OPENCL_VERSION 120
 
-#include "api/backend.h"
+#include "core/backend.h"
 
 #include <CL/cl.h>
 #include <pthread.h>

@@ -8,11 +8,11 @@ bool isobit_opencl_can_hold(const gpu_queue *queue, const norm_job *job, held_pa
 
 // A team's size decides the order of its additions, so it depends on the row's size and type alone.
 isobit_status isobit_opencl_hold(gpu_queue *queue, norm_job *job, variant v, held_pass pass, int64_t *parts) {
-    const int threads = power_of_two_from(divide_up(job->cut.steps, ROW_CHUNKS), queue->threads);
-    int64_t blocks = divide_up(job->lines, queue->threads / threads);
-    if (pass != HOLD_FORWARD) blocks = smaller(blocks, backward_waves(blocks, queue->processors) * queue->processors);
+    const int threads = power_of_two_from(div_up(job->cut.steps, ROW_CHUNKS), queue->threads);
+    int64_t blocks = div_up(job->lines, queue->threads / threads);
+    if (pass != HOLD_FORWARD) blocks = imin(blocks, backward_waves(blocks, queue->processors) * queue->processors);
     if (pass == HOLD_BACKWARD_WITH_WEIGHTS) {
-        job->weight_sums = TAKE(&queue->scratch, pair, times(blocks, job->depth));
+        job->weight_sums = TAKE(&queue->scratch, pair, mul_sat(blocks, job->depth));
         *parts = blocks;
     }
     held_job held = job_for_rows(job, pass);

@@ -10,7 +10,7 @@ enum { LEADERS = 16 }; // The square root of the largest team.
 
 typedef struct team_memory {
     pair posts[THREADS], parts[THREADS];
-    int doubts[MOST_PASSES + 1];
+    int doubts[MAX_PASSES + 1];
 } team_memory;
 
 // The members are those of cuda/team.cuh.
@@ -34,7 +34,7 @@ INLINE team join_team(const held_job *held, LOCAL team_memory *memory) {
                     (int64_t)block_index() * per_block + index,
                     0,
                     memory};
-    if (thread_index() <= MOST_PASSES) memory->doubts[thread_index()] = false;
+    if (thread_index() <= MAX_PASSES) memory->doubts[thread_index()] = false;
     return t;
 }
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_TARGETS = 8 };
+enum { MAX_TARGETS = 8 };
 
 static void require(isobit_status status) {
     if (status != ISOBIT_OK) quit("%s", isobit_last_error());
@@ -36,9 +36,9 @@ static int64_t sweep_row(isobit_context **contexts, isobit_bf16_function functio
 }
 
 int main(void) {
-    isobit_context *contexts[MOST_TARGETS + 1] = {0};
+    isobit_context *contexts[MAX_TARGETS + 1] = {0};
     isobit_context_options options = isobit_context_defaults();
-    for (int index = 0; index < MOST_TARGETS && (options.target = isobit_target_name(index)); index++) {
+    for (int index = 0; index < MAX_TARGETS && (options.target = isobit_target_name(index)); index++) {
         require(isobit_context_create(&options, &contexts[index]));
         printf("target %s\n", options.target);
     }

@@ -8,7 +8,7 @@
 enum { POOL_BYTES = 1 << 17 };
 
 typedef struct victims {
-    isobit_tensor *of[2 * MOST_TENSORS];
+    isobit_tensor *of[2 * MAX_TENSORS];
     int written, count; // Those that may be written come first.
     char *pool;
 } victims;
@@ -33,11 +33,11 @@ static reach reach_of(const isobit_tensor *view) {
     return r;
 }
 
-static bool is_in_pool(reach r) { return !r.empty && r.first >= 0 && r.end <= POOL_BYTES && r.work <= MOST_ELEMENTS; }
+static bool is_in_pool(reach r) { return !r.empty && r.first >= 0 && r.end <= POOL_BYTES && r.work <= MAX_ELEMENTS; }
 
 // A caller is to blame for a view outside its memory, unless no memory could hold it.
 static bool is_fair(reach r) {
-    return fmax(r.work, fmax(-r.first, r.end)) >= 0x1p57 || (r.empty && r.work <= MOST_ELEMENTS) || is_in_pool(r);
+    return fmax(r.work, fmax(-r.first, r.end)) >= 0x1p57 || (r.empty && r.work <= MAX_ELEMENTS) || is_in_pool(r);
 }
 
 static void enlist(victims *all, isobit_tensor *const *views) {
@@ -95,7 +95,7 @@ static void resize_all(const victims *all, int64_t from, int64_t to) {
 static void damage_tensor(trial *t, const victims *all) {
     isobit_tensor *view = all->of[draw(t, 0, all->count - 1)];
     const isobit_tensor *other = all->of[draw(t, 0, all->count - 1)];
-    const int axis = draw(t, 0, (int)clamped(view->rank, 1, ISOBIT_MAX_RANK) - 1);
+    const int axis = draw(t, 0, (int)iclamp(view->rank, 1, ISOBIT_MAX_RANK) - 1);
     switch (draw(t, 0, 8)) {
     case 0: view->rank = (int)draw_integer(t, view->rank); break;
     case 1: view->type = (isobit_type)draw_integer(t, view->type); break;

@@ -21,14 +21,14 @@ typedef struct option {
                             : INTEGER)         \
     }
 
-enum { MOST_TENSORS = 16, MOST_OPTIONS = 16, MOST_ELEMENTS = 1 << 14 };
+enum { MAX_TENSORS = 16, MAX_OPTIONS = 16, MAX_ELEMENTS = 1 << 14 };
 
 // Each list ends at its first NULL.
 typedef struct exposed_call {
     isobit_status (*make)(const void *subject);
     const void *subject;
-    isobit_tensor *read[MOST_TENSORS], *written[MOST_TENSORS];
-    option options[MOST_OPTIONS];
+    isobit_tensor *read[MAX_TENSORS], *written[MAX_TENSORS];
+    option options[MAX_OPTIONS];
 } exposed_call;
 
 void try_damaged(trial *t, const exposed_call *call);

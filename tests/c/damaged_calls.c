@@ -96,7 +96,7 @@ static network_trial *pose_any_network(trial *t, int index, bool backward) {
     c.layout = draw_arrangement(t);
     c.backward = backward;
     network_trial *n = pose_network(t, c);
-    n->lengths = take_memory(t, MOST_ELEMENTS, sizeof(int64_t)); // Enough for any batch that damage makes.
+    n->lengths = take_memory(t, MAX_ELEMENTS, sizeof(int64_t)); // Enough for any batch that damage makes.
     n->lengths[0] = c.steps;
     n->run.lengths = one_in(t, 2) ? n->lengths : NULL;
     return n;
@@ -135,14 +135,14 @@ typedef struct blueprint {
     isobit_linear_options linear;
 } blueprint;
 
-enum { MOST_PACKED_BYTES = 1 << 22 };
+enum { MAX_PACKED_BYTES = 1 << 22 };
 
 static isobit_status make_network(const void *subject) {
     const blueprint *b = subject;
     network_trial n = *b->n;
     size_t bytes;
     TRY(isobit_network_size(n.trial->context, &n.recipe.options, &bytes));
-    if (bytes > MOST_PACKED_BYTES) return ISOBIT_OUT_OF_MEMORY;
+    if (bytes > MAX_PACKED_BYTES) return ISOBIT_OUT_OF_MEMORY;
     TRY(isobit_network_create(n.trial->context, &n.recipe.options, &n.network));
     isobit_status status = isobit_network_load(n.trial->context, n.network, 0, 0, &b->weights);
     if (status == ISOBIT_OK)

@@ -158,8 +158,8 @@ static void bounded_network_scratch(trial *t, int index) {
         for (int64_t batch = 1; batch < 200; batch++)
             EXPECT(t,
                    network_scratch(t, n, steps, batch) <=
-                       (size_t)smaller((int64_t)network_scratch(t, n, steps, batch + 1),
-                                       (int64_t)network_scratch(t, n, steps + 1, batch)),
+                       (size_t)imin((int64_t)network_scratch(t, n, steps, batch + 1),
+                                    (int64_t)network_scratch(t, n, steps + 1, batch)),
                    "%d steps of %d sequences need more than a larger run", (int)steps, (int)batch);
 }
 

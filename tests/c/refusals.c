@@ -1,5 +1,5 @@
 // Each line spoils a valid call in one way. The error must name the cause, and no tensor may change.
-#include "api/view.h"
+#include "core/view.h"
 #include "tests.h"
 
 // `change` may use `n`, which is what `pose` returns.

@@ -1,31 +1,16 @@
 // How many threads run: within a cgroup's quota, and backing off from stalls. The files and the times are made up.
-#include "api/backoff.h"
-#include "cpu/cgroup.h"
+#include "core/backoff.h"
+#include "core/cgroup.h"
 #include "tests.h"
 
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/stat.h>
 
-enum { MOST_PATH = 256, MICROSECOND = 1000, MILLISECOND = 1000000, SECOND = 1000000000 };
-
-static void remove_path(void *path) { (void)remove(path); }
-
-// Makes a file with this text, or without any a directory. It lasts as long as the trial.
-static const char *create(trial *t, const char *directory, const char *name, const char *text) {
-    char *path = take_memory(t, MOST_PATH, 1);
-    (void)snprintf(path, MOST_PATH, "%s/%s", directory, name);
-    possess(t, remove_path, path);
-    FILE *file = text ? fopen(path, "w") : NULL;
-    EXPECT(t, text ? file && fputs(text, file) >= 0 && fclose(file) == 0 : mkdir(path, 0700) == 0, "cannot make %s",
-           path);
-    return path;
-}
+enum { MICROSECOND = 1000, MILLISECOND = 1000000, SECOND = 1000000000 };
 
 static const struct {
     int processors;
-    const char *membership, *files[4][2];
+    const char *membership, *files[2][2];
 } quotas[] = {
     {2, "0::/\n", {{"cpu.max", "200000 100000\n"}}},
     {1, "0::/\n", {{"cpu.max", "50000 100000\n"}}},
@@ -34,25 +19,29 @@ static const struct {
     {INT_MAX, "0::/\n", {{"cpu.max", "100000 0\n"}}},
     {INT_MAX, "0::/\n", {{0}}},
     {INT_MAX, "", {{"cpu.max", "200000 100000\n"}}},
-    {4,
-     "0::/pod/job\n",
-     {{"pod"}, {"pod/cpu.max", "400000 100000\n"}, {"pod/job"}, {"pod/job/cpu.max", "max 100000\n"}}},
-    {4, "0::/job\n", {{"cpu.max", "800000 100000\n"}, {"job"}, {"job/cpu.max", "400000 100000\n"}}},
+    {4, "0::/pod/job\n", {{"pod/cpu.max", "400000 100000\n"}, {"pod/job/cpu.max", "max 100000\n"}}},
+    {4, "0::/job\n", {{"cpu.max", "800000 100000\n"}, {"job/cpu.max", "400000 100000\n"}}},
     {3,
      "3:cpuset:/\n2:cpu,cpuacct:/job\n0::/\n",
-     {{"cpu"}, {"cpu/job"}, {"cpu/job/cpu.cfs_quota_us", "300000\n"}, {"cpu/job/cpu.cfs_period_us", "100000\n"}}},
-    {2, "1:cpu:/docker/f00d\n", {{"cpu"}, {"cpu/cpu.cfs_quota_us", "20000\n"}, {"cpu/cpu.cfs_period_us", "10000\n"}}},
-    {INT_MAX, "1:cpu:/\n", {{"cpu"}, {"cpu/cpu.cfs_quota_us", "-1\n"}, {"cpu/cpu.cfs_period_us", "100000\n"}}},
+     {{"cpu/job/cpu.cfs_quota_us", "300000\n"}, {"cpu/job/cpu.cfs_period_us", "100000\n"}}},
+    {2, "1:cpu:/docker/f00d\n", {{"cpu/cpu.cfs_quota_us", "20000\n"}, {"cpu/cpu.cfs_period_us", "10000\n"}}},
+    {INT_MAX, "1:cpu:/\n", {{"cpu/cpu.cfs_quota_us", "-1\n"}, {"cpu/cpu.cfs_period_us", "100000\n"}}},
 };
 
+static int mounted; // The index of the quota whose files are there.
+
+static bool read_made_up(const char *path, char *text, size_t size) {
+    static const char mount[] = "/sys/fs/cgroup/";
+    const char *found = strcmp(path, "/proc/self/cgroup") == 0 ? quotas[mounted].membership : NULL;
+    for (int i = 0; i < COUNT_OF(quotas[0].files) && quotas[mounted].files[i][0]; i++)
+        if (!strncmp(path, mount, strlen(mount)) && !strcmp(path + strlen(mount), quotas[mounted].files[i][0]))
+            found = quotas[mounted].files[i][1];
+    return found && snprintf(text, size, "%s", found) > 0;
+}
+
 static void cgroup_quota(trial *t, int index) {
-    char *mount = take_memory(t, MOST_PATH, 1);
-    (void)snprintf(mount, MOST_PATH, "/tmp/isobit-XXXXXX");
-    EXPECT(t, mkdtemp(mount), "cannot make %s", mount);
-    possess(t, remove_path, mount);
-    for (int i = 0; i < COUNT_OF(quotas[index].files) && quotas[index].files[i][0]; i++)
-        create(t, mount, quotas[index].files[i][0], quotas[index].files[i][1]);
-    const int found = isobit_cgroup_quota(create(t, mount, "cgroup", quotas[index].membership), mount);
+    mounted = index;
+    const int found = isobit_cgroup_quota(read_made_up);
     EXPECT(t, found == quotas[index].processors, "quota %d is %d; expected %d", index, found, quotas[index].processors);
 }
 

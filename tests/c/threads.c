@@ -1,5 +1,5 @@
 // Real threads. The conformance cases cut work into tasks, but run them one after another.
-#include "api/backend.h"
+#include "core/backend.h"
 #include "tests.h"
 
 #include <pthread.h>

@@ -44,7 +44,7 @@ static cl_mem new_blocks(trial *t, cl_mem_flags flags, size_t count) {
     return new_buffer(t, current_session()->context, flags, count * sizeof(float[BLOCK]));
 }
 
-static cl_mem block_of(trial *t, cl_mem parent, cl_mem_flags flags, size_t index) {
+static cl_mem sub_buffer_of(trial *t, cl_mem parent, cl_mem_flags flags, size_t index) {
     const cl_buffer_region region = {index * sizeof(float[BLOCK]), sizeof(float[BLOCK])};
     cl_int error;
     cl_mem block = clCreateSubBuffer(parent, flags, CL_BUFFER_CREATE_TYPE_REGION, &region, &error);
@@ -106,12 +106,12 @@ static void overlapping_sub_buffer(trial *t, int index) {
     cl_mem whole = new_blocks(t, 0, 2);
     isobit_tensor x = floats_in(t, whole, BLOCK);
     x.offset = sizeof(float);
-    expect_refused(t, x, floats_in(t, block_of(t, whole, 0, 1), BLOCK), "y overlaps x");
+    expect_refused(t, x, floats_in(t, sub_buffer_of(t, whole, 0, 1), BLOCK), "y overlaps x");
 }
 
 static void sub_buffer_bounds(trial *t, int index) {
     (void)index;
-    cl_mem middle = block_of(t, new_blocks(t, 0, 3), 0, 1), other = new_blocks(t, 0, 2);
+    cl_mem middle = sub_buffer_of(t, new_blocks(t, 0, 3), 0, 1), other = new_blocks(t, 0, 2);
     expect_refused(t, floats_in(t, other, 2 * BLOCK), floats_in(t, middle, 2 * BLOCK),
                    "y spans bytes 0 to 8192 of its buffer; expected 0 to 4096");
     isobit_tensor reversed = floats_in(t, middle, 2);
@@ -122,7 +122,7 @@ static void sub_buffer_bounds(trial *t, int index) {
 static void access_flags(trial *t, int index) {
     const isobit_tensor any = floats_in(t, new_blocks(t, 0, 1), BLOCK);
     cl_mem read_only = new_blocks(t, CL_MEM_READ_ONLY, 2);
-    cl_mem outputs[] = {read_only, block_of(t, read_only, 0, 1), block_of(t, new_blocks(t, 0, 2), CL_MEM_READ_ONLY, 1)};
+    cl_mem outputs[] = {read_only, sub_buffer_of(t, read_only, 0, 1), block_of(t, new_blocks(t, 0, 2), CL_MEM_READ_ONLY, 1)};
     for (int i = 0; i < COUNT_OF(outputs); i++)
         expect_refused(t, any, floats_in(t, outputs[i], BLOCK), "y is in a read-only buffer");
     expect_refused(t, floats_in(t, new_blocks(t, CL_MEM_WRITE_ONLY, 1), BLOCK), any, "x is in a write-only buffer");
@@ -142,8 +142,8 @@ static void sub_buffers(trial *t, int index) {
     float values[3][BLOCK];
     const float pattern[] = {3, 7};
     insist_on_opencl(clEnqueueFillBuffer(queue, whole, pattern, sizeof pattern, 0, sizeof values, 0, NULL, NULL));
-    const isobit_tensor x = floats_in(t, block_of(t, whole, CL_MEM_READ_ONLY, 2), BLOCK);
-    const isobit_tensor y = floats_in(t, block_of(t, whole, CL_MEM_WRITE_ONLY, 1), BLOCK);
+    const isobit_tensor x = floats_in(t, sub_buffer_of(t, whole, CL_MEM_READ_ONLY, 2), BLOCK);
+    const isobit_tensor y = floats_in(t, sub_buffer_of(t, whole, CL_MEM_WRITE_ONLY, 1), BLOCK);
     isobit_tensor y_in_parent = floats_in(t, whole, BLOCK);
     y_in_parent.offset = sizeof(float[BLOCK]);
     CALL(t, isobit_layer_norm(t->context, NULL, &x, &y));

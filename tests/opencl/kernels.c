@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 static void print(gpu_kernel kernel, variant v) {
-    const opencl_device device = {.threads = MOST_BLOCK_THREADS, .shared_bytes = MOST_SHARED_BYTES};
+    const opencl_device device = {.threads = MAX_BLOCK_THREADS, .shared_bytes = MAX_SHARED_BYTES};
     printf("%s %s\n", isobit_opencl_source(kernel)->name, isobit_opencl_options(&device, kernel, v).text);
 }
 

@@ -22,7 +22,7 @@ static void run_copy(void *work) {
     }
     IN_PARALLEL
     for (int thread = 0; thread < threads; thread++) {
-        const range own = share_of(job->bytes, threads, thread);
+        const range own = split_evenly(job->bytes, threads, thread);
         memcpy(job->to + own.first, job->from + own.first, (size_t)own.count);
     }
 }

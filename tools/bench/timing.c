@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { LEAST_ROUNDS = 7, MOST_ROUNDS = 41 };
+enum { LEAST_ROUNDS = 7, MAX_ROUNDS = 41 };
 
 static const double turn_seconds = 0.003, race_seconds = 0.4;
 
@@ -48,9 +48,9 @@ void race(const device *on, contender *contenders, int count) {
         contenders[i].seconds = 0;
         contenders[i].seconds = take_turn(on, &contenders[i], 1);
     }
-    double times[MOST_CONTENDERS][MOST_ROUNDS], ratios[MOST_CONTENDERS][MOST_ROUNDS];
+    double times[MAX_CONTENDERS][MAX_ROUNDS], ratios[MAX_CONTENDERS][MAX_ROUNDS];
     const double end = seconds_now() + race_seconds;
-    for (; rounds < LEAST_ROUNDS || (rounds < MOST_ROUNDS && seconds_now() < end); rounds++) {
+    for (; rounds < LEAST_ROUNDS || (rounds < MAX_ROUNDS && seconds_now() < end); rounds++) {
         for (int i = 0; i < count; i++) {
             times[i][rounds] = fill_turn(on, &contenders[i]);
             ratios[i][rounds] = times[i][rounds] / times[0][rounds];

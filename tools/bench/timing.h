@@ -10,7 +10,7 @@ typedef struct contender {
     double ratio;   // Its time over the first contender's: the median over the rounds.
 } contender;
 
-enum { MOST_CONTENDERS = 8 };
+enum { MAX_CONTENDERS = 8 };
 
 // A machine's speed drifts, so the contenders take turns, in many short rounds.
 void race(const device *on, contender *contenders, int count);

@@ -90,7 +90,7 @@ static void every_input(trial *t, int function) {
 
 // Any sign and fraction, with an exponent field near `exponent`.
 static isobit_bf16 draw_near(trial *t, int exponent, int reach) {
-    const int field = (int)clamped(exponent + draw(t, -reach, reach), 0, 254);
+    const int field = (int)iclamp(exponent + draw(t, -reach, reach), 0, 254);
     return (isobit_bf16)((draw_bits(t) & 0x807F) | (unsigned)field << 7);
 }
 
@@ -129,7 +129,7 @@ typedef enum fma_kind { PRODUCT_TIES, SUM_TIES, CANCELS, OVERFLOWS, UNDERFLOWS, 
 // The product's exponent field is near `exponent`, which may lie outside the type's range.
 static operands draw_factors(trial *t, int exponent, bool moderate) {
     const int first =
-        moderate ? (exponent + 127) / 2 : draw(t, (int)larger(exponent - 127, 0), (int)smaller(exponent + 127, 254));
+        moderate ? (exponent + 127) / 2 : draw(t, (int)imax(exponent - 127, 0), (int)imin(exponent + 127, 254));
     operands of = {draw_near(t, first, 1), 0, 0};
     of.y = draw_near(t, exponent + 127 - first, 1);
     return of;

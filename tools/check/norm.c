@@ -1,7 +1,7 @@
 // Norms over random shapes, strides and options.
 #include "trial/norm.h"
-#include "api/view.h"
 #include "check/check.h"
+#include "core/view.h"
 
 static void draw_options(trial *t, norm_recipe *c) {
     c->type = draw_type(t);
@@ -18,7 +18,7 @@ static void draw_options(trial *t, norm_recipe *c) {
 }
 
 static int64_t draw_divisor(trial *t, int64_t of) {
-    int64_t divisor = draw(t, 1, (int)larger(of, 1));
+    int64_t divisor = draw(t, 1, (int)imax(of, 1));
     while (of % divisor) divisor--;
     return divisor;
 }

@@ -1,7 +1,7 @@
 // Recurrent and linear layers over random sizes, strides and options.
 #include "trial/recurrent.h"
-#include "api/view.h"
 #include "check/check.h"
+#include "core/view.h"
 #include "formulas/cell_rules.h"
 #include "reference/activation.h"
 #include "trial/number.h"
@@ -167,9 +167,9 @@ static void expect_same_in_pieces(trial *t, network_recipe c, int64_t steps, int
         whole[which] = copy_of_values(t, n->out[which]);
         fill(t, n->out[which], VALUES(NAN));
     }
-    for (int64_t step = 0; step < divide_up(c.steps, steps); step++)
-        for (int64_t row = 0; row < divide_up(c.batch, rows); row++)
-            run_part(n, piece_of(c.steps, steps, step), piece_of(c.batch, rows, row));
+    for (int64_t step = 0; step < div_up(c.steps, steps); step++)
+        for (int64_t row = 0; row < div_up(c.batch, rows); row++)
+            run_part(n, block_of(c.steps, steps, step), block_of(c.batch, rows, row));
     for (int which = 0; which < SIGNALS && n->out[which]; which++) {
         fetch(t, n->out[which]);
         expect_same_bits(t, "in pieces", n->out[which]->values, whole[which], n->out[which]->count);

@@ -20,7 +20,7 @@ static double box_sum(const window *w, const shape *of, const double *terms, int
     if (axis == w->end_axis) return terms[i];
     const int64_t stride = product_of(of, axis + 1, of->rank), at = i / stride % of->size[axis];
     double sum = 0;
-    for (int64_t step = -smaller(w->before, at); step <= smaller(w->after, of->size[axis] - 1 - at); step++)
+    for (int64_t step = -imin(w->before, at); step <= imin(w->after, of->size[axis] - 1 - at); step++)
         sum += box_sum(w, of, terms, i + step * stride, axis + 1);
     return sum;
 }

@@ -42,7 +42,7 @@ static size_t arrange(trial *t, isobit_tensor *view, arrangement layout) {
     const int size = isobit_type_size(view->type);
     int64_t stride = layout == SCRAMBLED ? draw(t, 1, 2) : 1, span = size;
     for (int place = view->rank - 1; place >= 0; place--) {
-        const int64_t extent = larger(view->shape[order[place]], 1), reach = (extent - 1) * stride * size;
+        const int64_t extent = imax(view->shape[order[place]], 1), reach = (extent - 1) * stride * size;
         const bool reversed = layout == SCRAMBLED && one_in(t, 4);
         view->strides[order[place]] = reversed ? -stride : stride;
         view->offset += reversed ? reach : 0;

@@ -26,7 +26,7 @@ isobit_status run_bf16(const bf16_trial *n) {
 }
 
 static double right_result(const bf16_trial *n, int64_t at) {
-    isobit_bf16 bits[MOST_OPERANDS] = {0};
+    isobit_bf16 bits[MAX_OPERANDS] = {0};
     for (int i = 0; i < isobit_bf16_function_operands(n->function); i++)
         bits[i] = nearest_bf16(n->operands[i]->values[at % n->operands[i]->count]);
     const isobit_bf16 answer = reference_bf16(n->function, bits[0], bits[1], bits[2]);

@@ -1,7 +1,7 @@
 // A bfloat16 function of random data: set it up, run it, and compare it with the reference.
 #pragma once
 
-#include "api/bf16.h"
+#include "ops/bf16.h"
 #include "trial/array.h"
 
 typedef struct bf16_recipe {
@@ -13,8 +13,8 @@ typedef struct bf16_recipe {
 typedef struct bf16_trial {
     trial *trial;
     isobit_bf16_function function;
-    array *operands[MOST_OPERANDS]; // One with fewer elements than the result is repeated.
-    isobit_tensor views[MOST_OPERANDS];
+    array *operands[MAX_OPERANDS]; // One with fewer elements than the result is repeated.
+    isobit_tensor views[MAX_OPERANDS];
     array *result;
 } bf16_trial;
 

@@ -25,7 +25,7 @@ static norm_reference geometry_of(const norm_recipe *c) {
                         .fixed = c->kind == BATCH && !c->training};
     const int64_t channel_groups = c->kind == GROUP ? c->groups : r.middle;
     r.groups_by_inner = is_elementwise(c);
-    r.middles_a_group = is_elementwise(c) ? r.middle : r.middle / larger(channel_groups, 1);
+    r.middles_a_group = is_elementwise(c) ? r.middle : r.middle / imax(channel_groups, 1);
     r.groups_by_outer = is_elementwise(c) ? r.inner : c->kind == BATCH ? 0 : channel_groups;
     r.groups = c->kind == BATCH ? r.middle : r.outer * r.groups_by_outer;
     return r;

@@ -1,7 +1,8 @@
 // One run of one case: its context, its random numbers, its memory and its verdict.
 #pragma once
 
-#include "api/common.h"
+#include "core/integers.h"
+#include "core/status.h"
 #include "device.h"
 
 #include <setjmp.h>

@@ -1,12 +1,12 @@
-#include "api/bf16.h"
+#include "ops/bf16.h"
 #include "cpu/kernels/table.h"
 #include "cpu/simd/vec.h"
 #include "formulas/bf16.h"
 
 enum { VALUES = 2 * LANES, BYTES = sizeof(vec) }; // In one vector.
 
-typedef uint16_t value_lanes __attribute__((vector_size(2 * VALUES)));
-typedef uint8_t flag_lanes __attribute__((vector_size(VALUES)));
+typedef uint16_t value_lanes VECTOR_OF_BYTES(2 * VALUES);
+typedef uint8_t flag_lanes VECTOR_OF_BYTES(VALUES);
 
 // Where one vector needs the general form, its neighbours are likely to. Giving it to all of them is cheaper than the
 // mispredicted branches of asking each.
@@ -28,7 +28,7 @@ INLINE vec_bits unusual(isobit_bf16_function function, arrays of, int64_t at) {
 }
 
 INLINE void store_pairs(isobit_bf16_function function, char *to, int64_t at, vec_bits pairs) {
-    const flag_lanes flags = __builtin_convertvector((value_lanes)pairs, flag_lanes);
+    const flag_lanes flags = CONVERT_VECTOR((value_lanes)pairs, flag_lanes);
     if (function == ISOBIT_BF16_ISNAN) {
         memcpy(to + at / 2, &flags, sizeof flags);
     } else {
@@ -56,7 +56,7 @@ INLINE int64_t map_general(isobit_bf16_function function, arrays of, int64_t at,
 INLINE void map_all(isobit_bf16_function function, arrays of, int64_t end) {
     for (int64_t at = 0; at < end;) {
         at = map_short(function, of, at, end);
-        at = map_general(function, of, at, smaller(at + GENERAL_RUN_BYTES, end));
+        at = map_general(function, of, at, imin(at + GENERAL_RUN_BYTES, end));
     }
 }
 

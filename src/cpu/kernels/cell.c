@@ -7,9 +7,10 @@ INLINE void store_at(float_matrix m, int64_t row, int64_t at, vec x) { vec_store
 
 INLINE unit load_unit(const cell_rows *r, int formula, cell_rules rules, int64_t row, int64_t at) {
     unit u = zero_unit();
-    const int slots = SLOTS_OF(formula);
+    const int preacts = PREACTS_OF(formula);
     UNROLL
-    for (int slot = 0; slot < slots; slot++) u.slot[slot] = load_at(r->slots, row, slot * r->width + at);
+    for (int preact = 0; preact < preacts; preact++)
+        u.preact[preact] = load_at(r->preacts, row, preact * r->width + at);
     if (!HAS_CELL_STATE(formula)) {
         u.hidden = load_at(r->hidden, row, at);
         return u;
@@ -62,19 +63,21 @@ INLINE void gradient_unit(const cell_rows *r, int formula, cell_rules rules, int
     const state_gradient next = load_gradient(r, formula, row, at);
     const unit d = gradient_of(formula, rules, load_unit(r, formula, rules, row, at), next);
     if (formula == GRU_RESET_FORMULA) {
-        store_at(r->slot_gradients, row, GRU_RESET * r->width + at, d.slot[GRU_RESET]);
+        store_at(r->preact_gradients, row, GRU_RESET * r->width + at, d.preact[GRU_RESET]);
         store_at(r->hidden_gradient, row, at, load_at(r->hidden_gradient, row, at) + d.hidden);
         return;
     }
-    const int slots = SLOTS_OF(formula);
+    const int preacts = PREACTS_OF(formula);
     UNROLL
-    for (int slot = 0; slot < slots; slot++) store_at(r->slot_gradients, row, slot * r->width + at, d.slot[slot]);
+    for (int preact = 0; preact < preacts; preact++)
+        store_at(r->preact_gradients, row, preact * r->width + at, d.preact[preact]);
     store_at(r->hidden_gradient, row, at, d.hidden);
     if (!HAS_CELL_STATE(formula)) return;
     store_at(r->next_cell, row, at, d.cell);
     UNROLL
     for (int which = 0; which < PEEPHOLES; which++)
-        if (rules.peepholes) store_at(r->slot_gradients, row, (MOST_SLOTS + which) * r->width + at, d.peephole[which]);
+        if (rules.peepholes)
+            store_at(r->preact_gradients, row, (MAX_PREACTS + which) * r->width + at, d.peephole[which]);
 }
 
 INLINE void run_rows(const cell_rows *r, bool backward, int formula, cell_rules rules, bool paired) {
@@ -101,7 +104,7 @@ static void gradient(const cell_rows *rows) { run_formula(rows, true); }
 static void activate_rows(const cell_rows *r) {
     const isobit_activation activation = r->rules->activation[ISOBIT_CANDIDATE];
     for (place p = {0, 0}; p.row < r->rows; p = place_after(r, p))
-        store_at(r->next_hidden, p.row, p.at, activate_gate(activation, load_at(r->slots, p.row, p.at)));
+        store_at(r->next_hidden, p.row, p.at, activate_gate(activation, load_at(r->preacts, p.row, p.at)));
 }
 
 const cell_kernels FOR_TARGET(cell) = {step, gradient, activate_rows};

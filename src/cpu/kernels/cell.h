@@ -1,7 +1,7 @@
 // The recurrent cells, over rows of units.
 #pragma once
 
-#include "cpu/kernels/product.h"
+#include "cpu/kernels/gemm.h"
 #include "formulas/cell_rules.h"
 
 typedef struct cell_rows {
@@ -10,14 +10,14 @@ typedef struct cell_rows {
     int64_t rows;
     int64_t width; // The units, padded to whole vectors. Slots and peepholes lie this far apart.
     const float *peepholes;
-    float_matrix slots, hidden, cell;
+    float_matrix preacts, hidden, cell;
 
     // Forward writes these, and they may be the state itself. Backward reads their gradients here.
     float_matrix next_hidden, next_cell;
 
     // Backward's results. The cell's gradient replaces `next_cell`, and the peepholes' follow the slots'. The hidden
     // state's may replace `next_hidden`. GRU_RESET_FORMULA adds to it instead, and writes only its own slot's.
-    float_matrix slot_gradients, hidden_gradient;
+    float_matrix preact_gradients, hidden_gradient;
     float_matrix peak; // Of each unit's gradients so far, which backward raises. See formulas/flush.h.
 } cell_rows;
 

@@ -1,12 +1,12 @@
 #include "cpu/kernels/strip.h"
 
 void FOR_TARGET(load_tail)(isobit_type type, const char *from, int count, strip *s) {
-    if (count >= STRIP + (INLINED_TYPES < 3)) __builtin_unreachable();
+    ASSUME(count < STRIP + (INLINED_TYPES < 3));
     *s = load_inline(type, from, count);
 }
 
 void FOR_TARGET(store_tail)(isobit_type type, char *to, int count, const strip *s) {
-    if (count >= STRIP + (INLINED_TYPES < 3)) __builtin_unreachable();
+    ASSUME(count < STRIP + (INLINED_TYPES < 3));
     store_inline(type, to, count, *s, false);
 }
 

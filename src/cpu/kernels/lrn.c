@@ -1,7 +1,7 @@
 #include "cpu/kernels/lrn.h"
-#include "api/lrn.h"
 #include "cpu/kernels/strip.h"
 #include "formulas/lrn.h"
+#include "ops/lrn.h"
 
 typedef enum lrn_step { RESPOND, INFLUENCE, GRADIENT } lrn_step;
 
@@ -14,8 +14,8 @@ INLINE fetcher start_fetching(const upcoming *next) { return (fetcher){*next, (u
 
 // Only a hint, which may run past the tensor's end.
 INLINE void fetch_strip(fetcher *f) {
-    __builtin_prefetch((const void *)(f->row + f->offset), 0, 2);
-    __builtin_prefetch((const void *)(f->row + f->offset + f->next.strip_bytes / 2), 0, 2);
+    PREFETCH_TO_L2(f->row + f->offset);
+    PREFETCH_TO_L2(f->row + f->offset + f->next.strip_bytes / 2);
     f->offset += f->next.strip_bytes;
     if (f->offset < (uintptr_t)f->next.row_bytes) return;
     f->offset = 0;
@@ -39,10 +39,9 @@ INLINE strip sum_window(lrn_window window, int64_t at, int64_t taps) {
 }
 
 static void sum(lrn_window window, float *sums, int64_t count) {
-    for (int64_t tap = 0; tap < window.taps; tap += LRN_LONGEST_CHAIN) {
+    for (int64_t tap = 0; tap < window.taps; tap += LRN_CHAIN) {
         for (int64_t at = 0; at < count; at += STRIP) {
-            const strip block =
-                sum_window(window, at + tap * window.stride, smaller(window.taps - tap, LRN_LONGEST_CHAIN));
+            const strip block = sum_window(window, at + tap * window.stride, imin(window.taps - tap, LRN_CHAIN));
             padded_store(sums, at, tap ? strip_add(padded_load(sums, at), block) : block);
         }
     }

@@ -23,7 +23,7 @@ typedef struct lrn_rows {
     float scale, beta, k;
     int64_t rows, columns;
     int64_t stride;    // From row to row, in every f32 array.
-    lrn_window window; // No longer than LRN_LONGEST_CHAIN.
+    lrn_window window; // No longer than LRN_CHAIN.
     const float *x;
     float *dy;
 

@@ -38,8 +38,7 @@ INLINE strip_sums walk_row(const norm_tile *t, variant v, int64_t row, strips al
 }
 
 // The last steps of a row's tree are shared by LANES rows, or narrow rows would spend most of their time there.
-static __attribute__((noinline)) void add_row_sums(tile_sums to, int64_t first, int64_t rows, vec plain[LANES],
-                                                   vec product[LANES]) {
+static NOINLINE void add_row_sums(tile_sums to, int64_t first, int64_t rows, vec plain[LANES], vec product[LANES]) {
     UNROLL
     EACH_LANE (row)
         if (row >= rows) plain[row] = product[row] = vec_splat(0.0f);
@@ -50,11 +49,11 @@ static __attribute__((noinline)) void add_row_sums(tile_sums to, int64_t first, 
 INLINE void sum_rows(const norm_tile *t, variant v, strips along, tile_sums out) {
     for (int64_t first = 0; first < t->rows; first += LANES) {
         vec plain[LANES], product[LANES];
-        const int64_t rows = smaller(t->rows - first, LANES);
+        const int64_t rows = imin(t->rows - first, LANES);
         for (int64_t row = 0; row < rows; row++) {
             strip_sums total = zero_sums();
             for (int64_t block = along.first; block < along.end; block += SUM_BLOCK) {
-                const strips part = {block, smaller(block + SUM_BLOCK, along.end), along.count};
+                const strips part = {block, imin(block + SUM_BLOCK, along.end), along.count};
                 total = add_block(block == along.first, total, walk_row(t, v, first + row, part));
             }
             plain[row] = strip_fold(total.plain);
@@ -75,7 +74,7 @@ INLINE void walk_column(const norm_tile *t, variant v, spot s, int64_t end_row) 
 INLINE void walk_columns(const norm_tile *t, variant v, strips along) {
     for (int64_t row = 0; row < t->rows; row += ROWS_TOGETHER)
         for (int64_t column = along.first; column < along.end; column += STRIP)
-            walk_column(t, v, (spot){row, column, along.count}, smaller(row + ROWS_TOGETHER, t->rows));
+            walk_column(t, v, (spot){row, column, along.count}, imin(row + ROWS_TOGETHER, t->rows));
 }
 
 // The local copy of the tile tells the compiler that no store can change it.
@@ -121,9 +120,9 @@ INLINE void run_strips(const norm_tile *t, step which, strips along) {
     }
 }
 
-#define STEP_ON_STRIPS(name, which)                                                                         \
-    static __attribute__((noinline)) void name(const norm_tile *t, int64_t first, int64_t end, int count) { \
-        run_strips(t, which, (strips){first, end, count});                                                  \
+#define STEP_ON_STRIPS(name, which)                                                        \
+    static NOINLINE void name(const norm_tile *t, int64_t first, int64_t end, int count) { \
+        run_strips(t, which, (strips){first, end, count});                                 \
     }
 
 STEP_ON_STRIPS(moments_on, MOMENTS)

@@ -80,8 +80,7 @@ INLINE bool conclude_as(bool bare, const norm_tile *t, step writer, range rows, 
 
 // Sets the terms that writing these rows needs, and spoils up to seven more. Returns false if one must be measured
 // again.
-static __attribute__((noinline)) bool conclude(const norm_tile *t, step writer, range rows, const group_sums *sums,
-                                               double share) {
+static NOINLINE bool conclude(const norm_tile *t, step writer, range rows, const group_sums *sums, double share) {
     return !t->centred && rows.count > OCTET ? conclude_as(true, t, writer, rows, sums, share)
                                              : conclude_as(false, t, writer, rows, sums, share);
 }
@@ -103,21 +102,21 @@ INLINE void walk_two_rows(const norm_tile *t, variant writer, range group, int64
     const line_terms behind = terms_at(t, writer, (spot){writes ? row : 0, 0, STRIP});
     const line_terms line = terms_at(t, writer, (spot){adds ? ahead : 0, 0, STRIP});
     strip_sums block = zero_sums();
-    for (int64_t column = 0, end = smaller(SUM_BLOCK, t->columns);; end = smaller(end + SUM_BLOCK, t->columns)) {
+    for (int64_t column = 0, end = imin(SUM_BLOCK, t->columns);; end = imin(end + SUM_BLOCK, t->columns)) {
         do {
             const spot first = {ahead, column, STRIP}, second = {row, column, STRIP};
             if (adds) add_strip(t, writer, &line, first, &block);
             if (writes && writer.step == APPLY) write_y(t, writer, &behind, second);
             if (writes && writer.step != APPLY) write_dx(t, writer, &behind, second);
             column += STRIP;
-            HIDE(column);
+            OPAQUE(column);
         } while (column != end);
-        if (__builtin_expect(end == t->columns, true)) break;
+        if (LIKELY(end == t->columns)) break;
         if (writer.bare) block.plain = strip_splat(0.0f); // So that nothing uses it.
         sums->earlier = add_block(end == SUM_BLOCK, sums->earlier, block);
         block = zero_sums();
     }
-    block = add_block(__builtin_expect(t->columns <= SUM_BLOCK, true), sums->earlier, block);
+    block = add_block(LIKELY(t->columns <= SUM_BLOCK), sums->earlier, block);
     if (!writer.bare) sums->plain[index] = strip_fold(block.plain);
     sums->product[index] = strip_fold(block.product);
 }
@@ -125,13 +124,13 @@ INLINE void walk_two_rows(const norm_tile *t, variant writer, range group, int64
 // Sums a group, and writes the one before it, as far as they are among the tile's rows. The middle of the tile gets a
 // loop in which both conditions are constants.
 INLINE void walk_group(const norm_tile *t, variant writer, range group, group_sums *sums) {
-    const int64_t left = t->rows - group.first, both = group.first ? clamped(left, 0, group.count) : 0;
+    const int64_t left = t->rows - group.first, both = group.first ? iclamp(left, 0, group.count) : 0;
     int64_t index = 0;
     for (; index < both; index++) {
-        HIDE(index);
+        OPAQUE(index);
         walk_two_rows(t, writer, group, index, true, true, sums);
     }
-    for (; index < smaller(left + group.count, group.count); index++)
+    for (; index < imin(left + group.count, group.count); index++)
         walk_two_rows(t, writer, group, index, group.first > 0, index < left, sums);
 }
 
@@ -139,16 +138,16 @@ INLINE int64_t walk_rows(const norm_tile *tile, variant writer) {
     enum { GROUP_BYTES = 12 << 10 }; // Of inputs. They stay in the first-level cache, with the weights.
     const norm_tile t = *tile;
     const int64_t row_bytes = t.columns * size_of(writer.type) * (writer.step == APPLY ? 1 : 2);
-    const int64_t group = clamped(GROUP_BYTES / row_bytes, 1, smaller(LARGEST_GROUP, t.rows));
+    const int64_t group = iclamp(GROUP_BYTES / row_bytes, 1, imin(LARGEST_GROUP, t.rows));
     const double share = 1 / (double)t.columns;
     group_sums sums;
     memset(&sums, 0, sizeof sums);
     for (int64_t first = 0;; first += group) {
         walk_group(&t, writer, (range){first, group}, &sums);
-        const range rows = {first, smaller(group, t.rows - first)};
+        const range rows = {first, imin(group, t.rows - first)};
         if (rows.count > 0 && conclude(tile, writer.step, rows, &sums, share)) continue;
         if (t.stream) stream_fence();
-        return smaller(first, t.rows);
+        return imin(first, t.rows);
     }
 }
 

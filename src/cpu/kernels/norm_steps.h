@@ -150,8 +150,8 @@ INLINE void store_sums(tile_sums to, int64_t column, strip_sums sums) {
 
 INLINE void add_to_columns(tile_sums columns, spot s, strip value, strip other) {
     tile_sums here = {columns.plain + s.column, columns.product + s.column};
-    HIDE(here.plain);
-    HIDE(here.product);
+    OPAQUE(here.plain);
+    OPAQUE(here.product);
     strip_sums sums = load_sums(here, 0);
     add_terms(&sums, value, other, s.count);
     store_sums(here, 0, sums);

@@ -18,16 +18,16 @@ typedef struct strip {
 
 // Runs `statement` on each strip of [first, end), with `at` and `count` set. The statement is written out twice so
 // that whole strips get code in which `count` is a constant.
-#define FOR_STRIPS(first, end, statement)            \
-    do {                                             \
-        int64_t at = (first);                        \
-        for (; at + STRIP <= (end); at += STRIP) {   \
-            const int count = STRIP;                 \
-            statement;                               \
-        }                                            \
-        const int count = (int)((end)-at);           \
-        if (count >= STRIP) __builtin_unreachable(); \
-        if (count > 0) statement;                    \
+#define FOR_STRIPS(first, end, statement)          \
+    do {                                           \
+        int64_t at = (first);                      \
+        for (; at + STRIP <= (end); at += STRIP) { \
+            const int count = STRIP;               \
+            statement;                             \
+        }                                          \
+        const int count = (int)((end)-at);         \
+        ASSUME(count < STRIP);                     \
+        if (count > 0) statement;                  \
     } while (0)
 
 INLINE int64_t size_of(isobit_type type) { return type == ISOBIT_F32 ? 4 : 2; }
@@ -123,7 +123,7 @@ void FOR_TARGET(store_tail)(isobit_type type, char *to, int count, const strip *
 // `count` elements from element `at` of `array`, as floats. The other lanes are zero.
 INLINE strip strip_load(isobit_type type, const void *array, int64_t at, int count) {
     const char *from = (const char *)array + at * size_of(type);
-    if (__builtin_expect(count == STRIP && is_inlined(type), true)) return load_inline(type, from, STRIP);
+    if (LIKELY(count == STRIP && is_inlined(type))) return load_inline(type, from, STRIP);
     strip loaded, s;
     FOR_TARGET(load_tail)(type, from, count, &loaded);
     EACH_PART (p) s.part[p] = loaded.part[p];
@@ -132,7 +132,7 @@ INLINE strip strip_load(isobit_type type, const void *array, int64_t at, int cou
 
 INLINE void strip_write(isobit_type type, void *array, int64_t at, int count, strip s, bool stream) {
     char *to = (char *)array + at * size_of(type);
-    if (__builtin_expect(count == STRIP && is_inlined(type), true)) {
+    if (LIKELY(count == STRIP && is_inlined(type))) {
         store_inline(type, to, STRIP, s, stream);
         return;
     }
@@ -148,8 +148,8 @@ INLINE void strip_store(isobit_type type, void *array, int64_t at, int count, st
 // Asks for the strip that lies `ahead` bytes further on. It is only a hint, and may lie outside the tensor.
 INLINE void strip_fetch(isobit_type type, const void *array, int64_t at, int64_t ahead) {
     const uintptr_t address = (uintptr_t)array + (uintptr_t)(at * size_of(type) + ahead);
-    __builtin_prefetch((const void *)address, 0, 2);
-    if (type == ISOBIT_F32) __builtin_prefetch((const void *)(address + 64), 0, 2);
+    PREFETCH_TO_L2(address);
+    if (type == ISOBIT_F32) PREFETCH_TO_L2(address + 64);
 }
 
 // For scratch arrays, which are padded to whole strips.

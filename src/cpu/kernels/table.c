@@ -1,8 +1,8 @@
 #include "cpu/kernels/table.h"
 #include "cpu/kernels/cell.h"
+#include "cpu/kernels/gemm.h"
 #include "cpu/kernels/lrn.h"
 #include "cpu/kernels/norm.h"
-#include "cpu/kernels/product.h"
 #include "cpu/kernels/statistics.h"
 #include "cpu/simd/vec.h"
 

@@ -1,7 +1,7 @@
 // The kernels of one CPU target. They neither allocate nor schedule, and they see only dense rows.
 #pragma once
 
-#include "api/common.h"
+#include "core/integers.h"
 
 #include <isobit/activation.h>
 #include <isobit/bf16.h>

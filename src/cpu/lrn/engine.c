@@ -1,9 +1,9 @@
 // Local response normalisation, forward and backward, one box after another.
+#include "core/threads.h"
 #include "cpu/elements.h"
 #include "cpu/kernels/lrn.h"
 #include "cpu/lrn/plan.h"
 #include "cpu/routines.h"
-#include "cpu/threads.h"
 
 // Part of the tensor, and where it starts in a box's copy.
 typedef struct region {
@@ -33,9 +33,9 @@ static region box_region(const lrn_plan *plan, int64_t box, bool with_halo) {
     region part = {.start = 0};
     for (int index = COLUMN; index >= 0; index--) {
         const dimension *d = &plan->dimensions[index];
-        const range own = piece_of(d->extent, d->box, box % d->boxes);
-        const int64_t before = with_halo ? smaller(d->halo_before, own.first) : 0;
-        const int64_t after = with_halo ? smaller(d->halo_after, d->extent - own.first - own.count) : 0;
+        const range own = block_of(d->extent, d->box, box % d->boxes);
+        const int64_t before = with_halo ? imin(d->halo_before, own.first) : 0;
+        const int64_t after = with_halo ? imin(d->halo_after, d->extent - own.first - own.count) : 0;
         part.along[index] = (range){own.first - before, before + own.count + after};
         part.start += (d->halo_before - before) * d->stride;
         box /= d->boxes;
@@ -107,7 +107,7 @@ static lrn_window sum_windows(workspace *space, const float *source, bool square
         lrn_window window = {source, -reach, d->stride, d->before + 1 + d->after, squared && index == 0};
         space->valid.first += reach;
         space->valid.count -= (d->before + d->after) * d->stride;
-        if (index == plan->window_count - 1 && window.taps <= LRN_LONGEST_CHAIN) return window;
+        if (index == plan->window_count - 1 && window.taps <= LRN_CHAIN) return window;
         float *sums = other_temporary(space, source);
         window.first += space->valid.first;
         space->kernels->lrn->sum(window, sums + space->valid.first, space->valid.count);
@@ -179,12 +179,12 @@ static void run_share(void *work, int task) {
     const lrn_plan *plan = work;
     const lrn_problem *p = plan->problem;
     double scale = p->alpha;
-    for (int axes = __builtin_popcount(p->window_axes); axes > 0; axes--) scale /= (double)p->divisor_side;
+    for (int axes = POPCOUNT(p->window_axes); axes > 0; axes--) scale /= (double)p->divisor_side;
 
     workspace space = {plan, kernels_of(plan->context),
                        .rows = {(float)scale, (float)p->beta, (float)p->k, .stride = plan->dimensions[ROW].stride}};
     lay_out(plan, &(arena){plan->scratch + task * plan->task_bytes, 0}, &space);
-    const range boxes = share_of(plan->boxes, plan->tasks, task);
+    const range boxes = split_evenly(plan->boxes, plan->tasks, task);
     for (int64_t box = boxes.first; box < boxes.first + boxes.count; box++) run_box(&space, box);
 }
 
@@ -199,7 +199,7 @@ static lrn_plan plan_with(const isobit_context *context, const lrn_problem *prob
 
 static isobit_status scratch_need(const isobit_context *context, const void *problem, int64_t *bytes) {
     const lrn_plan plan = plan_with(context, problem, NULL);
-    *bytes = times(plan.task_bytes, plan.tasks);
+    *bytes = mul_sat(plan.task_bytes, plan.tasks);
     return ISOBIT_OK;
 }
 

@@ -1,16 +1,16 @@
 #include "cpu/lrn/plan.h"
+#include "core/threads.h"
 #include "cpu/kernels/table.h"
-#include "cpu/threads.h"
 
-enum { BOX_ELEMENTS = 8192, MOST_COLUMNS = 256 };
+enum { BOX_ELEMENTS = 8192, MAX_COLUMNS = 256 };
 
 static dimension describe(const lrn_problem *p, int axis) {
     dimension d = {p->x->shape[axis],
                    {pitch_of(p->x, axis), p->dy ? pitch_of(p->dy, axis) : 0, pitch_of(p->result, axis)},
                    .box = 1};
     if (!has_axis(p->window_axes, axis)) return d;
-    d.before = smaller(p->before, d.extent - 1);
-    d.after = smaller(p->after, d.extent - 1);
+    d.before = imin(p->before, d.extent - 1);
+    d.after = imin(p->after, d.extent - 1);
     d.halo_before = p->dy ? d.before + d.after : d.before;
     d.halo_after = p->dy ? d.before + d.after : d.after;
     return d;
@@ -50,12 +50,12 @@ static void size_boxes(lrn_plan *plan) {
     plan->boxes = plan->copy_elements = 1;
     for (int index = COLUMN; index >= 0; index--) {
         dimension *d = &plan->dimensions[index];
-        const int64_t room = index == COLUMN ? MOST_COLUMNS : BOX_ELEMENTS / plan->copy_elements;
-        d->boxes = divide_up(d->extent, larger(larger(room, 1), 2 * halo_of(d)));
-        d->box = smaller(round_up(divide_up(d->extent, d->boxes), index == COLUMN ? STRIP : 1), d->extent);
-        d->boxes = divide_up(d->extent, d->box);
+        const int64_t room = index == COLUMN ? MAX_COLUMNS : BOX_ELEMENTS / plan->copy_elements;
+        d->boxes = div_up(d->extent, imax(imax(room, 1), 2 * halo_of(d)));
+        d->box = imin(round_up(div_up(d->extent, d->boxes), index == COLUMN ? STRIP : 1), d->extent);
+        d->boxes = div_up(d->extent, d->box);
         d->stride = plan->copy_elements;
-        plan->copy_elements = times(plan->copy_elements, d->box + halo_of(d));
+        plan->copy_elements = mul_sat(plan->copy_elements, d->box + halo_of(d));
         plan->boxes *= d->boxes;
     }
 }
@@ -65,5 +65,5 @@ void isobit_plan_lrn(const isobit_context *context, const lrn_problem *problem, 
     plan->problem = problem;
     find_dimensions(plan);
     size_boxes(plan);
-    plan->tasks = (int)smaller(tasks_for(context, element_count(problem->x), ELEMENTS_WORTH_A_THREAD / 2), plan->boxes);
+    plan->tasks = (int)imin(tasks_for(context, element_count(problem->x), ELEMENTS_WORTH_A_THREAD / 2), plan->boxes);
 }

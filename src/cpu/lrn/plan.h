@@ -4,8 +4,8 @@
 // that copy a window along any axis is a few evenly spaced elements, whatever the layout, and has no edges.
 #pragma once
 
-#include "api/backend.h"
-#include "api/lrn.h"
+#include "core/backend.h"
+#include "ops/lrn.h"
 
 enum { DIMENSIONS = 5, ROW = DIMENSIONS - 2, COLUMN = DIMENSIONS - 1 };
 

@@ -1,12 +1,12 @@
 // The five norms, forward and backward, one panel after another.
+#include "core/threads.h"
 #include "cpu/norm/record.h"
 #include "cpu/norm/sweep.h"
 #include "cpu/routines.h"
-#include "cpu/threads.h"
 
 enum {
     // Rescaling once and re-centring thrice is enough for any finite input.
-    MOST_MEASUREMENTS = 6,
+    MAX_MEASUREMENTS = 6,
     // Elementwise weights' gradients are summed in f32 over about this many lines, and then moved to doubles.
     LINES_BETWEEN_DRAINS = 512,
 };
@@ -57,7 +57,7 @@ static void measure(const panel *at, const operand *x) {
     }
     int measurements = 0;
     do isobit_sweep_panel(at, &moments);
-    while (!settle(at, plan->problem->depth) && ++measurements < MOST_MEASUREMENTS);
+    while (!settle(at, plan->problem->depth) && ++measurements < MAX_MEASUREMENTS);
     plan->kernels->statistics->finish(&at->statistics, at->lines.count, plan->problem->eps);
 }
 
@@ -113,7 +113,7 @@ static void forward(panel *at) {
 // Shares are merged into the first, in order. A lone worker does that as it goes, so its later shares need only one
 // slot.
 static bool merges_early(const norm_plan *plan) { return plan->workers == 1; }
-static int64_t slot_of(const norm_plan *plan, int64_t share) { return merges_early(plan) ? smaller(share, 1) : share; }
+static int64_t slot_of(const norm_plan *plan, int64_t share) { return merges_early(plan) ? imin(share, 1) : share; }
 
 static wide_sums sums_of_share(const norm_plan *plan, int64_t share) {
     double *plain = plan->share_sums + slot_of(plan, share) * 2 * plan->weights;
@@ -200,12 +200,12 @@ static void lay_out_panel(const norm_plan *plan, arena *memory, panel *at) {
 static void run_share(panel *at, int64_t share, int64_t column) {
     const norm_plan *plan = at->plan;
     const norm_problem *p = plan->problem;
-    const range rows = share_of(plan->panel_rows, plan->shares, share);
-    const int64_t drain_period = divide_up(LINES_BETWEEN_DRAINS, plan->panel_lines);
+    const range rows = split_evenly(plan->panel_rows, plan->shares, share);
+    const int64_t drain_period = div_up(LINES_BETWEEN_DRAINS, plan->panel_lines);
     for (int64_t done = 0; done < rows.count; done++) {
         const int64_t index = (rows.first + done) * plan->panel_columns + column;
         at->sample = index / plan->panels_per_sample;
-        at->lines = piece_of(p->lines, plan->panel_lines, index % plan->panels_per_sample);
+        at->lines = block_of(p->lines, plan->panel_lines, index % plan->panels_per_sample);
         if (!p->elementwise && done == 0) {
             isobit_read_parameter(plan->kernels, p->weight, NEUTRAL_WEIGHT, at->lines, at->weight);
             isobit_read_parameter(plan->kernels, p->bias, NEUTRAL_BIAS, at->lines, at->bias);
@@ -226,7 +226,7 @@ static void work_through(void *work, int worker) {
     panel at = {.bench = &bench};
     isobit_lay_out_workbench(plan, &(arena){plan->thread_scratch + worker * plan->thread_bytes, 0}, &bench);
     lay_out_panel(plan, &(arena){plan->worker_scratch + worker * plan->worker_bytes, 0}, &at);
-    const range tasks = share_of(plan->shares * plan->panel_columns, plan->workers, worker);
+    const range tasks = split_evenly(plan->shares * plan->panel_columns, plan->workers, worker);
     for (int64_t task = tasks.first; task < tasks.first + tasks.count; task++) {
         const int64_t share = task / plan->panel_columns, column = task % plan->panel_columns;
         run_share(&at, share, column);
@@ -237,8 +237,8 @@ static void work_through(void *work, int worker) {
 
 static void store_gradient(const norm_plan *plan, const isobit_tensor *gradient, const double *sums) {
     float narrowed[256];
-    for (int64_t block = 0; gradient && block < divide_up(plan->weights, COUNT_OF(narrowed)); block++) {
-        const range part = piece_of(plan->weights, COUNT_OF(narrowed), block);
+    for (int64_t block = 0; gradient && block < div_up(plan->weights, COUNT_OF(narrowed)); block++) {
+        const range part = block_of(plan->weights, COUNT_OF(narrowed), block);
         plan->kernels->statistics->narrow(narrowed, sums + part.first, 1, part.count);
         isobit_move_floats(plan->kernels, SCATTER, gradient, part, narrowed);
     }
@@ -258,8 +258,8 @@ static int64_t lay_out(norm_plan *plan, char *scratch) {
     isobit_lay_out_workbench(plan, &thread, &(workbench){0});
     plan->worker_bytes = worker.used;
     plan->thread_bytes = thread.used;
-    const int64_t slots = slot_of(plan, larger(plan->shares, 1) - 1) + 1;
-    plan->share_sums = TAKE(&memory, double, times(slots, 2 * plan->weights));
+    const int64_t slots = slot_of(plan, imax(plan->shares, 1) - 1) + 1;
+    plan->share_sums = TAKE(&memory, double, mul_sat(slots, 2 * plan->weights));
     if (scratch) memset(scratch, 0, (size_t)memory.used);
     plan->worker_scratch = arena_take(&memory, plan->workers, worker.used);
     plan->thread_scratch = arena_take(&memory, (int64_t)plan->workers * plan->helpers, thread.used);

@@ -1,31 +1,31 @@
 #include "cpu/norm/plan.h"
+#include "core/threads.h"
 #include "cpu/elements.h"
 #include "cpu/routines.h"
-#include "cpu/threads.h"
 
 enum {
-    MOST_SEGMENTS = 64,
-    MOST_SHARES = 64,
-    MOST_SHARED_SUMS = 1 << 18, // Pairs of doubles, over all shares.
-    LINES_A_SHARE = 64,         // Fewer, and merging the shares would cost as much as making them.
-    ROW_PANEL_ELEMENTS = 8192,  // About the first-level cache.
-    MOST_TILE_ROWS = 64,
+    MAX_SEGMENTS = 64,
+    MAX_SHARES = 64,
+    MAX_SHARED_SUMS = 1 << 18, // Pairs of doubles, over all shares.
+    LINES_A_SHARE = 64,        // Fewer, and merging the shares would cost as much as making them.
+    ROW_PANEL_ELEMENTS = 8192, // About the first-level cache.
+    MAX_TILE_ROWS = 64,
     PIPELINE_PANEL_ELEMENTS = 32768, // A pipeline needs only a few rows in cache, and gains by running long.
-    MOST_PIPELINE_ROWS = 256,
+    MAX_PIPELINE_ROWS = 256,
     COLUMN_PANEL_ELEMENTS = 32768, // Well inside the second.
-    MOST_TILE_COLUMNS = 1024,
+    MAX_TILE_COLUMNS = 1024,
     FETCHED_PANEL_BYTES = 200 << 10,
 };
 
 static void cut_depth(norm_plan *plan) {
     const norm_problem *p = plan->problem;
-    const bool spans_batch = !p->elementwise && has_axis(p->depth_axes, 0);
-    const int64_t space = extent_of(p->x, p->depth_axes & ~1U);
-    plan->run_depth = larger(plan->lines_are_rows && spans_batch && space > 1 ? space : p->depth, 1);
+    const bool spans_batch = !p->elementwise && has_axis(p->reduced_axes, 0);
+    const int64_t space = extent_of(p->x, p->reduced_axes & ~1U);
+    plan->run_depth = imax(plan->lines_are_rows && spans_batch && space > 1 ? space : p->depth, 1);
     plan->tile_depth = plan->lines_are_rows ? TILE_RUN : TILE_COLUMN;
-    plan->tiles_per_run = divide_up(plan->run_depth, plan->tile_depth);
+    plan->tiles_per_run = div_up(plan->run_depth, plan->tile_depth);
     plan->depth_tiles = p->depth / plan->run_depth * plan->tiles_per_run;
-    plan->segments = clamped(p->depth / (plan->tile_depth * (plan->lines_are_rows ? 2 : 16)), 1, MOST_SEGMENTS);
+    plan->segments = iclamp(p->depth / (plan->tile_depth * (plan->lines_are_rows ? 2 : 16)), 1, MAX_SEGMENTS);
 }
 
 static bool suits_pipeline(const norm_plan *plan) {
@@ -35,30 +35,29 @@ static bool suits_pipeline(const norm_plan *plan) {
 
 static void cut_lines(norm_plan *plan) {
     const norm_problem *p = plan->problem;
-    int64_t lines = MOST_TILE_COLUMNS;
+    int64_t lines = MAX_TILE_COLUMNS;
     if (suits_pipeline(plan)) {
-        lines = smaller(PIPELINE_PANEL_ELEMENTS / p->depth, MOST_PIPELINE_ROWS);
-        if (lines > 8) lines = (int64_t)1 << (63 - __builtin_clzll((uint64_t)lines));
+        lines = imin(PIPELINE_PANEL_ELEMENTS / p->depth, MAX_PIPELINE_ROWS);
+        if (lines > 8) lines = (int64_t)1 << FLOOR_LOG2(lines);
     } else if (plan->lines_are_rows) {
-        lines = clamped(ROW_PANEL_ELEMENTS / plan->run_depth, 1, MOST_TILE_ROWS);
+        lines = iclamp(ROW_PANEL_ELEMENTS / plan->run_depth, 1, MAX_TILE_ROWS);
         if (lines > 8) lines -= lines % 8;
     } else if (p->elementwise) {
-        lines = clamped(round_up(COLUMN_PANEL_ELEMENTS / plan->run_depth, STRIP), 4 * (int64_t)STRIP, lines);
+        lines = iclamp(round_up(COLUMN_PANEL_ELEMENTS / plan->run_depth, STRIP), 4 * (int64_t)STRIP, lines);
     }
-    plan->panel_lines = clamped(lines - lines % p->group_lines, p->group_lines, p->lines);
-    plan->tile_lines = smaller(plan->lines_are_rows ? larger(lines, 8) : lines, plan->panel_lines);
-    plan->panels_per_sample = divide_up(p->lines, plan->panel_lines);
+    plan->panel_lines = iclamp(lines - lines % p->group_lines, p->group_lines, p->lines);
+    plan->tile_lines = imin(plan->lines_are_rows ? imax(lines, 8) : lines, plan->panel_lines);
+    plan->panels_per_sample = div_up(p->lines, plan->panel_lines);
 
     plan->panel_columns = p->elementwise ? 1 : plan->panels_per_sample;
     // There may be any number of empty samples, and they have nothing to give but statistics.
-    const int64_t samples = p->depth || p->statistics ? p->samples : smaller(p->samples, 1);
+    const int64_t samples = p->depth || p->statistics ? p->samples : imin(p->samples, 1);
     plan->panel_rows = p->elementwise ? samples * plan->panels_per_sample : samples;
     plan->weights = !p->dweight && !p->dbias ? 0 : p->elementwise ? p->depth : p->lines;
     plan->shares = plan->panel_rows;
     if (!plan->weights) return;
-    const int64_t worthwhile = p->elementwise ? p->samples * p->lines / LINES_A_SHARE : MOST_SHARES;
-    plan->shares =
-        smaller(plan->shares, clamped(smaller(worthwhile, MOST_SHARED_SUMS / plan->weights), 1, MOST_SHARES));
+    const int64_t worthwhile = p->elementwise ? p->samples * p->lines / LINES_A_SHARE : MAX_SHARES;
+    plan->shares = imin(plan->shares, iclamp(imin(worthwhile, MAX_SHARED_SUMS / plan->weights), 1, MAX_SHARES));
 }
 
 // Whether every tile of the operand is a matrix with dense rows.
@@ -80,7 +79,7 @@ static void describe_operands(norm_plan *plan) {
         view->data = origin_of(tensors[name]);
         flatten(tensors[name], p->sample_axes, &view->samples);
         flatten(tensors[name], p->line_axes, &view->lines);
-        flatten(tensors[name], p->depth_axes, &view->depth);
+        flatten(tensors[name], p->reduced_axes, &view->depth);
         plan->staged |= !is_tiled(plan, view);
     }
 }
@@ -94,25 +93,25 @@ static int64_t lookahead_of(const norm_plan *plan) {
     const bool revisited = (p->dy || p->source == MEASURE_INPUT) && !plan->pipelined;
     const bool cached = plan->panel_lines * p->depth * size <= FETCHED_PANEL_BYTES && plan->panels_per_sample > 1;
     if (revisited && cached) return plan->panel_lines * x->lines.pitch[0];
-    return larger(plan->lines_are_rows ? 0 : 2 * (int64_t)ROWS_TOGETHER * x->depth.pitch[0], 4096);
+    return imax(plan->lines_are_rows ? 0 : 2 * (int64_t)ROWS_TOGETHER * x->depth.pitch[0], 4096);
 }
 
 // The time that the busiest thread takes, if `tasks` equal tasks make up `elements`.
 static int64_t longest_wait(int64_t elements, int64_t tasks, int threads) {
-    return divide_up(tasks, threads) * (elements / larger(tasks, 1));
+    return div_up(tasks, threads) * (elements / imax(tasks, 1));
 }
 
 static void assign_threads(norm_plan *plan) {
     const norm_problem *p = plan->problem;
     const int64_t elements = element_count(p->x), tasks = plan->shares * plan->panel_columns;
     const int threads = tasks_for(plan->context, elements, ELEMENTS_WORTH_A_THREAD);
-    plan->workers = (int)clamped(tasks, 1, threads);
+    plan->workers = (int)iclamp(tasks, 1, threads);
     plan->helpers = 1;
     if (threads == 1) return;
 
-    const int64_t pieces = divide_up(plan->panel_lines, plan->tile_lines) * plan->segments;
+    const int64_t pieces = div_up(plan->panel_lines, plan->tile_lines) * plan->segments;
     const int helpers =
-        (int)smaller(pieces, tasks_for(plan->context, plan->panel_lines * p->depth, ELEMENTS_WORTH_A_THREAD));
+        (int)imin(pieces, tasks_for(plan->context, plan->panel_lines * p->depth, ELEMENTS_WORTH_A_THREAD));
     // Helpers meet after every pass over every panel, so they must be clearly better.
     if (longest_wait(elements, pieces, helpers) / 7 >= longest_wait(elements, tasks, threads) / 8) return;
     plan->workers = 1;
@@ -123,7 +122,7 @@ void isobit_plan_norm(const isobit_context *context, const norm_problem *problem
     plan->context = context;
     plan->kernels = kernels_of(context);
     plan->problem = problem;
-    plan->lines_are_rows = depth_is_innermost(problem);
+    plan->lines_are_rows = reduces_innermost_axis(problem);
     cut_depth(plan);
     cut_lines(plan);
     describe_operands(plan);

@@ -8,9 +8,9 @@
 // or the target. Tiles' depth and segments do not depend on the number of samples or lines either.
 #pragma once
 
-#include "api/backend.h"
-#include "api/norm.h"
+#include "core/backend.h"
 #include "cpu/kernels/statistics.h"
+#include "ops/norm.h"
 
 // One of the tensors that have x's shape.
 typedef struct operand {

@@ -1,7 +1,7 @@
 #include "cpu/norm/record.h"
+#include "core/threads.h"
 #include "cpu/elements.h"
 #include "cpu/routines.h"
-#include "cpu/threads.h"
 
 #include <math.h>
 
@@ -108,8 +108,8 @@ static void merge_channels(void *work, int index) {
     float scale[STRIP], shift[STRIP], mean[STRIP], remainder[STRIP], spare[STRIP];
     double exact_mean[STRIP], variance[STRIP];
     const line_statistics statistics = {scale, shift, mean, remainder, exact_mean, variance};
-    for (int64_t block = 0; block < divide_up(job->problem->lines, STRIP); block++) {
-        const range channels = piece_of(job->problem->lines, STRIP, block);
+    for (int64_t block = 0; block < div_up(job->problem->lines, STRIP); block++) {
+        const range channels = block_of(job->problem->lines, STRIP, block);
         double count = 0;
         for (int64_t i = 0; i < channels.count; i++)
             count = merge_channel(job->problem->moments, channels.first + i, &exact_mean[i], &variance[i]);

@@ -1,9 +1,9 @@
 // Statistics outside a call: saved for backward, kept as running averages, or exchanged between machines.
 #pragma once
 
-#include "api/norm.h"
 #include "cpu/elements.h"
 #include "cpu/kernels/statistics.h"
+#include "ops/norm.h"
 
 // Statistics for some consecutive groups, each repeated for `group_lines` lines.
 typedef struct record {

@@ -1,6 +1,6 @@
 #include "cpu/norm/sweep.h"
+#include "core/threads.h"
 #include "cpu/elements.h"
-#include "cpu/threads.h"
 
 // Where a tile lies. Its lines count from the panel's first.
 typedef struct area {
@@ -15,12 +15,12 @@ static float *take_cleared(arena *memory, int64_t count) {
 
 void isobit_lay_out_workbench(const norm_plan *plan, arena *memory, workbench *bench) {
     const norm_problem *p = plan->problem;
-    const int64_t staged = plan->staged ? plan->tile_lines * smaller(plan->tile_depth, plan->run_depth) : 0;
+    const int64_t staged = plan->staged ? plan->tile_lines * imin(plan->tile_depth, plan->run_depth) : 0;
     for (int slot = 0; slot < NORM_OPERANDS; slot++)
         bench->staging[slot] = arena_take(memory, staged, isobit_type_size(p->x->type));
     bench->line_sums.plain = take_cleared(memory, plan->tile_lines);
     bench->line_sums.product = take_cleared(memory, plan->tile_lines);
-    const int64_t block = p->elementwise ? smaller(p->depth, TILE_RUN) : 0;
+    const int64_t block = p->elementwise ? imin(p->depth, TILE_RUN) : 0;
     bench->weight = TAKE(memory, float, block);
     bench->bias = TAKE(memory, float, block);
     bench->block = -1;
@@ -56,7 +56,7 @@ static void point_at_weights(const panel *at, workbench *bench, area where, norm
     }
     const int64_t block = where.depth.first / TILE_RUN, offset = where.depth.first % TILE_RUN * (int64_t)sizeof(float);
     if (block != bench->block) {
-        const range part = piece_of(p->depth, TILE_RUN, block);
+        const range part = block_of(p->depth, TILE_RUN, block);
         bench->weight_block = parameter_block(at->plan, p->weight, NEUTRAL_WEIGHT, part, bench->weight);
         bench->bias_block = parameter_block(at->plan, p->bias, NEUTRAL_BIAS, part, bench->bias);
         bench->block = block;
@@ -173,7 +173,7 @@ int64_t isobit_pipeline_panel(const panel *at, pipeline_kernel kernel, const pas
 
 static range depth_of_tile(const norm_plan *plan, int64_t index) {
     if (plan->tiles_per_run == 1) return (range){index * plan->run_depth, plan->run_depth};
-    range depth = piece_of(plan->run_depth, plan->tile_depth, index % plan->tiles_per_run);
+    range depth = block_of(plan->run_depth, plan->tile_depth, index % plan->tiles_per_run);
     depth.first += index / plan->tiles_per_run * plan->run_depth;
     return depth;
 }
@@ -182,15 +182,15 @@ static void clear_sums(const panel *at) {
     memset(at->sums, 0, (size_t)(at->plan->segments * 2 * at->plan->panel_lines) * sizeof(double));
 }
 
-static int64_t line_tiles(const panel *at) { return divide_up(at->lines.count, at->plan->tile_lines); }
+static int64_t line_tiles(const panel *at) { return div_up(at->lines.count, at->plan->tile_lines); }
 
 // A piece is one segment of one tile's worth of lines.
 static void run_pieces(const panel *at, workbench *bench, const pass *step, range pieces) {
     const norm_plan *plan = at->plan;
     for (int64_t piece = pieces.first; piece < pieces.first + pieces.count; piece++) {
         const int64_t segment = piece % plan->segments;
-        const range lines = piece_of(at->lines.count, plan->tile_lines, piece / plan->segments);
-        const range tiles = share_of(plan->depth_tiles, plan->segments, segment);
+        const range lines = block_of(at->lines.count, plan->tile_lines, piece / plan->segments);
+        const range tiles = split_evenly(plan->depth_tiles, plan->segments, segment);
         for (int64_t tile = tiles.first; tile < tiles.first + tiles.count; tile++)
             for (const pass *next = step; next; next = next->then)
                 run_tile(at, bench, next, (area){lines, depth_of_tile(plan, tile)}, segment_sums(at, segment));
@@ -208,7 +208,7 @@ static void help(void *work, int helper) {
     workbench own;
     if (helper) isobit_lay_out_workbench(plan, &(arena){plan->thread_scratch + helper * plan->thread_bytes, 0}, &own);
     run_pieces(sweep->at, helper ? &own : sweep->at->bench, sweep->step,
-               share_of(line_tiles(sweep->at) * plan->segments, plan->helpers, helper));
+               split_evenly(line_tiles(sweep->at) * plan->segments, plan->helpers, helper));
 }
 
 void isobit_sweep_panel(const panel *at, const pass *step) {
@@ -233,9 +233,9 @@ int64_t isobit_sample_panel(const panel *at, const pass *step) {
         // An uneven step inside the tile, so as not to land on the edge of an image every time.
         const range tile = depth_of_tile(plan, plan->depth_tiles * place / PLACES);
         const int64_t skipped = tile.count * (place * 7 % PLACES) / PLACES;
-        const range depth = {tile.first + skipped, plan->lines_are_rows ? smaller(tile.count - skipped, STRIP) : 1};
+        const range depth = {tile.first + skipped, plan->lines_are_rows ? imin(tile.count - skipped, STRIP) : 1};
         for (int64_t index = 0; index < line_tiles(at); index++)
-            run_tile(at, at->bench, step, (area){piece_of(at->lines.count, plan->tile_lines, index), depth},
+            run_tile(at, at->bench, step, (area){block_of(at->lines.count, plan->tile_lines, index), depth},
                      segment_sums(at, 0));
         elements += depth.count;
     }

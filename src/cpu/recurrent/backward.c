@@ -1,11 +1,11 @@
 // A layer's backward pass. Only the state's gradient is carried from step to step. Everything else is taken for a block
 // of steps at once, as large products. Blocks depend on the problem alone. Threads share out a step's rows where there
 // are enough of them, and otherwise only the products.
+#include "core/threads.h"
 #include "cpu/recurrent/batch.h"
 #include "cpu/recurrent/gradient.h"
 #include "cpu/recurrent/layer.h"
 #include "cpu/routines.h"
-#include "cpu/threads.h"
 
 enum { BLOCK_ROWS = 256 };
 
@@ -20,7 +20,7 @@ typedef struct unwinder {
     packed_layer layer;
     int direction;
     bool weights_wanted;
-    int64_t block_rows, slot_columns;
+    int64_t block_rows, preact_columns;
     char *scratch;
 
     // Of the present block.
@@ -28,12 +28,12 @@ typedef struct unwinder {
     int64_t running; // The most sequences in one of its steps.
     int shares;
 
-    transposed_gate gates[MOST_SLOTS];
+    transposed_gate gates[MAX_PREACTS];
     packed_matrix projection; // Transposed.
     weight_gradients gradients;
 
     step_rows block; // What the block's steps started from.
-    float_matrix x, dx, dslots;
+    float_matrix x, dx, dpreacts;
     float_matrix dy;                     // Becomes the whole gradient of each step's output.
     float_matrix dhidden, dcell, dinner; // Of one step.
     float_matrix peak;                   // Of each sequence's gradients.
@@ -58,15 +58,15 @@ static int64_t lay_out(unwinder *u) {
     const int64_t rows = padded_width(kernels, u->block_rows);
     const bool has_cell = HAS_CELL_STATE(spec->cell);
     arena memory = {u->scratch, 0};
-    u->block.slots = take_rows(&memory, rows, u->slot_columns);
+    u->block.preacts = take_rows(&memory, rows, u->preact_columns);
     u->block.hidden = take_rows(&memory, rows, spec->outputs);
     u->block.cell = take_rows(&memory, has_cell ? rows : 0, spec->units);
     u->block.inner = take_rows(&memory, has_inner(spec) ? rows : 0, spec->units);
     u->unused_cell = take_rows(&memory, spec->projected ? rows : 0, spec->units);
     u->x = take_rows(&memory, rows, spec->inputs);
-    u->dx = take_rows(&memory, larger(rows, 1), spec->inputs);
+    u->dx = take_rows(&memory, imax(rows, 1), spec->inputs);
     u->dy = take_rows(&memory, rows, spec->outputs);
-    u->dslots = take_rows(&memory, rows, u->slot_columns);
+    u->dpreacts = take_rows(&memory, rows, u->preact_columns);
     u->dhidden = take_rows(&memory, batch_size, spec->outputs);
     u->dcell = take_rows(&memory, has_cell ? batch_size : 0, spec->units);
     u->dinner = take_rows(&memory, batch_size, spec->units);
@@ -79,8 +79,8 @@ static int64_t lay_out(unwinder *u) {
     return memory.used;
 }
 
-static float_matrix slot_of(const unwinder *u, float_matrix slots, int slot) {
-    return matrix_at(slots, 0, slot * u->layer.width);
+static float_matrix preact_of(const unwinder *u, float_matrix preacts, int preact) {
+    return matrix_at(preacts, 0, preact * u->layer.width);
 }
 
 // Some rows of the block: all of them, or some of one step's.
@@ -95,7 +95,7 @@ static float_matrix rows_of(float_matrix m, range rows) { return matrix_at(m, ro
 
 static step_rows state_of(const unwinder *u, range rows) {
     const layer_spec *spec = u->layer.spec;
-    return (step_rows){rows.count, rows_of(u->block.slots, rows), rows_of(u->block.hidden, rows),
+    return (step_rows){rows.count, rows_of(u->block.preacts, rows), rows_of(u->block.hidden, rows),
                        HAS_CELL_STATE(spec->cell) ? rows_of(u->block.cell, rows) : u->block.cell,
                        has_inner(spec) ? rows_of(u->block.inner, rows) : u->block.inner};
 }
@@ -119,8 +119,9 @@ static void load_part(const unwinder *u, const part *own) {
     gather(u, own, output_of(u->problem, u->direction, &half), rows_of(u->dy, own->rows));
     gather(u, own, &tape->hidden, rows.hidden);
     if (HAS_CELL_STATE(spec->cell)) gather(u, own, &tape->cell, rows.cell);
-    if (is_given(&tape->slots[0])) {
-        for (int slot = 0; slot < spec->slots; slot++) gather(u, own, &tape->slots[slot], slot_of(u, rows.slots, slot));
+    if (is_given(&tape->preacts[0])) {
+        for (int preact = 0; preact < spec->preacts; preact++)
+            gather(u, own, &tape->preacts[preact], preact_of(u, rows.preacts, preact));
     } else {
         isobit_fill_slots(&own->with, &u->layer, x, &rows);
     }
@@ -143,13 +144,13 @@ static void unwind_step(const unwinder *u, const part *own) {
     const cpu_kernels *kernels = u->with.kernels;
     const layer_spec *spec = u->layer.spec;
     const step_rows step = state_of(u, own->rows);
-    const float_matrix dy = rows_of(u->dy, own->rows), dslots = rows_of(u->dslots, own->rows);
+    const float_matrix dy = rows_of(u->dy, own->rows), dpreacts = rows_of(u->dpreacts, own->rows);
     const float_matrix dhidden = rows_of(u->dhidden, own->sequences);
     kernels->product->add(dy, dhidden, step.count, spec->outputs);
     cell_rows job = cell_job(&u->layer, (int)spec->cell, &step);
     job.next_hidden = dy;
     if (HAS_CELL_STATE(spec->cell)) job.next_cell = rows_of(u->dcell, own->sequences);
-    job.slot_gradients = dslots;
+    job.preact_gradients = dpreacts;
     job.hidden_gradient = dhidden;
     job.peak = rows_of(u->peak, own->sequences);
     if (spec->projected) {
@@ -162,13 +163,14 @@ static void unwind_step(const unwinder *u, const part *own) {
     const bool reset_first = spec->cell == ISOBIT_GRU_RESET_FIRST;
     if (reset_first) {
         job.formula = GRU_RESET_FORMULA;
-        job.next_hidden = through_inner(u, own, slot_of(u, dslots, GRU_CANDIDATE), u->gates[GRU_CANDIDATE].recurrent);
+        job.next_hidden =
+            through_inner(u, own, preact_of(u, dpreacts, GRU_CANDIDATE), u->gates[GRU_CANDIDATE].recurrent);
         kernels->cell->gradient(&job);
     }
-    term terms[MOST_TERMS];
+    term terms[MAX_TERMS];
     int count = 0;
     for (int gate = reset_first ? GRU_RESET : 0; gate < spec->gates; gate++)
-        terms[count++] = (term){slot_of(u, dslots, recurrent_slot(spec, gate)), u->gates[gate].recurrent, 0};
+        terms[count++] = (term){preact_of(u, dpreacts, recurrent_preact(spec, gate)), u->gates[gate].recurrent, 0};
     isobit_add_terms(&own->with, dhidden, dhidden, step.count, terms, count);
 }
 
@@ -176,7 +178,7 @@ static void unwind_step(const unwinder *u, const part *own) {
 // loaded at once.
 static void unwind_share(void *work, int task) {
     const unwinder *u = work;
-    const range share = share_of(u->running, u->shares, task);
+    const range share = split_evenly(u->running, u->shares, task);
     const bool stepwise = u->shares > 1 || share.count >= ROWS_TO_REUSE_WEIGHTS;
     part own = {u->with, u->steps, {0, u->block.count}, {0, u->block.count}};
     own.with.helped = u->shares == 1;
@@ -184,7 +186,7 @@ static void unwind_share(void *work, int task) {
     for (int64_t index = 0, first_row = 0; index < u->steps.count; index++) {
         const int64_t step = step_of(u->steps, index), running = running_at(&u->sequences, step);
         own.steps = (span){step, 1, 1};
-        own.sequences = (range){share.first, smaller(running - share.first, share.count)};
+        own.sequences = (range){share.first, imin(running - share.first, share.count)};
         own.rows = (range){first_row + share.first, own.sequences.count};
         first_row += running;
         if (own.rows.count <= 0) continue;
@@ -200,9 +202,9 @@ static void write_input_gradient(const unwinder *u, span steps) {
     } else {
         isobit_move_span(&u->sequences, GATHER, u->problem->dx, steps, u->dx);
     }
-    term terms[MOST_TERMS];
+    term terms[MAX_TERMS];
     for (int gate = 0; gate < u->layer.spec->gates; gate++)
-        terms[gate] = (term){slot_of(u, u->dslots, gate), u->gates[gate].input, 0};
+        terms[gate] = (term){preact_of(u, u->dpreacts, gate), u->gates[gate].input, 0};
     isobit_add_terms(&u->with, u->dx, u->dx, u->block.count, terms, u->layer.spec->gates);
     isobit_move_span(&u->sequences, SCATTER, u->problem->dx, steps, u->dx);
 }
@@ -213,7 +215,7 @@ static void unwind_block(unwinder *u, span steps) {
     for (int64_t index = 0; index < steps.count; index++) {
         const int64_t running = running_at(&u->sequences, step_of(steps, index));
         u->block.count += running;
-        u->running = larger(u->running, running);
+        u->running = imax(u->running, running);
     }
     // Threads hand over their rows after every block, so they need four times the usual work.
     const int threads = isobit_threads_for(u->with.context, u->layer.spec, u->block.count / 4);
@@ -221,7 +223,7 @@ static void unwind_block(unwinder *u, span steps) {
     isobit_run_tasks(u->with.context, u->shares, unwind_share, u);
     if (is_given(u->problem->dx)) write_input_gradient(u, steps);
     if (u->weights_wanted)
-        isobit_add_gradients(u->with.context, &u->gradients, &(unwound_block){u->block, u->x, u->dslots, u->dy});
+        isobit_add_gradients(u->with.context, &u->gradients, &(unwound_block){u->block, u->x, u->dpreacts, u->dy});
 }
 
 static void transpose_gates(void *work, int task) {
@@ -233,7 +235,7 @@ static void transpose_gates(void *work, int task) {
         const packed_matrix input = packed_part(kernels, layer->input, (range){gate * layer->width, layer->width});
         if (is_given(u->problem->dx)) isobit_pack_transposed(kernels, u->gates[gate].input, input);
         isobit_pack_transposed(kernels, u->gates[gate].recurrent,
-                               recurrent_part(kernels, layer, recurrent_slot(layer->spec, gate), 1));
+                               recurrent_part(kernels, layer, recurrent_preact(layer->spec, gate), 1));
     }
     if (task == 0) isobit_pack_transposed(kernels, u->projection, layer->projection);
 }
@@ -273,8 +275,8 @@ static unwinder plan_backward(const isobit_context *context, const layer_problem
     const layer_spec *spec = problem->spec;
     return (unwinder){{context, kernels_of(context), .helped = true},
                       problem,
-                      .block_rows = block_room(row_count(problem), problem->batch, BLOCK_ROWS),
-                      .slot_columns = gradient_slots(spec) * padded_width(kernels_of(context), spec->units),
+                      .block_rows = block_capacity(row_count(problem), problem->batch, BLOCK_ROWS),
+                      .preact_columns = gradient_preacts(spec) * padded_width(kernels_of(context), spec->units),
                       .scratch = scratch};
 }
 

@@ -8,7 +8,7 @@ static bool goes_before(const int64_t *lengths, int64_t a, int64_t b) {
 // Shell's sort, because qsort may allocate.
 static void sort_by_length(int64_t *order, int64_t count, const int64_t *lengths) {
     for (int64_t gap = count; gap > 1;) {
-        gap = larger(gap * 5 / 11, 1);
+        gap = imax(gap * 5 / 11, 1);
         for (int64_t next = gap; next < count; next++) {
             const int64_t moved = order[next];
             int64_t place = next;
@@ -29,7 +29,7 @@ static void find_step_offsets(const layer_problem *problem, int64_t *offsets) {
 
 void isobit_take_batch(batch *rows, int shares, int index) {
     const layer_problem *problem = rows->problem;
-    const range own = shares == 1 ? (range){0, problem->batch} : share_of(problem->batch, shares, index);
+    const range own = shares == 1 ? (range){0, problem->batch} : split_evenly(problem->batch, shares, index);
     rows->count = own.count;
     rows->first = problem->lengths ? 0 : own.first;
     if (!problem->lengths) return;

@@ -4,7 +4,7 @@
 // and padding costs no arithmetic.
 #pragma once
 
-#include "cpu/recurrent/matrix.h"
+#include "cpu/gemm/matrix.h"
 
 typedef struct batch {
     const cpu_kernels *kernels;

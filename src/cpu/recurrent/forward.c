@@ -1,8 +1,8 @@
 // A layer's forward pass. The inputs of a block of steps are multiplied at once, and then the steps are taken.
+#include "core/threads.h"
 #include "cpu/recurrent/batch.h"
 #include "cpu/recurrent/layer.h"
 #include "cpu/routines.h"
-#include "cpu/threads.h"
 
 enum { BLOCK_ROWS = 96 };
 
@@ -25,7 +25,7 @@ typedef struct stepper {
     int direction;
     const isobit_tensor *y; // The direction's part of it, which may be `half`.
     isobit_tensor half;
-    float_matrix x, slots; // For a block of steps.
+    float_matrix x, preacts; // For a block of steps.
     float_matrix hidden, cell, inner;
 } stepper;
 
@@ -33,18 +33,18 @@ static void lay_out(const forward_plan *plan, arena *memory, stepper *s) {
     const layer_problem *p = plan->problem;
     const layer_spec *spec = p->spec;
     const cpu_kernels *kernels = kernels_of(plan->context);
-    const int64_t block_rows = plan->block_rows, widest = larger(spec->units, spec->outputs);
+    const int64_t block_rows = plan->block_rows, widest = imax(spec->units, spec->outputs);
     s->x = take_rows(memory, block_rows, spec->inputs);
     s->hidden = take_rows(memory, plan->rows, spec->outputs);
     s->cell = take_rows(memory, HAS_CELL_STATE(spec->cell) ? plan->rows : 0, spec->units);
     s->inner = take_rows(memory, has_inner(spec) || p->direction == ISOBIT_BOTH_SUMMED ? plan->rows : 0, widest);
     // Padding lanes are computed along with the rest, and stale bytes there could be slow subnormals.
     if (memory->memory) memset(s->hidden.data, 0, (size_t)(memory->memory + memory->used - (char *)s->hidden.data));
-    s->slots = take_rows(memory, block_rows, spec->slots * padded_width(kernels, spec->units));
+    s->preacts = take_rows(memory, block_rows, spec->preacts * padded_width(kernels, spec->units));
     lay_out_batch(kernels, p, plan->rows, memory, &s->sequences);
     if (spec->precision != ISOBIT_I8) return;
-    const int64_t integers = padded_width(kernels, larger(spec->inputs, widest));
-    const int64_t quantised_count = larger(block_rows, 2 * plan->rows); // A lone step has two terms.
+    const int64_t integers = padded_width(kernels, imax(spec->inputs, widest));
+    const int64_t quantised_count = imax(block_rows, 2 * plan->rows); // A lone step has two terms.
     const float_matrix words = take_rows(memory, quantised_count, integers / kernels->integer->dot_depth);
     s->with.quantised =
         (quantised_rows){words, TAKE(memory, float, quantised_count), spec->static_scale, spec->static_shift};
@@ -54,9 +54,9 @@ static void record_step(const stepper *s, const layer_tape *tape, int64_t step, 
     const range running = {0, rows->count};
     isobit_move_step(&s->sequences, SCATTER, &tape->hidden, step, running, rows->hidden);
     isobit_move_step(&s->sequences, SCATTER, &tape->cell, step, running, rows->cell);
-    for (int slot = 0; slot < s->layer.spec->slots; slot++)
-        isobit_move_step(&s->sequences, SCATTER, &tape->slots[slot], step, running,
-                         matrix_at(rows->slots, 0, slot * s->layer.width));
+    for (int preact = 0; preact < s->layer.spec->preacts; preact++)
+        isobit_move_step(&s->sequences, SCATTER, &tape->preacts[preact], step, running,
+                         matrix_at(rows->preacts, 0, preact * s->layer.width));
 }
 
 static void update_state(const stepper *s, const step_rows *rows) {
@@ -85,12 +85,12 @@ static void run_block(stepper *s, span steps) {
     const int64_t block_rows = isobit_move_span(&s->sequences, GATHER, p->x, steps, s->x);
     s->with.kernels->product->flush(s->x, block_rows, p->spec->inputs);
     const bool alone = steps.count == 1;
-    if (!alone) isobit_start_slots(&s->with, &s->layer, s->slots, s->x, block_rows);
+    if (!alone) isobit_start_slots(&s->with, &s->layer, s->preacts, s->x, block_rows);
 
-    step_rows rows = {0, s->slots, s->hidden, s->cell, s->inner};
+    step_rows rows = {0, s->preacts, s->hidden, s->cell, s->inner};
     for (int64_t index = 0; index < steps.count; index++) {
         const int64_t step = step_of(steps, index);
-        rows.slots = matrix_at(rows.slots, rows.count, 0);
+        rows.preacts = matrix_at(rows.preacts, rows.count, 0);
         rows.count = running_at(&s->sequences, step);
         if (alone) {
             isobit_fill_slots(&s->with, &s->layer, s->x, &rows);
@@ -148,13 +148,13 @@ static void assign_threads(forward_plan *plan) {
     const int directions = threads > 1 && p->direction == ISOBIT_BOTH_JOINED ? 2 : 1;
     plan->shares = isobit_batch_shares(p->spec, batch_size, threads / directions);
     if (has_few_weights(p->spec) || 2 * plan->shares * directions > threads) plan->parallel_directions = directions;
-    plan->rows = divide_up(batch_size, plan->shares);
+    plan->rows = div_up(batch_size, plan->shares);
 }
 
 static forward_plan plan_forward(const isobit_context *context, const layer_problem *problem, char *scratch) {
     forward_plan plan = {context, problem, 1, 1, problem->batch, 0, scratch, 0};
     if (context->threads > 1) assign_threads(&plan);
-    plan.block_rows = block_room(times(problem->steps, plan.rows), plan.rows, BLOCK_ROWS);
+    plan.block_rows = block_capacity(mul_sat(problem->steps, plan.rows), plan.rows, BLOCK_ROWS);
     return plan;
 }
 
@@ -167,7 +167,7 @@ static int64_t task_bytes(const forward_plan *plan) {
 
 static isobit_status scratch_need(const isobit_context *context, const void *problem, int64_t *bytes) {
     const forward_plan plan = plan_forward(context, problem, NULL);
-    *bytes = times(task_bytes(&plan), task_count(&plan));
+    *bytes = mul_sat(task_bytes(&plan), task_count(&plan));
     return ISOBIT_OK;
 }
 

@@ -1,15 +1,15 @@
 #include "cpu/recurrent/gradient.h"
+#include "core/threads.h"
 #include "cpu/routines.h"
-#include "cpu/threads.h"
 
 void isobit_lay_out_gradients(const cpu_kernels *kernels, const layer_spec *spec, int64_t rows, arena *memory,
                               weight_gradients *g) {
-    *g = (weight_gradients){spec, padded_width(kernels, spec->units), .slots = gradient_slots(spec)};
+    *g = (weight_gradients){spec, padded_width(kernels, spec->units), .preacts = gradient_preacts(spec)};
     g->x = take_packed(kernels, memory, ISOBIT_F32, spec->inputs, rows);
     g->hidden = take_packed(kernels, memory, ISOBIT_F32, spec->outputs, rows);
     g->inner = take_packed(kernels, memory, ISOBIT_F32, has_inner(spec) ? spec->units : 0, rows);
-    g->turned = take_rows(memory, padded_width(kernels, larger(spec->units, spec->outputs)), rows);
-    g->block_sums = take_rows(memory, 1, g->slots * g->width);
+    g->turned = take_rows(memory, padded_width(kernels, imax(spec->units, spec->outputs)), rows);
+    g->block_sums = take_rows(memory, 1, g->preacts * g->width);
 
     g->sums = (arena){arena_take(memory, 0, 0), 0};
     for (int gate = 0; gate < spec->gates; gate++) {
@@ -17,7 +17,7 @@ void isobit_lay_out_gradients(const cpu_kernels *kernels, const layer_spec *spec
         g->recurrent[gate] = take_rows(&g->sums, spec->units, spec->outputs);
     }
     g->projection = take_rows(&g->sums, spec->projected ? spec->outputs : 0, spec->units);
-    g->slot_sums = take_rows(&g->sums, 1, g->slots * g->width);
+    g->preact_sums = take_rows(&g->sums, 1, g->preacts * g->width);
     arena_take(memory, g->sums.used, 1);
 }
 
@@ -32,14 +32,14 @@ typedef struct adder {
 // Starts at a whole vector.
 static range own_columns(const adder *a, int64_t columns, int task) {
     const int lanes = a->with.kernels->product->lanes;
-    const range vectors = share_of(divide_up(columns, lanes), a->tasks, task);
-    return (range){vectors.first * lanes, clamped(columns - vectors.first * lanes, 0, vectors.count * lanes)};
+    const range vectors = split_evenly(div_up(columns, lanes), a->tasks, task);
+    return (range){vectors.first * lanes, iclamp(columns - vectors.first * lanes, 0, vectors.count * lanes)};
 }
 
 // Packs what a matrix multiplied, so that the rows become the depth.
 static void pack_rows(const adder *a, packed_matrix to, float_matrix inputs, int task) {
     const product_kernels *kernels = a->with.kernels->product;
-    const range panels = share_of(to.panels, a->tasks, task);
+    const range panels = split_evenly(to.panels, a->tasks, task);
     for (int64_t panel = panels.first; panel < panels.first + panels.count; panel++)
         kernels->copy((float_matrix){(void *)(to.data + panel * to.panel_bytes), kernels->lanes},
                       matrix_at(inputs, 0, panel * kernels->lanes), to.depth, kernels->lanes);
@@ -63,12 +63,12 @@ static void add_outer_product(const adder *a, float_matrix sums, range own, pack
     add_product(&a->with, matrix_at(sums, own.first, 0), matrix_at(a->g->turned, own.first, 0), own.count, inputs);
 }
 
-static void add_slot_sums(const adder *a, int64_t first, int64_t count) {
+static void add_preact_sums(const adder *a, int64_t first, int64_t count) {
     const product_kernels *kernels = a->with.kernels->product;
     const float_matrix block = {a->g->block_sums.data + first, 0};
     memset(block.data, 0, (size_t)padded_width(a->with.kernels, count) * sizeof(float));
-    kernels->add(block, matrix_at(a->block->dslots, 0, first), a->block->rows.count, count);
-    kernels->add(matrix_at(a->g->slot_sums, 0, first), block, 1, count);
+    kernels->add(block, matrix_at(a->block->dpreacts, 0, first), a->block->rows.count, count);
+    kernels->add(matrix_at(a->g->preact_sums, 0, first), block, 1, count);
 }
 
 static void add_gate_share(void *work, int task) {
@@ -77,14 +77,15 @@ static void add_gate_share(void *work, int task) {
     const range own = own_columns(a, g->spec->units, task);
     if (own.count == 0) return;
     for (int gate = 0; gate < g->spec->gates; gate++) {
-        const int slot = recurrent_slot(g->spec, gate);
+        const int preact = recurrent_preact(g->spec, gate);
         const bool reset = g->spec->cell == ISOBIT_GRU_RESET_FIRST && gate == GRU_CANDIDATE;
-        turn(a, matrix_at(a->block->dslots, 0, gate * g->width), own);
+        turn(a, matrix_at(a->block->dpreacts, 0, gate * g->width), own);
         add_outer_product(a, g->input[gate], own, g->x);
-        if (slot != gate) turn(a, matrix_at(a->block->dslots, 0, slot * g->width), own);
+        if (preact != gate) turn(a, matrix_at(a->block->dpreacts, 0, preact * g->width), own);
         add_outer_product(a, g->recurrent[gate], own, reset ? g->inner : g->hidden);
     }
-    for (int64_t slot = 0; slot < g->slots; slot++) add_slot_sums(a, slot * g->width + own.first, own.count);
+    for (int64_t preact = 0; preact < g->preacts; preact++)
+        add_preact_sums(a, preact * g->width + own.first, own.count);
 }
 
 static void add_projection_share(void *work, int task) {
@@ -98,7 +99,7 @@ static void add_projection_share(void *work, int task) {
 void isobit_add_gradients(const isobit_context *context, weight_gradients *g, const unwound_block *block) {
     const cpu_kernels *kernels = kernels_of(context);
     const int64_t rows = g->x.depth = g->hidden.depth = g->inner.depth = block->rows.count;
-    const int tasks = (int)smaller(isobit_threads_for(context, g->spec, rows), g->width / kernels->product->lanes);
+    const int tasks = (int)imin(isobit_threads_for(context, g->spec, rows), g->width / kernels->product->lanes);
     adder a = {{context, kernels, .separately = true}, g, block, tasks};
     isobit_run_tasks(context, tasks, pack_share, &a);
     isobit_run_tasks(context, tasks, add_gate_share, &a);
@@ -113,14 +114,14 @@ static void store(const cpu_kernels *kernels, const isobit_tensor *to, float_mat
 }
 
 void isobit_store_gradients(const cpu_kernels *kernels, const weight_gradients *g, const layer_weights *to) {
-    const float_matrix slots = {g->slot_sums.data, g->width};
+    const float_matrix preacts = {g->preact_sums.data, g->width};
     for (int gate = 0; gate < g->spec->gates; gate++) {
         store(kernels, &to->input[gate].weights, g->input[gate]);
         store(kernels, &to->recurrent[gate].weights, g->recurrent[gate]);
-        store(kernels, &to->bias[gate], matrix_at(slots, gate, 0));
-        store(kernels, &to->recurrent_bias[gate], matrix_at(slots, recurrent_slot(g->spec, gate), 0));
+        store(kernels, &to->bias[gate], matrix_at(preacts, gate, 0));
+        store(kernels, &to->recurrent_bias[gate], matrix_at(preacts, recurrent_preact(g->spec, gate), 0));
     }
-    for (int slot = MOST_SLOTS; slot < g->slots; slot++)
-        store(kernels, &to->peepholes[slot - MOST_SLOTS], matrix_at(slots, slot, 0));
+    for (int preact = MAX_PREACTS; preact < g->preacts; preact++)
+        store(kernels, &to->peepholes[preact - MAX_PREACTS], matrix_at(preacts, preact, 0));
     store(kernels, &to->projection.weights, g->projection);
 }

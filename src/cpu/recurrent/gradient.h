@@ -5,8 +5,8 @@
 
 typedef struct weight_gradients {
     const layer_spec *spec;
-    int64_t width, slots; // The peepholes' gradients count as slots.
-    float_matrix input[MOST_SLOTS], recurrent[MOST_SLOTS], projection, slot_sums;
+    int64_t width, preacts; // The peepholes' gradients count as slots.
+    float_matrix input[MAX_PREACTS], recurrent[MAX_PREACTS], projection, preact_sums;
     arena sums; // Holds all those, so that they can be cleared together.
 
     // For one block of rows.
@@ -21,7 +21,7 @@ void isobit_lay_out_gradients(const cpu_kernels *kernels, const layer_spec *spec
 // A block's steps: what they started from, and the gradients of their slots and outputs.
 typedef struct unwound_block {
     step_rows rows;
-    float_matrix x, dslots, dy;
+    float_matrix x, dpreacts, dy;
 } unwound_block;
 
 void isobit_add_gradients(const isobit_context *context, weight_gradients *g, const unwound_block *block);

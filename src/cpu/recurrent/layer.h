@@ -1,8 +1,8 @@
 // One direction of one layer, packed, and the parts of a step that forward and backward share.
 #pragma once
 
+#include "cpu/gemm/matrix.h"
 #include "cpu/kernels/cell.h"
-#include "cpu/recurrent/matrix.h"
 
 typedef struct packed_layer {
     const layer_spec *spec;
@@ -32,15 +32,16 @@ static inline bool has_few_weights(const layer_spec *spec) {
 }
 
 // The recurrent matrix's part for some adjacent slots.
-static inline packed_matrix recurrent_part(const cpu_kernels *kernels, const packed_layer *layer, int slot, int slots) {
+static inline packed_matrix recurrent_part(const cpu_kernels *kernels, const packed_layer *layer, int preact,
+                                           int preacts) {
     return packed_part(kernels, layer->recurrent,
-                       (range){(slot - first_recurrent_slot(layer->spec)) * layer->width, slots * layer->width});
+                       (range){(preact - first_recurrent_preact(layer->spec)) * layer->width, preacts * layer->width});
 }
 
 // Rows that are taking a step.
 typedef struct step_rows {
     int64_t count;
-    float_matrix slots, hidden, cell, inner;
+    float_matrix preacts, hidden, cell, inner;
 } step_rows;
 
 static inline cell_rows cell_job(const packed_layer *layer, int formula, const step_rows *rows) {
@@ -49,7 +50,7 @@ static inline cell_rows cell_job(const packed_layer *layer, int formula, const s
                        rows->count,
                        layer->width,
                        layer->peepholes,
-                       rows->slots,
+                       rows->preacts,
                        rows->hidden,
                        rows->cell,
                        .next_hidden = rows->inner,
@@ -57,7 +58,7 @@ static inline cell_rows cell_job(const packed_layer *layer, int formula, const s
 }
 
 // slots = bias + W·x
-void isobit_start_slots(const multiplier *with, const packed_layer *layer, float_matrix slots, float_matrix x,
+void isobit_start_slots(const multiplier *with, const packed_layer *layer, float_matrix preacts, float_matrix x,
                         int64_t rows);
 
 // slots += R·h

@@ -1,7 +1,7 @@
 // Loading a layer's weights: checking their values, balancing them for int8, and packing them.
+#include "core/threads.h"
 #include "cpu/recurrent/layer.h"
 #include "cpu/routines.h"
-#include "cpu/threads.h"
 #include "formulas/scalar.h"
 
 #include "formulas/packing.h"
@@ -24,7 +24,7 @@ static float read_at(row_reader *reader, int64_t index) {
     const int64_t size = COUNT_OF(reader->buffer);
     if (index % size == 0)
         isobit_move_elements(reader->kernels, floats_at(reader->buffer), run_from(reader->row, index),
-                             smaller(size, reader->count - index));
+                             imin(size, reader->count - index));
     return reader->buffer[index % size];
 }
 
@@ -98,15 +98,15 @@ static void add_vector(const cpu_kernels *kernels, float *to, const isobit_tenso
 static void pack_vectors(const cpu_kernels *kernels, const packed_layer *layer, const layer_weights *weights) {
     const layer_spec *spec = layer->spec;
     const int peepholes = layer->rules->peepholes ? PEEPHOLES : 0;
-    clear_rows((float_matrix){layer->bias, layer->width}, spec->slots);
+    clear_rows((float_matrix){layer->bias, layer->width}, spec->preacts);
     clear_rows((float_matrix){layer->peepholes, layer->width}, peepholes);
     for (int gate = 0; gate < spec->gates; gate++) {
         add_vector(kernels, layer->bias + gate * layer->width, &weights->bias[gate]);
-        add_vector(kernels, layer->bias + recurrent_slot(spec, gate) * layer->width, &weights->recurrent_bias[gate]);
+        add_vector(kernels, layer->bias + recurrent_preact(spec, gate) * layer->width, &weights->recurrent_bias[gate]);
     }
     for (int which = 0; which < peepholes; which++)
         add_vector(kernels, layer->peepholes + which * layer->width, &weights->peepholes[which]);
-    kernels->product->flush((float_matrix){layer->bias, layer->width}, spec->slots, layer->width);
+    kernels->product->flush((float_matrix){layer->bias, layer->width}, spec->preacts, layer->width);
     kernels->product->flush((float_matrix){layer->peepholes, layer->width}, peepholes, layer->width);
 }
 
@@ -143,7 +143,7 @@ static void pack_gates(void *work, int task) {
         isobit_pack_matrix(kernels, packed_part(kernels, layer->input, (range){gate * layer->width, layer->width}),
                            &weights->input[gate]);
         if (layer->spec->feedback)
-            isobit_pack_matrix(kernels, recurrent_part(kernels, layer, recurrent_slot(layer->spec, gate), 1),
+            isobit_pack_matrix(kernels, recurrent_part(kernels, layer, recurrent_preact(layer->spec, gate), 1),
                                &weights->recurrent[gate]);
     }
 }

@@ -30,7 +30,7 @@ INLINE vec_pair vec_zip(vec a, vec b) {
 
 // Element i of a vector of 16-bit indices is start + i · step.
 INLINE __m512i halves_from(short start, short step) {
-    typedef short halves __attribute__((vector_size(64)));
+    typedef short halves VECTOR_OF_BYTES(64);
     const halves count = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
                           16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
     return (__m512i)(count * step + start);

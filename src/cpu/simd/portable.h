@@ -64,11 +64,11 @@ INLINE vec_bits bits_lookup(const uint32_t table[8], vec_bits index) {
 // a₀, b₀, a₁, b₁, … across two vectors.
 INLINE vec_pair vec_zip(vec a, vec b) { return (vec_pair){{a[0], b[0], a[1], b[1]}, {a[2], b[2], a[3], b[3]}}; }
 
-INLINE vec vec_from_bf16(vec_half x) { return widen_bf16(__builtin_convertvector(x, vec_bits)); }
-INLINE vec vec_from_f16(vec_half x) { return widen_f16(__builtin_convertvector(x, vec_bits)); }
+INLINE vec vec_from_bf16(vec_half x) { return widen_bf16(CONVERT_VECTOR(x, vec_bits)); }
+INLINE vec vec_from_f16(vec_half x) { return widen_f16(CONVERT_VECTOR(x, vec_bits)); }
 
 INLINE vec pack_halves(vec_bits low, vec_bits high) {
-    const vec_half halves[2] = {__builtin_convertvector(low, vec_half), __builtin_convertvector(high, vec_half)};
+    const vec_half halves[2] = {CONVERT_VECTOR(low, vec_half), CONVERT_VECTOR(high, vec_half)};
     return vec_load(halves);
 }
 

@@ -16,7 +16,7 @@
 
 #include <riscv_vector.h>
 
-typedef int16_t signed_halves __attribute__((vector_size(2 * LANES)));
+typedef int16_t signed_halves VECTOR_OF_BYTES(2 * LANES);
 
 INLINE bool any_bit(vec_bits x, uint32_t bits) { return __builtin_reduce_or((x & bits) != 0); }
 INLINE bool subnormals_are_slow(void) { return false; }
@@ -43,19 +43,18 @@ INLINE vec_pair vec_zip(vec a, vec b) {
     return (vec_pair){__builtin_shufflevector(a, b, ZIPPED(0)), __builtin_shufflevector(a, b, ZIPPED(LANES / 2))};
 }
 
-INLINE vec vec_from_bf16(vec_half x) { return widen_bf16(__builtin_convertvector(x, vec_bits)); }
+INLINE vec vec_from_bf16(vec_half x) { return widen_bf16(CONVERT_VECTOR(x, vec_bits)); }
 
 // A third the length of widen_f16, by letting a multiplication mend the exponent. That needs subnormals to be kept,
 // which on RISC-V they always are.
 INLINE vec vec_from_f16(vec_half x) {
-    const vec_bits placed = (vec_bits) __builtin_convertvector((signed_halves)x, vec_mask) << 13 & 0x8FFFE000U;
+    const vec_bits placed = (vec_bits)CONVERT_VECTOR((signed_halves)x, vec_mask) << 13 & 0x8FFFE000U;
     const vec finite = as_vec(placed) * 0x1p112f;
     return vec_select(vec_abs(finite) >= 0x1p16f, as_vec(as_bits(finite) | 0x7F800000U), finite);
 }
 
 INLINE vec pack_halves(vec_bits low, vec_bits high) {
-    return (vec)__builtin_shufflevector(__builtin_convertvector(low, vec_half), __builtin_convertvector(high, vec_half),
-                                        JOINED);
+    return (vec)__builtin_shufflevector(CONVERT_VECTOR(low, vec_half), CONVERT_VECTOR(high, vec_half), JOINED);
 }
 
 INLINE vec pair_to_bf16(vec low, vec high) { return pack_halves(round_to_bf16(low), round_to_bf16(high)); }
@@ -86,9 +85,9 @@ INLINE void stream_fence(void) {}
 
 // There is no dot product, and a multiply-add that widens is no faster than one that does not.
 INLINE vec_bits dot_load(const char *from) {
-    int8_t weights __attribute__((vector_size(LANES)));
+    int8_t weights VECTOR_OF_BYTES(LANES);
     memcpy(&weights, from, sizeof weights);
-    return (vec_bits) __builtin_convertvector(weights, vec_mask);
+    return (vec_bits)CONVERT_VECTOR(weights, vec_mask);
 }
 
 INLINE vec_bits vec_dot(vec_bits weights, vec_bits inputs, vec_bits sums) { return sums + weights * inputs; }

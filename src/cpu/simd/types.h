@@ -1,6 +1,8 @@
 // The vector types, once a target has set LANES, and the operations that need no intrinsics.
 #pragma once
 
+#include "core/compiler.h"
+
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -11,30 +13,26 @@
 #if defined(__clang__) || defined(KEPT_SMALL)
 #define INLINE static inline
 #else
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE static inline ALWAYS_INLINE
 #endif
 #define FORMULA INLINE
 
 #ifdef KEPT_SMALL
 #define UNROLL
 #else
-#define UNROLL _Pragma("GCC unroll 32")
+#define UNROLL UNROLL_FULLY
 #endif
 
 #ifndef INLINED_TYPES
 #define INLINED_TYPES 3
 #endif
 
-// Hides how an index or a pointer moves. Otherwise compilers give each address made from it a register of its own, set
-// them all up before every short loop, and run out.
-#define HIDE(variable) __asm__("" : "+r"(variable))
-
 #define EACH_LANE(lane) for (int lane = 0; lane < LANES; lane++)
 
-typedef float vec __attribute__((vector_size(4 * LANES)));
-typedef uint32_t vec_bits __attribute__((vector_size(4 * LANES)));
-typedef int32_t vec_mask __attribute__((vector_size(4 * LANES)));
-typedef uint16_t vec_half __attribute__((vector_size(2 * LANES)));
+typedef float vec VECTOR_OF_BYTES(4 * LANES);
+typedef uint32_t vec_bits VECTOR_OF_BYTES(4 * LANES);
+typedef int32_t vec_mask VECTOR_OF_BYTES(4 * LANES);
+typedef uint16_t vec_half VECTOR_OF_BYTES(2 * LANES);
 
 typedef struct vec_pair {
     vec low, high;
@@ -44,7 +42,7 @@ INLINE vec_bits as_bits(vec x) { return (vec_bits)x; }
 INLINE vec as_vec(vec_bits bits) { return (vec)bits; }
 INLINE vec_bits bits_splat(uint32_t x) { return x + (vec_bits){0}; }
 INLINE vec vec_splat(float x) { return x - (vec){0}; } // Adding zero would lose the sign of −0.
-INLINE vec vec_from_signed(vec_bits x) { return __builtin_convertvector((vec_mask)x, vec); }
+INLINE vec vec_from_signed(vec_bits x) { return CONVERT_VECTOR((vec_mask)x, vec); }
 INLINE vec vec_abs(vec x) { return as_vec(as_bits(x) & 0x7FFFFFFFU); }
 
 INLINE vec_bits bits_select(vec_mask mask, vec_bits yes, vec_bits no) {

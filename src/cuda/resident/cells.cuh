@@ -58,7 +58,7 @@ template <class F> INLINE cell_rules rules_of(const resident_job *job, const sea
 
 template <class F> INLINE unit unit_from(const two *slots, two state, int i) {
     unit u = zero_unit();
-    EACH_FROM (slot, 0, F::slots) u.slot[slot] = slots[slot].of[i];
+    EACH_FROM (slot, 0, F::slots) u.preact[slot] = slots[slot].of[i];
     u.hidden = u.cell = state.of[i];
     return u;
 }
@@ -130,7 +130,7 @@ INLINE void unwind_cells(const resident_job *job, const seat *own, const desk *d
             const state_gradient next = {state[HIDDEN_PLANE].of[i] + dy.of[i], state[CELL_PLANE].of[i], 0.0f};
             const unit gradient = gradient_of(F::cell, rules_of<F>(job, own), unit_from<F>(slots, before, i), next);
             state[HIDDEN_PLANE].of[i] = gradient.hidden, state[CELL_PLANE].of[i] = gradient.cell;
-            EACH_FROM (slot, 0, F::slots) found[slot].of[i] = unless_padding(job, d, i, gradient.slot[slot]);
+            EACH_FROM (slot, 0, F::slots) found[slot].of[i] = unless_padding(job, d, i, gradient.preact[slot]);
         }
         send_operands<F>(job, own, round, at.real, at.sequence, d->unit, found + F::slots - F::gates);
         if (!at.real) return;

@@ -11,7 +11,7 @@ struct form {
     static constexpr isobit_cell cell = own_cell;
     static constexpr bool rounded = rounded_operands, backward = goes_backward, grid = across_grid;
     static constexpr int size = type == ISOBIT_F32 ? 4 : 2;
-    static constexpr int gates = GATES_OF(cell), slots = SLOTS_OF(cell);
+    static constexpr int gates = GATES_OF(cell), slots = PREACTS_OF(cell);
     static constexpr int operands = backward ? gates : 1, sums = backward ? 1 : gates; // For each unit.
     static constexpr int slices = BUNDLE_SLICES(sums);
 };

@@ -10,7 +10,7 @@
 #include "gpu/recurrent/jobs.h"
 
 enum {
-    RESIDENT_WARPS = MOST_BLOCK_THREADS / WARP,
+    RESIDENT_WARPS = MAX_BLOCK_THREADS / WARP,
 
     // A tensor core multiplies the weights of a *tile* of units by the operands of a *file* of sequences. Four lanes
     // have a chunk each of a row of either, which makes a *slice* of the depth.
@@ -84,9 +84,11 @@ typedef struct resident_job {
 // A thread has a *record* for each pair of units that it takes: their state, and then what it fetches for each stage.
 // That is their inputs' sums, or backward their state, their slots and their output's gradient.
 enum { HIDDEN_PLANE, CELL_PLANE, STATE_PLANES };
-enum { PLANE_BYTES = MOST_BLOCK_THREADS * 2 * sizeof(float) };
+enum { PLANE_BYTES = MAX_BLOCK_THREADS * 2 * sizeof(float) };
 
-static inline ANYWHERE int staged_planes(int gates, int slots, bool backward) { return backward ? slots + 2 : gates; }
+static inline HOST_DEVICE int staged_planes(int gates, int slots, bool backward) {
+    return backward ? slots + 2 : gates;
+}
 
 #define BUNDLE_SLICES(sums) ((sums) > 1 ? 1 : 4)
 

@@ -34,16 +34,16 @@ static void take_scratch(resident_pass *r) {
     arena *scratch = &pass->queue->scratch;
     r->ring = TAKE(scratch, char,
                    isobit_cuda_most_ring_bytes(device_of(pass->queue->context), pass->problem, pass->backward));
-    r->streamed = arena_take(scratch, larger(most_streamed(&r->forward), most_streamed(&r->backward)),
+    r->streamed = arena_take(scratch, imax(most_streamed(&r->forward), most_streamed(&r->backward)),
                              (int64_t)pass->queue->processors * RESIDENT_WARPS * LARGEST_BUNDLE_BYTES);
     r->inputs = take_rows_of(pass, spec->precision, room, inputs);
-    r->results = take_rows_of(pass, ISOBIT_F32, room, pass->backward ? larger(width, inputs) : width);
+    r->results = take_rows_of(pass, ISOBIT_F32, room, pass->backward ? imax(width, inputs) : width);
     if (!pass->backward || recomputes(pass)) r->input_sums = take_rows_of(pass, ISOBIT_F32, room, spec->gates * width);
     if (!pass->backward) return;
     if (recomputes(pass))
-        r->recomputed = take_rows_of(pass, ISOBIT_F32, room, (state_planes(spec) + spec->slots) * width);
+        r->recomputed = take_rows_of(pass, ISOBIT_F32, room, (state_planes(spec) + spec->preacts) * width);
     r->hidden = take_rows_of(pass, spec->precision, room, width);
-    r->slot_gradients = take_rows_of(pass, spec->precision, room, spec->slots * width);
+    r->slot_gradients = take_rows_of(pass, spec->precision, room, spec->preacts * width);
     r->sums = isobit_gpu_take_sums(pass);
 }
 
@@ -52,7 +52,7 @@ static bool has_rows_of(const layer_pass *pass, const isobit_tensor *tensor, int
     const int64_t size = size_of(tensor->type),
                   offsets = (int64_t)(uintptr_t)origin_of(tensor) | pitch_of(tensor, 0) | pitch_of(tensor, 1);
     return !pass->problem->lengths && (tensor->type == pass->spec->precision || tensor->type == ISOBIT_F32) &&
-           magnitude(pitch_of(tensor, 0)) <= INT32_MAX && magnitude(pitch_of(tensor, 1)) <= INT32_MAX &&
+           iabs(pitch_of(tensor, 0)) <= INT32_MAX && iabs(pitch_of(tensor, 1)) <= INT32_MAX &&
            tensor->shape[2] % elements == 0 && pitch_of(tensor, 2) == size && offsets % (elements * size) == 0;
 }
 
@@ -108,7 +108,7 @@ static void aim_at_tape(const resident_pass *r, resident_job *job) {
         char *first = origin_of(&tape->hidden);
         job->tape = (matrices){first + pass->earlier_rows * pitch, pitch,
                                origin_of(&tape[pass->directions - 1].hidden) - first, ISOBIT_F32};
-        job->tape_plane_pitch = (origin_of(&tape->slots[0]) - first) / state_planes(pass->spec);
+        job->tape_plane_pitch = (origin_of(&tape->preacts[0]) - first) / state_planes(pass->spec);
     }
 }
 
@@ -140,7 +140,7 @@ static const void *kernel_of(const layer_spec *spec, resident_variant v) {
 static isobit_status clear_ring(const layer_pass *pass, const resident_job *job, int64_t teams, int operands) {
     const ring_job ring = {job->ring, teams * RING_PLACES * job->plan.inbox_bytes, job->plan.inbox_pitch,
                            operands * job->width * size_of(pass->spec->precision)};
-    const launch_shape shape = {divide_up(ring.bytes / CHUNK_BYTES, MOST_BLOCK_THREADS), MOST_BLOCK_THREADS, 1,
+    const launch_shape shape = {div_up(ring.bytes / CHUNK_BYTES, MAX_BLOCK_THREADS), MAX_BLOCK_THREADS, 1,
                                 .cluster = 1};
     return isobit_cuda_launch(pass->queue, isobit_cuda_ring_kernel(), shape, &ring);
 }
@@ -152,10 +152,10 @@ static isobit_status take_steps(const layer_pass *pass, resident_job *job, bool 
     const void *kernel = kernel_of(pass->spec, (resident_variant){pass->spec->cell, backward, grid});
     const int teams = plan->teams * pass->directions, at_once = grid ? plan->teams_at_once : teams;
     for (job->first_team = 0; job->first_team < teams; job->first_team += at_once) {
-        const int64_t now = smaller(at_once, teams - job->first_team);
+        const int64_t now = imin(at_once, teams - job->first_team);
         if (grid) TRY(clear_ring(pass, job, now, backward ? pass->spec->gates : 1));
         const launch_shape shape = {
-            now * plan->blocks, MOST_BLOCK_THREADS, 1, plan->scope == CLUSTER ? plan->blocks : 1, plan->end, grid};
+            now * plan->blocks, MAX_BLOCK_THREADS, 1, plan->scope == CLUSTER ? plan->blocks : 1, plan->end, grid};
         TRY(isobit_cuda_launch(pass->queue, kernel, shape, job));
     }
     return ISOBIT_OK;
@@ -197,7 +197,7 @@ static isobit_status add_weight_gradients(const resident_pass *r, matrices input
     const layer_pass *pass = &r->pass;
     const packed_matrix input = pass->layer.input, recurrent = pass->layer.recurrent;
     const matrices through_recurrent =
-        part_of(r->slot_gradients, slot_columns(pass, first_recurrent_slot(pass->spec), 0).first);
+        part_of(r->slot_gradients, slot_columns(pass, first_recurrent_preact(pass->spec), 0).first);
     if (hidden.type != r->hidden.type) {
         TRY(isobit_gpu_copy_rows(pass, hidden, r->hidden, pass->rows, recurrent.depth));
         hidden = r->hidden;

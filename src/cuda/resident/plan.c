@@ -3,8 +3,8 @@
 #include "gpu/recurrent/weights.h"
 
 enum {
-    WIDEST = 1 << 13,  // No chip holds more, and this keeps every size within an int.
-    MOST_BUNDLES = 16, // More would not stay in the cache.
+    WIDEST = 1 << 13, // No chip holds more, and this keeps every size within an int.
+    MAX_BUNDLES = 16, // More would not stay in the cache.
 };
 
 static const struct {
@@ -26,46 +26,46 @@ static bool is_exact(const layer_spec *spec) { return spec->precision == ISOBIT_
 static int row_bytes(const demand *d) { return d->operands * d->width * d->size; }
 
 static void share_weights(const demand *d, resident_plan *plan) {
-    const int bundles = (int)divide_up(row_bytes(d), (int64_t)BUNDLE_SLICES(d->sums) * SLICE_BYTES);
-    plan->parts = power_of_two_from(d->sums > 1 ? divide_up(bundles, 2) : bundles, RESIDENT_WARPS >> plan->tile_bits);
-    plan->bundles = (int)divide_up(bundles, plan->parts);
-    plan->spare_bundles = (int)larger(plan->bundles - HELD_BUNDLES, 0);
+    const int bundles = (int)div_up(row_bytes(d), (int64_t)BUNDLE_SLICES(d->sums) * SLICE_BYTES);
+    plan->parts = power_of_two_from(d->sums > 1 ? div_up(bundles, 2) : bundles, RESIDENT_WARPS >> plan->tile_bits);
+    plan->bundles = (int)div_up(bundles, plan->parts);
+    plan->spare_bundles = (int)imax(plan->bundles - HELD_BUNDLES, 0);
 }
 
-static int odd_multiple(int bytes, int of) { return (int)(divide_up(bytes, of) | 1) * of; }
+static int odd_multiple(int bytes, int of) { return (int)(div_up(bytes, of) | 1) * of; }
 
 // Pitches are odd multiples of what a lane takes at once, which keeps neighbouring lanes in different banks.
 static bool fits_in_shared(const demand *d, resident_plan *plan) {
     const int count = plan->sequences, sites = (int)round_up(count * TILE_UNITS / 2 << plan->tile_bits, WARP);
-    const int planes = STATE_PLANES + STAGES * staged_planes(d->spec->gates, d->spec->slots, d->backward);
+    const int planes = STATE_PLANES + STAGES * staged_planes(d->spec->gates, d->spec->preacts, d->backward);
     const int inboxes = plan->scope == GRID ? 0 : plan->scope == CLUSTER ? 2 : 1;
     const int slices = plan->parts * plan->bundles * BUNDLE_SLICES(d->sums);
     plan->inbox_pitch = (plan->scope == GRID ? slices : slices | 1) * SLICE_BYTES;
     plan->inbox_bytes = (int)round_up(count, plan->scope == GRID ? FILE_SEQUENCES : 1) * plan->inbox_pitch;
-    plan->sums_pitch = odd_multiple(plan->parts * PART_BYTES(d->sums), (int)smaller(PART_BYTES(d->sums), CHUNK_BYTES));
+    plan->sums_pitch = odd_multiple(plan->parts * PART_BYTES(d->sums), (int)imin(PART_BYTES(d->sums), CHUNK_BYTES));
     plan->sequence_sums_pitch = plan->sums_pitch * TILE_UNITS / 2 << plan->tile_bits;
     plan->inbox =
         (plan->parts << plan->tile_bits) * plan->spare_bundles * BUNDLE_SLICES(d->sums) * d->sums * TILE_SLICE_BYTES;
     plan->sums = plan->inbox + inboxes * plan->inbox_bytes;
     plan->records = plan->sums + sites * plan->sums_pitch + (count / 2 + 2) * SUMS_SHIFT;
     plan->end =
-        plan->records + (int)divide_up(sites, MOST_BLOCK_THREADS) * planes * PLANE_BYTES + 2 * (int)sizeof(uint64_t);
+        plan->records + (int)div_up(sites, MAX_BLOCK_THREADS) * planes * PLANE_BYTES + 2 * (int)sizeof(uint64_t);
     return plan->end <= d->device->shared_bytes;
 }
 
 static int64_t wave_count(const demand *d, const resident_plan *plan) {
-    return divide_up((int64_t)plan->teams * d->directions, plan->teams_at_once);
+    return div_up((int64_t)plan->teams * d->directions, plan->teams_at_once);
 }
 
 // Teams fill the chip, in as few waves as their shared memory allows.
 static bool deal_sequences(const demand *d, resident_plan *plan) {
-    const int64_t most = 256, teams = larger(plan->teams_at_once / d->directions, 1);
-    plan->sequences = (int)smaller(divide_up(d->batch, teams), most);
+    const int64_t most = 256, teams = imax(plan->teams_at_once / d->directions, 1);
+    plan->sequences = (int)imin(div_up(d->batch, teams), most);
     while (plan->sequences && !fits_in_shared(d, plan)) plan->sequences--;
     if (plan->sequences == 0) return false;
-    plan->teams = (int)divide_up(d->batch, plan->sequences);
-    plan->sequences = (int)divide_up(d->batch, wave_count(d, plan) * plan->teams_at_once / d->directions);
-    plan->teams = (int)divide_up(d->batch, plan->sequences);
+    plan->teams = (int)div_up(d->batch, plan->sequences);
+    plan->sequences = (int)div_up(d->batch, wave_count(d, plan) * plan->teams_at_once / d->directions);
+    plan->teams = (int)div_up(d->batch, plan->sequences);
     return fits_in_shared(d, plan);
 }
 
@@ -74,12 +74,12 @@ static double resident_cycles(const demand *d, const resident_plan *plan) {
     const double products =
         (plan->bundles * (is_exact(d->spec) ? 3 : 1) + 1.5 * plan->spare_bundles + 6 * plan->streamed_bundles) * 8;
     const double file = 100 + products * (warps > 4 ? 13 : 8);
-    const double cells = (double)divide_up((int64_t)plan->sequences * units, 2 * (int64_t)MOST_BLOCK_THREADS) *
+    const double cells = (double)div_up((int64_t)plan->sequences * units, 2 * (int64_t)MAX_BLOCK_THREADS) *
                          (300 + 8 * plan->parts * d->sums);
     const double received = (double)plan->sequences * row_bytes(d) * (plan->scope == GRID ? 1 << plan->tile_bits : 1);
     return (double)wave_count(d, plan) *
            (scopes[plan->scope].latency + (plan->scope == CLUSTER ? 12 * plan->blocks : 0) +
-            received / scopes[plan->scope].bytes_a_cycle + (double)divide_up(plan->sequences, FILE_SEQUENCES) * file +
+            received / scopes[plan->scope].bytes_a_cycle + (double)div_up(plan->sequences, FILE_SEQUENCES) * file +
             cells);
 }
 
@@ -92,11 +92,11 @@ static double general_cycles(const demand *d) {
 }
 
 static bool share_chip(const demand *d, resident_plan *plan) {
-    plan->blocks = (int)divide_up(d->width, TILE_UNITS << plan->tile_bits);
+    plan->blocks = (int)div_up(d->width, TILE_UNITS << plan->tile_bits);
     if ((plan->scope == ONE_BLOCK) != (plan->blocks == 1)) return false;
-    plan->teams_at_once = plan->scope != CLUSTER                ? d->device->processors / plan->blocks
-                          : plan->blocks <= MOST_CLUSTER_BLOCKS ? d->device->clusters[plan->blocks]
-                                                                : 0;
+    plan->teams_at_once = plan->scope != CLUSTER               ? d->device->processors / plan->blocks
+                          : plan->blocks <= MAX_CLUSTER_BLOCKS ? d->device->clusters[plan->blocks]
+                                                               : 0;
     share_weights(d, plan);
     return plan->teams_at_once;
 }
@@ -106,7 +106,7 @@ static bool plan_streaming(const demand *d, resident_plan *plan) {
     *plan = (resident_plan){GRID, .may_stream = true};
     while (1 << plan->tile_bits < RESIDENT_WARPS && (TILE_UNITS << plan->tile_bits) * d->device->processors < d->width)
         plan->tile_bits++;
-    if (!share_chip(d, plan) || plan->bundles > MOST_BUNDLES) return false;
+    if (!share_chip(d, plan) || plan->bundles > MAX_BUNDLES) return false;
     const int beyond_registers = plan->spare_bundles;
     plan->spare_bundles = 0;
     if (!deal_sequences(d, plan)) return false;
@@ -120,7 +120,7 @@ static bool can_reside(const cuda_device *device, const layer_problem *problem) 
     const layer_spec *spec = problem->spec;
     return device->resident && spec->precision != ISOBIT_I8 && spec->cell <= LAST_RESIDENT_CELL && !spec->projected &&
            spec->units <= WIDEST && (spec->cell == ISOBIT_RNN || (spec->rules[0].usual && spec->rules[1].usual)) &&
-           element_count(problem->x) && problem->batch <= INT32_MAX / MOST_CLUSTER_BLOCKS / 4;
+           element_count(problem->x) && problem->batch <= INT32_MAX / MAX_CLUSTER_BLOCKS / 4;
 }
 
 bool isobit_cuda_plan_residence(const cuda_device *device, const layer_problem *problem, bool backward,
@@ -156,10 +156,9 @@ int64_t isobit_cuda_most_ring_bytes(const cuda_device *device, const layer_probl
     const int64_t width = padded(spec->units), row = (backward ? spec->gates : 1) * width * size_of(spec->precision);
     const int64_t least_record = (STATE_PLANES + STAGES * spec->gates) * width * (int64_t)sizeof(float);
     const int64_t sequences = problem->batch * direction_count(problem->direction);
-    const int64_t teams =
-        smaller(sequences, device->processors / divide_up(width, (int64_t)RESIDENT_WARPS * TILE_UNITS));
-    const int64_t rows = smaller(2 * sequences, (int64_t)device->processors * device->shared_bytes / least_record) +
+    const int64_t teams = imin(sequences, device->processors / div_up(width, (int64_t)RESIDENT_WARPS * TILE_UNITS));
+    const int64_t rows = imin(2 * sequences, (int64_t)device->processors * device->shared_bytes / least_record) +
                          teams * (FILE_SEQUENCES - 1);
-    const int64_t most_padding = smaller(2 * row, (int64_t)RESIDENT_WARPS * BUNDLE_SLICES(1) * SLICE_BYTES);
-    return RING_PLACES * rows * (row + larger(most_padding, (int64_t)BUNDLE_SLICES(1) * SLICE_BYTES));
+    const int64_t most_padding = imin(2 * row, (int64_t)RESIDENT_WARPS * BUNDLE_SLICES(1) * SLICE_BYTES);
+    return RING_PLACES * rows * (row + imax(most_padding, (int64_t)BUNDLE_SLICES(1) * SLICE_BYTES));
 }

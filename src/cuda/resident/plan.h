@@ -1,9 +1,9 @@
 // Choosing how a layer is spread over the chip.
 #pragma once
 
-#include "api/recurrent/layer.h"
 #include "cuda/device.h"
 #include "cuda/resident/job.h"
+#include "ops/recurrent/layer.h"
 
 // Finds the fastest plan, if the layer's weights fit at all. It is `worthwhile` if it should beat the general path.
 bool isobit_cuda_plan_residence(const cuda_device *device, const layer_problem *problem, bool backward,

@@ -12,10 +12,10 @@
     for (int i = (first); i < (end); i++)
 
 // A chunk of f32 fills only half of the lanes. Nothing stores the others, so the compiler drops their arithmetic.
-#define EACH_LANE(lane) EACH_FROM (lane, 0, MOST_LANES)
+#define EACH_LANE(lane) EACH_FROM (lane, 0, MAX_LANES)
 
 typedef struct chunk {
-    float lane[MOST_LANES];
+    float lane[MAX_LANES];
 } chunk;
 
 // A chunk as it lies in memory.
@@ -112,7 +112,7 @@ INLINE void load_lanes(GLOBAL char *at, int64_t pitch, int count, isobit_type ty
 }
 
 INLINE raw_chunk load_strided(GLOBAL char *at, int64_t pitch, int count, isobit_type type) {
-    uint32_t bits[MOST_LANES];
+    uint32_t bits[MAX_LANES];
     load_lanes(at, pitch, count, type, bits);
     raw_chunk raw;
     EACH_FROM (i, 0, CHUNK_BYTES / 4) raw.word[i] = type == ISOBIT_F32 ? bits[i] : bits[2 * i] | bits[2 * i + 1] << 16;

@@ -129,7 +129,7 @@ INLINE void lrn_pass(const lrn_pass_job *job) {
         const float term =
             widen(job->source.type, load_anywhere(centre + tap * job->source_pitch, size_of(job->source.type)));
         recent = vec_fma(term, job->squared ? term : 1.0f, recent);
-        if (tap % LRN_LONGEST_CHAIN == 0) earlier += recent, recent = 0.0f;
+        if (tap % LRN_CHAIN == 0) earlier += recent, recent = 0.0f;
     }
     const float sum = earlier + recent;
     write_bits(&job->result, index, narrow(job->result.type, finish_pass(job, index, sum)));

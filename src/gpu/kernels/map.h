@@ -9,7 +9,7 @@
         if (bundle_start(i) < (job)->elements.count)
 
 INLINE int64_t bundle_start(int i) {
-    return (((int64_t)block_index() * MAPPED_BUNDLES + i) * THREADS + thread_index()) * MOST_LANES;
+    return (((int64_t)block_index() * MAPPED_BUNDLES + i) * THREADS + thread_index()) * MAX_LANES;
 }
 
 INLINE int64_t own_element(const map_job *job) {
@@ -24,7 +24,7 @@ INLINE void convert_element(const map_job *job) {
     write_bits(&job->result, own_element(job), converted(job->result.type, x));
 }
 
-enum { MAPPED_QUADS = MAPPED_BUNDLES * MOST_LANES / QUAD };
+enum { MAPPED_QUADS = MAPPED_BUNDLES * MAX_LANES / QUAD };
 
 #define EACH_QUAD(job, i)          \
     EACH_FROM (i, 0, MAPPED_QUADS) \
@@ -56,8 +56,8 @@ INLINE void convert(const map_job *job, variant v) {
 
 INLINE void bf16_element(const map_job *job) {
     if (!has_element(job)) return;
-    uint32_t operands[MOST_OPERANDS] = {0, 0, 0};
-    EACH_FROM (i, 0, MOST_OPERANDS)
+    uint32_t operands[MAX_OPERANDS] = {0, 0, 0};
+    EACH_FROM (i, 0, MAX_OPERANDS)
         if (i < job->operand_count) operands[i] = read_bits(&job->operands[i], own_element(job));
     const uint32_t bits = bf16_pairs(job->function, operands[0], operands[1], operands[2]);
     if (job->function == ISOBIT_BF16_ISNAN) *element_at(&job->result, own_element(job)) = (char)bits;
@@ -72,7 +72,7 @@ INLINE void store_flags(GLOBAL char *at, raw_chunk flags) {
 
 INLINE void bf16_bundles(const map_job *job, isobit_bf16_function function) {
     const int operand_count = function == ISOBIT_BF16_FMA ? 3 : function >= ISOBIT_BF16_ADD ? 2 : 1;
-    raw_chunk in[MAPPED_BUNDLES][MOST_OPERANDS] = {{{{0}}}};
+    raw_chunk in[MAPPED_BUNDLES][MAX_OPERANDS] = {{{{0}}}};
     EACH_BUNDLE (job, i) {
         EACH_FROM (operand, 0, operand_count)
             in[i][operand] = load_packed(job->operands[operand].data + bundle_start(i) * 2);

@@ -6,7 +6,7 @@
 
 #include "gpu/jobs.h"
 
-enum { MOST_PASSES = 6 }; // Rescaling once and re-centring thrice is enough for any finite input.
+enum { MAX_PASSES = 6 }; // Rescaling once and re-centring thrice is enough for any finite input.
 
 typedef struct measurement {
     float scale, shift; // The frame.
@@ -15,7 +15,7 @@ typedef struct measurement {
 } measurement;
 
 typedef struct statistics {
-    float mean, remainder, inverse_deviation;
+    float mean, remainder, rstd;
 } statistics;
 
 INLINE measurement first_measurement(pair means) {
@@ -51,7 +51,7 @@ INLINE bool is_doubtful(pair means) { return overflows(means) | is_tiny_square(m
 // Returns whether there is a better frame than the one that gave m->means, and if so moves to it.
 INLINE bool improve_frame(measurement *m, epsilon eps) {
     const pair means = m->means;
-    if (++m->passes >= MOST_PASSES || !is_doubtful(means)) return false;
+    if (++m->passes >= MAX_PASSES || !is_doubtful(means)) return false;
 
     // Squares that are subnormal have lost bits. That matters if there is a mean to find, or no eps to hide the loss.
     const bool underflowed =

@@ -1,9 +1,9 @@
 // How a norm's kernels reach its tensors and tables.
 #pragma once
 
-#include "api/norm.h"
 #include "gpu/kernels/elements.h"
 #include "gpu/kernels/moments.h"
+#include "ops/norm.h"
 
 // x·1 + −0 is x for every x, and x·1 + 0 is not.
 #define NEUTRAL_WEIGHT 1.0f
@@ -99,7 +99,7 @@ INLINE chunk entries(GLOBAL char *row, int64_t pitch, isobit_type type, variant 
     GLOBAL char *at = row + depth_of(s, 0) * (v.packed && !v.columns ? size_of(type) : pitch);
     if (v.columns) return splat(load_element(at, type));
     if (v.packed) return type == v.type ? unpack(type, load_packed(at)) : load_wide(at);
-    uint32_t bits[MOST_LANES];
+    uint32_t bits[MAX_LANES];
     load_lanes(at, s.spacing * pitch, s.count, type, bits);
     chunk all;
     EACH_LANE (lane) all.lane[lane] = widen(type, bits[lane]);
@@ -135,7 +135,7 @@ INLINE void save_statistics(const norm_job *job, int64_t group, statistics s) {
     if (!job->statistics.data) return;
     *cell(&job->statistics, ISOBIT_SAVED_MEAN, group) = s.mean;
     *cell(&job->statistics, ISOBIT_SAVED_REMAINDER, group) = s.remainder;
-    *cell(&job->statistics, ISOBIT_SAVED_INVERSE_DEVIATION, group) = s.inverse_deviation;
+    *cell(&job->statistics, ISOBIT_SAVED_INVERSE_DEVIATION, group) = s.rstd;
 }
 
 INLINE void blend(const norm_job *job, const table *running, int64_t group, float batch) {

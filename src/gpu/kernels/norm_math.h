@@ -35,9 +35,7 @@ INLINE variant made_plain(variant v, isobit_activation_kind activation) {
 
 // Arithmetic.
 
-INLINE float standardised(float x, statistics s) {
-    return standardise(x, s.mean, s.inverse_deviation, -s.remainder * s.inverse_deviation);
-}
+INLINE float standardised(float x, statistics s) { return standardise(x, s.mean, s.rstd, -s.remainder * s.rstd); }
 
 INLINE chunk all_standardised(chunk x, statistics s) {
     EACH_LANE (lane) x.lane[lane] = standardised(x.lane[lane], s);
@@ -72,8 +70,8 @@ INLINE void add_deviations(pair *sums, variant v, spot s, chunk x, measurement m
 
 INLINE chunk input_gradient(chunk gradient, chunk standard, statistics s, pair means) {
     EACH_LANE (lane)
-        gradient.lane[lane] = standardise_gradient(gradient.lane[lane], standard.lane[lane], s.inverse_deviation,
-                                                   means.plain, means.product);
+        gradient.lane[lane] =
+            standardise_gradient(gradient.lane[lane], standard.lane[lane], s.rstd, means.plain, means.product);
     return gradient;
 }
 

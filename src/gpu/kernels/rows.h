@@ -151,7 +151,7 @@ typedef struct row_inputs {
 
 typedef struct weight_state {
     chunk weight[ROW_CHUNKS];
-    pair sums[ROW_CHUNKS][MOST_LANES];
+    pair sums[ROW_CHUNKS][MAX_LANES];
 } weight_state;
 
 INLINE void load_inputs(const norm_job *job, variant v, holding h, row_inputs *in) {
@@ -200,7 +200,7 @@ INLINE void take_rows(const norm_job *job, variant v, team *t, row_inputs *in, w
 
 // A padded row for each lane of a chunk.
 typedef struct lane_sums {
-    pair of[MOST_LANES][THREADS + 1];
+    pair of[MAX_LANES][THREADS + 1];
 } lane_sums;
 
 // Adds up the sums of the block's teams, a chunk at a time, and writes them as its part.

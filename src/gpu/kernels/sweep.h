@@ -98,8 +98,8 @@ INLINE void store_gradients(const norm_job *job, variant v, const operands *all,
     chunk dx;
     EACH_LANE (lane) {
         const line_terms t = terms[lane];
-        dx.lane[lane] = standardise_gradient(gradient.lane[lane] * t.weight, standard.lane[lane],
-                                             t.statistics.inverse_deviation, t.mean_gradient, t.mean_projection);
+        dx.lane[lane] = standardise_gradient(gradient.lane[lane] * t.weight, standard.lane[lane], t.statistics.rstd,
+                                             t.mean_gradient, t.mean_projection);
     }
     if (is_elementwise(job, v) && job->has_addend) dx = added(dx, unpack(v.type, addend));
     if (v.plain || job->result.data) store(&all->result, v, s, dx);
@@ -138,11 +138,11 @@ INLINE void take_step(const norm_job *job, gpu_kernel which, variant v, const op
     }
 }
 
-enum { MOST_IN_FLIGHT = 8 };
+enum { MAX_IN_FLIGHT = 8 };
 
 // How many steps are loaded before any is used. Memory is only kept busy by many loads, but each costs registers.
 INLINE int steps_in_flight(gpu_kernel which, variant v) {
-    if (which == SWEEP_MOMENTS) return v.packed && v.plain ? MOST_IN_FLIGHT : 2;
+    if (which == SWEEP_MOMENTS) return v.packed && v.plain ? MAX_IN_FLIGHT : 2;
     return !v.packed ? 1 : v.plain || which == SWEEP_APPLY ? 4 : 2;
 }
 
@@ -176,9 +176,9 @@ INLINE void prefetch_steps(const norm_job *job, gpu_kernel which, variant v, con
 INLINE void walk(const norm_job *job, variant v, gpu_kernel which, const walker *w, line_terms own,
                  LOCAL line_terms *slots, pair *sums) {
     const operands all = all_from_origin(job, v, spot_of(job, v, w, 0));
-    inputs in[MOST_IN_FLIGHT];
+    inputs in[MAX_IN_FLIGHT];
     load_steps(job, which, v, &all, w, w->own_step, in);
-    line_terms terms[MOST_LANES];
+    line_terms terms[MAX_LANES];
     if (which != SWEEP_MOMENTS || !v.plain) {
         if (thread_index() < w->slots) slots[thread_index()] = own;
         block_barrier();
@@ -216,7 +216,7 @@ INLINE void measure_segment(const norm_job *job, variant v, const walker *w, LOC
     const float count = (float)(w->steps * job->cut.lanes + (int)longer), share = inverse_count(count);
     const bool owner = w->slot_line < w->lines;
     line_terms own = {1.0f, 0.0f};
-    pair sums[MOST_LANES];
+    pair sums[MAX_LANES];
     walk(job, made_plain(v, ISOBIT_IDENTITY), SWEEP_MOMENTS, w, own, slots, sums);
     measurement m = first_measurement(means_of(sum_slots(v, w, sums, shared_sums), share, job->centred));
     while (block_any(owner && improve_frame(&m, job->eps), shared_sums)) {
@@ -263,7 +263,7 @@ INLINE void sweep(const norm_job *job, gpu_kernel which, variant v, LOCAL line_t
     const bool owner = w.slot_line < w.lines;
     line_terms own = {0.0f, 0.0f};
     if (owner) own = terms_of_line(job, which, w.sample, w.first_line + w.slot_line);
-    pair sums[MOST_LANES];
+    pair sums[MAX_LANES];
     if (which == SWEEP_WEIGHT_SUMS) {
         walk(job, v, which, &w, own, slots, sums);
     } else {

@@ -32,14 +32,14 @@ static isobit_status unwind_steps(const unwinder *u) {
     const layer_pass *pass = &u->pass;
     const layer_spec *spec = pass->spec;
     const row_layout *at = &pass->at;
-    stage stages[MOST_STAGES];
+    stage stages[MAX_STAGES];
     if (spec->cell == ISOBIT_GRU_RESET_FIRST) {
         stages[0] = (stage){through_recurrent(u, GRU_RESET, 2, at->hidden), true, .formula = CELL_STAGE};
         stages[1] = (stage){through_recurrent(u, GRU_CANDIDATE, 1, at->inner), .formula = RESET_STAGE};
         stages[1].product.added = false;
     } else {
         const matrices output = part_of(pass->gradients, at->output), inner = part_of(pass->gradients, at->inner);
-        stages[0] = (stage){through_recurrent(u, first_recurrent_slot(spec), spec->gates, at->hidden), true,
+        stages[0] = (stage){through_recurrent(u, first_recurrent_preact(spec), spec->gates, at->hidden), true,
                             .formula = spec->projected ? PROJECTION_STAGE : CELL_STAGE};
         stages[1] = (stage){fresh_product(pass, inner, output, u->transposed.projection), .formula = CELL_STAGE};
     }
@@ -71,7 +71,7 @@ static isobit_status add_weight_gradients(const unwinder *u) {
     TRY(add_outer_product(pass, u->sums.projection, (range){at->inner, layer->projection.depth},
                           part_of(pass->gradients, at->output), layer->projection.columns));
     if (pass->spec->cell != ISOBIT_GRU_RESET_FIRST)
-        return add_recurrent_gradient(u, first_recurrent_slot(pass->spec), pass->spec->gates, at->hidden);
+        return add_recurrent_gradient(u, first_recurrent_preact(pass->spec), pass->spec->gates, at->hidden);
     TRY(add_recurrent_gradient(u, GRU_RESET, 2, at->hidden));
     return add_recurrent_gradient(u, GRU_CANDIDATE, 1, at->inner);
 }

@@ -12,13 +12,13 @@ static stage recurrent_stage(const layer_pass *pass, int first, int slots, int c
 static isobit_status take_steps(const layer_pass *pass) {
     const layer_spec *spec = pass->spec;
     const row_layout *at = &pass->at;
-    stage stages[MOST_STAGES];
+    stage stages[MAX_STAGES];
     if (spec->cell == ISOBIT_GRU_RESET_FIRST) {
         stages[0] = recurrent_stage(pass, GRU_RESET, 2, at->hidden, RESET_STAGE);
         stages[1] = recurrent_stage(pass, GRU_CANDIDATE, 1, at->inner, CELL_STAGE);
     } else {
         const matrices output = part_of(pass->values, at->output), inner = part_of(pass->values, at->inner);
-        stages[0] = recurrent_stage(pass, first_recurrent_slot(spec), spec->gates, at->hidden, CELL_STAGE);
+        stages[0] = recurrent_stage(pass, first_recurrent_preact(spec), spec->gates, at->hidden, CELL_STAGE);
         stages[1] = (stage){fresh_product(pass, output, inner, pass->layer.projection), .formula = PROJECTION_STAGE};
     }
     return isobit_gpu_take_steps(pass, false, stages, has_inner(spec) ? 2 : 1);
@@ -29,7 +29,7 @@ isobit_status isobit_gpu_run_span(const layer_pass *pass) {
     matrices bias = pass->layer.bias;
     bias.pitch = 0;
     TRY(isobit_gpu_move_inputs(pass, INWARD, pass->problem->x, x));
-    TRY(isobit_gpu_copy_rows(pass, bias, slots, pass->rows, slot_columns(pass, 0, pass->spec->slots).count));
+    TRY(isobit_gpu_copy_rows(pass, bias, slots, pass->rows, slot_columns(pass, 0, pass->spec->preacts).count));
     TRY(isobit_gpu_multiply(pass, product_of(pass, slots, x, pass->layer.input)));
     TRY(isobit_gpu_copy_state(pass, pass->values, pass->carried, 0));
     return take_steps(pass);

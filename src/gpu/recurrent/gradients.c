@@ -3,7 +3,7 @@
 #include "gpu/recurrent/steps.h"
 
 static int64_t summed_columns(const layer_pass *pass) {
-    return slot_columns(pass, 0, gradient_slots(pass->spec)).count;
+    return slot_columns(pass, 0, gradient_preacts(pass->spec)).count;
 }
 
 static matrices take_like(const layer_pass *pass, packed_matrix m) {
@@ -64,10 +64,10 @@ static isobit_status store_direction(const layer_pass *pass, const weight_sums *
         TRY(store(pass, one_direction(sums->recurrent, direction), recurrent_place(pass->spec, gate) * width,
                   &to->recurrent[gate].weights));
         TRY(store(pass, slot_sums, gate * width, &to->bias[gate]));
-        TRY(store(pass, slot_sums, recurrent_slot(pass->spec, gate) * width, &to->recurrent_bias[gate]));
+        TRY(store(pass, slot_sums, recurrent_preact(pass->spec, gate) * width, &to->recurrent_bias[gate]));
     }
     for (int which = 0; which < PEEPHOLES; which++)
-        TRY(store(pass, slot_sums, (MOST_SLOTS + which) * width, &to->peepholes[which]));
+        TRY(store(pass, slot_sums, (MAX_PREACTS + which) * width, &to->peepholes[which]));
     return store(pass, one_direction(sums->projection, direction), 0, &to->projection.weights);
 }
 

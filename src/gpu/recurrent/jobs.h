@@ -67,15 +67,15 @@ typedef struct balance_job {
     balance_pass pass;
     int gates, inputs;
     int outputs, width; // Of one gate, before and after padding.
-    table weights[MOST_SLOTS];
+    table weights[MAX_PREACTS];
     GLOBAL column_scale *scales;
     GLOBAL float *balance;
 } balance_job;
 
-#define BALANCE_POINTERS(X)                                                                                  \
-    X(weights0, weights[0].data)                                                                             \
-    X(weights1, weights[1].data) X(weights2, weights[2].data) X(weights3, weights[3].data) X(scales, scales) \
-        X(balance, balance)
+#define BALANCE_POINTERS(X)      \
+    X(weights0, weights[0].data) \
+    X(weights1, weights[1].data) \
+    X(weights2, weights[2].data) X(weights3, weights[3].data) X(scales, scales) X(balance, balance)
 
 // Makes int8 of one gate's weights, a column to a thread.
 typedef struct quantise_job {
@@ -107,7 +107,7 @@ typedef struct timetable {
 #define TIMETABLE_POINTERS(X) X(lengths, when.lengths) X(places, when.places) X(starts, when.starts)
 
 // How many of `steps` steps from `first` a sequence takes.
-static inline ANYWHERE int steps_within(int64_t length, int64_t first, int steps) {
+static inline HOST_DEVICE int steps_within(int64_t length, int64_t first, int steps) {
     return length <= first ? 0 : length - first < steps ? (int)(length - first) : steps;
 }
 
@@ -173,7 +173,7 @@ typedef struct stage {
     int tile;         // The units that one block takes.
 } stage;
 
-enum { MOST_STAGES = 2, MOST_SEQUENCES = 4 };
+enum { MAX_STAGES = 2, MAX_SEQUENCES = 4 };
 
 // A block takes a tile of the units of a few sequences, in one direction. Blocks never wait for each other, so a launch
 // has more than one stage or step only if one tile has all the units. The form is whether it goes backward.
@@ -182,7 +182,7 @@ typedef struct steps_job {
     int first_step, step_count; // Backward, they count down.
     int sequences, tiles;       // The first is for each block.
     int stage_count;
-    stage stages[MOST_STAGES];
+    stage stages[MAX_STAGES];
 
     isobit_cell cell;
     int slots;

@@ -9,7 +9,7 @@ static isobit_status take_pass(gpu_queue *queue, const layer_problem *problem, b
         queue->driver->reside ? queue->driver->reside(&resident, problem, backward) : ISOBIT_UNSUPPORTED;
     if (status != ISOBIT_UNSUPPORTED && (status != ISOBIT_OK || !queue->rehearsing)) return status;
     TRY(backward ? isobit_gpu_run_backward(queue, problem) : isobit_gpu_run_forward(queue, problem));
-    queue->scratch.used = larger(queue->scratch.used, resident.scratch.used);
+    queue->scratch.used = imax(queue->scratch.used, resident.scratch.used);
     return ISOBIT_OK;
 }
 

@@ -13,10 +13,10 @@ static bool can_be_packed(const move_job *job) {
 static isobit_status move(const gpu_queue *queue, move_job *job) {
     if (job->width == 0) return ISOBIT_OK;
     const variant v = {ISOBIT_F32, .packed = can_be_packed(job)};
-    const int64_t across = divide_up(job->width, v.packed ? FOUR * FOUR : FOUR);
+    const int64_t across = div_up(job->width, v.packed ? FOUR * FOUR : FOUR);
     job->across_bits = __builtin_ctz((unsigned)power_of_two_from(across, queue->threads));
     if (!job->step_offsets) job->count = job->when.steps * job->when.batch;
-    return launch(queue, RECURRENT_MOVE, v, divide_up(job->count, queue->threads >> job->across_bits), job);
+    return launch(queue, RECURRENT_MOVE, v, div_up(job->count, queue->threads >> job->across_bits), job);
 }
 
 // `job` has the timetable, the way and the rows.
@@ -108,9 +108,9 @@ static isobit_status move_one_tape(const layer_pass *pass, way heading, const la
                     .rows = matrices_from(rows, states_only ? pass->carried : 0, 0)};
     TRY(move_hidden_and_cell(
         pass, job, &(isobit_state){taped_rows(pass, &tape->hidden, count), taped_rows(pass, &tape->cell, count)}));
-    for (int slot = 0; slot < pass->spec->slots && !states_only; slot++) {
+    for (int slot = 0; slot < pass->spec->preacts && !states_only; slot++) {
         job.rows = slots_of(pass, rows, slot);
-        const isobit_tensor taped = taped_rows(pass, &tape->slots[slot], count);
+        const isobit_tensor taped = taped_rows(pass, &tape->preacts[slot], count);
         TRY(move_tensor(pass, job, &taped, pass->spec->units));
     }
     return ISOBIT_OK;

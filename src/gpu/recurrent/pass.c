@@ -9,7 +9,7 @@ _Static_assert((int)TAPE_PADDING == PADDING, "the resident path takes a tape as 
 static row_layout lay_out_row(const layer_spec *spec, bool training) {
     const int width = padded(spec->units), outputs = padded(spec->outputs);
     row_layout at = {.x = 0, .slots = padded(spec->inputs)};
-    at.hidden = at.slots + (training ? gradient_slots(spec) : spec->slots) * width;
+    at.hidden = at.slots + (training ? gradient_preacts(spec) : spec->preacts) * width;
     at.cell = at.hidden + outputs;
     at.inner = at.cell + (HAS_CELL_STATE(spec->cell) ? width : 0);
     at.output = at.inner + (has_inner(spec) ? width : 0);
@@ -22,11 +22,11 @@ static row_layout lay_out_row(const layer_spec *spec, bool training) {
 // was written in, whichever path did that, so those are in between.
 static int64_t wanted_rows(const layer_problem *problem, const row_layout *at, bool resident) {
     const bool states_only = tape_kind_of(problem) == STATES_ONLY;
-    if (resident && !states_only) return clamped(LONG_SPAN_FLOATS / at->end, 1, LONG_SPAN_ROWS);
+    if (resident && !states_only) return iclamp(LONG_SPAN_FLOATS / at->end, 1, LONG_SPAN_ROWS);
     const layer_spec *spec = problem->spec;
     const int64_t weights = spec->gates * spec->units * (spec->inputs + spec->outputs);
     const int64_t longer = states_only ? 4 : 1;
-    return clamped(larger(longer * SPAN_FLOATS, 2 * weights) / at->end, 1, SPAN_ROWS);
+    return iclamp(imax(longer * SPAN_FLOATS, 2 * weights) / at->end, 1, SPAN_ROWS);
 }
 
 static void take_rows(layer_pass *pass, bool resident) {
@@ -44,13 +44,13 @@ static void take_rows(layer_pass *pass, bool resident) {
 
 // Among the problem's steps, which may be a chunk of those that the lengths count.
 static int64_t length_of(const layer_pass *pass, int64_t sequence) {
-    return clamped(pass->problem->lengths[sequence] - pass->problem->first_step, 0, pass->when.all_steps);
+    return iclamp(pass->problem->lengths[sequence] - pass->problem->first_step, 0, pass->when.all_steps);
 }
 
 static int64_t rows_before(const layer_pass *pass, int64_t step) {
     if (!pass->problem->lengths) return step * pass->when.batch;
     int64_t rows = 0;
-    for (int sequence = 0; sequence < pass->when.batch; sequence++) rows += smaller(length_of(pass, sequence), step);
+    for (int sequence = 0; sequence < pass->when.batch; sequence++) rows += imin(length_of(pass, sequence), step);
     return rows;
 }
 
@@ -68,12 +68,12 @@ isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *proble
     const int directions = direction_count(problem->direction);
     const row_layout at = lay_out_row(problem->spec, problem->tape);
     const int64_t wanted = wanted_rows(problem, &at, resident);
-    int64_t room = larger(block_room(row_count(problem), batch, wanted), smaller(problem->chunk_rows, wanted));
+    int64_t room = imax(block_capacity(row_count(problem), batch, wanted), imin(problem->chunk_rows, wanted));
     if (problem->packed_sequences) {
         room += batch; // See span_of.
         TRY(check_count(row_count(problem)));
     }
-    TRY(check_count(times(room + batch, directions)));
+    TRY(check_count(mul_sat(room + batch, directions)));
 
     *pass = (layer_pass){queue, problem, problem->spec, backward, directions, .at = at, .room = (int)room};
     isobit_gpu_open_layer(problem->spec, problem->weights[0], problem->weights[directions - 1] - problem->weights[0],
@@ -94,17 +94,17 @@ isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *proble
 
 static isobit_status fill_timetable(const gpu_queue *queue, timetable when, bool placing) {
     const int64_t threads = placing ? when.batch : when.steps + 1;
-    return launch(queue, RECURRENT_TIMETABLE, untyped, divide_up(threads, queue->threads),
+    return launch(queue, RECURRENT_TIMETABLE, untyped, div_up(threads, queue->threads),
                   &(timetable_job){when, placing});
 }
 
 isobit_status isobit_gpu_begin_pass(layer_pass *pass) {
     if (!pass->problem->lengths) return ISOBIT_OK;
-    for (int64_t index = 0; index < divide_up(pass->when.batch, LENGTHS_AT_ONCE); index++) {
-        const range some = piece_of(pass->when.batch, LENGTHS_AT_ONCE, index);
+    for (int64_t index = 0; index < div_up(pass->when.batch, LENGTHS_AT_ONCE); index++) {
+        const range some = block_of(pass->when.batch, LENGTHS_AT_ONCE, index);
         lengths_job job = {pass->when.lengths + some.first, .count = (int)some.count};
         for (int i = 0; i < job.count; i++) job.lengths[i] = length_of(pass, some.first + i);
-        TRY(launch(pass->queue, RECURRENT_LENGTHS, untyped, divide_up(job.count, pass->queue->threads), &job));
+        TRY(launch(pass->queue, RECURRENT_LENGTHS, untyped, div_up(job.count, pass->queue->threads), &job));
     }
     if (!pass->problem->packed_sequences) return fill_timetable(pass->queue, pass->when, true);
     // Packed sequences have the rows of one span over all the steps.
@@ -115,7 +115,7 @@ isobit_status isobit_gpu_begin_pass(layer_pass *pass) {
 }
 
 static int start_of(const layer_pass *pass, int step) {
-    return (int)(rows_before(pass, pass->when.first_step + clamped(step, 0, pass->when.steps)) - pass->earlier_rows);
+    return (int)(rows_before(pass, pass->when.first_step + iclamp(step, 0, pass->when.steps)) - pass->earlier_rows);
 }
 
 range isobit_gpu_rows_at(const layer_pass *pass, int step) {

@@ -33,7 +33,7 @@ typedef struct layer_pass {
 typedef enum tape_kind { NO_TAPE, STATES_ONLY, WITH_SLOTS } tape_kind;
 
 static inline tape_kind tape_kind_of(const layer_problem *problem) {
-    return !problem->tape ? NO_TAPE : is_given(&problem->tape->slots[0]) ? WITH_SLOTS : STATES_ONLY;
+    return !problem->tape ? NO_TAPE : is_given(&problem->tape->preacts[0]) ? WITH_SLOTS : STATES_ONLY;
 }
 
 static inline matrices take_rows_of(const layer_pass *pass, isobit_type type, int64_t rows, int64_t columns) {
@@ -61,7 +61,7 @@ static inline range slot_columns(const layer_pass *pass, int first, int count) {
 
 // The same among the recurrent matrix's.
 static inline range recurrent_columns(const layer_pass *pass, int first, int count) {
-    return slot_columns(pass, first - first_recurrent_slot(pass->spec), count);
+    return slot_columns(pass, first - first_recurrent_preact(pass->spec), count);
 }
 
 // The part of each row from that column on.

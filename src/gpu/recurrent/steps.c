@@ -7,13 +7,13 @@ enum {
     VENDOR_BLOCK_BYTES = 1 << 16,
     // With more rows, reading the weights once for each few costs more than a launch of the tiled product. A vendor's
     // is faster yet.
-    FEW_ROWS = 8 * MOST_SEQUENCES,
+    FEW_ROWS = 8 * MAX_SEQUENCES,
     // A vendor's product, and narrowing its inputs, pay from this many terms.
     VENDOR_TERMS = 1 << 20,
 };
 
 static bool goes_to_vendor(const layer_pass *pass, const product_job *job) {
-    return pass->workspace && times(times(job->rows, job->depth), job->columns) >= VENDOR_TERMS;
+    return pass->workspace && mul_sat(mul_sat(job->rows, job->depth), job->columns) >= VENDOR_TERMS;
 }
 
 isobit_status isobit_gpu_multiply(const layer_pass *pass, product_job job) {
@@ -25,14 +25,13 @@ isobit_status isobit_gpu_multiply(const layer_pass *pass, product_job job) {
         }
         return queue->driver->multiply(queue, &job, pass->workspace);
     }
-    const int64_t tiles =
-        divide_up(job.rows, queue->threads / THREADS_A_TILE_ROW) * divide_up(job.columns, TILE_COLUMNS);
+    const int64_t tiles = div_up(job.rows, queue->threads / THREADS_A_TILE_ROW) * div_up(job.columns, TILE_COLUMNS);
     return launch(queue, RECURRENT_PRODUCT, (variant){.type = job.weights.type}, tiles * job.directions, &job);
 }
 
 static isobit_status launch_steps(const layer_pass *pass, bool backward, const steps_job *job, int64_t sequences) {
     const variant v = {job->stages[0].product.weights.type, .form = backward};
-    return launch(pass->queue, RECURRENT_STEPS, v, divide_up(sequences, job->sequences) * job->tiles * pass->directions,
+    return launch(pass->queue, RECURRENT_STEPS, v, div_up(sequences, job->sequences) * job->tiles * pass->directions,
                   job);
 }
 
@@ -55,7 +54,7 @@ static bool takes_whole_sequences(const layer_pass *pass, bool backward, const s
 // Blocks take several sequences only once every processor has one.
 static isobit_status take_all_at_once(const layer_pass *pass, bool backward, steps_job job) {
     const int64_t sequences = isobit_gpu_rows_at(pass, 0).count;
-    job.sequences = (int)clamped(divide_up(sequences * pass->directions, pass->queue->processors), 1, MOST_SEQUENCES);
+    job.sequences = (int)iclamp(div_up(sequences * pass->directions, pass->queue->processors), 1, MAX_SEQUENCES);
     if (takes_whole_sequences(pass, backward, &job))
         return launch(pass->queue, RECURRENT_SEQUENCE, (variant){pass->spec->precision, .form = (int)job.cell},
                       sequences * pass->directions, &job);
@@ -71,9 +70,9 @@ static isobit_status take_stage(const layer_pass *pass, bool backward, steps_job
     const range multiplied = isobit_gpu_rows_at(pass, job.first_step + now->lagging);
     now->tile = PADDING;
     job.tiles = now->width / now->tile;
-    job.sequences = MOST_SEQUENCES;
-    if (multiplied.count <= (pass->workspace ? MOST_SEQUENCES : FEW_ROWS))
-        return launch_steps(pass, backward, &job, larger(rows.count, multiplied.count));
+    job.sequences = MAX_SEQUENCES;
+    if (multiplied.count <= (pass->workspace ? MAX_SEQUENCES : FEW_ROWS))
+        return launch_steps(pass, backward, &job, imax(rows.count, multiplied.count));
 
     TRY(isobit_gpu_multiply(pass, product_rows(now->product, multiplied)));
     now->product.columns = 0;
@@ -101,7 +100,7 @@ isobit_status isobit_gpu_take_steps(const layer_pass *pass, bool backward, const
                      .step_count = pass->when.steps + backward,
                      .stage_count = count,
                      .cell = spec->cell,
-                     .slots = spec->slots,
+                     .slots = spec->preacts,
                      .projected = spec->projected,
                      .taped = pass->problem->tape,
                      .rules = {spec->rules[0], spec->rules[1]},

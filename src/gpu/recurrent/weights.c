@@ -24,8 +24,8 @@ int64_t isobit_gpu_open_layer(const layer_spec *spec, const char *memory, int64_
     layer->recurrent = take_matrix(&packed, spec->precision, outputs, sums, direction_pitch);
     layer->projection = take_matrix(&packed, spec->precision, width, spec->projected ? outputs : 0, direction_pitch);
     layer->peepholes = take_matrix(&packed, ISOBIT_F32, peepholes, width, direction_pitch).weights;
-    layer->bias = take_matrix(&packed, ISOBIT_F32, 1, spec->slots * width, direction_pitch).weights;
-    layer->found = TAKE(&packed, float, MOST_VALUE_CHECKS);
+    layer->bias = take_matrix(&packed, ISOBIT_F32, 1, spec->preacts * width, direction_pitch).weights;
+    layer->found = TAKE(&packed, float, MAX_VALUE_CHECKS);
     return packed.used;
 }
 
@@ -40,14 +40,14 @@ static isobit_status fill_floats(const gpu_queue *queue, float *to, int64_t coun
 
 static isobit_status check_values(const gpu_queue *queue, const pack_problem *p, float *on_device) {
     const float packable = 1;
-    float found[MOST_VALUE_CHECKS];
+    float found[MAX_VALUE_CHECKS];
     if (p->check_count == 0 || queue->rehearsing) return ISOBIT_OK;
     TRY(fill_floats(queue, on_device, p->check_count, packable));
     for (int index = 0; index < p->check_count; index++) {
         const isobit_tensor *values = p->checks[index].values;
         const check_job job = {values->shape[0], values->rank == 2 ? values->shape[1] : 1, table_of(values),
                                p->spec->precision, on_device + index};
-        TRY(launch(queue, RECURRENT_CHECK, untyped, divide_up(element_count(values), queue->threads), &job));
+        TRY(launch(queue, RECURRENT_CHECK, untyped, div_up(element_count(values), queue->threads), &job));
         found[index] = packable;
     }
     TRY(queue->driver->read(queue, found, on_device, (size_t)p->check_count * sizeof *found));
@@ -66,7 +66,7 @@ static isobit_status balance(const gpu_queue *queue, const layer_spec *spec, pac
     for (int gate = 0; gate < count; gate++) job.weights[gate] = table_of(&gates[gate].weights);
     for (; job.pass <= LAST_FOR_INPUTS; job.pass++)
         TRY(launch(queue, RECURRENT_BALANCE, untyped,
-                   divide_up(job.pass == FOR_OUTPUTS ? count * outputs : inputs, queue->threads), &job));
+                   div_up(job.pass == FOR_OUTPUTS ? count * outputs : inputs, queue->threads), &job));
     return ISOBIT_OK;
 }
 
@@ -84,8 +84,7 @@ static isobit_status pack_matrix(gpu_queue *queue, packed_matrix whole, int64_t 
                               to.weights,
                               to.scales,
                               to.balance};
-    return launch(queue, RECURRENT_QUANTISE, (variant){.type = ISOBIT_I8}, divide_up(job.columns, queue->threads),
-                  &job);
+    return launch(queue, RECURRENT_QUANTISE, (variant){.type = ISOBIT_I8}, div_up(job.columns, queue->threads), &job);
 }
 
 // Matrices that have no padding are about to be overwritten, and come first.
@@ -114,7 +113,7 @@ isobit_status isobit_gpu_pack(gpu_queue *queue, const void *problem) {
         TRY(pack_matrix(queue, layer.input, gate * width, &p->weights->input[gate]));
         TRY(pack_matrix(queue, layer.recurrent, recurrent_place(spec, gate) * width, &p->weights->recurrent[gate]));
         TRY(isobit_gpu_add_vector(queue, matrices_from(layer.bias, 0, gate * width), &p->weights->bias[gate]));
-        TRY(isobit_gpu_add_vector(queue, matrices_from(layer.bias, 0, recurrent_slot(spec, gate) * width),
+        TRY(isobit_gpu_add_vector(queue, matrices_from(layer.bias, 0, recurrent_preact(spec, gate) * width),
                                   &p->weights->recurrent_bias[gate]));
     }
     for (int which = 0; which < PEEPHOLES && spec->rules[0].peepholes; which++)

@@ -4,9 +4,9 @@
 // threads then read neighbouring weights, a vendor's library takes it as it is, and any gates can be multiplied alone.
 #pragma once
 
-#include "api/recurrent/layer.h"
 #include "gpu/queue.h"
 #include "gpu/recurrent/jobs.h"
+#include "ops/recurrent/layer.h"
 
 typedef struct packed_matrix {
     matrices weights;
@@ -30,7 +30,7 @@ int64_t isobit_gpu_packed_size(const isobit_context *context, const layer_spec *
 
 // Room for a matrix for each direction.
 static inline matrices take_matrices(arena *memory, isobit_type type, int directions, int64_t rows, int64_t columns) {
-    const int64_t pitch = columns * isobit_type_size(type), bytes = times(rows, pitch);
+    const int64_t pitch = columns * isobit_type_size(type), bytes = mul_sat(rows, pitch);
     return (matrices){arena_take(memory, directions, bytes), pitch, bytes, type};
 }
 
@@ -70,5 +70,5 @@ static inline isobit_tensor as_weights(matrices m, const isobit_tensor *like) {
 
 // Where a gate's columns start in the recurrent matrix, in padded widths.
 static inline int recurrent_place(const layer_spec *spec, int gate) {
-    return recurrent_slot(spec, gate) - first_recurrent_slot(spec);
+    return recurrent_preact(spec, gate) - first_recurrent_preact(spec);
 }

@@ -5,6 +5,6 @@
 KERNEL(norm_job, NORM_POINTERS) {
     OPEN_JOB(norm_job, NORM_POINTERS);
     LOCAL line_terms slots[THREADS];
-    LOCAL pair sums[COLUMNS ? THREADS * MOST_LANES : THREADS];
+    LOCAL pair sums[COLUMNS ? THREADS * MAX_LANES : THREADS];
     sweep(&job, WHICH, VARIANT, slots, sums);
 }

@@ -21,8 +21,8 @@ INLINE void put(const matrices *rows, site s, int row, int part, float x) {
 
 INLINE unit load_unit(const steps_job *job, site s) {
     unit u = zero_unit();
-    EACH_FROM (slot, 0, MOST_SLOTS)
-        if (slot < job->slots) u.slot[slot] = get(&job->values, s, s.row, job->at.slots + slot * s.width);
+    EACH_FROM (slot, 0, MAX_PREACTS)
+        if (slot < job->slots) u.preact[slot] = get(&job->values, s, s.row, job->at.slots + slot * s.width);
     if (HAS_CELL_STATE(job->cell)) u.cell = get(&job->values, s, s.row, job->at.cell);
     if (!HAS_CELL_STATE(job->cell)) u.hidden = get(&job->values, s, s.row, job->at.hidden);
     EACH_FROM (which, 0, PEEPHOLES)
@@ -66,7 +66,7 @@ INLINE void unwind_reset(const steps_job *job, cell_rules rules, site s) {
     const state_gradient next = {get(gradients, s, s.row, job->at.inner), 0.0f, 0.0f};
     const unit d = gru_reset_gradient(rules, u, next);
     put(gradients, s, s.row, job->at.hidden, get(gradients, s, s.row, job->at.hidden) + d.hidden);
-    put(gradients, s, s.row, job->at.slots + GRU_RESET * s.width, d.slot[GRU_RESET]);
+    put(gradients, s, s.row, job->at.slots + GRU_RESET * s.width, d.preact[GRU_RESET]);
     put(&job->values, s, s.row, job->at.inner, gru_reset_step(rules, u).hidden);
 }
 
@@ -76,11 +76,11 @@ INLINE void unwind_cell(const steps_job *job, cell_rules rules, site s) {
     const state_gradient next = {job->projected ? get(gradients, s, s.row, job->at.inner) : output_gradient(job, s),
                                  HAS_CELL_STATE(job->cell) ? get(gradients, s, s.next, job->at.cell) : 0.0f, 0.0f};
     const unit d = gradient_of(job->cell, rules, u, next);
-    EACH_FROM (slot, 0, MOST_SLOTS)
-        if (slot < job->slots) put(gradients, s, s.row, job->at.slots + slot * s.width, d.slot[slot]);
+    EACH_FROM (slot, 0, MAX_PREACTS)
+        if (slot < job->slots) put(gradients, s, s.row, job->at.slots + slot * s.width, d.preact[slot]);
     EACH_FROM (which, 0, PEEPHOLES)
         if (rules.peepholes)
-            put(gradients, s, s.row, job->at.slots + (MOST_SLOTS + which) * s.width, d.peephole[which]);
+            put(gradients, s, s.row, job->at.slots + (MAX_PREACTS + which) * s.width, d.peephole[which]);
     if (HAS_CELL_STATE(job->cell)) put(gradients, s, s.row, job->at.cell, d.cell);
     if (job->projected) {
         put(&job->values, s, s.row, job->at.inner, lstm_step(rules, u).hidden);

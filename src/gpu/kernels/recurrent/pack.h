@@ -46,14 +46,14 @@ INLINE void balance_weights(const balance_job *job) {
 INLINE float find_scale(const quantise_job *job, int64_t column, float *step) {
     if (job->given_scales.data) {
         const float given = read_weight(&job->given_scales, column, 0);
-        *step = given_step(given);
+        *step = given_scale(given);
         return given;
     }
     float largest = 0.0f;
     for (int64_t k = 0; k < job->depth; k++)
         largest = at_least(largest, vec_abs(read_weight(&job->weights, column, k) / job->balance[k]));
-    *step = int8_step(largest);
-    return int8_scale(largest);
+    *step = int8_scale(largest);
+    return int8_inverse_scale(largest);
 }
 
 INLINE void quantise_weights(const quantise_job *job) {

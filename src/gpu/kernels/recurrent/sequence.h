@@ -73,13 +73,13 @@ INLINE void add_recurrent_sums(const steps_job *job, const column_share *s, cons
     const LOCAL term *parts = (const LOCAL term *)shared->parts + thread_index();
     NO_UNROLL
     for (int part = 0; part < s->parts; part++)
-        EACH_FROM (slot, 0, MOST_SLOTS)
+        EACH_FROM (slot, 0, MAX_PREACTS)
             if (slot >= first && slot < job->slots)
                 u->slot[slot] += as_vec(parts[part * columns + (slot - first) * width]);
 }
 
 INLINE void load_slots(const steps_job *job, site s, int row, unit *u) {
-    EACH_FROM (slot, 0, MOST_SLOTS)
+    EACH_FROM (slot, 0, MAX_PREACTS)
         if (slot < job->slots) u->slot[slot] = get(&job->values, s, row, job->at.slots + slot * s.width);
 }
 
@@ -93,7 +93,7 @@ INLINE void finish_unit(const steps_job *job, site s, unit *u, LOCAL sequence_me
     if (!job->taped && s.next < job->carried) return;
     put(&job->values, s, s.next, job->at.hidden, next.hidden);
     if (HAS_CELL_STATE(job->cell)) put(&job->values, s, s.next, job->at.cell, next.cell);
-    EACH_FROM (slot, 0, MOST_SLOTS)
+    EACH_FROM (slot, 0, MAX_PREACTS)
         if (slot < job->slots) put(&job->values, s, s.row, job->at.slots + slot * s.width, u->slot[slot]);
 }
 

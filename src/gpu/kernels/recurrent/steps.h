@@ -8,8 +8,8 @@
 enum { SEARCHERS = 8 }; // The threads that look for a row's largest magnitude.
 
 typedef struct steps_memory {
-    four_terms parts[MOST_SEQUENCES][THREADS];
-    uint32_t largest[MOST_SEQUENCES * SEARCHERS];
+    four_terms parts[MAX_SEQUENCES][THREADS];
+    uint32_t largest[MAX_SEQUENCES * SEARCHERS];
 } steps_memory;
 
 // A block's rows at one step.
@@ -57,9 +57,9 @@ INLINE void sum_part(const stage *now, isobit_type type, share own, int height, 
     const product_job *product = &now->product;
     const int part = thread_index() / own.fours, within_tile = thread_index() % own.fours * FOUR;
     const int column = within_tile / now->tile * now->width + own.first_unit + within_tile % now->tile;
-    input_row inputs[MOST_SEQUENCES];
-    row_scale scales[MOST_SEQUENCES];
-    four_terms sums[MOST_SEQUENCES];
+    input_row inputs[MAX_SEQUENCES];
+    row_scale scales[MAX_SEQUENCES];
+    four_terms sums[MAX_SEQUENCES];
     EACH_FROM (row, 0, height) {
         const int real = row < own.rows.count ? row : 0;
         inputs[row] = input_row_of(product, own.direction, own.rows.first + real);
@@ -85,10 +85,10 @@ INLINE void add_parts(const stage *now, isobit_type type, share own, int row, in
     const product_job *product = &now->product;
     const int column = own.first_unit + within_tile;
     GLOBAL float *sums = floats_of(&product->sums, own.direction, own.rows.first + row) + column;
-    float before[MOST_SLOTS];
-    EACH_FROM (g, 0, MOST_SLOTS) before[g] = product->added && g < own.gates ? sums[g * now->width] : 0.0f;
+    float before[MAX_PREACTS];
+    EACH_FROM (g, 0, MAX_PREACTS) before[g] = product->added && g < own.gates ? sums[g * now->width] : 0.0f;
     const row_scale scale = scale_at(product, type, row, shared);
-    EACH_FROM (g, 0, MOST_SLOTS) {
+    EACH_FROM (g, 0, MAX_PREACTS) {
         if (g >= own.gates) continue;
         const int index = g * now->tile + within_tile;
         term sum = 0;
@@ -116,7 +116,7 @@ INLINE void take_steps(const steps_job *job, isobit_type type, bool backward, LO
         // Successive steps read the weights in opposite orders, so each starts with what is still in cache.
         const bool sums = thread_index() < own.parts * own.fours;
         if (sums && own.rows.count == 1) sum_part(now, type, own, 1, step & 1, shared);
-        if (sums && own.rows.count > 1) sum_part(now, type, own, MOST_SEQUENCES, step & 1, shared);
+        if (sums && own.rows.count > 1) sum_part(now, type, own, MAX_SEQUENCES, step & 1, shared);
         block_barrier();
 
         for (int index = thread_index(); index < job->sequences * now->tile; index += THREADS) {

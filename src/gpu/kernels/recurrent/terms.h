@@ -101,7 +101,7 @@ INLINE row_scale scale_of_row(isobit_type type, quantisation fixed, const LOCAL 
     uint32_t bits = 0;
     for (int part = 0; type == ISOBIT_I8 && part < parts; part++) bits = larger_bits(bits, found[part]);
     const float largest = as_vec(bits);
-    const row_scale own = {{int8_scale(largest), 128.0f}, 128, int8_step(largest)};
+    const row_scale own = {{int8_inverse_scale(largest), 128.0f}, 128, int8_scale(largest)};
     if (fixed.scale == 0.0f) return own;
     const row_scale given = {fixed, (uint32_t)at_most(at_least(fixed.shift, 0.0f), 255.0f),
                              largest != largest ? largest : 1.0f / fixed.scale};

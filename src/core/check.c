@@ -1,0 +1,162 @@
+#include "core/check.h"
+#include "core/backend.h"
+#include "core/overlap.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+typedef struct shape_text {
+    char text[ISOBIT_MAX_RANK * 22 + 3];
+} shape_text;
+
+static shape_text describe(int rank, const int64_t *shape) {
+    shape_text out = {"["};
+    size_t used = 1;
+    for (int axis = 0; axis < rank; axis++)
+        used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%" PRId64, axis ? ", " : "", shape[axis]);
+    out.text[used] = ']';
+    return out;
+}
+
+// Checks that the view's sizes are sane, and finds the bytes that it spans: none if it is empty.
+static isobit_status check_sizes(const char *name, const isobit_tensor *tensor, byte_span *span) {
+    const int64_t size = isobit_type_size(tensor->type);
+    int64_t bytes = size, below = 0, above = size;
+    bool empty = false;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        const int64_t extent = tensor->shape[axis], stride = tensor->strides[axis];
+        REQUIRE(extent >= 0, "%s has shape %s; expected no negative size", name,
+                describe(tensor->rank, tensor->shape).text);
+        empty |= extent == 0;
+        if (extent <= 1) continue;
+        bytes = mul_sat(bytes, extent);
+        const int64_t reach = mul_sat(mul_sat(extent - 1, size), iabs(imax(stride, -MAX_SIZE)));
+        *(stride < 0 ? &below : &above) += reach;
+    }
+    REQUIRE(bytes < MAX_SIZE && below + above + iabs(iclamp(tensor->offset, -MAX_SIZE, MAX_SIZE)) < MAX_SIZE,
+            "%s is too large: shape %s with strides %s and offset %" PRId64 " overflows 2^56 bytes", name,
+            describe(tensor->rank, tensor->shape).text, describe(tensor->rank, tensor->strides).text, tensor->offset);
+    *span = (byte_span){(uintptr_t)tensor->data + (uintptr_t)(tensor->offset - below), empty ? 0 : below + above};
+    return ISOBIT_OK;
+}
+
+static void *canonical_data(const isobit_context *context, const isobit_tensor *tensor) {
+    return context->backend->canonical_address ? context->backend->canonical_address(tensor->data) : tensor->data;
+}
+
+static isobit_status check_view(const isobit_context *context, const argument *view, byte_span *span) {
+    const char *name = view->name;
+    const isobit_tensor *tensor = view->tensor;
+    if (!isobit_type_size(tensor->type))
+        return FAIL(ISOBIT_BAD_TYPE, "%s has element type %d; expected an isobit_type", name, (int)tensor->type);
+    TRY(isobit_check_rank(name, tensor, 0, ISOBIT_MAX_RANK));
+    TRY(check_sizes(name, tensor, span));
+    if (context->measuring) span->bytes = 0;
+    if (span->bytes == 0) return ISOBIT_OK;
+
+    REQUIRE(tensor->data, "%s has a null pointer; expected memory for shape %s", name,
+            describe(tensor->rank, tensor->shape).text);
+    REQUIRE(!(view->use & WRITTEN) || !isobit_overlaps_itself(tensor),
+            "%s overlaps itself: shape %s with strides %s; expected an output's elements to be distinct", name,
+            describe(tensor->rank, tensor->shape).text, describe(tensor->rank, tensor->strides).text);
+    if (!context->backend->check_memory) return ISOBIT_OK;
+    TRY(context->backend->check_memory(context, name, tensor, view->use & WRITTEN));
+    span->start += (uintptr_t)canonical_data(context, tensor) - (uintptr_t)tensor->data;
+    return ISOBIT_OK;
+}
+
+static isobit_status check_apart(const isobit_context *context, const argument *a, const argument *b) {
+    if (!((a->use | b->use) & WRITTEN)) return ISOBIT_OK;
+    isobit_tensor first = *a->tensor, second = *b->tensor;
+    first.data = canonical_data(context, &first);
+    second.data = canonical_data(context, &second);
+    const bool in_place = a->in_place & b->in_place;
+    REQUIRE((in_place && isobit_same_view(&first, &second)) || isobit_interleaved(&first, &second),
+            "%s overlaps %s; expected separate memory%s", a->name, b->name, in_place ? ", or the very same view" : "");
+    return ISOBIT_OK;
+}
+
+isobit_status isobit_check_arguments(const isobit_context *context, const argument *arguments, int count) {
+    const argument *seen[MAX_ARGUMENTS];
+    byte_span spans[MAX_ARGUMENTS];
+    int given = 0;
+    for (const argument *next = arguments; next < arguments + count; next++) {
+        if (!is_given(next->tensor)) {
+            REQUIRE(next->use & OPTIONAL, "%s is missing; expected a tensor", next->name);
+            continue;
+        }
+        TRY(check_view(context, next, &spans[given]));
+        for (int earlier = 0; earlier < given; earlier++)
+            if (spans_meet(spans[given], spans[earlier])) TRY(check_apart(context, next, seen[earlier]));
+        seen[given++] = next;
+    }
+    return ISOBIT_OK;
+}
+
+isobit_status isobit_check_rank(const char *name, const isobit_tensor *tensor, int lowest, int highest) {
+    if (!is_given(tensor) || (tensor->rank >= lowest && tensor->rank <= highest)) return ISOBIT_OK;
+    if (lowest == highest) return FAIL(ISOBIT_BAD_ARGUMENT, "%s has rank %d; expected %d", name, tensor->rank, lowest);
+    return FAIL(ISOBIT_BAD_ARGUMENT, "%s has rank %d; expected %d to %d", name, tensor->rank, lowest, highest);
+}
+
+isobit_status isobit_check_shape(const char *name, const isobit_tensor *tensor, int rank, const int64_t *shape) {
+    if (!is_given(tensor)) return ISOBIT_OK;
+    bool same = tensor->rank == rank;
+    for (int axis = 0; same && axis < rank; axis++) same = tensor->shape[axis] == shape[axis];
+    REQUIRE(same, "%s has shape %s; expected %s", name, describe(tensor->rank, tensor->shape).text,
+            describe(rank, shape).text);
+    return ISOBIT_OK;
+}
+
+isobit_status isobit_check_type(const char *name, const isobit_tensor *tensor, isobit_type one, isobit_type other) {
+    if (!is_given(tensor) || tensor->type == one || tensor->type == other) return ISOBIT_OK;
+    return FAIL(ISOBIT_BAD_TYPE, "%s is %s; expected %s%s%s", name, isobit_type_name(tensor->type),
+                isobit_type_name(one), one == other ? "" : " or ", one == other ? "" : isobit_type_name(other));
+}
+
+isobit_status isobit_check_floating(const char *name, const isobit_tensor *tensor) {
+    if (!is_given(tensor) || isobit_type_size(tensor->type) > 1) return ISOBIT_OK;
+    return FAIL(ISOBIT_BAD_TYPE, "%s is %s; expected f32, bf16 or f16", name, isobit_type_name(tensor->type));
+}
+
+isobit_status isobit_check_alike(const char *name, const isobit_tensor *tensor, const isobit_tensor *model) {
+    TRY(isobit_check_type(name, tensor, model->type, model->type));
+    return isobit_check_shape(name, tensor, model->rank, model->shape);
+}
+
+static const struct {
+    const char *name;
+    unsigned uses;
+} activations[] = {
+    [ISOBIT_IDENTITY] = {"identity", IN_NORMS | IN_GATES},
+    [ISOBIT_RELU] = {"ReLU", IN_NORMS | IN_GATES},
+    [ISOBIT_LEAKY_RELU] = {"leaky ReLU", IN_NORMS | IN_GATES},
+    [ISOBIT_SILU] = {"SiLU", IN_NORMS},
+    [ISOBIT_GELU] = {"GELU", IN_NORMS},
+    [ISOBIT_SIGMOID] = {"sigmoid", IN_GATES},
+    [ISOBIT_TANH] = {"tanh", IN_GATES},
+    [ISOBIT_AFFINE] = {"affine", IN_GATES},
+    [ISOBIT_HARD_SIGMOID] = {"hard sigmoid", IN_GATES},
+};
+
+isobit_status isobit_check_activation(const char *name, isobit_activation activation, activation_use use) {
+    REQUIRE((unsigned)activation.kind < COUNT_OF(activations), "%s has kind %d; expected an isobit_activation_kind",
+            name, (int)activation.kind);
+    REQUIRE(activations[activation.kind].uses & use, "%s is %s, which this operation does not take", name,
+            activations[activation.kind].name);
+    REQUIRE(isfinite(activation.alpha) && isfinite(activation.beta),
+            "%s has alpha %g and beta %g; expected finite numbers", name, (double)activation.alpha,
+            (double)activation.beta);
+    return ISOBIT_OK;
+}
+
+isobit_status isobit_read_options(const char *name, const void *given, void *options) {
+    if (!given) return ISOBIT_OK;
+    const size_t size = *(const size_t *)given, known = *(const size_t *)options;
+    REQUIRE(size >= sizeof size && size <= known && size % sizeof size == 0,
+            "%s.size is %zu; expected %zu. Start from its defaults function, and from this library's headers or older",
+            name, size, known);
+    memcpy(options, given, size);
+    return ISOBIT_OK;
+}

@@ -1,0 +1,44 @@
+// The argument checks that every operation shares.
+#pragma once
+
+#include "core/view.h"
+
+#include <isobit/activation.h>
+#include <isobit/context.h>
+
+typedef enum argument_use {
+    READ = 0,
+    WRITTEN = 1,
+    OPTIONAL = 2,
+} argument_use;
+
+typedef struct argument {
+    const char *name;
+    const isobit_tensor *tensor;
+    unsigned use;
+    unsigned in_place; // Two arguments with a bit in common here may be the very same view.
+} argument;
+
+enum { MAX_ARGUMENTS = 16 };
+
+// Checks that each tensor is a sound view of the context's memory, and that no output overlaps anything.
+isobit_status isobit_check_arguments(const isobit_context *context, const argument *arguments, int count);
+
+// These pass a tensor that is not given.
+isobit_status isobit_check_rank(const char *name, const isobit_tensor *tensor, int lowest, int highest);
+isobit_status isobit_check_shape(const char *name, const isobit_tensor *tensor, int rank, const int64_t *shape);
+isobit_status isobit_check_type(const char *name, const isobit_tensor *tensor, isobit_type one, isobit_type other);
+isobit_status isobit_check_floating(const char *name, const isobit_tensor *tensor);
+isobit_status isobit_check_alike(const char *name, const isobit_tensor *tensor, const isobit_tensor *model);
+
+#define CHECK_SHAPE(name, tensor, ...) \
+    isobit_check_shape(name, tensor, COUNT_OF(((int64_t[]){__VA_ARGS__})), (const int64_t[]){__VA_ARGS__})
+
+typedef enum activation_use { IN_NORMS = 1, IN_GATES = 2 } activation_use;
+
+isobit_status isobit_check_activation(const char *name, isobit_activation activation, activation_use use);
+
+// Copies the caller's options, which begin with their size, over `options`, which holds the defaults. A program built
+// against an older and shorter struct so gets the defaults for the members that it does not know. A member that
+// is added to a released struct must therefore start at or beyond its old size, and never in its tail padding.
+isobit_status isobit_read_options(const char *name, const void *given, void *options);

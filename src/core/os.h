@@ -1,0 +1,27 @@
+// Everything that the library asks of the operating system. A port to another one changes only os.c.
+#pragma once
+
+#include <isobit/context.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+// The default isobit_allocator.
+void *isobit_os_allocate(void *user, size_t bytes);
+void isobit_os_release(void *user, void *memory);
+
+// NULL if the variable is not set.
+const char *isobit_os_environment(const char *name);
+
+// From a clock that never goes back.
+int64_t isobit_os_nanoseconds(void);
+
+// Reads the start of a small text file as a string. Returns false if there is none to read.
+bool isobit_os_read_text(const char *path, char *text, size_t size);
+
+// The processor's features, as Linux gives them in AT_HWCAP. 0 on other systems.
+unsigned long isobit_os_hardware_capabilities(void);
+
+// OpenMP's threads. `run` is NULL without OpenMP, and in a forked child, which has its parent's record of the threads
+// but not the threads themselves, and would wait for them for ever.
+isobit_parallel_for isobit_os_thread_pool(void);
+int isobit_os_default_threads(void);

@@ -1,0 +1,81 @@
+// The int8 product.
+#define INTEGER_TILE
+#include "cpu/kernels/gemm_tile.h"
+#include "formulas/quantisation.h"
+
+static void multiply_any(const product *job, int rows, int width, const tile_place *at) {
+    multiply_shaped(job, (tile){ISOBIT_I8, rows, width}, at);
+}
+
+// Of two magnitudes. As integers, NaNs are above infinity.
+INLINE vec larger_size(vec a, vec b) { return vec_select((vec_mask)a > (vec_mask)b, a, b); }
+
+INLINE vec load_balanced(const float *row, const float *balance, int64_t at) {
+    return vec_load(row + at) * vec_load(balance + at);
+}
+
+INLINE vec largest_in_lanes(const float *row, const float *balance, int64_t columns) {
+    const int64_t last = (columns - 1) & -LANES;
+    vec largest =
+        vec_select(lanes_below((int)(columns - last)), vec_abs(load_balanced(row, balance, last)), vec_splat(0.0f));
+    for (int64_t at = 0; at < last; at += LANES)
+        largest = larger_size(largest, vec_abs(load_balanced(row, balance, at)));
+    return largest;
+}
+
+// Lane i is the largest magnitude in row i, or NaN if it has one. The tree is sum_each's, cut to a few rows.
+INLINE vec largest_of_rows(float_matrix from, const float *balance, int64_t rows, int64_t columns) {
+    vec largest[LANES];
+    for (int64_t row = 0; row < rows; row++)
+        largest[row] = largest_in_lanes(matrix_at(from, row, 0).data, balance, columns);
+    for (int64_t half = LANES / 2; half > 0; half /= 2) {
+        for (int64_t i = 0; i < imin(half, rows); i++) {
+            const vec_pair zipped = vec_zip(largest[i], largest[i + half < rows ? i + half : i]);
+            largest[i] = larger_size(zipped.low, zipped.high);
+        }
+    }
+    return largest[0];
+}
+
+// Writes integers as wide as the dot product takes them. GCC would narrow by two steps at once lane by lane.
+INLINE void store_integers(float *to, vec_bits integers) {
+    typedef uint8_t vec_bytes VECTOR_OF_BYTES(LANES);
+    const vec_half halves = CONVERT_VECTOR(integers, vec_half);
+    const vec_bytes bytes = CONVERT_VECTOR(halves, vec_bytes);
+    memcpy(to,
+           DOT_DEPTH == 1   ? (const void *)&integers
+           : DOT_DEPTH == 2 ? (const void *)&halves
+                            : &bytes,
+           VEC_BYTES / DOT_DEPTH);
+}
+
+// Both schemes round to u8 and take 128 away. The dynamic one has a shift of 128, and never saturates.
+INLINE void quantise_row(float *words, const float *values, const float *balance, int64_t columns, float scale,
+                         float shift) {
+    for (int64_t at = 0; at < columns; at += LANES) {
+        const vec scaled = horner(load_balanced(values, balance, at), vec_splat(scale), shift);
+        const vec_bits rounded = as_bits(at_most(at_least(scaled, 0.0f), 255.0f) + 0x1p23f) & 0xFFU;
+        store_integers(words + (uint64_t)at / DOT_DEPTH, rounded - (128U - DOT_INPUT_OFFSET));
+    }
+}
+
+// A vector's worth of rows find their scales together.
+static void quantise(const quantised_rows *given, float_matrix from, const float *balance, int64_t rows,
+                     int64_t columns) {
+    const quantised_rows to = *given;
+    const bool dynamic = to.static_scale == 0;
+    for (int64_t first = 0; first < rows; first += LANES) {
+        const int64_t count = imin(rows - first, LANES);
+        const vec largest =
+            columns ? largest_of_rows(matrix_at(from, first, 0), balance, count, columns) : vec_splat(0.0f);
+        const vec scales = dynamic ? int8_inverse_scale(largest) : vec_splat(to.static_scale);
+        const vec steps = dynamic ? int8_scale(largest) : vec_select(largest != largest, largest, 1.0f / scales);
+        for (int64_t row = 0; row < count; row++) {
+            to.steps[first + row] = steps[row];
+            quantise_row(matrix_at(to.words, first + row, 0).data, matrix_at(from, first + row, 0).data, balance,
+                         columns, scales[row], dynamic ? 128.0f : to.static_shift);
+        }
+    }
+}
+
+const integer_kernels FOR_VARIANT(integer) = {DOT_DEPTH, multiply, quantise};

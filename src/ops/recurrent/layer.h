@@ -1,0 +1,139 @@
+// The canonical problems of one recurrent layer. A back end knows nothing of stacks or of frameworks' layouts.
+#pragma once
+
+#include "core/view.h"
+#include "formulas/cell_rules.h"
+
+typedef struct layer_spec {
+    isobit_cell cell;
+    isobit_type precision;
+    int gates, preacts; // The input's matrix fills the first `gates` slots, and the recurrent matrix the last.
+    int64_t inputs, units;
+    int64_t outputs;  // The size of the hidden state.
+    int64_t feedback; // The same, or 0 for a linear layer.
+    bool projected, tf32;
+    float static_scale, static_shift;
+    cell_rules rules[2];
+} layer_spec;
+
+static inline int first_recurrent_preact(const layer_spec *spec) { return spec->preacts - spec->gates; }
+
+// Gates are numbered by the slot that holds their input's sum.
+static inline int recurrent_preact(const layer_spec *spec, int gate) {
+    return gate < first_recurrent_preact(spec) ? gate + spec->gates : gate;
+}
+
+// The peepholes' gradients follow the slots'.
+static inline int gradient_preacts(const layer_spec *spec) {
+    return spec->preacts + (spec->rules[0].peepholes ? PEEPHOLES : 0);
+}
+
+// Whether a step has an *inner* value, which a second matrix multiplies: r·h, or an LSTM's output before its
+// projection.
+static inline bool has_inner(const layer_spec *spec) { return spec->projected || spec->cell == ISOBIT_GRU_RESET_FIRST; }
+
+// One matrix, [outputs, inputs], with its int8 scales, [outputs].
+typedef struct scaled_matrix {
+    isobit_tensor weights, scale;
+} scaled_matrix;
+
+// Views into the caller's weights or their gradients, gate by gate. Any may be absent.
+typedef struct layer_weights {
+    scaled_matrix input[MAX_PREACTS], recurrent[MAX_PREACTS];
+    isobit_tensor bias[MAX_PREACTS], recurrent_bias[MAX_PREACTS];
+    isobit_tensor peepholes[PEEPHOLES];
+    scaled_matrix projection;
+} layer_weights;
+
+static inline bool any_wanted(const layer_weights *gradients) {
+    return is_given(&gradients->input[0].weights) || is_given(&gradients->recurrent[0].weights) ||
+           is_given(&gradients->bias[0]) || is_given(&gradients->recurrent_bias[0]) ||
+           is_given(&gradients->peepholes[0]) || is_given(&gradients->projection.weights);
+}
+
+// A matrix of weights, or a vector of scales, whose values must pass is_packable before anything is written.
+typedef struct value_check {
+    const char *name;
+    const isobit_tensor *values;
+} value_check;
+
+enum { MAX_VALUE_CHECKS = 2 * MAX_PREACTS + 1 };
+
+typedef struct pack_problem {
+    const layer_spec *spec;
+    const layer_weights *weights;
+    char *packed;
+    value_check checks[MAX_VALUE_CHECKS];
+    int check_count;
+} pack_problem;
+
+static inline isobit_status refuse_value(const layer_spec *spec, const value_check *check, double value) {
+    if (spec->precision == ISOBIT_I8)
+        return FAIL(ISOBIT_BAD_ARGUMENT, "%s has the value %g; expected finite scales above 0", check->name, value);
+    return FAIL(ISOBIT_BAD_ARGUMENT,
+                "%s has the value %g, which overflows %s; expected smaller weights or f32 precision", check->name,
+                value, isobit_type_name(spec->precision));
+}
+
+// Whether int8 balances a matrix, as formulas/packing.h describes. Scales that the caller has chosen rule that out.
+static inline bool is_balanced(const layer_spec *spec, const scaled_matrix *weights) {
+    return spec->static_scale == 0 && !is_given(&weights->scale);
+}
+
+// What a step started from, for each direction: f32, [steps, batch, ·], with rows padded to a multiple of TAPE_PADDING.
+// The padding may hold anything.
+enum { TAPE_PADDING = 16 };
+
+typedef struct layer_tape {
+    isobit_tensor hidden, cell;
+    isobit_tensor preacts[MAX_PREACTS]; // Absent if they are to be recomputed.
+} layer_tape;
+
+// Forward, the state goes from `before` to `after` and `y` is written. Backward, the same members hold gradients: the
+// state's goes from `after` to `before`, and `y` is read. Any tensor but x may be absent.
+typedef struct layer_problem {
+    const layer_spec *spec;
+    isobit_direction direction;
+    const char *weights[2]; // Packed.
+
+    int64_t steps, batch;
+    bool packed_sequences;              // As in isobit_run. The tensors and the tape are then [rows, 1, ·].
+    const int64_t *lengths;             // NULL if every sequence has every step.
+    int64_t first_step;                 // Where x starts, in the steps that the lengths count.
+    const isobit_tensor *x, *y;         // [steps, batch, ·]. y is f32 where two directions add to it.
+    const isobit_state *before, *after; // [planes, batch, ·]
+    int first_plane;                    // This layer's directions have the planes from here on.
+    int64_t chunk_rows;                 // If x is a chunk, the most that one has in this call or any smaller one.
+    const layer_tape *tape;             // One a direction, or NULL.
+
+    const isobit_tensor *dx;        // f32 where two directions add to it.
+    const layer_weights *gradients; // One a direction.
+} layer_problem;
+
+static inline int direction_count(isobit_direction direction) { return direction >= ISOBIT_BOTH_JOINED ? 2 : 1; }
+
+static inline bool runs_reversed(const layer_problem *problem, int direction) {
+    return direction == 1 || problem->direction == ISOBIT_REVERSE;
+}
+
+// The rows of x, with any padding.
+static inline int64_t row_count(const layer_problem *problem) { return extent_of(problem->x, axes_from(0, 2)); }
+
+// The bytes from one sequence to the next, within a step.
+static inline int64_t sequence_pitch(const layer_problem *problem, const isobit_tensor *tensor) {
+    return pitch_of(tensor, problem->packed_sequences ? 0 : 1);
+}
+
+// One direction's part of y.
+static inline const isobit_tensor *output_of(const layer_problem *problem, int direction, isobit_tensor *half) {
+    const int64_t outputs = problem->spec->outputs;
+    if (problem->direction != ISOBIT_BOTH_JOINED) return problem->y;
+    *half = slice_of(problem->y, 2, (range){direction * outputs, outputs});
+    return half;
+}
+
+// The rows to make room for, if a block has whole steps and no more than `wanted` rows where it can. Unlike the rows
+// that a block really has, this never falls as the batch grows, so scratch that serves one call serves smaller ones.
+static inline int64_t block_capacity(int64_t rows, int64_t batch_size, int64_t wanted) {
+    return imax(batch_size, imin(rows, wanted));
+}
