@@ -7,6 +7,7 @@
 #include <isobit/linear.h>
 #include <isobit/lrn.h>
 #include <isobit/norm.h>
+#include <isobit/plan.h>
 #include <isobit/recurrent.h>
 
 #endif

@@ -1,10 +1,10 @@
-// y = activation(weight·x + bias), for inference on the CPU. It is the recurrent layers' packed product by itself, so a
-// model made of both keeps the same bits everywhere.
+// y = activation(weight·x + bias), for inference on the CPU.
 #ifndef ISOBIT_LINEAR_H
 #define ISOBIT_LINEAR_H
 
 #include <isobit/activation.h>
 #include <isobit/context.h>
+#include <isobit/plan.h>
 #include <isobit/tensor.h>
 
 typedef struct isobit_linear isobit_linear;
@@ -12,7 +12,7 @@ typedef struct isobit_linear isobit_linear;
 typedef struct isobit_linear_options {
     size_t size;
     isobit_type precision;        // How the weight is stored: f32, bf16, f16 or int8.
-    isobit_activation activation; // Any kind but SiLU and GELU.
+    isobit_activation activation; // Any kind.
     isobit_tensor weight;         // [outputs, inputs]
     isobit_tensor bias;           // [outputs], optional.
     isobit_tensor scale;          // For int8, as in isobit_weights.
@@ -34,8 +34,12 @@ ISOBIT_API isobit_status isobit_linear_create(isobit_context *context, const iso
                                               isobit_linear **linear);
 ISOBIT_API void isobit_linear_destroy(isobit_linear *linear);
 
-// x is [..., inputs] and y is [..., outputs], of rank 1 to 3.
+// x is [..., inputs] and y is [..., outputs], of any rank from 1.
 ISOBIT_API isobit_status isobit_linear_run(isobit_context *context, const isobit_linear *linear, const isobit_tensor *x,
                                            const isobit_tensor *y);
+
+// A plan for that. See plan.h.
+ISOBIT_API isobit_status isobit_linear_plan(isobit_context *context, const isobit_linear *linear,
+                                            const isobit_tensor *x, const isobit_tensor *y, isobit_plan **plan);
 
 #endif

@@ -5,6 +5,7 @@
 #define ISOBIT_LRN_H
 
 #include <isobit/context.h>
+#include <isobit/plan.h>
 #include <isobit/tensor.h>
 #include <stdbool.h>
 
@@ -39,5 +40,12 @@ ISOBIT_API isobit_status isobit_lrn(isobit_context *context, const isobit_lrn_op
                                     const isobit_tensor *y);
 ISOBIT_API isobit_status isobit_lrn_backward(isobit_context *context, const isobit_lrn_options *options,
                                              const isobit_tensor *x, const isobit_tensor *dy, const isobit_tensor *dx);
+
+// Plans for those two. See plan.h.
+ISOBIT_API isobit_status isobit_lrn_plan(isobit_context *context, const isobit_lrn_options *options,
+                                         const isobit_tensor *x, const isobit_tensor *y, isobit_plan **plan);
+ISOBIT_API isobit_status isobit_lrn_backward_plan(isobit_context *context, const isobit_lrn_options *options,
+                                                  const isobit_tensor *x, const isobit_tensor *dy,
+                                                  const isobit_tensor *dx, isobit_plan **plan);
 
 #endif

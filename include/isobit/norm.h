@@ -8,6 +8,7 @@
 
 #include <isobit/activation.h>
 #include <isobit/context.h>
+#include <isobit/plan.h>
 #include <isobit/tensor.h>
 #include <stdbool.h>
 
@@ -86,6 +87,21 @@ ISOBIT_API isobit_status isobit_instance_norm_backward(isobit_context *context, 
                                                        const isobit_tensor *x, const isobit_norm_gradients *gradients);
 ISOBIT_API isobit_status isobit_batch_norm_backward(isobit_context *context, const isobit_norm *norm,
                                                     const isobit_tensor *x, const isobit_norm_gradients *gradients);
+
+typedef enum isobit_norm_kind {
+    ISOBIT_LAYER_NORM = 0,
+    ISOBIT_RMS_NORM,
+    ISOBIT_GROUP_NORM,
+    ISOBIT_INSTANCE_NORM,
+    ISOBIT_BATCH_NORM,
+} isobit_norm_kind;
+
+// Plans for any of the ten calls above. See plan.h.
+ISOBIT_API isobit_status isobit_norm_plan(isobit_context *context, isobit_norm_kind kind, const isobit_norm *norm,
+                                          const isobit_tensor *x, const isobit_tensor *y, isobit_plan **plan);
+ISOBIT_API isobit_status isobit_norm_backward_plan(isobit_context *context, isobit_norm_kind kind,
+                                                   const isobit_norm *norm, const isobit_tensor *x,
+                                                   const isobit_norm_gradients *gradients, isobit_plan **plan);
 
 // Batch norm training in steps, for a batch that is spread over several machines:
 //

@@ -4,6 +4,7 @@
 
 #include <isobit/activation.h>
 #include <isobit/context.h>
+#include <isobit/plan.h>
 #include <isobit/tensor.h>
 #include <math.h>
 #include <stdbool.h>
@@ -189,5 +190,14 @@ static inline isobit_network_gradients isobit_network_gradients_defaults(void) {
 ISOBIT_API isobit_status isobit_network_backward(isobit_context *context, const isobit_network *network,
                                                  const isobit_run *run, const isobit_tensor *x,
                                                  const isobit_network_gradients *gradients);
+
+// Plans for a run and for backward. See plan.h. The weights must have been loaded, and may be loaded again between
+// runs.
+ISOBIT_API isobit_status isobit_network_plan(isobit_context *context, const isobit_network *network,
+                                             const isobit_run *run, const isobit_tensor *x, const isobit_tensor *y,
+                                             isobit_plan **plan);
+ISOBIT_API isobit_status isobit_network_backward_plan(isobit_context *context, const isobit_network *network,
+                                                      const isobit_run *run, const isobit_tensor *x,
+                                                      const isobit_network_gradients *gradients, isobit_plan **plan);
 
 #endif

@@ -25,27 +25,11 @@ class Linear {
         const Array x = call.input("x", given);
         if (x.view.rank == 0) fail(PyExc_ValueError, "x has rank 0; expected [..., inputs]");
         const Array y = new_array(x, rows_like(x.view, outputs));
-        call.run([&](isobit_context *context) { return run(context, x.view, y.view); });
+        call.run([&](isobit_context *context) { return isobit_linear_run(context, linear.get(), &x.view, &y.view); });
         return y.object;
     }
 
   private:
-    static isobit_tensor element_of(isobit_tensor tensor, int64_t index) {
-        tensor.offset += index * tensor.strides[0] * isobit_type_size(tensor.type);
-        tensor = isobit_move_axis(tensor, 0, tensor.rank - 1);
-        tensor.rank--;
-        return tensor;
-    }
-
-    // The library takes three axes at most.
-    isobit_status run(isobit_context *context, const isobit_tensor &x, const isobit_tensor &y) const {
-        if (x.rank <= 3) return isobit_linear_run(context, linear.get(), &x, &y);
-        isobit_status status = ISOBIT_OK;
-        for (int64_t index = 0; index < x.shape[0] && status == ISOBIT_OK; index++)
-            status = run(context, element_of(x, index), element_of(y, index));
-        return status;
-    }
-
     std::unique_ptr<isobit_linear, void (*)(isobit_linear *)> linear{nullptr, isobit_linear_destroy};
     int64_t outputs;
 };

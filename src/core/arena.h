@@ -16,10 +16,10 @@ typedef struct arena {
 } arena;
 
 static inline void *arena_take(arena *from, int64_t count, int64_t element_size) {
-    char *array = from->memory ? from->memory + from->used : NULL;
+    char *taken = from->memory ? from->memory + from->used : NULL;
     const int64_t bytes = (mul_sat(count, element_size) + ARENA_ALIGNMENT - 1) & -ARENA_ALIGNMENT;
     from->used = imin(from->used + bytes, MAX_SIZE);
-    return array;
+    return taken;
 }
 
 #define TAKE(from, type, count) ((type *)arena_take(from, count, sizeof(type)))

@@ -3,7 +3,6 @@
 #include "core/overlap.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 
 typedef struct shape_text {
@@ -37,7 +36,8 @@ static isobit_status check_sizes(const char *name, const isobit_tensor *tensor, 
     REQUIRE(bytes < MAX_SIZE && below + above + iabs(iclamp(tensor->offset, -MAX_SIZE, MAX_SIZE)) < MAX_SIZE,
             "%s is too large: shape %s with strides %s and offset %" PRId64 " overflows 2^56 bytes", name,
             describe(tensor->rank, tensor->shape).text, describe(tensor->rank, tensor->strides).text, tensor->offset);
-    *span = (byte_span){(uintptr_t)tensor->data + (uintptr_t)(tensor->offset - below), empty ? 0 : below + above};
+    *span = (byte_span){(uintptr_t)tensor->data + (uintptr_t)(tensor->offset - below), empty ? 0 : below + above,
+                        isobit_private_buffer_index(tensor->data)};
     return ISOBIT_OK;
 }
 
@@ -45,14 +45,15 @@ static void *canonical_data(const isobit_context *context, const isobit_tensor *
     return context->backend->canonical_address ? context->backend->canonical_address(tensor->data) : tensor->data;
 }
 
-static isobit_status check_view(const isobit_context *context, const argument *view, byte_span *span) {
+static isobit_status check_view(const checker *check, const argument *view, byte_span *span) {
+    const isobit_context *context = check->context;
     const char *name = view->name;
     const isobit_tensor *tensor = view->tensor;
     if (!isobit_type_size(tensor->type))
         return FAIL(ISOBIT_BAD_TYPE, "%s has element type %d; expected an isobit_type", name, (int)tensor->type);
     TRY(isobit_check_rank(name, tensor, 0, ISOBIT_MAX_RANK));
     TRY(check_sizes(name, tensor, span));
-    if (context->measuring) span->bytes = 0;
+    if (check->pointers == NO_POINTERS) span->bytes = 0;
     if (span->bytes == 0) return ISOBIT_OK;
 
     REQUIRE(tensor->data, "%s has a null pointer; expected memory for shape %s", name,
@@ -60,7 +61,10 @@ static isobit_status check_view(const isobit_context *context, const argument *v
     REQUIRE(!(view->use & WRITTEN) || !isobit_overlaps_itself(tensor),
             "%s overlaps itself: shape %s with strides %s; expected an output's elements to be distinct", name,
             describe(tensor->rank, tensor->shape).text, describe(tensor->rank, tensor->strides).text);
-    if (!context->backend->check_memory) return ISOBIT_OK;
+    REQUIRE(span->buffer < 0 || (check->pointers == POINTERS_OR_BUFFERS && tensor->data == isobit_buffer(span->buffer)),
+            "%s points into an isobit_buffer; expected that only in a plan, with any bytes to skip in its offset",
+            name);
+    if (span->buffer >= 0 || !context->backend->check_memory) return ISOBIT_OK;
     TRY(context->backend->check_memory(context, name, tensor, view->use & WRITTEN));
     span->start += (uintptr_t)canonical_data(context, tensor) - (uintptr_t)tensor->data;
     return ISOBIT_OK;
@@ -77,7 +81,7 @@ static isobit_status check_apart(const isobit_context *context, const argument *
     return ISOBIT_OK;
 }
 
-isobit_status isobit_check_arguments(const isobit_context *context, const argument *arguments, int count) {
+isobit_status isobit_check_arguments(const checker *check, const argument *arguments, int count) {
     const argument *seen[MAX_ARGUMENTS];
     byte_span spans[MAX_ARGUMENTS];
     int given = 0;
@@ -86,9 +90,9 @@ isobit_status isobit_check_arguments(const isobit_context *context, const argume
             REQUIRE(next->use & OPTIONAL, "%s is missing; expected a tensor", next->name);
             continue;
         }
-        TRY(check_view(context, next, &spans[given]));
+        TRY(check_view(check, next, &spans[given]));
         for (int earlier = 0; earlier < given; earlier++)
-            if (spans_meet(spans[given], spans[earlier])) TRY(check_apart(context, next, seen[earlier]));
+            if (spans_meet(spans[given], spans[earlier])) TRY(check_apart(check->context, next, seen[earlier]));
         seen[given++] = next;
     }
     return ISOBIT_OK;
@@ -125,29 +129,17 @@ isobit_status isobit_check_alike(const char *name, const isobit_tensor *tensor, 
     return isobit_check_shape(name, tensor, model->rank, model->shape);
 }
 
-static const struct {
-    const char *name;
-    unsigned uses;
-} activations[] = {
-    [ISOBIT_IDENTITY] = {"identity", IN_NORMS | IN_GATES},
-    [ISOBIT_RELU] = {"ReLU", IN_NORMS | IN_GATES},
-    [ISOBIT_LEAKY_RELU] = {"leaky ReLU", IN_NORMS | IN_GATES},
-    [ISOBIT_SILU] = {"SiLU", IN_NORMS},
-    [ISOBIT_GELU] = {"GELU", IN_NORMS},
-    [ISOBIT_SIGMOID] = {"sigmoid", IN_GATES},
-    [ISOBIT_TANH] = {"tanh", IN_GATES},
-    [ISOBIT_AFFINE] = {"affine", IN_GATES},
-    [ISOBIT_HARD_SIGMOID] = {"hard sigmoid", IN_GATES},
-};
+isobit_status isobit_check_rows(const char *name, const isobit_tensor *tensor, const isobit_tensor *model,
+                                int64_t width) {
+    int64_t shape[ISOBIT_MAX_RANK];
+    memcpy(shape, model->shape, sizeof shape);
+    shape[model->rank - 1] = width;
+    return isobit_check_shape(name, tensor, model->rank, shape);
+}
 
-isobit_status isobit_check_activation(const char *name, isobit_activation activation, activation_use use) {
-    REQUIRE((unsigned)activation.kind < COUNT_OF(activations), "%s has kind %d; expected an isobit_activation_kind",
-            name, (int)activation.kind);
-    REQUIRE(activations[activation.kind].uses & use, "%s is %s, which this operation does not take", name,
-            activations[activation.kind].name);
-    REQUIRE(isfinite(activation.alpha) && isfinite(activation.beta),
-            "%s has alpha %g and beta %g; expected finite numbers", name, (double)activation.alpha,
-            (double)activation.beta);
+isobit_status isobit_check_count(const char *name, int64_t count, int64_t least, int64_t most) {
+    REQUIRE(count >= least && count <= most, "%s is %" PRId64 "; expected %" PRId64 " to %" PRId64, name, count, least,
+            most);
     return ISOBIT_OK;
 }
 

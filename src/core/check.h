@@ -3,8 +3,19 @@
 
 #include "core/view.h"
 
-#include <isobit/activation.h>
 #include <isobit/context.h>
+
+// What the tensors' `data` may be.
+typedef enum pointer_rule {
+    POINTERS,
+    POINTERS_OR_BUFFERS, // For a plan: also isobit_buffer(i).
+    NO_POINTERS,         // Only the size of the scratch is wanted, so they are ignored.
+} pointer_rule;
+
+typedef struct checker {
+    const isobit_context *context;
+    pointer_rule pointers;
+} checker;
 
 typedef enum argument_use {
     READ = 0,
@@ -22,7 +33,7 @@ typedef struct argument {
 enum { MAX_ARGUMENTS = 16 };
 
 // Checks that each tensor is a sound view of the context's memory, and that no output overlaps anything.
-isobit_status isobit_check_arguments(const isobit_context *context, const argument *arguments, int count);
+isobit_status isobit_check_arguments(const checker *check, const argument *arguments, int count);
 
 // These pass a tensor that is not given.
 isobit_status isobit_check_rank(const char *name, const isobit_tensor *tensor, int lowest, int highest);
@@ -30,13 +41,14 @@ isobit_status isobit_check_shape(const char *name, const isobit_tensor *tensor, 
 isobit_status isobit_check_type(const char *name, const isobit_tensor *tensor, isobit_type one, isobit_type other);
 isobit_status isobit_check_floating(const char *name, const isobit_tensor *tensor);
 isobit_status isobit_check_alike(const char *name, const isobit_tensor *tensor, const isobit_tensor *model);
+// It has the shape of `model`, but for a last axis of `width`.
+isobit_status isobit_check_rows(const char *name, const isobit_tensor *tensor, const isobit_tensor *model,
+                                int64_t width);
 
 #define CHECK_SHAPE(name, tensor, ...) \
     isobit_check_shape(name, tensor, COUNT_OF(((int64_t[]){__VA_ARGS__})), (const int64_t[]){__VA_ARGS__})
 
-typedef enum activation_use { IN_NORMS = 1, IN_GATES = 2 } activation_use;
-
-isobit_status isobit_check_activation(const char *name, isobit_activation activation, activation_use use);
+isobit_status isobit_check_count(const char *name, int64_t count, int64_t least, int64_t most);
 
 // Copies the caller's options, which begin with their size, over `options`, which holds the defaults. A program built
 // against an older and shorter struct so gets the defaults for the members that it does not know. A member that

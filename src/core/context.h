@@ -1,23 +1,38 @@
-// How an operation gets its context, its scratch and its back end's routine.
+// A context: a back end, a device, threads and scratch.
 #pragma once
 
-#include "core/backend.h"
+#include "core/backoff.h"
+#include "core/status.h"
 
-// Points a NULL `*context` at `stand_in`, set up for one call on the calling thread.
-isobit_status isobit_resolve_context(isobit_context **context, isobit_context *stand_in);
+#include <isobit/context.h>
 
-// The scratch that an operation needs. Fails if the back end refuses the problem.
-isobit_status isobit_scratch_need(const isobit_context *context, operation which, const void *problem, int64_t *bytes);
+typedef struct scratch_memory {
+    void *memory;
+    int64_t bytes;
+    bool owned, fixed;
+} scratch_memory;
 
-typedef isobit_status (*scratch_user)(const isobit_context *context, const void *work, char *scratch);
+struct isobit_context {
+    const struct backend *backend;
+    const void *device; // The back end's description of where work runs. It outlives every context.
+    const char *name;
+    void *queue; // What a GPU's work is queued on.
 
-// Calls `use` with that much aligned scratch, or only notes the need if the context is measuring.
-isobit_status isobit_with_scratch(isobit_context *context, int64_t bytes, scratch_user use, const void *work);
+    int threads;
+    isobit_parallel_for parallel_for;
+    backoff backoff;
 
-// The two together, for a call that is a single problem.
-isobit_status isobit_execute(isobit_context *context, operation which, const void *problem);
+    isobit_allocator allocator;
+    scratch_memory scratch;
 
-isobit_status isobit_allocate(const isobit_allocator *allocator, const char *purpose, int64_t bytes, void **memory);
+    // Between isobit_scratch_measure_begin and _end, the public calls plan without running. Only src/api reads these.
+    bool measuring;
+    int64_t measured;
+};
 
-// Hands a size to the caller, unless it has overflowed.
-isobit_status isobit_report_size(const char *purpose, int64_t size, size_t *bytes);
+// Makes a context from `model`, which a back end has filled in. The GPU libraries share these structs, and so must be
+// of the same version.
+EXPORTED isobit_status isobit_private_context_create(const char *version, const isobit_context *model,
+                                                     const isobit_context_options *options, isobit_context **context);
+
+isobit_status isobit_check_context(const isobit_context *context);

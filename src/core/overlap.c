@@ -17,7 +17,7 @@ bool isobit_overlaps_itself(const isobit_tensor *tensor) {
     static const int row_major[ISOBIT_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     if (is_nested(tensor, row_major)) return false;
     int order[ISOBIT_MAX_RANK];
-    memory_order(tensor, order);
+    axes_in_memory_order(tensor, order);
     return !is_nested(tensor, order);
 }
 
@@ -37,7 +37,7 @@ bool isobit_same_view(const isobit_tensor *a, const isobit_tensor *b) {
 
 // The bytes that a view can touch, with addresses taken modulo `period`.
 static byte_span span_within(const isobit_tensor *tensor, int64_t period) {
-    byte_span span = {(uintptr_t)origin_of(tensor), isobit_type_size(tensor->type)};
+    byte_span span = {(uintptr_t)origin_of(tensor), isobit_type_size(tensor->type), -1};
     for (int axis = 0; axis < tensor->rank; axis++) {
         if (pitch_of(tensor, axis) % period == 0) continue;
         const int64_t reach = (tensor->shape[axis] - 1) * pitch_of(tensor, axis);

@@ -6,10 +6,12 @@
 typedef struct byte_span {
     uintptr_t start;
     int64_t bytes;
+    int buffer; // The index of its isobit_buffer, or −1. Each of those is an address space of its own.
 } byte_span;
 
 static inline bool spans_meet(byte_span a, byte_span b) {
-    return a.bytes && b.bytes && (b.start - a.start < (uint64_t)a.bytes || a.start - b.start < (uint64_t)b.bytes);
+    return a.bytes && b.bytes && a.buffer == b.buffer &&
+           (b.start - a.start < (uint64_t)a.bytes || a.start - b.start < (uint64_t)b.bytes);
 }
 
 bool isobit_overlaps_itself(const isobit_tensor *tensor);

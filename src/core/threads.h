@@ -1,11 +1,11 @@
 // Running tasks.
 #pragma once
 
-#include "core/backend.h"
+#include "core/context.h"
 
 // Calls task(work, i) for each i in [0, count), each in the default floating-point mode, and waits for them all. All
 // floating-point arithmetic of the back end happens inside a task. A lone task may itself call this again. There
-// may be fewer threads than tasks: see core/backoff.h.
+// may be fewer threads than tasks: see backoff.h.
 void isobit_run_tasks(const isobit_context *context, int count, isobit_task task, void *work);
 
 // How many tasks are worth starting for `work`, if a task should get at least `least`.

@@ -79,7 +79,7 @@ static inline int64_t flat_run(const flat_axis *flat, int64_t index) {
 }
 
 // Lists the axes from the outermost in memory to the innermost. Axes that do not move through memory come first.
-static inline void memory_order(const isobit_tensor *tensor, int order[ISOBIT_MAX_RANK]) {
+static inline void axes_in_memory_order(const isobit_tensor *tensor, int order[ISOBIT_MAX_RANK]) {
     uint64_t keys[ISOBIT_MAX_RANK];
     for (int axis = 0; axis < tensor->rank; axis++) {
         const uint64_t key = (uint64_t)iabs(pitch_of(tensor, axis)) - 1;

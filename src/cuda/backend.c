@@ -113,8 +113,7 @@ static void close_context(const isobit_context *context) {
     free(context->queue);
 }
 
-static const backend cuda_backend = {
-    "CUDA", check_memory, .borrow = borrow, .give_back = give_back, .close = close_context, GPU_MEMBERS};
+static const backend cuda_backend = {"CUDA", gpu_routines, check_memory, NULL, borrow, give_back, close_context};
 
 isobit_status isobit_cuda_context_create(const isobit_context_options *options, int ordinal, isobit_context **context) {
     const bool has_target = options && options->size > offsetof(isobit_context_options, target);

@@ -1,6 +1,8 @@
 // Exponentials and powers, from operations that IEEE 754 defines exactly. The polynomials are minimax fits.
 #pragma once
 
+#include "formulas/vec.h"
+
 // Adding this to a float under 2²² rounds it to an integer, and leaves that integer plus f32's exponent bias in the
 // lowest bits of the sum.
 #define EXPONENT_ROUNDER (0x1.8p23f + 127.0f)

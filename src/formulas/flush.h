@@ -2,6 +2,8 @@
 // than 1 in every step would decay through them.
 #pragma once
 
+#include "formulas/vec.h"
+
 #ifdef FAST_SUBNORMALS
 FORMULA vec flush_below(vec x, vec threshold) { return (void)threshold, x; }
 #else

@@ -1,6 +1,8 @@
 // Normalisation, element by element.
 #pragma once
 
+#include "formulas/vec.h"
+
 // x̂. The mean comes in two parts: subtracting its f32 part is exact for the x that are near it, and `shift`, which is
 // −remainder · rstd, takes care of the rest.
 FORMULA vec standardise(vec x, vec mean, vec rstd, vec shift) { return vec_fma(x - mean, rstd, shift); }

@@ -1,5 +1,7 @@
-// What packing computes from single weights. It takes the scalar prelude.
+// What packing computes from single weights.
 #pragma once
+
+#include "formulas/vec.h"
 
 #include <isobit/tensor.h>
 

@@ -1,6 +1,8 @@
 // Symmetric int8 quantisation of a row whose largest magnitude is known: value ≈ integer · scale.
 #pragma once
 
+#include "formulas/vec.h"
+
 // A row this small counts as zero. Otherwise its inverse scale could overflow, and products of scales could be
 // subnormal.
 #define SMALLEST_INT8_ROW 0x1p-100f

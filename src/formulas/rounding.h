@@ -1,6 +1,8 @@
 // Conversions between f32 and the 16-bit types. Nothing here depends on the floating-point mode.
 #pragma once
 
+#include "formulas/vec.h"
+
 // Shifts right, rounding to nearest with ties to even.
 FORMULA vec_bits shift_rounding(vec_bits bits, vec_bits places) {
     const vec_bits odd = bits >> places & 1U, under_half = (bits_splat(1) << (places - 1U)) - 1U;

@@ -1,5 +1,5 @@
-// The prelude that runs formulas on one float: for the scalar functions, and for each thread of a GPU.
-// cpu/simd/vec.h defines the same names over vectors.
+// `vec` as one float: for scalar code, and for each thread of a GPU. The headers of cpu/simd define the same names over
+// vectors.
 #pragma once
 
 #include "core/compiler.h"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/indexing.h"
-#include "ops/bf16.h"
-#include "ops/lrn.h"
+#include "formulas/bf16/functions.h"
+#include "formulas/order.h"
 
 #include <isobit/activation.h>
 

@@ -104,7 +104,7 @@ static isobit_status sum_window(passes *all, lrn_step last_step) {
 
 static isobit_status by_passes(gpu_queue *queue, const lrn_problem *p) {
     passes all = {.queue = queue, .problem = p, .source = &all.x};
-    memory_order(p->x, all.order);
+    axes_in_memory_order(p->x, all.order);
     all.x = permuted(p->x, all.order);
     all.result = permuted(p->result, all.order);
     const int pass_count = __builtin_popcount(p->window_axes) * (p->dy ? 2 : 1);

@@ -1,5 +1,6 @@
 // Conversions and bfloat16 math on a GPU.
 #include "gpu/queue.h"
+#include "ops/bf16.h"
 #include "ops/convert.h"
 
 static bool is_packed(const flat_tensor *tensor) {
@@ -40,7 +41,7 @@ static isobit_status transpose(const gpu_queue *queue, const isobit_tensor *from
 
 isobit_status isobit_gpu_copy(gpu_queue *queue, const isobit_tensor *from, const isobit_tensor *to) {
     int order[ISOBIT_MAX_RANK];
-    memory_order(to, order);
+    axes_in_memory_order(to, order);
     const convert_problem copy = {permuted(from, order), permuted(to, order)};
     return is_transposed(&copy.x, &copy.y) ? transpose(queue, &copy.x, &copy.y) : isobit_gpu_convert(queue, &copy);
 }

@@ -221,7 +221,8 @@ static isobit_status backward(gpu_queue *queue, const norm_layout *layout, norm_
 
     if (p->elementwise && weight_gradients) TRY(sum_elementwise_weights(queue, job, layout->columns));
     const bool for_groups = p->sums || (input_gradients && !p->fixed_statistics);
-    if (!p->sums_given) TRY(sum_gradients(queue, layout, job, weight_gradients && !p->elementwise, for_groups));
+    if (p->pass != NORM_GRADIENT_APPLY)
+        TRY(sum_gradients(queue, layout, job, weight_gradients && !p->elementwise, for_groups));
     return input_gradients ? apply(queue, SWEEP_GRADIENT_APPLY, *job, layout->columns) : ISOBIT_OK;
 }
 

@@ -61,7 +61,7 @@ static isobit_status stage_all(gpu_queue *queue, norm_layout *layout) {
     TRY(stage(queue, layout, &p->mean, NULL, true, p->source != READ_RUNNING));
     TRY(stage(queue, layout, &p->variance, NULL, true, p->source != READ_RUNNING));
     TRY(stage(queue, layout, &p->statistics, NULL, p->source == READ_SAVED, p->source != READ_SAVED));
-    TRY(stage(queue, layout, &p->sums, NULL, p->sums_given, !p->sums_given));
+    TRY(stage(queue, layout, &p->sums, NULL, p->pass == NORM_GRADIENT_APPLY, p->pass != NORM_GRADIENT_APPLY));
     return p->x ? stage(queue, layout, &p->moments, NULL, false, true) : ISOBIT_OK;
 }
 
@@ -122,7 +122,7 @@ line_cut isobit_gpu_cut_line(int64_t depth, isobit_type type, bool columns) {
 // Settles which way chunks lie and what each set of axes holds. Returns how many lines share a weight.
 static int64_t arrange_axes(norm_layout *layout) {
     norm_problem *p = &layout->problem;
-    layout->columns = !reduces_innermost_axis(p) && !(p->elementwise && p->depth == 1);
+    layout->columns = !reduces_innermost_axis(p) && !(p->elementwise && p->length == 1);
     layout->batch = !p->elementwise && has_axis(p->reduced_axes, 0);
     if (p->elementwise && !layout->columns) { // One row is like another, whichever sample it is in.
         p->line_axes |= p->sample_axes;
@@ -150,7 +150,7 @@ isobit_status isobit_gpu_lay_out_norm(gpu_queue *queue, const norm_problem *prob
     job->weight_lines = weight_lines;
     job->sample_groups = layout->batch ? 0 : job->lines / job->group_lines;
     job->cut = isobit_gpu_cut_line(job->depth, job->type, layout->columns);
-    job->count = (float)(problem->depth * problem->group_lines);
+    job->count = (float)(problem->length * problem->group_lines);
     job->share = job->count > 0 ? 1 / job->count : 0;
     job->has_addend = p->dsum || p->residual;
     job->x = operand_of(p, p->x);

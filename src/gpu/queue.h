@@ -46,7 +46,7 @@ struct gpu_queue {
 typedef isobit_status gpu_operation(gpu_queue *queue, const void *problem);
 
 gpu_operation isobit_gpu_norm, isobit_gpu_norm_merge, isobit_gpu_lrn, isobit_gpu_convert, isobit_gpu_bf16;
-gpu_operation isobit_gpu_pack, isobit_gpu_layer, isobit_gpu_layer_backward;
+gpu_operation isobit_gpu_pack, isobit_gpu_stack;
 
 isobit_status isobit_gpu_copy(gpu_queue *queue, const isobit_tensor *from, const isobit_tensor *to);
 

@@ -77,8 +77,8 @@ static void close_context(const isobit_context *context) {
     (void)clReleaseCommandQueue(context->queue);
 }
 
-static const backend opencl_backend = {"OpenCL", check_memory, isobit_opencl_canonical_address, .close = close_context,
-                                       GPU_MEMBERS};
+static const backend opencl_backend = {"OpenCL", gpu_routines, check_memory, isobit_opencl_canonical_address,
+                                       .close = close_context};
 
 isobit_status isobit_opencl_context_create(const isobit_context_options *options, cl_command_queue queue,
                                            isobit_context **context) {

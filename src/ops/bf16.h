@@ -1,11 +1,11 @@
-// The canonical problem of bfloat16 math.
+// bfloat16 math on tensors.
 #pragma once
 
-#include <isobit/bf16.h>
+#include "core/check.h"
+#include "core/plan.h"
+#include "formulas/bf16/functions.h"
 
-enum { MAX_OPERANDS = 3, BF16_FUNCTIONS = ISOBIT_BF16_FMA + 1 };
-
-// All the tensors have one shape, which is not empty, and their axes are in the result's order in memory.
+// All the tensors have one shape, and their axes are in the result's order in memory.
 typedef struct bf16_problem {
     isobit_bf16_function function;
     int operand_count;
@@ -13,13 +13,8 @@ typedef struct bf16_problem {
     isobit_tensor result; // u8 for isnan.
 } bf16_problem;
 
-// Each function's constant and name, for code that must be compiled once a function. fabs and isnan, which
-// only look at bits, are not counted among the unary ones.
-// clang-format off
-#define EACH_BF16_UNARY(X) \
-    X(CEIL, ceil) X(COS, cos) X(EXP, exp) X(EXP10, exp10) X(EXP2, exp2) X(FLOOR, floor) X(LOG, log) \
-    X(LOG10, log10) X(LOG2, log2) X(RINT, rint) X(RSQRT, rsqrt) X(SIGMOID, sigmoid) X(SIN, sin) X(SQRT, sqrt) \
-    X(TANH, tanh) X(TRUNC, trunc)
-#define EACH_BF16_BINARY(X) X(ADD, add) X(SUB, sub) X(MUL, mul) X(DIV, div) X(FMIN, fmin) X(FMAX, fmax)
-#define EACH_BF16_FUNCTION(X) EACH_BF16_UNARY(X) X(FABS, fabs) X(ISNAN, isnan) EACH_BF16_BINARY(X) X(FMA, fma)
-// clang-format on
+EXPORTED extern const operation isobit_bf16_operation;
+
+isobit_status isobit_describe_bf16(const checker *check, isobit_bf16_function function,
+                                   const isobit_tensor *const *operands, int operand_count, const isobit_tensor *result,
+                                   bf16_problem *problem);

@@ -1,54 +1,72 @@
-// The canonical problem behind all five norms.
+// The one problem behind all five norms.
 //
-// The axes of x fall into three sets. Within a sample, each *line* is a set of elements that all share statistics, and
-// the *depth* counts along a line. Neighbouring lines may pool their statistics as a group.
+// The axes of x fall into three sets. A *line* is the elements along the reduced axes, and has `length` of them. A
+// *group* is some neighbouring lines of one sample, which share their statistics. Only group norm has several.
 //
-//                  samples          lines            depth             a weight for each
-//     layer, RMS   axes before      axes after       normalised axes   depth
+//                  samples          lines            reduced axes      a weight for each
+//     layer, RMS   axes before      axes after       normalised axes   element of a line
 //     group        batch            channels         space             line
 //     batch        none             channels         batch and space   line
 #pragma once
 
-#include "core/view.h"
+#include "core/check.h"
+#include "core/plan.h"
 
 #include <isobit/norm.h>
 
+// Which public function was called. Beside forward and backward, these are the parts of a distributed batch norm.
+typedef enum norm_pass {
+    NORM_FORWARD,
+    NORM_MOMENTS,
+    NORM_MERGE,
+    NORM_APPLY,
+    NORM_BACKWARD,
+    NORM_GRADIENT_SUMS,
+    NORM_GRADIENT_APPLY,
+} norm_pass;
+
+// What a pass computes, in this order. A back end may fuse neighbouring steps.
+typedef enum norm_step {
+    NORM_ADD_RESIDUAL = 1,    // x + residual, rounded to x's type, takes the place of x. Only in layer and RMS norm.
+    NORM_REDUCE = 2,          // Sums x and x² over each group, and finalises them to a mean and an rstd.
+    NORM_NORMALISE = 4,       // y
+    NORM_REDUCE_GRADIENT = 8, // Sums dy and dy·x̂, for the parameters' gradients and for the next step.
+    NORM_INPUT_GRADIENT = 16, // dx and dresidual.
+} norm_step;
+
 typedef enum statistics_source {
-    MEASURE_INPUT,
-    READ_SAVED,   // From `statistics`.
-    READ_RUNNING, // From `mean` and `variance`.
+    MEASURE_INPUT, // By NORM_REDUCE.
+    READ_SAVED,    // From `statistics`.
+    READ_RUNNING,  // From `mean` and `variance`.
 } statistics_source;
 
-// Each tensor is NULL unless this call reads or writes it.
 typedef struct norm_problem {
-    axis_set sample_axes, line_axes, reduced_axes;
-    int64_t samples, lines, depth;
-    int64_t group_lines;
-    bool elementwise; // Layer and RMS norm: weights vary with depth, and the residual comes first.
-    bool centred;     // All but RMS norm.
-
+    norm_pass pass;
+    unsigned steps; // A set of norm_step.
     statistics_source source;
+
+    axis_set sample_axes, line_axes, reduced_axes;
+    int64_t samples, lines, length;
+    int64_t group_lines;
+    bool elementwise;      // Layer and RMS norm: each element of a line has its own weight.
+    bool centred;          // All but RMS norm.
     bool fixed_statistics; // They do not depend on x, so no gradient flows through them.
     bool unbiased;
     double eps, momentum;
     isobit_activation activation;
 
+    // The steps' inputs and outputs. One that the pass does not use is NULL.
     const isobit_tensor *x, *residual, *weight, *bias;
     const isobit_tensor *statistics, *mean, *variance; // Written, unless they are the source.
-    const isobit_tensor *sum, *y, *moments;            // Forward's outputs.
-    const isobit_tensor *dy, *dsum;                    // With dy, this is a backward pass.
-    const isobit_tensor *dx, *dresidual, *dweight, *dbias;
-    const isobit_tensor *sums; // Batch norm's gradient sums: read if `sums_given`, and otherwise written.
-    bool sums_given;
+    const isobit_tensor *sum, *y;
+    const isobit_tensor *dy, *dsum, *dx, *dresidual, *dweight, *dbias;
+    const isobit_tensor *moments, *sums; // What a distributed batch norm exchanges.
 } norm_problem;
 
-// The rows of batch norm's exchanged moments follow those of the statistics. They hold the deviation because the
-// variance could overflow.
-enum { MOMENTS_DEVIATION = 2, MOMENTS_COUNT = 3 };
-enum { SUMS_GRADIENT, SUMS_PROJECTION, SUMS_COUNT };
+static inline bool is_backward(const norm_problem *p) { return p->pass >= NORM_BACKWARD; }
 
-// Whether one of the depth axes is innermost in memory. Axes of one element count too, unless some longer axis is
-// dense: a single row cut from a column-major batch must be summed as it is in that batch.
+// Whether one of the reduced axes is innermost in memory, so that lines are rows and not columns. Axes of one element
+// count too, unless some longer axis is dense.
 static inline bool reduces_innermost_axis(const norm_problem *p) {
     bool answer = false;
     int64_t least = INT64_MAX;
@@ -62,3 +80,25 @@ static inline bool reduces_innermost_axis(const norm_problem *p) {
     }
     return answer;
 }
+
+EXPORTED extern const operation isobit_norm_operation, isobit_norm_merge_operation;
+
+typedef struct norm_arguments {
+    isobit_norm_kind kind;
+    norm_pass pass;
+    const isobit_norm *norm;
+    const isobit_tensor *x, *y;
+    const isobit_norm_gradients *gradients;
+    const isobit_tensor *exchanged; // The moments or the sums.
+} norm_arguments;
+
+// The caller's structs, completed with defaults. The problem points into them.
+typedef struct norm_options {
+    isobit_norm norm;
+    isobit_norm_gradients gradients;
+} norm_options;
+
+isobit_status isobit_describe_norm(const checker *check, const norm_arguments *arguments, norm_options *options,
+                                   norm_problem *problem);
+isobit_status isobit_describe_norm_merge(const checker *check, const isobit_norm *given, const isobit_tensor *moments,
+                                         isobit_norm *options, norm_problem *problem);

@@ -122,7 +122,8 @@ static void sub_buffer_bounds(trial *t, int index) {
 static void access_flags(trial *t, int index) {
     const isobit_tensor any = floats_in(t, new_blocks(t, 0, 1), BLOCK);
     cl_mem read_only = new_blocks(t, CL_MEM_READ_ONLY, 2);
-    cl_mem outputs[] = {read_only, sub_buffer_of(t, read_only, 0, 1), block_of(t, new_blocks(t, 0, 2), CL_MEM_READ_ONLY, 1)};
+    cl_mem outputs[] = {read_only, sub_buffer_of(t, read_only, 0, 1),
+                        sub_buffer_of(t, new_blocks(t, 0, 2), CL_MEM_READ_ONLY, 1)};
     for (int i = 0; i < COUNT_OF(outputs); i++)
         expect_refused(t, any, floats_in(t, outputs[i], BLOCK), "y is in a read-only buffer");
     expect_refused(t, floats_in(t, new_blocks(t, CL_MEM_WRITE_ONLY, 1), BLOCK), any, "x is in a write-only buffer");

@@ -1,7 +1,7 @@
 // A bfloat16 function of random data: set it up, run it, and compare it with the reference.
 #pragma once
 
-#include "ops/bf16.h"
+#include "formulas/bf16/functions.h"
 #include "trial/array.h"
 
 typedef struct bf16_recipe {

@@ -1,109 +1,233 @@
+#include "cpu/gemm/gemm.h"
 #include "core/threads.h"
-#include "cpu/gemm/matrix.h"
+#include "formulas/quantisation.h"
 
 enum {
-    // Multiply-adds. A lone row counts for more, since it waits for every weight to be fetched.
-    WORTH_A_THREAD = 1 << 18,
-    FETCH_COST_IN_ROWS = 4,
-    PANELS_TOGETHER = 8, // The widest tile.
+    // A block of A stays in the second-level cache while all of B goes by. Blocking over K keeps the bits, since a
+    // chain
+    // of fmas can resume from the f32 sum in C.
+    LONGEST_WHOLE_K = 1024,
+    BLOCK_K = 768,
+    EPILOGUE_COLUMNS = 256,   // Of C: they are still in cache when the epilogue takes them.
+    INTERLEAVED_PANELS = 8,   // The widest tile.
+    CACHED_WEIGHTS = 1 << 17, // Up to so many stay in cache in any order.
+
+    // In multiply-adds. A lone row counts for more, since it waits for all of B to be loaded.
+    WORK_WORTH_A_THREAD = 1 << 18,
+    LOAD_COST_IN_ROWS = 4,
 };
 
-typedef struct shared_sum {
-    const cpu_kernels *kernels;
-    product terms[MAX_TERMS];
-    int64_t first_panels[MAX_TERMS]; // Among those of the sums.
-    int count, tasks;
-    int64_t panels;
-} shared_sum;
-
-static void multiply_alone(const cpu_kernels *kernels, const product *job) {
-    if (job->weights.type == ISOBIT_I8) {
-        kernels->integer->multiply(job);
-    } else {
-        kernels->product->multiply(job);
-    }
-}
-
-static void multiply_part(const shared_sum *sum, int index, range rows, range panels) {
-    const int lanes = sum->kernels->product->lanes;
-    product part = sum->terms[index];
-    const int64_t first = imax(panels.first - sum->first_panels[index], 0);
-    const int64_t end = imin(panels.first + panels.count - sum->first_panels[index], part.weights.panels);
-    if (first >= end) return;
-    part.weights = packed_part(sum->kernels, part.weights, (range){first * lanes, (end - first) * lanes});
-    part.rows = rows.count;
-    part.inputs = matrix_at(part.inputs, rows.first, 0);
-    part.start = matrix_at(part.start, rows.first, first * lanes);
-    part.sums = matrix_at(part.sums, rows.first, first * lanes);
-    if (part.steps) part.steps += rows.first;
-    multiply_alone(sum->kernels, &part);
-}
-
-// Terms take turns, a few panels each. Then a step that goes backwards starts with the very weights that the step
-// before left in cache.
-static void multiply_region(const shared_sum *sum, range rows, range panels) {
-    const int64_t size = sum->count > 1 ? PANELS_TOGETHER : imax(panels.count, 1), turns = div_up(panels.count, size);
-    for (int64_t turn = 0; turn < turns; turn++) {
-        range own = block_of(panels.count, size, sum->terms[0].backwards ? turns - 1 - turn : turn);
-        own.first += panels.first;
-        for (int index = 0; index < sum->count; index++) multiply_part(sum, index, rows, own);
-    }
-}
-
-// Splitting the outputs gives each thread its own part of the weights to keep in cache, so rows are split only when
-// there are too few outputs.
-static void multiply_share(void *work, int task) {
-    const shared_sum *sum = work;
-    const int64_t rows = sum->terms[0].rows, pairs = div_up(sum->panels, 2);
-    if (pairs >= 4 * (int64_t)sum->tasks || rows < pairs) {
-        const range own = split_evenly(pairs, sum->tasks, task);
-        multiply_region(sum, (range){0, rows}, (range){2 * own.first, 2 * own.count});
-    } else {
-        multiply_region(sum, split_evenly(rows, sum->tasks, task), (range){0, sum->panels});
-    }
+static inline gemm_block block_of_term(const gemm_context *with, const gemm *problem, int index) {
+    const gemm_term *term = &problem->terms[index];
+    return (gemm_block){.m = problem->m,
+                        .a = term->a,
+                        .a_offsets = term->a_offsets,
+                        .b = *term->b,
+                        .initial = matrix_at(index ? problem->c : problem->initial, 0, term->column),
+                        .c = matrix_at(problem->c, 0, term->column),
+                        .chains_from_zero = with->chains_from_zero,
+                        .reversed = with->reversed};
 }
 
 // The quantised rows of each term follow those of the one before.
-static void quantise_inputs(const multiplier *with, int index, product *job) {
+static void quantise_a(const gemm_context *with, int index, gemm_block *block) {
+    ASSERT(!block->a_offsets);
     quantised_rows room = with->quantised;
-    room.words = matrix_at(room.words, index * job->rows, 0);
-    room.steps += index * job->rows;
-    with->kernels->integer->quantise(&room, job->inputs, job->weights.balance, job->rows, job->weights.depth);
-    job->inputs = room.words;
-    job->steps = room.steps;
-    if (room.static_scale == 0) return;
-    const int whole_shift = (int)fminf(fmaxf(room.static_shift, 0), 255);
-    job->whole_offset = 128 - whole_shift;
-    job->offset_rest = (float)whole_shift - room.static_shift;
+    room.words = matrix_at(room.words, index * block->m, 0);
+    room.scales += index * block->m;
+    with->kernels->int8->quantise(&room, block->a, block->b.balance, block->m, block->b.k);
+    const float shift = room.static_scale == 0 ? 128.0f : room.static_shift;
+    block->a = room.words;
+    block->a_scales = room.scales;
+    block->whole_shift = whole_shift_of(shift);
+    block->shift_rest = (float)block->whole_shift - shift;
 }
 
-void isobit_add_terms(const multiplier *with, float_matrix sums, float_matrix start, int64_t rows, const term *terms,
-                      int count) {
-    enum { CACHED_WEIGHTS = 1 << 17 }; // Up to so many stay in cache in any order.
-    const int lanes = with->kernels->product->lanes;
-    shared_sum sum;
-    int64_t weights = 0;
-    for (int index = 0; index < count; index++) {
-        const term *t = &terms[index];
-        sum.terms[index] = (product){.weights = t->weights,
-                                     .inputs = t->inputs,
-                                     .start = matrix_at(start, 0, t->column),
-                                     .sums = matrix_at(sums, 0, t->column),
-                                     .rows = rows,
-                                     .separately = with->separately,
-                                     .backwards = with->backwards};
-        if (t->weights.type == ISOBIT_I8) quantise_inputs(with, index, &sum.terms[index]);
-        weights += t->weights.panels * lanes * t->weights.depth;
+static inline void multiply_block(const cpu_kernels *kernels, const gemm_block *block) {
+    (block->b.type == ISOBIT_I8 ? kernels->int8->multiply : kernels->gemm->multiply)(block);
+}
+
+// A few rows gain nothing from it. Integer sums, and chains from zero, cannot resume from C.
+static bool blocks_over_k(const gemm_block *block) {
+    return block->b.k > LONGEST_WHOLE_K && block->m > 16 && block->b.type != ISOBIT_I8 && !block->chains_from_zero;
+}
+
+static void multiply_over_k(const cpu_kernels *kernels, gemm_block *block) {
+    const int64_t k = block->b.k, parts = blocks_over_k(block) ? div_up(k, BLOCK_K) : 1;
+    for (int64_t part = 0; part < parts; part++) {
+        if (parts > 1) block->b.k = split_evenly(k, parts, part).count;
+        multiply_block(kernels, block);
+        block->a.data += block->b.k;
+        block->b.data += block->b.k * kernels->lanes * isobit_type_size(block->b.type);
+        block->initial = block->c;
     }
-    const int64_t work = mul_sat(rows + FETCH_COST_IN_ROWS, weights) >> (terms->weights.type == ISOBIT_I8);
-    sum.tasks = with->helped ? tasks_for(with->context, work, WORTH_A_THREAD) : 1;
-    if (sum.tasks == 1 && (count == 1 || weights <= CACHED_WEIGHTS)) {
-        for (int index = 0; index < count; index++) multiply_alone(with->kernels, &sum.terms[index]);
+}
+
+typedef struct gemm_job {
+    const cpu_kernels *kernels;
+    const gemm *problem;
+    gemm_block terms[MAX_GEMM_TERMS];
+    int64_t panels; // Of C.
+    int64_t panel_step;
+    int tasks;
+} gemm_job;
+
+// One term's part in some rows and panels of C.
+static void multiply_part(const gemm_job *job, int index, range rows, range panels) {
+    const int lanes = job->kernels->lanes;
+    const int64_t skipped = job->problem->terms[index].column >> TRAILING_ZEROS(lanes);
+    gemm_block part = job->terms[index];
+    const int64_t first = imax(panels.first - skipped, 0);
+    const int64_t end = imin(panels.first + panels.count - skipped, part.b.panels);
+    if (first >= end) return;
+    part.m = rows.count;
+    if (part.a_offsets) {
+        part.a_offsets += rows.first;
+    } else {
+        part.a = matrix_at(part.a, rows.first, 0);
+    }
+    if (part.a_scales) part.a_scales += rows.first;
+    part.b = packed_columns(job->kernels, &part.b, (range){first * lanes, (end - first) * lanes});
+    part.initial = matrix_at(part.initial, rows.first, first * lanes);
+    part.c = matrix_at(part.c, rows.first, first * lanes);
+    multiply_over_k(job->kernels, &part);
+}
+
+static void run_epilogue(const gemm_job *job, range rows, range panels) {
+    const gemm_epilogue *epilogue = job->problem->epilogue;
+    const int64_t first = panels.first * job->kernels->lanes;
+    const int64_t columns = imin(panels.count * job->kernels->lanes, epilogue->n - first);
+    if (columns <= 0) return;
+    const float_matrix c = matrix_at(job->problem->c, rows.first, first);
+    const float_matrix residual =
+        epilogue->residual.data ? matrix_at(epilogue->residual, rows.first, first) : epilogue->residual;
+    if (residual.data || epilogue->activation.kind != ISOBIT_IDENTITY)
+        job->kernels->matrix->activate(c, residual, epilogue->activation, rows.count, columns);
+    if (epilogue->d.first.data == (char *)job->problem->c.data) return;
+
+    const int64_t together = epilogue->d_offsets ? 1 : rows.count;
+    for (int64_t row = 0; row < rows.count; row += together) {
+        element_rows d = {run_from(epilogue->d.first, first), epilogue->d.pitch};
+        d.first.data += epilogue->d_offsets ? epilogue->d_offsets[rows.first + row] : rows.first * d.pitch;
+        isobit_move_rows(job->kernels, d, float_rows(matrix_at(c, row, 0).data, c.stride), together, columns);
+    }
+}
+
+static void multiply_region(const gemm_job *job, range rows, range panels) {
+    if (rows.count == 0 || panels.count == 0) return;
+    const int64_t row_blocks = div_up(rows.count, job->kernels->gemm->block_rows);
+    const int64_t panel_blocks = div_up(panels.count, job->panel_step);
+    for (int64_t row_block = 0; row_block < row_blocks; row_block++) {
+        range own_rows = split_evenly(rows.count, row_blocks, row_block);
+        own_rows.first += rows.first;
+        for (int64_t index = 0; index < panel_blocks; index++) {
+            range own =
+                block_of(panels.count, job->panel_step, job->terms[0].reversed ? panel_blocks - 1 - index : index);
+            own.first += panels.first;
+            for (int term = 0; term < job->problem->term_count; term++) multiply_part(job, term, own_rows, own);
+            if (job->problem->epilogue) run_epilogue(job, own_rows, own);
+        }
+    }
+}
+
+// Splitting N gives each thread its own part of B to keep in cache, so M is split only when N is too small.
+static void multiply_task(void *work, int task) {
+    const gemm_job *job = work;
+    const int64_t m = job->problem->m, pairs = div_up(job->panels, 2);
+    if (pairs >= 4 * (int64_t)job->tasks || m < pairs) {
+        const range own = split_evenly(pairs, job->tasks, task);
+        multiply_region(job, (range){0, m}, (range){2 * own.first, 2 * own.count});
+    } else {
+        multiply_region(job, split_evenly(m, job->tasks, task), (range){0, job->panels});
+    }
+}
+
+static int64_t weight_count(const cpu_kernels *kernels, const gemm *problem) {
+    int64_t count = 0;
+    for (int index = 0; index < problem->term_count; index++)
+        count += problem->terms[index].b->panels * problem->terms[index].b->k;
+    return count * kernels->lanes;
+}
+
+static int tasks_of(const gemm_context *with, const gemm *problem, int64_t weights) {
+    if (!with->parallel) return 1;
+    const int64_t work = mul_sat(problem->m + LOAD_COST_IN_ROWS, weights) >> (problem->terms->b->type == ISOBIT_I8);
+    return tasks_for(with->context, work, WORK_WORTH_A_THREAD);
+}
+
+static NOINLINE void multiply_in_blocks(const gemm_context *with, const gemm *problem, int64_t weights, int tasks) {
+    const int lanes = with->kernels->lanes;
+    const gemm_term *last = &problem->terms[problem->term_count - 1];
+    gemm_job job;
+    job.kernels = with->kernels;
+    job.problem = problem;
+    job.tasks = tasks;
+    job.panels = (last->column >> TRAILING_ZEROS(lanes)) + last->b->panels;
+    // Several terms alternate, a few panels each, so that a reversed pass is the exact mirror of a forward one.
+    const bool interleaves = problem->term_count > 1 && (weights > CACHED_WEIGHTS || tasks > 1);
+    job.panel_step = interleaves ? INTERLEAVED_PANELS : problem->epilogue ? EPILOGUE_COLUMNS / lanes : job.panels + 1;
+    for (int index = 0; index < problem->term_count; index++) {
+        job.terms[index] = block_of_term(with, problem, index);
+        if (last->b->type == ISOBIT_I8) quantise_a(with, index, &job.terms[index]);
+    }
+    if (tasks == 1) {
+        multiply_region(&job, (range){0, problem->m}, (range){0, job.panels});
+    } else {
+        isobit_run_tasks(with->context, tasks, multiply_task, &job);
+    }
+}
+
+void isobit_gemm(const gemm_context *with, const gemm *problem) {
+    ASSERT(problem->term_count >= 1 && problem->term_count <= MAX_GEMM_TERMS);
+    const int64_t weights = weight_count(with->kernels, problem);
+    const int tasks = tasks_of(with, problem, weights);
+    if (tasks > 1 || weights > CACHED_WEIGHTS || problem->m > with->kernels->gemm->block_rows || problem->epilogue) {
+        multiply_in_blocks(with, problem, weights, tasks);
         return;
     }
-    sum.kernels = with->kernels;
-    sum.count = count;
-    for (int index = 0; index < count; index++) sum.first_panels[index] = terms[index].column / lanes;
-    sum.panels = sum.first_panels[count - 1] + terms[count - 1].weights.panels;
-    isobit_run_tasks(with->context, sum.tasks, multiply_share, &sum);
+    // A small product is one block for each term.
+    for (int index = 0; problem->m > 0 && index < problem->term_count; index++) {
+        gemm_block block = block_of_term(with, problem, index);
+        if (block.b.type == ISOBIT_I8) quantise_a(with, index, &block);
+        multiply_block(with->kernels, &block);
+    }
+}
+
+typedef struct batch_job {
+    gemm_context with;
+    const gemm *first;
+    gemm_strides strides;
+    int64_t count;
+    int tasks;
+} batch_job;
+
+static void multiply_batch_task(void *work, int task) {
+    const batch_job *job = work;
+    const range own = split_evenly(job->count, job->tasks, task);
+    for (int64_t index = own.first; index < own.first + own.count; index++) {
+        gemm problem = *job->first;
+        gemm_term term = *problem.terms;
+        packed_matrix b = *term.b;
+        b.data += index * job->strides.b_bytes;
+        term.b = &b;
+        term.a.data += index * job->strides.a;
+        problem.terms = &term;
+        problem.initial.data += index * job->strides.initial;
+        problem.c.data += index * job->strides.c;
+        isobit_gemm(&job->with, &problem);
+    }
+}
+
+// Threads take whole GEMMs if there are enough, and otherwise share each one.
+void isobit_gemm_batch(const gemm_context *with, const gemm *first, int64_t count, gemm_strides strides) {
+    ASSERT(first->term_count == 1 && first->terms->b->type != ISOBIT_I8 && !first->epilogue);
+    const int threads = tasks_of(with, first, mul_sat(count, weight_count(with->kernels, first)));
+    batch_job job = {*with, first, strides, count, count >= threads ? threads : 1};
+    job.with.parallel &= job.tasks == 1;
+    isobit_run_tasks(with->context, job.tasks, multiply_batch_task, &job);
+}
+
+quantised_rows isobit_take_quantised(const cpu_kernels *kernels, arena *memory, int64_t rows, int64_t k) {
+    const float_matrix words = take_rows(memory, rows, padded_width(kernels, k) / kernels->int8->dot_size);
+    return (quantised_rows){words, .scales = TAKE(memory, float, rows)};
 }

@@ -1,11 +1,25 @@
-// Packing. A panel is made a block of inputs at a time, through f32 buffers on the stack.
-#include "cpu/gemm/matrix.h"
-#include "formulas/scalar.h"
-
+// A panel is packed a block of K at a time, through f32 buffers on the stack.
+#include "cpu/gemm/pack.h"
+#include "cpu/elements.h"
 #include "formulas/packing.h"
 #include "formulas/quantisation.h"
 
 enum { MAX_LANES = 16, BLOCK = 128 };
+
+packed_matrix isobit_take_packed(const cpu_kernels *kernels, arena *memory, isobit_type type, int64_t n, int64_t k) {
+    const int64_t stored_k = type == ISOBIT_I8 ? round_up(k, kernels->int8->dot_size) : k,
+                  columns = padded_width(kernels, n);
+    packed_matrix b = {.type = type,
+                       .k = k,
+                       .panels = columns >> TRAILING_ZEROS(kernels->lanes),
+                       .panel_bytes = staggered(stored_k * kernels->lanes * isobit_type_size(type))};
+    b.data = arena_take(memory, b.panels, b.panel_bytes);
+    if (type != ISOBIT_I8) return b;
+    b.scales = TAKE(memory, float, columns);
+    b.column_sums = TAKE(memory, int32_t, columns);
+    b.balance = TAKE(memory, float, columns ? padded_width(kernels, k) : 0);
+    return b;
+}
 
 // [inputs][lanes]
 typedef struct block {
@@ -22,15 +36,15 @@ static void read_integers(block *to, int lanes, const isobit_tensor *from, range
 
 // `from` is one panel's outputs. Those that it lacks are zero.
 static void read_block(const cpu_kernels *kernels, block *to, const isobit_tensor *from, range inputs) {
-    const int lanes = kernels->product->lanes;
+    const int lanes = kernels->lanes;
     const int64_t outputs = from->shape[0], start = inputs.first * pitch_of(from, 1);
     const element_rows by_output = {run_along(from, 1, start), pitch_of(from, 0)};
     if (from->type != ISOBIT_I8 && is_dense(by_output.first)) {
         block rows;
         if (outputs < lanes || inputs.count < BLOCK) memset(&rows, 0, sizeof(float) * BLOCK * (size_t)lanes);
         isobit_move_rows(kernels, float_rows(rows.values, BLOCK), by_output, outputs, inputs.count);
-        kernels->product->transpose((float_matrix){to->values, lanes}, (float_matrix){rows.values, BLOCK}, lanes,
-                                    inputs.count);
+        kernels->matrix->transpose((float_matrix){to->values, lanes}, (float_matrix){rows.values, BLOCK}, lanes,
+                                   inputs.count);
         return;
     }
     if (outputs < lanes) memset(to, 0, sizeof *to);
@@ -42,92 +56,92 @@ static void read_block(const cpu_kernels *kernels, block *to, const isobit_tenso
     }
 }
 
-static void pack_floats(const cpu_kernels *kernels, packed_matrix panel, const isobit_tensor *from) {
-    const int lanes = kernels->product->lanes;
-    for (int64_t index = 0; index < div_up(panel.depth, BLOCK); index++) {
-        const range inputs = block_of(panel.depth, BLOCK, index);
+static void pack_floats(const cpu_kernels *kernels, packed_matrix panel, const isobit_tensor *from, bool flushes) {
+    const int lanes = kernels->lanes;
+    for (int64_t index = 0; index < div_up(panel.k, BLOCK); index++) {
+        const range inputs = block_of(panel.k, BLOCK, index);
         block read;
         read_block(kernels, &read, from, inputs);
-        kernels->product->flush((float_matrix){read.values, 0}, 1, inputs.count * lanes);
+        if (flushes) kernels->matrix->flush((float_matrix){read.values, 0}, 1, inputs.count * lanes);
         isobit_move_elements(kernels, run_from(dense_run(panel.data, panel.type), inputs.first * lanes),
                              floats_at(read.values), inputs.count * lanes);
     }
 }
 
-// Sets the panel's steps, and the scales that take each output's largest balanced weight to 127.
-static void fit_scales(const cpu_kernels *kernels, packed_matrix panel, const isobit_tensor *from, float *scales) {
-    const int lanes = kernels->product->lanes;
+// Sets the panel's scales, and their inverses, which take each output's largest balanced weight to 127.
+static void fit_scales(const cpu_kernels *kernels, packed_matrix panel, const isobit_tensor *from, float *inverses) {
+    const int lanes = kernels->lanes;
     float largest[MAX_LANES] = {0};
     block read;
-    for (int64_t k = 0; k < panel.depth; k++) {
-        if (k % BLOCK == 0) read_block(kernels, &read, from, block_of(panel.depth, BLOCK, k / BLOCK));
+    for (int64_t k = 0; k < panel.k; k++) {
+        if (k % BLOCK == 0) read_block(kernels, &read, from, block_of(panel.k, BLOCK, k / BLOCK));
         for (int lane = 0; lane < lanes; lane++)
             largest[lane] = fmaxf(largest[lane], fabsf(read.values[k % BLOCK * lanes + lane] / panel.balance[k]));
     }
     for (int lane = 0; lane < lanes; lane++) {
-        scales[lane] = int8_inverse_scale(largest[lane]);
-        panel.steps[lane] = int8_scale(largest[lane]);
+        inverses[lane] = int8_inverse_scale(largest[lane]);
+        panel.scales[lane] = int8_scale(largest[lane]);
     }
 }
 
-static void take_scales(const cpu_kernels *kernels, packed_matrix panel, const isobit_tensor *given, float *scales) {
-    for (int lane = 0; lane < kernels->product->lanes; lane++) scales[lane] = 1;
-    isobit_move_floats(kernels, GATHER, given, (range){0, given->shape[0]}, scales);
-    for (int lane = 0; lane < kernels->product->lanes; lane++) panel.steps[lane] = given_scale(scales[lane]);
+static void take_scales(const cpu_kernels *kernels, packed_matrix panel, const isobit_tensor *given, float *inverses) {
+    for (int lane = 0; lane < kernels->lanes; lane++) inverses[lane] = 1;
+    isobit_move_floats(kernels, GATHER, given, (range){0, given->shape[0]}, inverses);
+    for (int lane = 0; lane < kernels->lanes; lane++) panel.scales[lane] = given_scale(inverses[lane]);
 }
 
 static void pack_integers(const cpu_kernels *kernels, packed_matrix panel, const scaled_matrix *from) {
-    const int lanes = kernels->product->lanes, together = kernels->integer->dot_depth;
-    float scales[MAX_LANES];
+    const int lanes = kernels->lanes, dot_size = kernels->int8->dot_size;
+    float inverses[MAX_LANES];
     if (is_given(&from->scale)) {
-        take_scales(kernels, panel, &from->scale, scales);
+        take_scales(kernels, panel, &from->scale, inverses);
     } else {
-        fit_scales(kernels, panel, &from->weights, scales);
+        fit_scales(kernels, panel, &from->weights, inverses);
     }
-    memset(panel.totals, 0, (size_t)lanes * sizeof *panel.totals);
+    memset(panel.column_sums, 0, (size_t)lanes * sizeof *panel.column_sums);
     memset(panel.data, 0, (size_t)panel.panel_bytes);
     block read;
-    for (int64_t k = 0; k < panel.depth; k++) {
-        if (k % BLOCK == 0) read_block(kernels, &read, &from->weights, block_of(panel.depth, BLOCK, k / BLOCK));
-        int8_t *integers = (int8_t *)panel.data + k / together * lanes * together + k % together;
+    for (int64_t k = 0; k < panel.k; k++) {
+        if (k % BLOCK == 0) read_block(kernels, &read, &from->weights, block_of(panel.k, BLOCK, k / BLOCK));
+        int8_t *integers = (int8_t *)panel.data + k / dot_size * lanes * dot_size + k % dot_size;
         for (int64_t lane = 0; lane < lanes; lane++) {
             float weight = read.values[k % BLOCK * lanes + lane];
-            if (from->weights.type != ISOBIT_I8) weight = quantise_weight(weight, panel.balance[k], scales[lane]);
-            if (isnan(weight)) panel.steps[lane] = NAN, weight = 0;
-            integers[lane * together] = (int8_t)weight;
-            panel.totals[lane] += (int32_t)weight;
+            if (from->weights.type != ISOBIT_I8) weight = quantise_weight(weight, panel.balance[k], inverses[lane]);
+            if (isnan(weight)) panel.scales[lane] = NAN, weight = 0;
+            integers[lane * dot_size] = (int8_t)weight;
+            panel.column_sums[lane] += (int32_t)weight;
         }
     }
 }
 
-void isobit_pack_matrix(const cpu_kernels *kernels, packed_matrix to, const scaled_matrix *from) {
-    const int lanes = kernels->product->lanes;
+void isobit_pack_matrix(const cpu_kernels *kernels, packed_matrix to, const scaled_matrix *from, bool flushes) {
+    const int lanes = kernels->lanes;
     for (int64_t index = 0; index < to.panels; index++) {
         const range outputs = block_of(from->weights.shape[0], lanes, index);
-        const packed_matrix panel = packed_part(kernels, to, (range){outputs.first, lanes});
+        const packed_matrix panel = packed_columns(kernels, &to, (range){outputs.first, lanes});
         const scaled_matrix part = {slice_of(&from->weights, 0, outputs), slice_of(&from->scale, 0, outputs)};
         if (to.type == ISOBIT_I8) {
             pack_integers(kernels, panel, &part);
         } else {
-            pack_floats(kernels, panel, &part.weights);
+            pack_floats(kernels, panel, &part.weights, flushes);
         }
     }
 }
 
 void isobit_pack_transposed(const cpu_kernels *kernels, packed_matrix to, packed_matrix from) {
-    const int lanes = kernels->product->lanes;
+    const int lanes = kernels->lanes;
     const int64_t row_bytes = lanes * (int64_t)sizeof(float);
     for (int64_t source = 0; source < from.panels; source++) {
         const element_run panel = dense_run(from.data + source * from.panel_bytes, from.type);
-        const range outputs = block_of(to.depth, lanes, source);
+        const range outputs = block_of(to.k, lanes, source);
         for (int64_t target = 0; target < to.panels; target++) {
-            const range inputs = block_of(from.depth, lanes, target);
-            float square[MAX_LANES * MAX_LANES], turned[COUNT_OF(square)];
+            const range inputs = block_of(from.k, lanes, target);
+            float square[MAX_LANES * MAX_LANES], transposed[COUNT_OF(square)];
             if (inputs.count < lanes) memset(square, 0, sizeof square);
             isobit_move_elements(kernels, floats_at(square), run_from(panel, inputs.first * lanes),
                                  inputs.count * lanes);
-            kernels->product->transpose((float_matrix){turned, lanes}, (float_matrix){square, lanes}, lanes, lanes);
-            memcpy(to.data + target * to.panel_bytes + outputs.first * row_bytes, turned,
+            kernels->matrix->transpose((float_matrix){transposed, lanes}, (float_matrix){square, lanes}, lanes, lanes);
+            memcpy(to.data + target * to.panel_bytes + outputs.first * row_bytes, transposed,
                    (size_t)(outputs.count * row_bytes));
         }
     }

@@ -1,7 +1,7 @@
-#include "ops/bf16.h"
+#include "formulas/bf16.h"
 #include "cpu/kernels/table.h"
 #include "cpu/simd/vec.h"
-#include "formulas/bf16.h"
+#include "formulas/bf16/functions.h"
 
 enum { VALUES = 2 * LANES, BYTES = sizeof(vec) }; // In one vector.
 

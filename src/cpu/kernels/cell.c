@@ -101,10 +101,4 @@ INLINE void run_formula(const cell_rows *given, bool backward) {
 static void step(const cell_rows *rows) { run_formula(rows, false); }
 static void gradient(const cell_rows *rows) { run_formula(rows, true); }
 
-static void activate_rows(const cell_rows *r) {
-    const isobit_activation activation = r->rules->activation[ISOBIT_CANDIDATE];
-    for (place p = {0, 0}; p.row < r->rows; p = place_after(r, p))
-        store_at(r->next_hidden, p.row, p.at, activate_gate(activation, load_at(r->preacts, p.row, p.at)));
-}
-
-const cell_kernels FOR_TARGET(cell) = {step, gradient, activate_rows};
+const cell_kernels FOR_TARGET(cell) = {step, gradient};

@@ -1,22 +1,22 @@
 // The recurrent cells, over rows of units.
 #pragma once
 
-#include "cpu/kernels/gemm.h"
+#include "cpu/kernels/matrix.h"
 #include "formulas/cell_rules.h"
 
 typedef struct cell_rows {
     int formula;
     const cell_rules *rules;
     int64_t rows;
-    int64_t width; // The units, padded to whole vectors. Slots and peepholes lie this far apart.
+    int64_t width; // The units, padded to whole vectors. Preacts and peepholes lie this far apart.
     const float *peepholes;
     float_matrix preacts, hidden, cell;
 
     // Forward writes these, and they may be the state itself. Backward reads their gradients here.
     float_matrix next_hidden, next_cell;
 
-    // Backward's results. The cell's gradient replaces `next_cell`, and the peepholes' follow the slots'. The hidden
-    // state's may replace `next_hidden`. GRU_RESET_FORMULA adds to it instead, and writes only its own slot's.
+    // Backward's results. The cell's gradient replaces `next_cell`, and the peepholes' follow the preacts'. The hidden
+    // state's may replace `next_hidden`. GRU_RESET_FORMULA adds to it instead, and writes only its own preact's.
     float_matrix preact_gradients, hidden_gradient;
     float_matrix peak; // Of each unit's gradients so far, which backward raises. See formulas/flush.h.
 } cell_rows;
@@ -25,5 +25,4 @@ typedef void (*cell_kernel)(const cell_rows *rows);
 
 typedef struct cell_kernels {
     cell_kernel step, gradient;
-    cell_kernel activate; // A linear layer's: the candidate's activation alone. It has no state to flush.
 } cell_kernels;

@@ -1,63 +1,58 @@
-// The packed matrix product, and what feeds it.
+// The GEMM's kernels: C = initial + A·B for one block, where A is [M, K] and B is [K, N].
 //
-// Each output is one chain of fused multiply-adds in the order of the inputs, and vectors run across outputs. So tile
-// shape, vector width, batch and threads cannot change a bit.
+// Each element of C is one chain of fused multiply-adds in the order of K, and vectors run along N. So tile shape,
+// vector width, batch and threads cannot change a bit.
 #pragma once
 
-#include "cpu/kernels/table.h"
+#include "cpu/kernels/matrix.h"
 
-// A *panel* is one vector of outputs: [inputs][lanes], or for int8 [inputs / dot_depth][lanes][dot_depth].
+// B, packed. A *panel* is one vector of columns: [K][lanes], or for int8 [K / dot_size][lanes][dot_size].
 typedef struct packed_matrix {
     char *data;
     isobit_type type;
-    int64_t depth; // Inputs.
+    int64_t k;
     int64_t panels, panel_bytes;
-    float *steps;    // int8, for each output: what an integer is worth,
-    int32_t *totals; // and the sum of its integers.
-    float *balance;  // int8, for each input: what it is multiplied by, and its weights were divided by.
+
+    // Only for int8.
+    float *scales;        // For each column, what an integer is worth.
+    int32_t *column_sums; // Of its integers.
+    float *balance;       // For each row: what it was divided by, and A's column must be multiplied by.
 } packed_matrix;
 
-typedef struct float_matrix {
-    float *data;
-    int64_t stride; // Elements from row to row.
-} float_matrix;
-
-static inline float_matrix matrix_at(float_matrix m, int64_t row, int64_t column) {
-    return (float_matrix){m.data + row * m.stride + column, m.stride};
-}
-
-// Rows as the int8 product takes them: x ≈ (integer + offset) · step.
+// A, quantised for an int8 product.
 typedef struct quantised_rows {
-    float_matrix words; // Each holds the bits of dot_depth integers.
-    float *steps;
-    float static_scale, static_shift; // A scale of 0 fits each row to ±127.
+    float_matrix words; // Each holds the bits of dot_size integers.
+    float *scales;
+    float static_scale, static_shift; // As in isobit_network_options. With a scale of 0, each row is fitted to ±127.
 } quantised_rows;
 
-// sums = start + inputs · weightsᵀ
-typedef struct product {
-    packed_matrix weights;
-    float_matrix inputs, start, sums; // The start may be the sums, or one row with a stride of 0.
-    int64_t rows;
-    const float *steps; // int8, for each row.
-    int whole_offset;   // The offset is in two parts, since a float would lose the sums' low bits when it cancels them.
-    float offset_rest;
-    bool separately; // f32: chain from zero and add once, which keeps a sum over many calls accurate.
-    bool backwards;  // Take the panels from the last to the first.
-} product;
+typedef struct gemm_block {
+    int64_t m;
+    float_matrix a;           // It needs no padding. For int8, these are the quantised words.
+    const int64_t *a_offsets; // Optional, for indirect rows: row i starts a_offsets[i] floats after a.data.
+    packed_matrix b;
+    float_matrix initial, c; // Padded to whole vectors. `initial` may be c, or one row with a stride of 0.
 
-typedef struct product_kernels {
-    int lanes;
-    void (*multiply)(const product *job);
+    bool chains_from_zero; // For f32: adds `initial` last, which keeps a sum over many calls accurate.
+    bool reversed;         // Takes the panels from the last to the first.
 
-    // These take arrays whose rows are padded to whole vectors. `transpose` needs whole vectors' worth of rows too.
-    void (*transpose)(float_matrix to, float_matrix from, int64_t rows, int64_t columns);
-    void (*flush)(float_matrix values, int64_t rows, int64_t columns); // Subnormals become zero.
-    void (*copy)(float_matrix to, float_matrix from, int64_t rows, int64_t columns);
-    void (*add)(float_matrix to, float_matrix from, int64_t rows, int64_t columns);
-} product_kernels;
+    // Only for int8.
+    const float *a_scales;
+    int whole_shift; // See formulas/quantisation.h.
+    float shift_rest;
+} gemm_block;
 
-typedef struct integer_kernels {
-    int dot_depth;
-    void (*multiply)(const product *job);
+typedef void gemm_kernel(const gemm_block *block);
+
+typedef struct gemm_kernels {
+    gemm_kernel *multiply; // For f32, bf16 and f16.
+    int block_rows;        // The M that suits the caches best, for int8 too.
+} gemm_kernels;
+
+typedef struct int8_kernels {
+    gemm_kernel *multiply;
+    int dot_size; // How many products one lane of an instruction adds up.
+
+    // Balances and quantises the rows, which are padded to whole vectors.
     void (*quantise)(const quantised_rows *to, float_matrix from, const float *balance, int64_t rows, int64_t columns);
-} integer_kernels;
+} int8_kernels;

@@ -1,10 +1,9 @@
-// The int8 product.
-#define INTEGER_TILE
+// The GEMM for B in int8.
+#define INT8_TILE
 #include "cpu/kernels/gemm_tile.h"
-#include "formulas/quantisation.h"
 
-static void multiply_any(const product *job, int rows, int width, const tile_place *at) {
-    multiply_shaped(job, (tile){ISOBIT_I8, rows, width}, at);
+static void multiply_any_tile(const gemm_block *block, int rows, int width, const tile_place *at) {
+    multiply_shaped_tile(block, (tile){ISOBIT_I8, rows, width}, at);
 }
 
 // Of two magnitudes. As integers, NaNs are above infinity.
@@ -43,19 +42,18 @@ INLINE void store_integers(float *to, vec_bits integers) {
     const vec_half halves = CONVERT_VECTOR(integers, vec_half);
     const vec_bytes bytes = CONVERT_VECTOR(halves, vec_bytes);
     memcpy(to,
-           DOT_DEPTH == 1   ? (const void *)&integers
-           : DOT_DEPTH == 2 ? (const void *)&halves
-                            : &bytes,
-           VEC_BYTES / DOT_DEPTH);
+           DOT_SIZE == 1   ? (const void *)&integers
+           : DOT_SIZE == 2 ? (const void *)&halves
+                           : &bytes,
+           VEC_BYTES / DOT_SIZE);
 }
 
 // Both schemes round to u8 and take 128 away. The dynamic one has a shift of 128, and never saturates.
-INLINE void quantise_row(float *words, const float *values, const float *balance, int64_t columns, float scale,
+INLINE void quantise_row(float *words, const float *values, const float *balance, int64_t columns, float inverse_scale,
                          float shift) {
     for (int64_t at = 0; at < columns; at += LANES) {
-        const vec scaled = horner(load_balanced(values, balance, at), vec_splat(scale), shift);
-        const vec_bits rounded = as_bits(at_most(at_least(scaled, 0.0f), 255.0f) + 0x1p23f) & 0xFFU;
-        store_integers(words + (uint64_t)at / DOT_DEPTH, rounded - (128U - DOT_INPUT_OFFSET));
+        const vec_bits rounded = quantise_to_u8(load_balanced(values, balance, at), inverse_scale, shift);
+        store_integers(words + (uint64_t)at / DOT_SIZE, rounded - (128U - DOT_INPUT_OFFSET));
     }
 }
 
@@ -68,14 +66,14 @@ static void quantise(const quantised_rows *given, float_matrix from, const float
         const int64_t count = imin(rows - first, LANES);
         const vec largest =
             columns ? largest_of_rows(matrix_at(from, first, 0), balance, count, columns) : vec_splat(0.0f);
-        const vec scales = dynamic ? int8_inverse_scale(largest) : vec_splat(to.static_scale);
-        const vec steps = dynamic ? int8_scale(largest) : vec_select(largest != largest, largest, 1.0f / scales);
+        const vec inverses = dynamic ? int8_inverse_scale(largest) : vec_splat(to.static_scale);
+        const vec scales = dynamic ? int8_scale(largest) : vec_select(largest != largest, largest, 1.0f / inverses);
         for (int64_t row = 0; row < count; row++) {
-            to.steps[first + row] = steps[row];
+            to.scales[first + row] = scales[row];
             quantise_row(matrix_at(to.words, first + row, 0).data, matrix_at(from, first + row, 0).data, balance,
-                         columns, scales[row], dynamic ? 128.0f : to.static_shift);
+                         columns, inverses[row], dynamic ? 128.0f : to.static_shift);
         }
     }
 }
 
-const integer_kernels FOR_VARIANT(integer) = {DOT_DEPTH, multiply, quantise};
+const int8_kernels FOR_VARIANT(int8) = {multiply, DOT_SIZE, quantise};

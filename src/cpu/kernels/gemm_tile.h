@@ -1,22 +1,27 @@
-// The matrix product's one micro-kernel, and the loops around it, for any type of weights.
+// The GEMM's one micro-kernel, and the loops around it, for any type of B.
 #pragma once
 
 #include "cpu/kernels/gemm.h"
 #include "cpu/kernels/strip.h"
+#include "formulas/quantisation.h"
 
 #ifndef DOT_INPUT_OFFSET
 #define DOT_INPUT_OFFSET 0
 #endif
 
-enum {
-    WIDEST_TILE = 8,             // Enough chains for one row to hide the latency of an fma.
-    BLOCK_ROWS = 16 * TILE_ROWS, // These stay in the second-level cache while all the weights go by.
-};
+enum { WIDEST_TILE = 8 }; // In vectors: enough chains for one row to hide the latency of an fma.
 
+// The part of C that a micro-kernel keeps in registers.
 typedef struct tile {
     isobit_type type;
     int rows, width; // The width is in vectors.
 } tile;
+
+// Where a tile lies, and which part of B it prefetches meanwhile for the tiles to come.
+typedef struct tile_place {
+    int64_t row, panel;
+    uintptr_t prefetched, prefetch_step; // The step is in bytes for each iteration.
+} tile_place;
 
 #define EACH_SUM(t, row, column)                        \
     UNROLL                                              \
@@ -24,102 +29,101 @@ typedef struct tile {
     for (int64_t column = 0; column < (t).width; column++)
 
 // Smaller tiles are busy enough loading.
-INLINE bool fetches(tile t) { return t.rows >= 4 && 2 * t.rows * t.width > TILE_SUMS; }
+INLINE bool prefetches(tile t) { return t.rows >= 4 && 2 * t.rows * t.width > TILE_SUMS; }
 
-INLINE int64_t depth_of(const product *job, isobit_type type) {
-    return type == ISOBIT_I8 ? div_up(job->weights.depth, DOT_DEPTH) : job->weights.depth;
+INLINE int64_t iterations_of(const gemm_block *block, isobit_type type) {
+    return type == ISOBIT_I8 ? div_up(block->b.k, DOT_SIZE) : block->b.k;
 }
 
-// The bytes of a panel that one step of the chain takes.
-INLINE int64_t step_bytes(isobit_type type) {
-    return type == ISOBIT_I8 ? (int64_t)LANES * DOT_DEPTH : LANES * size_of(type);
+// The bytes of a panel that one iteration takes.
+INLINE int64_t iteration_bytes(isobit_type type) {
+    return type == ISOBIT_I8 ? (int64_t)LANES * DOT_SIZE : LANES * size_of(type);
 }
 
-INLINE vec load_weights(isobit_type type, const char *panel) {
+INLINE vec load_b(isobit_type type, const char *panel) {
     panel = ASSUME_ALIGNED(panel, sizeof(float)); // RVV loads by elements only if they are aligned.
     if (type == ISOBIT_I8) return as_vec(dot_load(panel));
     return type == ISOBIT_F32 ? vec_load(panel) : widen(type, half_load(panel));
 }
 
-INLINE vec load_input(isobit_type type, const float *input) {
-    if (type != ISOBIT_I8) return vec_splat(*input);
+INLINE vec broadcast_a(isobit_type type, const float *a) {
+    if (type != ISOBIT_I8) return vec_splat(*a);
     uint32_t bits;
-    memcpy(&bits, input, sizeof bits);
+    memcpy(&bits, a, sizeof bits);
     return as_vec(bits_splat(bits));
 }
 
-INLINE vec accumulate(isobit_type type, vec weights, vec input, vec sum) {
-    return type == ISOBIT_I8 ? as_vec(vec_dot(as_bits(weights), as_bits(input), as_bits(sum)))
-                             : vec_fma(weights, input, sum);
+INLINE vec accumulate(isobit_type type, vec b, vec a, vec sum) {
+    return type == ISOBIT_I8 ? as_vec(vec_dot(as_bits(b), as_bits(a), as_bits(sum))) : vec_fma(b, a, sum);
 }
 
-// The shorter side of the tile is held in registers, and the longer goes by one at a time.
-INLINE void add_step(const product *job, tile t, const float *inputs, const char *panels,
-                     vec sums[TILE_ROWS][WIDEST_TILE]) {
-    const bool hold_weights = t.width <= t.rows;
-    const int held = hold_weights ? t.width : t.rows, passing = hold_weights ? t.rows : t.width;
+// One outer product. The shorter side of the tile stays in registers while the longer is loaded one at a time.
+INLINE void add_outer_product(tile t, const float *const a[TILE_ROWS], int64_t k, const char *b, int64_t panel_bytes,
+                              vec sums[TILE_ROWS][WIDEST_TILE]) {
+    const bool rows_outside = t.width <= t.rows;
+    const int outer_count = rows_outside ? t.rows : t.width, inner_count = rows_outside ? t.width : t.rows;
     UNROLL
-    for (int outer = 0; outer < passing; outer++) {
+    for (int outer = 0; outer < outer_count; outer++) {
         UNROLL
-        for (int inner = 0; inner < held; inner++) {
-            const int row = hold_weights ? outer : inner, column = hold_weights ? inner : outer;
-            const vec weights = load_weights(t.type, panels + column * job->weights.panel_bytes);
-            sums[row][column] =
-                accumulate(t.type, weights, load_input(t.type, inputs + row * job->inputs.stride), sums[row][column]);
+        for (int inner = 0; inner < inner_count; inner++) {
+            const int row = rows_outside ? outer : inner, column = rows_outside ? inner : outer;
+            sums[row][column] = accumulate(t.type, load_b(t.type, b + column * panel_bytes),
+                                           broadcast_a(t.type, a[row] + k), sums[row][column]);
         }
     }
 }
 
-INLINE vec dequantise_tile_sum(const product *job, int64_t row, int64_t column, vec integers, vec before) {
-    const vec_bits totals = as_bits(vec_load(job->weights.totals + column));
-    const vec_bits exact = as_bits(integers) + totals * (uint32_t)(job->whole_offset - DOT_INPUT_OFFSET);
-    const vec total = vec_fma(vec_from_signed(totals), vec_splat(job->offset_rest), vec_from_signed(exact));
-    return vec_fma(total, vec_load(job->weights.steps + column) * job->steps[row], before);
+// The integers that were multiplied are u8 − 128 + DOT_INPUT_OFFSET, where u8 − whole_shift is wanted.
+INLINE vec dequantise(const gemm_block *block, int64_t row, int64_t column, vec integers, vec initial) {
+    const vec_bits column_sums = as_bits(vec_load(block->b.column_sums + column));
+    const vec_bits dot = as_bits(integers) + column_sums * (uint32_t)(128 - DOT_INPUT_OFFSET - block->whole_shift);
+    return add_dequantised(initial, dot, vec_from_signed(column_sums), block->shift_rest,
+                           vec_load(block->b.scales + column), block->a_scales[row]);
 }
 
-// Where a tile lies, and which weights it fetches meanwhile for the tiles to come.
-typedef struct tile_place {
-    int64_t row, panel;
-    uintptr_t fetched, fetch_step; // The step is in bytes for each input.
-} tile_place;
+INLINE float_matrix tile_of(float_matrix m, const tile_place *at) { return matrix_at(m, at->row, at->panel * LANES); }
 
-INLINE float_matrix part_at(float_matrix m, const tile_place *at) { return matrix_at(m, at->row, at->panel * LANES); }
-
-INLINE void multiply_tile(const product *job, tile t, const tile_place *at) {
-    const float *inputs = matrix_at(job->inputs, at->row, 0).data;
-    const char *panels = job->weights.data + at->panel * job->weights.panel_bytes;
-    const bool from_zero = t.type == ISOBIT_I8 || (t.type == ISOBIT_F32 && job->separately);
+INLINE void multiply_tile(const gemm_block *block, tile t, const tile_place *at) {
+    const bool from_zero = t.type == ISOBIT_I8 || (t.type == ISOBIT_F32 && block->chains_from_zero);
     vec sums[TILE_ROWS][WIDEST_TILE];
     EACH_SUM (t, row, column)
         sums[row][column] =
-            from_zero ? vec_splat(0.0f) : vec_load(matrix_at(part_at(job->start, at), row, column * LANES).data);
+            from_zero ? vec_splat(0.0f) : vec_load(matrix_at(tile_of(block->initial, at), row, column * LANES).data);
 
-    uintptr_t fetched = at->fetched;
-    for (const char *end = panels + depth_of(job, t.type) * step_bytes(t.type); panels < end;) {
-        if (fetches(t)) PREFETCH_TO_L2(fetched);
-        if (fetches(t) && t.width * step_bytes(t.type) > 128) PREFETCH_TO_L2(fetched + 64);
-        add_step(job, t, inputs, panels, sums);
-        inputs++;
-        panels += step_bytes(t.type);
-        fetched += at->fetch_step;
-        OPAQUE(inputs);
-        OPAQUE(panels);
+    // Counting k up to zero, from the ends of the rows, saves the loop a comparison.
+    const int64_t iterations = iterations_of(block, t.type);
+    const float *a[TILE_ROWS];
+    UNROLL
+    for (int64_t row = 0; row < t.rows; row++) {
+        const int64_t index = at->row + row;
+        a[row] = block->a.data + (block->a_offsets ? block->a_offsets[index] : index * block->a.stride) + iterations;
+    }
+    const char *b = block->b.data + at->panel * block->b.panel_bytes;
+    uintptr_t prefetched = at->prefetched;
+    for (int64_t k = -iterations; k != 0; k++) {
+        OPAQUE(k);
+        OPAQUE(b);
+        if (prefetches(t)) PREFETCH_TO_L2(prefetched);
+        if (prefetches(t) && t.width * iteration_bytes(t.type) > 128) PREFETCH_TO_L2(prefetched + 64);
+        add_outer_product(t, a, k, b, block->b.panel_bytes, sums);
+        b += iteration_bytes(t.type);
+        prefetched += at->prefetch_step;
     }
 
-    // Finding these afresh leaves the registers to the loop.
-    OPAQUE(job);
+    // Reading these afresh leaves the registers to the loop.
+    OPAQUE(block);
     OPAQUE(at);
     const int64_t first_row = at->row, first_column = at->panel * LANES;
-    const float_matrix start = part_at(job->start, at), out = part_at(job->sums, at);
+    const float_matrix initial = tile_of(block->initial, at), c = tile_of(block->c, at);
     if (from_zero) {
         EACH_SUM (t, row, column) {
-            const vec before = vec_load(matrix_at(start, row, column * LANES).data), sum = sums[row][column];
-            sums[row][column] = t.type != ISOBIT_I8 ? before + sum
-                                                    : dequantise_tile_sum(job, first_row + row,
-                                                                          first_column + column * LANES, sum, before);
+            const vec before = vec_load(matrix_at(initial, row, column * LANES).data), sum = sums[row][column];
+            sums[row][column] = t.type != ISOBIT_I8
+                                    ? before + sum
+                                    : dequantise(block, first_row + row, first_column + column * LANES, sum, before);
         }
     }
-    EACH_SUM (t, row, column) vec_store(matrix_at(out, row, column * LANES).data, sums[row][column]);
+    EACH_SUM (t, row, column) vec_store(matrix_at(c, row, column * LANES).data, sums[row][column]);
 }
 
 // Tiles are up to four vectors wide, as registers allow. A lone row needs more to hide the latency of an fma.
@@ -128,56 +132,74 @@ INLINE int width_for(int rows, int64_t panels) {
 }
 
 // Turns a tile's shape into constants.
-INLINE void multiply_shaped(const product *job, tile t, const tile_place *at) {
+INLINE void multiply_shaped_tile(const gemm_block *block, tile t, const tile_place *at) {
     UNROLL
     for (int rows = 1; rows <= TILE_ROWS; rows++) {
         UNROLL
         for (int width = 1; width <= WIDEST_TILE; width++)
             if (width == width_for(rows, width) && rows == t.rows && width == t.width)
-                multiply_tile(job, (tile){t.type, rows, width}, at);
+                multiply_tile(block, (tile){t.type, rows, width}, at);
     }
 }
 
-// Each file that has a product defines this as multiply_shaped for its types. Kept out of line, the tiles have all the
-// registers to themselves.
-static NOINLINE void multiply_any(const product *job, int rows, int width, const tile_place *at);
+// Each file that includes this one defines this as multiply_shaped_tile for its types. Kept out of line, the tiles have
+// all the registers to themselves.
+static NOINLINE void multiply_any_tile(const gemm_block *block, int rows, int width, const tile_place *at);
 
-static void fetch_sums(const product *job, int64_t row, int64_t panel, int rows, int width) {
+// Sets at->panel to the start of the next column of tiles, and returns its width.
+INLINE int next_column(const gemm_block *block, int64_t panels_left, int widest, tile_place *at) {
+    const int width = panels_left >= widest ? widest : (int)imin(panels_left, 4);
+    at->panel = block->reversed ? panels_left - width : block->b.panels - panels_left;
+    return width;
+}
+
+static void prefetch_c(const gemm_block *block, int64_t row, int64_t panel, int rows, int width) {
     for (int64_t end = row + rows; row < end; row++) {
-        const uintptr_t first = (uintptr_t)job->sums.data + (row * job->sums.stride + panel * LANES) * sizeof(float);
+        const uintptr_t first = (uintptr_t)block->c.data + (row * block->c.stride + panel * LANES) * sizeof(float);
         for (int offset = 0; offset < width * VEC_BYTES; offset += 64) PREFETCH_FOR_WRITE(first + offset);
     }
 }
 
-// The first tile of a column would wait for each of its weights, so the tiles of the column before fetch them.
-static void multiply_block(const product *job, range rows) {
-    // Rows are dealt out evenly: 6 + 5 + 5 keeps the multipliers busier than 6 + 6 + 4.
-    const int tiles = (int)div_up(rows.count, TILE_ROWS), tall = (int)((unsigned)(rows.count - 1) / tiles + 1);
-    const int tall_tiles = (int)rows.count - (tall - 1) * tiles;
-    const int widest = width_for(tall, WIDEST_TILE);
-    const int64_t tile_bytes = tiles > 1 ? widest * job->weights.panel_bytes / tiles : 0;
-    const int heading = job->backwards ? -widest : widest;
-    const bool large = tiles > 1 && job->weights.depth >= 128;
-    tile_place at = {.fetch_step = tiles > 1 ? tile_bytes / imax(depth_of(job, job->weights.type), 1) : 0};
-    for (int64_t left = job->weights.panels, width = 0; left > 0; left -= width) {
-        width = left >= widest ? widest : imin(left, 4);
-        at.panel = job->backwards ? left - width : job->weights.panels - left;
-        at.row = rows.first;
-        at.fetched = (uintptr_t)job->weights.data + (at.panel + heading) * job->weights.panel_bytes;
-        for (int index = 0; index < tiles; index++) {
+// The first tile of a column would wait for each load of B, so the tiles of the column before prefetch it between them.
+static NOINLINE void multiply_columns(const gemm_block *block) {
+    // Rows are split evenly: 6 + 5 + 5 keeps the multipliers busier than 6 + 6 + 4.
+    const int tiles = (int)div_up(block->m, TILE_ROWS), tall = (int)((unsigned)(block->m - 1) / tiles + 1);
+    const int tall_tiles = (int)block->m - (tall - 1) * tiles;
+    const int widest = width_for(tall, WIDEST_TILE), heading = block->reversed ? -widest : widest;
+    const int64_t iterations = iterations_of(block, block->b.type);
+    const int64_t used_bytes = iterations * iteration_bytes(block->b.type); // Of a panel, if K is only a block.
+    const int64_t bytes_a_tile = widest * used_bytes / tiles;
+    tile_place at = {.prefetch_step = widest * iteration_bytes(block->b.type) / tiles};
+    for (int64_t left = block->b.panels, width = 0; left > 0; left -= width) {
+        width = next_column(block, left, widest, &at);
+        at.row = 0;
+        uintptr_t next_panel = (uintptr_t)block->b.data + (at.panel + heading) * block->b.panel_bytes;
+        for (int64_t index = 0, offset = 0; index < tiles; index++, offset += bytes_a_tile) {
+            for (; offset > used_bytes; offset -= used_bytes) next_panel += block->b.panel_bytes;
+            at.prefetched = next_panel + offset;
             const int height = index < tall_tiles ? tall : tall - 1;
             const bool last = index == tiles - 1;
-            if (large)
-                fetch_sums(job, last ? rows.first : at.row + height, at.panel + (last ? heading : 0), tall, widest);
-            multiply_any(job, height, (int)width, &at);
+            if (block->b.k >= 128)
+                prefetch_c(block, last ? 0 : at.row + height, at.panel + (last ? heading : 0), tall, widest);
+            multiply_any_tile(block, height, (int)width, &at);
             at.row += height;
-            at.fetched += tile_bytes;
         }
     }
 }
 
-static void multiply(const product *job) {
-    const int64_t blocks = div_up(job->rows, BLOCK_ROWS);
-    for (int64_t block = 0; block < blocks; block++)
-        multiply_block(job, blocks == 1 ? (range){0, job->rows} : split_evenly(job->rows, blocks, block));
+static void multiply(const gemm_block *block) {
+    ASSERT(block->m >= 1 && block->m <= INT32_MAX && (uintptr_t)block->a.data % sizeof(float) == 0);
+    ASSERT(block->b.panel_bytes >= iterations_of(block, block->b.type) * iteration_bytes(block->b.type));
+    ASSERT(!block->chains_from_zero || block->b.type == ISOBIT_F32);
+    if (block->m > TILE_ROWS) {
+        multiply_columns(block);
+        return;
+    }
+    // With one tile to a column, B is read just once, and there is nothing to prefetch it for.
+    const int widest = block->m == 1 ? WIDEST_TILE : width_for((int)block->m, WIDEST_TILE);
+    tile_place at = {.prefetched = (uintptr_t)block};
+    for (int64_t left = block->b.panels, width = 0; left > 0; left -= width) {
+        width = next_column(block, left, widest, &at);
+        multiply_any_tile(block, (int)block->m, (int)width, &at);
+    }
 }

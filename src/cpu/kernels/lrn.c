@@ -1,19 +1,21 @@
 #include "cpu/kernels/lrn.h"
 #include "cpu/kernels/strip.h"
 #include "formulas/lrn.h"
-#include "ops/lrn.h"
+#include "formulas/order.h"
 
 typedef enum lrn_step { RESPOND, INFLUENCE, GRADIENT } lrn_step;
 
-typedef struct fetcher {
-    upcoming next;
+typedef struct prefetcher {
+    prefetch_rows next;
     uintptr_t row, offset;
-} fetcher;
+} prefetcher;
 
-INLINE fetcher start_fetching(const upcoming *next) { return (fetcher){*next, (uintptr_t)next->rows.data, 0}; }
+INLINE prefetcher start_prefetching(const prefetch_rows *next) {
+    return (prefetcher){*next, (uintptr_t)next->rows.data, 0};
+}
 
 // Only a hint, which may run past the tensor's end.
-INLINE void fetch_strip(fetcher *f) {
+INLINE void prefetch_strip(prefetcher *f) {
     PREFETCH_TO_L2(f->row + f->offset);
     PREFETCH_TO_L2(f->row + f->offset + f->next.strip_bytes / 2);
     f->offset += f->next.strip_bytes;
@@ -75,20 +77,20 @@ INLINE strip compute(const lrn_rows *r, lrn_step step, int64_t at) {
     return step == RESPOND ? damp(x, sums, r->beta) : influence_of(r, at, x, sums);
 }
 
-INLINE void run_strip(const lrn_rows *r, lrn_step step, int64_t row, int64_t at, int count, fetcher f[2]) {
-    fetch_strip(&f[0]);
-    if (!r->stream) fetch_strip(&f[1]);
+INLINE void run_strip(const lrn_rows *r, lrn_step step, int64_t row, int64_t at, int count, prefetcher f[2]) {
+    prefetch_strip(&f[0]);
+    if (!r->stream) prefetch_strip(&f[1]);
     strip_write(r->result_type, row_at(r->result, row), at, count, compute(r, step, row * r->stride + at), r->stream);
 }
 
-INLINE void run_rows(const lrn_rows *r, lrn_step step, const upcoming next[2]) {
-    fetcher f[2] = {start_fetching(&next[0]), start_fetching(&next[1])};
+INLINE void run_rows(const lrn_rows *r, lrn_step step, const prefetch_rows next[2]) {
+    prefetcher f[2] = {start_prefetching(&next[0]), start_prefetching(&next[1])};
     for (int64_t row = 0; row < r->rows; row++) FOR_STRIPS(0, r->columns, run_strip(r, step, row, at, count, f));
     if (r->stream) stream_fence();
 }
 
 // The usual beta gets loops of its own, in which it is a constant.
-INLINE void choose_beta(const lrn_rows *given, lrn_step step, const upcoming *next) {
+INLINE void choose_beta(const lrn_rows *given, lrn_step step, const prefetch_rows *next) {
     lrn_rows r = *given;
     if (step == INFLUENCE) r.result_type = ISOBIT_F32, r.stream = false;
     if (step == GRADIENT || r.beta != 0.75f) {
@@ -99,8 +101,8 @@ INLINE void choose_beta(const lrn_rows *given, lrn_step step, const upcoming *ne
     run_rows(&r, step, next);
 }
 
-static void respond(const lrn_rows *rows, const upcoming *next) { choose_beta(rows, RESPOND, next); }
-static void influence(const lrn_rows *rows, const upcoming *next) { choose_beta(rows, INFLUENCE, next); }
-static void gradient(const lrn_rows *rows, const upcoming *next) { choose_beta(rows, GRADIENT, next); }
+static void respond(const lrn_rows *rows, const prefetch_rows *next) { choose_beta(rows, RESPOND, next); }
+static void influence(const lrn_rows *rows, const prefetch_rows *next) { choose_beta(rows, INFLUENCE, next); }
+static void gradient(const lrn_rows *rows, const prefetch_rows *next) { choose_beta(rows, GRADIENT, next); }
 
 const lrn_kernels FOR_TARGET(lrn) = {sum, respond, influence, gradient};

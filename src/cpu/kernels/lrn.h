@@ -7,10 +7,10 @@
 enum { LRN_OVERHANG = STRIP };
 
 // Rows of a tensor that will be needed soon. A step fetches two such as it goes, so that memory is never idle.
-typedef struct upcoming {
+typedef struct prefetch_rows {
     matrix rows;
     int64_t row_bytes, strip_bytes;
-} upcoming;
+} prefetch_rows;
 
 // The window of element i holds source[first + i + k·stride] for k in [0, taps).
 typedef struct lrn_window {
@@ -32,7 +32,7 @@ typedef struct lrn_rows {
     bool stream; // The result bypasses the cache.
 } lrn_rows;
 
-typedef void (*lrn_kernel)(const lrn_rows *rows, const upcoming next[2]);
+typedef void (*lrn_kernel)(const lrn_rows *rows, const prefetch_rows next[2]);
 
 typedef struct lrn_kernels {
     void (*sum)(lrn_window window, float *sums, int64_t count);

@@ -12,11 +12,21 @@ extern const norm_kernels FOR_TARGET(norm);
 extern const pipeline_kernels FOR_TARGET(pipeline);
 extern const statistics_kernels FOR_TARGET(statistics);
 extern const lrn_kernels FOR_TARGET(lrn);
-extern const product_kernels FOR_TARGET(product);
-extern const integer_kernels FOR_VARIANT(integer);
+extern const matrix_kernels FOR_TARGET(matrix);
+extern const gemm_kernels FOR_TARGET(gemm);
+extern const int8_kernels FOR_VARIANT(int8);
 extern const cell_kernels FOR_TARGET(cell);
 
 const cpu_kernels FOR_VARIANT(kernels) = {
-    &FOR_TARGET(element), &FOR_TARGET(bf16),    &FOR_TARGET(norm),     &FOR_TARGET(pipeline), &FOR_TARGET(statistics),
-    &FOR_TARGET(lrn),     &FOR_TARGET(product), &FOR_VARIANT(integer), &FOR_TARGET(cell),
+    LANES,
+    &FOR_TARGET(element),
+    &FOR_TARGET(bf16),
+    &FOR_TARGET(norm),
+    &FOR_TARGET(pipeline),
+    &FOR_TARGET(statistics),
+    &FOR_TARGET(lrn),
+    &FOR_TARGET(matrix),
+    &FOR_TARGET(gemm),
+    &FOR_VARIANT(int8),
+    &FOR_TARGET(cell),
 };

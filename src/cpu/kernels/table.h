@@ -1,15 +1,17 @@
-// The kernels of one CPU target. They neither allocate nor schedule, and they see only dense rows.
+// The kernels of one CPU target. They neither allocate nor schedule. Each family has a header that states its contract.
 #pragma once
 
+#include "core/context.h"
 #include "core/integers.h"
 
 #include <isobit/activation.h>
 #include <isobit/bf16.h>
 #include <isobit/tensor.h>
 
-// Scratch arrays that kernels take are padded to a multiple of this many elements.
+// Element-wise kernels take this many elements at a time on every target, and their scratch is padded to a multiple.
 enum { STRIP = 32 };
 
+// Dense rows of any element type.
 typedef struct matrix {
     char *data;
     int64_t pitch; // Bytes from row to row.
@@ -31,13 +33,17 @@ typedef struct bf16_kernels {
 } bf16_kernels;
 
 typedef struct cpu_kernels {
+    int lanes; // The floats in one vector.
     const element_kernels *element;
     const bf16_kernels *bf16;
     const struct norm_kernels *norm;
     const struct pipeline_kernels *pipeline;
     const struct statistics_kernels *statistics;
     const struct lrn_kernels *lrn;
-    const struct product_kernels *product;
-    const struct integer_kernels *integer;
+    const struct matrix_kernels *matrix;
+    const struct gemm_kernels *gemm;
+    const struct int8_kernels *int8;
     const struct cell_kernels *cell;
 } cpu_kernels;
+
+static inline const cpu_kernels *kernels_of(const isobit_context *context) { return context->device; }

@@ -6,13 +6,13 @@ enum { BOX_ELEMENTS = 8192, MAX_COLUMNS = 256 };
 
 static dimension describe(const lrn_problem *p, int axis) {
     dimension d = {p->x->shape[axis],
-                   {pitch_of(p->x, axis), p->dy ? pitch_of(p->dy, axis) : 0, pitch_of(p->result, axis)},
+                   {pitch_of(p->x, axis), p->backward ? pitch_of(p->dy, axis) : 0, pitch_of(p->result, axis)},
                    .box = 1};
     if (!has_axis(p->window_axes, axis)) return d;
     d.before = imin(p->before, d.extent - 1);
     d.after = imin(p->after, d.extent - 1);
-    d.halo_before = p->dy ? d.before + d.after : d.before;
-    d.halo_after = p->dy ? d.before + d.after : d.after;
+    d.halo_before = p->backward ? d.before + d.after : d.before;
+    d.halo_after = p->backward ? d.before + d.after : d.after;
     return d;
 }
 
@@ -28,7 +28,7 @@ static bool continues(const dimension *outer, const dimension *inner) {
 static void find_dimensions(lrn_plan *plan) {
     const lrn_problem *p = plan->problem;
     int order[ISOBIT_MAX_RANK], dimension_of[ISOBIT_MAX_RANK], next = DIMENSIONS;
-    memory_order(p->x, order);
+    axes_in_memory_order(p->x, order);
     for (int d = 0; d < DIMENSIONS; d++) plan->dimensions[d] = (dimension){.extent = 1, .box = 1};
     for (int place = p->x->rank - 1; place >= 0; place--) {
         const dimension d = describe(p, order[place]);

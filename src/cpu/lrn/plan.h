@@ -28,7 +28,6 @@ typedef struct lrn_plan {
     int window_count;
     int64_t boxes, copy_elements;
     int tasks;
-    char *scratch;
     int64_t task_bytes;
 } lrn_plan;
 

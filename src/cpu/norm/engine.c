@@ -1,8 +1,8 @@
 // The five norms, forward and backward, one panel after another.
+#include "core/backend.h"
 #include "core/threads.h"
 #include "cpu/norm/record.h"
 #include "cpu/norm/sweep.h"
-#include "cpu/routines.h"
 
 enum {
     // Rescaling once and re-centring thrice is enough for any finite input.
@@ -15,7 +15,7 @@ static const operand *operand_of(const norm_plan *plan, operand_name name) {
     return plan->operands[name].data ? &plan->operands[name] : NULL;
 }
 
-static int64_t group_elements(const norm_problem *p) { return p->depth * p->group_lines; }
+static int64_t group_elements(const norm_problem *p) { return p->length * p->group_lines; }
 
 // Gives each line the total over its group, each term times its weight if there are weights.
 static void pool(double *sums, const float *weights, int64_t lines, int64_t group_lines) {
@@ -57,7 +57,7 @@ static void measure(const panel *at, const operand *x) {
     }
     int measurements = 0;
     do isobit_sweep_panel(at, &moments);
-    while (!settle(at, plan->problem->depth) && ++measurements < MAX_MEASUREMENTS);
+    while (!settle(at, plan->problem->length) && ++measurements < MAX_MEASUREMENTS);
     plan->kernels->statistics->finish(&at->statistics, at->lines.count, plan->problem->eps);
 }
 
@@ -137,7 +137,7 @@ static double exchange_sums(const panel *at, transfer way) {
         isobit_move_row(&kept, way, p->sums, row, kept.spare);
         for (int64_t line = 0; way == GATHER && line < at->lines.count; line++) values[line] = kept.spare[line];
     }
-    fill_floats(kept.spare, at->lines.count, (float)p->depth);
+    fill_floats(kept.spare, at->lines.count, (float)p->length);
     isobit_move_row(&kept, way, p->sums, SUMS_COUNT, kept.spare);
     return kept.spare[0];
 }
@@ -163,7 +163,8 @@ static void backward(const panel *at, int64_t share) {
     const norm_problem *p = plan->problem;
     const operand *x = operand_of(plan, X), *residual = operand_of(plan, RESIDUAL), *dy = operand_of(plan, DY);
     const operand *dx = operand_of(plan, DX), *dresidual = operand_of(plan, DRESIDUAL);
-    const bool gathers = !p->sums_given && (!p->fixed_statistics || plan->weights), applies = dx || dresidual;
+    const bool gathers = !(p->pass == NORM_GRADIENT_APPLY) && (!p->fixed_statistics || plan->weights),
+               applies = dx || dresidual;
     const pass apply = {plan->kernels->norm->gradient_apply,
                         .operand = {x, residual, dy, operand_of(plan, DSUM), dx, dresidual}};
     const pass gather = {plan->kernels->norm->gradient_sums,
@@ -174,7 +175,8 @@ static void backward(const panel *at, int64_t share) {
     if (dx && isobit_pipeline_panel(at, plan->kernels->pipeline->backward, &apply) > 0) return;
     if (gathers) isobit_sweep_panel(at, &gather);
     keep_line_gradients(at, share);
-    const double count = p->sums ? exchange_sums(at, p->sums_given ? GATHER : SCATTER) : (double)group_elements(p);
+    const double count =
+        p->sums ? exchange_sums(at, (p->pass == NORM_GRADIENT_APPLY) ? GATHER : SCATTER) : (double)group_elements(p);
     if (!applies || gather.then) return;
     if (!p->fixed_statistics) average_gradients(at, count);
     isobit_sweep_panel(at, &apply);
@@ -266,20 +268,23 @@ static int64_t lay_out(norm_plan *plan, char *scratch) {
     return memory.used;
 }
 
-static isobit_status scratch_need(const isobit_context *context, const void *problem, int64_t *bytes) {
-    norm_plan plan;
-    isobit_plan_norm(context, problem, &plan);
-    *bytes = lay_out(&plan, NULL);
+static isobit_status plan_norm(isobit_plan *plan) {
+    isobit_plan_norm(plan->context, plan->problem, plan->state);
+    plan->scratch_bytes = lay_out(plan->state, NULL);
     return ISOBIT_OK;
 }
 
-static isobit_status run(const isobit_context *context, const void *problem, char *scratch) {
-    norm_plan plan;
-    isobit_plan_norm(context, problem, &plan);
-    lay_out(&plan, scratch);
-    isobit_run_tasks(context, plan.workers, work_through, &plan);
-    if (plan.weights) isobit_run_tasks(context, 1, store_gradients, &plan);
+static isobit_status run_norm(const isobit_plan *whole, char *scratch) {
+    norm_plan *plan = whole->state;
+    const norm_problem *p = plan->problem;
+    const isobit_tensor *tensors[OPERAND_NAMES] = {p->x, p->residual, p->dy, p->dsum,
+                                                   p->y, p->sum,      p->dx, p->dresidual};
+    for (int name = 0; name < OPERAND_NAMES; name++)
+        plan->operands[name].data = tensors[name] ? origin_of(tensors[name]) : NULL;
+    lay_out(plan, scratch);
+    isobit_run_tasks(plan->context, plan->workers, work_through, plan);
+    if (plan->weights) isobit_run_tasks(plan->context, 1, store_gradients, plan);
     return ISOBIT_OK;
 }
 
-const routine isobit_cpu_norm = {scratch_need, run};
+const routine isobit_cpu_norm = {&isobit_norm_operation, sizeof(norm_plan), plan_norm, .run = run_norm};

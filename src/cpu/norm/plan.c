@@ -1,7 +1,7 @@
 #include "cpu/norm/plan.h"
+#include "core/backend.h"
 #include "core/threads.h"
 #include "cpu/elements.h"
-#include "cpu/routines.h"
 
 enum {
     MAX_SEGMENTS = 64,
@@ -21,23 +21,23 @@ static void cut_depth(norm_plan *plan) {
     const norm_problem *p = plan->problem;
     const bool spans_batch = !p->elementwise && has_axis(p->reduced_axes, 0);
     const int64_t space = extent_of(p->x, p->reduced_axes & ~1U);
-    plan->run_depth = imax(plan->lines_are_rows && spans_batch && space > 1 ? space : p->depth, 1);
+    plan->run_depth = imax(plan->lines_are_rows && spans_batch && space > 1 ? space : p->length, 1);
     plan->tile_depth = plan->lines_are_rows ? TILE_RUN : TILE_COLUMN;
     plan->tiles_per_run = div_up(plan->run_depth, plan->tile_depth);
-    plan->depth_tiles = p->depth / plan->run_depth * plan->tiles_per_run;
-    plan->segments = iclamp(p->depth / (plan->tile_depth * (plan->lines_are_rows ? 2 : 16)), 1, MAX_SEGMENTS);
+    plan->depth_tiles = p->length / plan->run_depth * plan->tiles_per_run;
+    plan->segments = iclamp(p->length / (plan->tile_depth * (plan->lines_are_rows ? 2 : 16)), 1, MAX_SEGMENTS);
 }
 
 static bool suits_pipeline(const norm_plan *plan) {
     const norm_problem *p = plan->problem;
-    return plan->lines_are_rows && p->elementwise && p->depth > 0 && p->depth <= TILE_RUN && p->depth % STRIP == 0;
+    return plan->lines_are_rows && p->elementwise && p->length > 0 && p->length <= TILE_RUN && p->length % STRIP == 0;
 }
 
 static void cut_lines(norm_plan *plan) {
     const norm_problem *p = plan->problem;
     int64_t lines = MAX_TILE_COLUMNS;
     if (suits_pipeline(plan)) {
-        lines = imin(PIPELINE_PANEL_ELEMENTS / p->depth, MAX_PIPELINE_ROWS);
+        lines = imin(PIPELINE_PANEL_ELEMENTS / p->length, MAX_PIPELINE_ROWS);
         if (lines > 8) lines = (int64_t)1 << FLOOR_LOG2(lines);
     } else if (plan->lines_are_rows) {
         lines = iclamp(ROW_PANEL_ELEMENTS / plan->run_depth, 1, MAX_TILE_ROWS);
@@ -51,9 +51,9 @@ static void cut_lines(norm_plan *plan) {
 
     plan->panel_columns = p->elementwise ? 1 : plan->panels_per_sample;
     // There may be any number of empty samples, and they have nothing to give but statistics.
-    const int64_t samples = p->depth || p->statistics ? p->samples : imin(p->samples, 1);
+    const int64_t samples = p->length || p->statistics ? p->samples : imin(p->samples, 1);
     plan->panel_rows = p->elementwise ? samples * plan->panels_per_sample : samples;
-    plan->weights = !p->dweight && !p->dbias ? 0 : p->elementwise ? p->depth : p->lines;
+    plan->weights = !p->dweight && !p->dbias ? 0 : p->elementwise ? p->length : p->lines;
     plan->shares = plan->panel_rows;
     if (!plan->weights) return;
     const int64_t worthwhile = p->elementwise ? p->samples * p->lines / LINES_A_SHARE : MAX_SHARES;
@@ -91,7 +91,7 @@ static int64_t lookahead_of(const norm_plan *plan) {
     if (!plan->stream) return 0;
     // A panel's last pass reads from cache, which leaves the memory free to deliver the next panel.
     const bool revisited = (p->dy || p->source == MEASURE_INPUT) && !plan->pipelined;
-    const bool cached = plan->panel_lines * p->depth * size <= FETCHED_PANEL_BYTES && plan->panels_per_sample > 1;
+    const bool cached = plan->panel_lines * p->length * size <= FETCHED_PANEL_BYTES && plan->panels_per_sample > 1;
     if (revisited && cached) return plan->panel_lines * x->lines.pitch[0];
     return imax(plan->lines_are_rows ? 0 : 2 * (int64_t)ROWS_TOGETHER * x->depth.pitch[0], 4096);
 }
@@ -111,7 +111,7 @@ static void assign_threads(norm_plan *plan) {
 
     const int64_t pieces = div_up(plan->panel_lines, plan->tile_lines) * plan->segments;
     const int helpers =
-        (int)imin(pieces, tasks_for(plan->context, plan->panel_lines * p->depth, ELEMENTS_WORTH_A_THREAD));
+        (int)imin(pieces, tasks_for(plan->context, plan->panel_lines * p->length, ELEMENTS_WORTH_A_THREAD));
     // Helpers meet after every pass over every panel, so they must be clearly better.
     if (longest_wait(elements, pieces, helpers) / 7 >= longest_wait(elements, tasks, threads) / 8) return;
     plan->workers = 1;

@@ -1,7 +1,7 @@
 #include "cpu/norm/record.h"
+#include "core/backend.h"
 #include "core/threads.h"
 #include "cpu/elements.h"
-#include "cpu/routines.h"
 
 #include <math.h>
 
@@ -118,10 +118,10 @@ static void merge_channels(void *work, int index) {
     }
 }
 
-static isobit_status merge(const isobit_context *context, const void *problem, char *scratch) {
+static isobit_status merge(const isobit_plan *plan, char *scratch) {
     (void)scratch;
-    isobit_run_tasks(context, 1, merge_channels, &(merger){kernels_of(context), problem});
+    isobit_run_tasks(plan->context, 1, merge_channels, &(merger){kernels_of(plan->context), plan->problem});
     return ISOBIT_OK;
 }
 
-const routine isobit_cpu_norm_merge = {NULL, merge};
+const routine isobit_cpu_norm_merge = {&isobit_norm_merge_operation, .run = merge};

@@ -3,6 +3,7 @@
 
 #include "cpu/elements.h"
 #include "cpu/kernels/statistics.h"
+#include "formulas/norm_tables.h"
 #include "ops/norm.h"
 
 // Statistics for some consecutive groups, each repeated for `group_lines` lines.

@@ -20,7 +20,7 @@ void isobit_lay_out_workbench(const norm_plan *plan, arena *memory, workbench *b
         bench->staging[slot] = arena_take(memory, staged, isobit_type_size(p->x->type));
     bench->line_sums.plain = take_cleared(memory, plan->tile_lines);
     bench->line_sums.product = take_cleared(memory, plan->tile_lines);
-    const int64_t block = p->elementwise ? imin(p->depth, TILE_RUN) : 0;
+    const int64_t block = p->elementwise ? imin(p->length, TILE_RUN) : 0;
     bench->weight = TAKE(memory, float, block);
     bench->bias = TAKE(memory, float, block);
     bench->block = -1;
@@ -56,7 +56,7 @@ static void point_at_weights(const panel *at, workbench *bench, area where, norm
     }
     const int64_t block = where.depth.first / TILE_RUN, offset = where.depth.first % TILE_RUN * (int64_t)sizeof(float);
     if (block != bench->block) {
-        const range part = block_of(p->depth, TILE_RUN, block);
+        const range part = block_of(p->length, TILE_RUN, block);
         bench->weight_block = parameter_block(at->plan, p->weight, NEUTRAL_WEIGHT, part, bench->weight);
         bench->bias_block = parameter_block(at->plan, p->bias, NEUTRAL_BIAS, part, bench->bias);
         bench->block = block;
@@ -167,7 +167,7 @@ static void run_tile(const panel *at, workbench *bench, const pass *step, area w
 int64_t isobit_pipeline_panel(const panel *at, pipeline_kernel kernel, const pass *second_step) {
     if (!at->plan->pipelined) return 0;
     norm_tile tile;
-    open_tile(at, at->bench, second_step, (area){{0, at->lines.count}, {0, at->plan->problem->depth}}, &tile);
+    open_tile(at, at->bench, second_step, (area){{0, at->lines.count}, {0, at->plan->problem->length}}, &tile);
     return kernel(&tile);
 }
 

@@ -1,8 +1,9 @@
 #include "cpu/recurrent/batch.h"
+#include "formulas/quantisation.h"
 
 // Ties go by position, so that the order, and with it every sum over the batch, is settled.
-static bool goes_before(const int64_t *lengths, int64_t a, int64_t b) {
-    return lengths[a] != lengths[b] ? lengths[a] > lengths[b] : a < b;
+static bool goes_before(const int64_t *lengths, int64_t job, int64_t b) {
+    return lengths[job] != lengths[b] ? lengths[job] > lengths[b] : job < b;
 }
 
 // Shell's sort, because qsort may allocate.
@@ -27,14 +28,14 @@ static void find_step_offsets(const layer_problem *problem, int64_t *offsets) {
     }
 }
 
-void isobit_take_batch(batch *rows, int shares, int index) {
+void isobit_take_batch(batch *rows, int parts, int index) {
     const layer_problem *problem = rows->problem;
-    const range own = shares == 1 ? (range){0, problem->batch} : split_evenly(problem->batch, shares, index);
+    const range own = parts == 1 ? (range){0, problem->batch} : split_evenly(problem->batch, parts, index);
     rows->count = own.count;
     rows->first = problem->lengths ? 0 : own.first;
     if (!problem->lengths) return;
-    // Round-robin, since batches often come sorted and one share must not get all the long ones.
-    for (int64_t row = 0; row < own.count; row++) rows->order[row] = row * shares + index;
+    // Round-robin, since batches often come sorted and one part must not get all the long ones.
+    for (int64_t row = 0; row < own.count; row++) rows->order[row] = row * parts + index;
     if (problem->packed_sequences) {
         find_step_offsets(problem, rows->step_offsets);
     } else {
@@ -55,10 +56,10 @@ int64_t isobit_count_running(const batch *rows, int64_t step) {
     return low;
 }
 
-span isobit_next_span(const batch *rows, int64_t taken, int64_t room, bool reversed) {
+step_range isobit_next_steps(const batch *rows, int64_t taken, int64_t capacity, bool reversed) {
     const int64_t left = rows->problem->steps - taken;
-    span steps = {reversed ? left - 1 : taken, 0, reversed ? -1 : 1};
-    while (steps.count < left && (room -= running_at(rows, step_of(steps, steps.count))) >= 0) steps.count++;
+    step_range steps = {reversed ? left - 1 : taken, 0, reversed ? -1 : 1};
+    while (steps.count < left && (capacity -= running_at(rows, step_of(steps, steps.count))) >= 0) steps.count++;
     return steps;
 }
 
@@ -66,9 +67,9 @@ static void move_quantised(const layer_spec *spec, transfer way, element_run byt
     for (int64_t i = 0; i < count; i++) {
         uint8_t *byte = (uint8_t *)run_from(bytes, i).data;
         if (way == GATHER) {
-            values[i] = ((float)*byte - spec->static_shift) / spec->static_scale;
+            values[i] = dequantise_u8(*byte, spec->static_scale, spec->static_shift);
         } else {
-            *byte = (uint8_t)rintf(fminf(fmaxf(fmaf(values[i], spec->static_scale, spec->static_shift), 0), 255));
+            *byte = isnan(values[i]) ? 0 : (uint8_t)quantise_to_u8(values[i], spec->static_scale, spec->static_shift);
         }
     }
 }
@@ -133,11 +134,11 @@ void isobit_move_step(const batch *rows, transfer way, const isobit_tensor *tens
                is_given(tensor) ? sequence_pitch(rows->problem, tensor) : 0, part, scratch);
 }
 
-int64_t isobit_move_span(const batch *rows, transfer way, const isobit_tensor *tensor, span steps,
-                         float_matrix scratch) {
+int64_t isobit_move_steps(const batch *rows, transfer way, const isobit_tensor *tensor, step_range steps,
+                          float_matrix scratch) {
     if (rows->count == 1 && !rows->order && is_given(tensor)) {
         const int64_t pitch = pitch_of(tensor, 0);
-        move_rows(rows, way, tensor, steps.first * pitch + rows->first * pitch_of(tensor, 1), steps.heading * pitch,
+        move_rows(rows, way, tensor, steps.first * pitch + rows->first * pitch_of(tensor, 1), steps.direction * pitch,
                   NULL, steps.count, scratch);
         return steps.count;
     }

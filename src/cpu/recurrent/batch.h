@@ -4,7 +4,7 @@
 // and padding costs no arithmetic.
 #pragma once
 
-#include "cpu/gemm/matrix.h"
+#include "cpu/recurrent/layer.h"
 
 typedef struct batch {
     const cpu_kernels *kernels;
@@ -23,8 +23,8 @@ static inline void lay_out_batch(const cpu_kernels *kernels, const layer_problem
     if (problem->packed_sequences) rows->step_offsets = TAKE(memory, int64_t, problem->steps);
 }
 
-// Takes share `index` of the problem's sequences.
-void isobit_take_batch(batch *rows, int shares, int index);
+// Takes part `index` of the problem's sequences.
+void isobit_take_batch(batch *rows, int parts, int index);
 
 int64_t isobit_count_running(const batch *rows, int64_t step);
 
@@ -39,18 +39,18 @@ void isobit_move_step(const batch *rows, transfer way, const isobit_tensor *tens
                       float_matrix scratch);
 
 // Steps in the order that a pass takes them.
-typedef struct span {
-    int64_t first, count, heading; // The heading is 1 or −1.
-} span;
+typedef struct step_range {
+    int64_t first, count, direction; // The direction is 1 or −1.
+} step_range;
 
-static inline int64_t step_of(span steps, int64_t index) { return steps.first + index * steps.heading; }
+static inline int64_t step_of(step_range steps, int64_t index) { return steps.first + index * steps.direction; }
 
-// The steps after the first `taken`, for as long as their running rows fit in `room`, which holds any one step.
-span isobit_next_span(const batch *rows, int64_t taken, int64_t room, bool reversed);
+// The steps after the first `taken`, for as long as their running rows fit in `capacity`, which holds any one step.
+step_range isobit_next_steps(const batch *rows, int64_t taken, int64_t capacity, bool reversed);
 
 // Moves the running rows of each step, which lie one after another in scratch. Returns how many there are in all.
-int64_t isobit_move_span(const batch *rows, transfer way, const isobit_tensor *tensor, span steps,
-                         float_matrix scratch);
+int64_t isobit_move_steps(const batch *rows, transfer way, const isobit_tensor *tensor, step_range steps,
+                          float_matrix scratch);
 
 // Writes zeros where the sequences have ended. `zeros` is one row of scratch.
 void isobit_clear_padding(const batch *rows, const isobit_tensor *tensor, float *zeros);

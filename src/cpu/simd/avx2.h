@@ -2,14 +2,14 @@
 #pragma once
 
 #define LANES 8
-#ifdef INTEGER_TILE // Each product needs a register on its way to the sum.
+#ifdef INT8_TILE // Each product needs a register on its way to the sum.
 #define TILE_ROWS 5
 #define TILE_SUMS 10
 #else
 #define TILE_ROWS 6
 #define TILE_SUMS 12
 #endif
-#define DOT_DEPTH 2
+#define DOT_SIZE 2
 
 // GCC would select in three instructions.
 #include <immintrin.h>

@@ -92,7 +92,7 @@ INLINE void vec_stream(char *to, vec x) {
 INLINE void stream_fence(void) { _mm_sfence(); }
 
 #ifdef __AVX512VNNI__
-#define DOT_DEPTH 4
+#define DOT_SIZE 4
 #define DOT_INPUT_OFFSET 128
 
 INLINE vec_bits dot_load(const char *from) { return as_bits(vec_load(from)); }
@@ -102,7 +102,7 @@ INLINE vec_bits vec_dot(vec_bits weights, vec_bits inputs, vec_bits sums) {
 }
 
 #else
-#define DOT_DEPTH 2
+#define DOT_SIZE 2
 
 INLINE vec_bits dot_load(const char *from) { return (vec_bits)_mm512_cvtepi8_epi16((__m256i)half_load(from)); }
 

@@ -74,7 +74,7 @@ INLINE void vec_stream(char *to, vec x) { vec_store(to, x); }
 INLINE void stream_fence(void) {}
 
 #ifdef __ARM_FEATURE_DOTPROD
-#define DOT_DEPTH 4
+#define DOT_SIZE 4
 
 INLINE vec_bits dot_load(const char *from) { return as_bits(vec_load(from)); }
 
@@ -83,7 +83,7 @@ INLINE vec_bits vec_dot(vec_bits weights, vec_bits inputs, vec_bits sums) {
 }
 
 #else
-#define DOT_DEPTH 2
+#define DOT_SIZE 2
 
 INLINE vec_bits dot_load(const char *from) { return (vec_bits)vmovl_s8((int8x8_t)half_load(from)); }
 

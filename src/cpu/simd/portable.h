@@ -9,7 +9,7 @@
 
 // The int8 product takes this many inputs at a time, packed into 32 bits. They are signed, unless a target defines
 // DOT_INPUT_OFFSET as 128.
-#define DOT_DEPTH 2
+#define DOT_SIZE 2
 
 // How many of f32, bf16 and f16 get loops of their own; all, if this is left out. The others call out to load and
 // store.
@@ -89,10 +89,10 @@ INLINE void vec_store_bytes(char *to, vec x, int bytes) { memcpy(to, &x, (size_t
 INLINE void vec_stream(char *to, vec x) { vec_store(to, x); }
 INLINE void stream_fence(void) {}
 
-// Loads DOT_DEPTH int8 weights for each lane, in whatever form vec_dot likes.
+// Loads DOT_SIZE int8 weights for each lane, in whatever form vec_dot likes.
 INLINE vec_bits dot_load(const char *from) {
     vec_bits weights;
-    int8_t bytes[LANES][DOT_DEPTH];
+    int8_t bytes[LANES][DOT_SIZE];
     memcpy(bytes, from, sizeof bytes);
     EACH_LANE (lane) weights[lane] = (uint16_t)bytes[lane][0] | (uint32_t)bytes[lane][1] << 16;
     return weights;

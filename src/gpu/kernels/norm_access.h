@@ -1,9 +1,9 @@
 // How a norm's kernels reach its tensors and tables.
 #pragma once
 
+#include "formulas/norm_tables.h"
 #include "gpu/kernels/elements.h"
 #include "gpu/kernels/moments.h"
-#include "ops/norm.h"
 
 // x·1 + −0 is x for every x, and x·1 + 0 is not.
 #define NEUTRAL_WEIGHT 1.0f

@@ -1,5 +1,6 @@
 // Chooses a path for a pass over a layer. The two paths read each other's tapes.
 #include "gpu/recurrent/pass.h"
+#include "ops/recurrent/stack.h"
 
 // The resident path declines what it would be slower at. It may also do so as late as its launch, so there is always
 // scratch for the general one.
@@ -13,8 +14,30 @@ static isobit_status take_pass(gpu_queue *queue, const layer_problem *problem, b
     return ISOBIT_OK;
 }
 
-isobit_status isobit_gpu_layer(gpu_queue *queue, const void *problem) { return take_pass(queue, problem, false); }
+typedef struct stack_job {
+    stack_visitor visitor;
+    gpu_queue queue;
+    bool backward;
+    int64_t layer_bytes; // The most scratch that any one layer takes.
+} stack_job;
 
-isobit_status isobit_gpu_layer_backward(gpu_queue *queue, const void *problem) {
-    return take_pass(queue, problem, true);
+static isobit_status visit_layer(stack_visitor *visitor, const layer_problem *problem) {
+    stack_job *job = (stack_job *)visitor;
+    job->queue.scratch = (arena){arena_take(&visitor->scratch, 0, 0), 0};
+    TRY(take_pass(&job->queue, problem, job->backward));
+    job->layer_bytes = imax(job->layer_bytes, job->queue.scratch.used);
+    return ISOBIT_OK;
+}
+
+static isobit_status visit_conversion(stack_visitor *visitor, const convert_problem *problem) {
+    return isobit_gpu_convert(&((stack_job *)visitor)->queue, problem);
+}
+
+isobit_status isobit_gpu_stack(gpu_queue *queue, const void *problem) {
+    const stack_problem *p = problem;
+    stack_job job = {
+        {visit_layer, visit_conversion, 1 << 14, queue->rehearsing, queue->scratch}, *queue, p->backward, 0};
+    TRY(isobit_private_visit_stack(p, &job.visitor));
+    queue->scratch.used = job.visitor.scratch.used + job.layer_bytes;
+    return ISOBIT_OK;
 }

@@ -1,8 +1,6 @@
 #include "gpu/recurrent/weights.h"
-#include "formulas/scalar.h"
-#include "gpu/recurrent/moves.h"
-
 #include "formulas/packing.h"
+#include "gpu/recurrent/moves.h"
 
 static packed_matrix take_matrix(arena *memory, isobit_type type, int64_t depth, int64_t columns,
                                  int64_t direction_pitch) {
@@ -29,7 +27,7 @@ int64_t isobit_gpu_open_layer(const layer_spec *spec, const char *memory, int64_
     return packed.used;
 }
 
-int64_t isobit_gpu_packed_size(const isobit_context *context, const layer_spec *spec) {
+int64_t isobit_gpu_packed_size(const isobit_context *context, const void *spec) {
     (void)context;
     return isobit_gpu_open_layer(spec, NULL, 0, &(packed_layer){0});
 }
@@ -41,19 +39,19 @@ static isobit_status fill_floats(const gpu_queue *queue, float *to, int64_t coun
 static isobit_status check_values(const gpu_queue *queue, const pack_problem *p, float *on_device) {
     const float packable = 1;
     float found[MAX_VALUE_CHECKS];
-    if (p->check_count == 0 || queue->rehearsing) return ISOBIT_OK;
-    TRY(fill_floats(queue, on_device, p->check_count, packable));
-    for (int index = 0; index < p->check_count; index++) {
-        const isobit_tensor *values = p->checks[index].values;
+    if (p->checks.count == 0 || queue->rehearsing) return ISOBIT_OK;
+    TRY(fill_floats(queue, on_device, p->checks.count, packable));
+    for (int index = 0; index < p->checks.count; index++) {
+        const isobit_tensor *values = p->checks.tensors[index];
         const check_job job = {values->shape[0], values->rank == 2 ? values->shape[1] : 1, table_of(values),
                                p->spec->precision, on_device + index};
         TRY(launch(queue, RECURRENT_CHECK, untyped, div_up(element_count(values), queue->threads), &job));
         found[index] = packable;
     }
-    TRY(queue->driver->read(queue, found, on_device, (size_t)p->check_count * sizeof *found));
-    for (int index = 0; index < p->check_count; index++)
+    TRY(queue->driver->read(queue, found, on_device, (size_t)p->checks.count * sizeof *found));
+    for (int index = 0; index < p->checks.count; index++)
         if (!is_packable(p->spec->precision, found[index]))
-            return refuse_value(p->spec, &p->checks[index], found[index]);
+            return isobit_private_refuse_value(&p->checks, index, found[index]);
     return ISOBIT_OK;
 }
 

@@ -26,7 +26,7 @@ static inline int padded(int64_t count) { return (int)round_up(count, PADDING); 
 // Finds the arrays of a layer whose directions lie so far apart, and returns the size of one direction's.
 int64_t isobit_gpu_open_layer(const layer_spec *spec, const char *memory, int64_t direction_pitch, packed_layer *layer);
 
-int64_t isobit_gpu_packed_size(const isobit_context *context, const layer_spec *spec);
+int64_t isobit_gpu_packed_size(const isobit_context *context, const void *spec);
 
 // Room for a matrix for each direction.
 static inline matrices take_matrices(arena *memory, isobit_type type, int directions, int64_t rows, int64_t columns) {

@@ -1,16 +1,15 @@
-// The canonical problems of one recurrent layer. A back end knows nothing of stacks or of frameworks' layouts.
+// One recurrent layer, as a back end sees it. Stacks and the frameworks' layouts have been taken care of.
 #pragma once
 
-#include "core/view.h"
 #include "formulas/cell_rules.h"
+#include "ops/weights.h"
 
 typedef struct layer_spec {
     isobit_cell cell;
     isobit_type precision;
-    int gates, preacts; // The input's matrix fills the first `gates` slots, and the recurrent matrix the last.
+    int gates, preacts; // W·x adds to the first `gates` preacts, and R·h to the last. See cell_rules.h.
     int64_t inputs, units;
-    int64_t outputs;  // The size of the hidden state.
-    int64_t feedback; // The same, or 0 for a linear layer.
+    int64_t outputs; // The size of the hidden state.
     bool projected, tf32;
     float static_scale, static_shift;
     cell_rules rules[2];
@@ -18,24 +17,21 @@ typedef struct layer_spec {
 
 static inline int first_recurrent_preact(const layer_spec *spec) { return spec->preacts - spec->gates; }
 
-// Gates are numbered by the slot that holds their input's sum.
+// The preact that a gate's R·h adds to. Its W·x adds to the one with the gate's own number.
 static inline int recurrent_preact(const layer_spec *spec, int gate) {
     return gate < first_recurrent_preact(spec) ? gate + spec->gates : gate;
 }
 
-// The peepholes' gradients follow the slots'.
+// The peepholes' gradients follow the preacts'.
 static inline int gradient_preacts(const layer_spec *spec) {
     return spec->preacts + (spec->rules[0].peepholes ? PEEPHOLES : 0);
 }
 
+static inline int64_t cell_width(const layer_spec *spec) { return HAS_CELL_STATE(spec->cell) ? spec->units : 0; }
+
 // Whether a step has an *inner* value, which a second matrix multiplies: r·h, or an LSTM's output before its
 // projection.
 static inline bool has_inner(const layer_spec *spec) { return spec->projected || spec->cell == ISOBIT_GRU_RESET_FIRST; }
-
-// One matrix, [outputs, inputs], with its int8 scales, [outputs].
-typedef struct scaled_matrix {
-    isobit_tensor weights, scale;
-} scaled_matrix;
 
 // Views into the caller's weights or their gradients, gate by gate. Any may be absent.
 typedef struct layer_weights {
@@ -51,29 +47,13 @@ static inline bool any_wanted(const layer_weights *gradients) {
            is_given(&gradients->peepholes[0]) || is_given(&gradients->projection.weights);
 }
 
-// A matrix of weights, or a vector of scales, whose values must pass is_packable before anything is written.
-typedef struct value_check {
-    const char *name;
-    const isobit_tensor *values;
-} value_check;
-
-enum { MAX_VALUE_CHECKS = 2 * MAX_PREACTS + 1 };
-
 typedef struct pack_problem {
     const layer_spec *spec;
+    int side;
     const layer_weights *weights;
     char *packed;
-    value_check checks[MAX_VALUE_CHECKS];
-    int check_count;
+    value_checks checks;
 } pack_problem;
-
-static inline isobit_status refuse_value(const layer_spec *spec, const value_check *check, double value) {
-    if (spec->precision == ISOBIT_I8)
-        return FAIL(ISOBIT_BAD_ARGUMENT, "%s has the value %g; expected finite scales above 0", check->name, value);
-    return FAIL(ISOBIT_BAD_ARGUMENT,
-                "%s has the value %g, which overflows %s; expected smaller weights or f32 precision", check->name,
-                value, isobit_type_name(spec->precision));
-}
 
 // Whether int8 balances a matrix, as formulas/packing.h describes. Scales that the caller has chosen rule that out.
 static inline bool is_balanced(const layer_spec *spec, const scaled_matrix *weights) {

@@ -1,20 +1,21 @@
-// Running a stack of layers, one layer problem after another.
+// Lowers a run of a whole network to a series of single layers.
 #pragma once
 
-#include "ops/recurrent/network.h"
+#include "ops/convert.h"
+#include "ops/recurrent/run.h"
 
-// A call that has passed its checks.
-typedef struct stack_call {
-    const isobit_network *network;
-    const isobit_run *run;
-    const isobit_tensor *x, *y; // [steps, batch, ·], or packed [rows, 1, ·]. y may be absent, not NULL.
-    const isobit_network_gradients *gradients; // NULL in a forward run.
-} stack_call;
+// A back end visits the layers once to plan them, and again to run them.
+typedef struct stack_visitor {
+    isobit_status (*layer)(struct stack_visitor *self, const layer_problem *problem);
+    isobit_status (*convert)(struct stack_visitor *self, const convert_problem *problem);
 
-static inline int64_t sequence_count(const stack_call *call) {
-    return call->run->packed_batch ? call->run->packed_batch : call->x->shape[1];
-}
+    // A stack in one direction goes through time in chunks of about this many rows, so that what one layer hands to the
+    // next stays small.
+    int64_t chunk_rows;
+    bool skips_repeats; // Visits only the first and the last chunk. The others have the shape of one of those.
 
-isobit_status isobit_run_stack(isobit_context *context, const stack_call *call);
+    // The buffers between layers come from here, before the first visit. A layer may use what follows them.
+    arena scratch;
+} stack_visitor;
 
-int64_t isobit_tape_bytes(const isobit_network *network, int64_t steps, int64_t batch, bool recompute_gates);
+EXPORTED isobit_status isobit_private_visit_stack(const stack_problem *problem, stack_visitor *visitor);

@@ -1,8 +1,4 @@
-// The frameworks' weight layouts.
-#include "core/context.h"
-#include "ops/recurrent/network.h"
-
-#include <inttypes.h>
+#include "ops/recurrent/weights.h"
 
 // Where each of our gates and peepholes stands in a framework's order.
 typedef struct layout {
@@ -49,11 +45,6 @@ static isobit_status check_gate_matrix(splitter s, const char *name, const isobi
 
 static isobit_tensor inputs_last(splitter s, const isobit_tensor *matrix) {
     return is_given(matrix) && s.layout->inputs_first ? isobit_move_axis(*matrix, 0, matrix->rank - 1) : *matrix;
-}
-
-isobit_tensor isobit_scales_of(const isobit_tensor *scale, range part) {
-    if (!is_given(scale) || element_count(scale) != 1) return slice_of(scale, 0, part);
-    return (isobit_tensor){scale->data, scale->offset, scale->type, 1, {part.count}, {0}};
 }
 
 static scaled_matrix gate_matrix(splitter s, const isobit_tensor *matrix, const isobit_tensor *scale, int gate) {
@@ -125,12 +116,17 @@ isobit_status isobit_split_weights(const isobit_network *network, int layer, con
     return ISOBIT_OK;
 }
 
-isobit_status isobit_list_weights(const isobit_weights *given, unsigned use, isobit_weights *weights,
-                                  argument *arguments) {
+isobit_status isobit_read_weights(const isobit_weights *given, isobit_weights *weights) {
     *weights = isobit_weights_defaults(ISOBIT_LAYOUT_TORCH);
     TRY(isobit_read_options("weights", given, weights));
     REQUIRE((unsigned)weights->layout < COUNT_OF(layouts), "weights.layout is %d; expected an isobit_weight_layout",
             (int)weights->layout);
+    return ISOBIT_OK;
+}
+
+isobit_status isobit_list_weights(const isobit_weights *given, unsigned use, isobit_weights *weights,
+                                  argument *arguments) {
+    TRY(isobit_read_weights(given, weights));
     const argument listed[WEIGHT_TENSORS] = {
         {"weights.input", &weights->input, use, 0},
         {"weights.recurrent", &weights->recurrent, use, 0},
@@ -143,33 +139,7 @@ isobit_status isobit_list_weights(const isobit_weights *given, unsigned use, iso
     return ISOBIT_OK;
 }
 
-isobit_status isobit_check_matrix(const char *name, const isobit_tensor *weights, const char *scale_name,
-                                  const isobit_tensor *scale, int64_t outputs, isobit_type precision) {
-    const bool integers = precision == ISOBIT_I8 && weights->type == ISOBIT_I8;
-    if (!integers) TRY(isobit_check_floating(name, weights));
-    REQUIRE(!integers || is_given(scale), "%s is missing; expected it, as %s is int8", scale_name, name);
-    if (!is_given(scale)) return ISOBIT_OK;
-    REQUIRE(precision == ISOBIT_I8 && is_given(weights), "%s is given; expected it only beside %s, at int8 precision",
-            scale_name, name);
-    TRY(isobit_check_type(scale_name, scale, ISOBIT_F32, ISOBIT_F32));
-    return element_count(scale) == 1 ? ISOBIT_OK : CHECK_SHAPE(scale_name, scale, outputs);
-}
-
-void isobit_check_when_packing(pack_problem *problem, const char *name, const char *scale_name,
-                               const scaled_matrix *matrices, int count) {
-    const isobit_type precision = problem->spec->precision;
-    for (const scaled_matrix *matrix = matrices; matrix < matrices + count; matrix++) {
-        const isobit_type given = matrix->weights.type;
-        const bool narrowed = isobit_type_size(precision) == 2 && (given == ISOBIT_F32 || given == ISOBIT_BF16);
-        if (is_given(&matrix->scale)) {
-            problem->checks[problem->check_count++] = (value_check){scale_name, &matrix->scale};
-        } else if (narrowed && given != precision) {
-            problem->checks[problem->check_count++] = (value_check){name, &matrix->weights};
-        }
-    }
-}
-
-static isobit_status check_loaded(const isobit_context *context, const layer_spec *spec, const isobit_weights *given,
+static isobit_status check_loaded(const checker *check, const layer_spec *spec, const isobit_weights *given,
                                   isobit_weights *w) {
     argument arguments[WEIGHT_TENSORS + 3] = {
         {"weights.input_scale", &w->input_scale, OPTIONAL, 0},
@@ -177,7 +147,7 @@ static isobit_status check_loaded(const isobit_context *context, const layer_spe
         {"weights.projection_scale", &w->projection_scale, OPTIONAL, 0},
     };
     TRY(isobit_list_weights(given, READ, w, arguments + 3));
-    TRY(isobit_check_arguments(context, arguments, COUNT_OF(arguments)));
+    TRY(isobit_check_arguments(check, arguments, COUNT_OF(arguments)));
     REQUIRE(!spec->rules[0].peepholes || is_given(&w->peephole),
             "weights.peephole is missing; expected it, as the options have peepholes");
     REQUIRE(!spec->projected || is_given(&w->projection),
@@ -190,27 +160,24 @@ static isobit_status check_loaded(const isobit_context *context, const layer_spe
                                spec->outputs, spec->precision);
 }
 
-isobit_status isobit_network_load(isobit_context *context, isobit_network *network, int layer, int side,
-                                  const isobit_weights *given) {
-    isobit_context stand_in;
-    TRY(isobit_resolve_context(&context, &stand_in));
-    TRY(isobit_check_network(context, network));
-    REQUIRE(layer >= 0 && layer < network->layers, "layer is %d; expected 0 to %d", layer, network->layers - 1);
+isobit_status isobit_describe_load(const checker *check, const isobit_network *network, int layer, int side,
+                                   const isobit_weights *given, layer_weights *split, pack_problem *problem) {
+    TRY(isobit_check_network(check->context, network));
+    TRY(isobit_check_count("layer", layer, 0, network->layers - 1));
     REQUIRE(side >= 0 && side < network->directions, "side is %d; expected 0%s", side,
             network->directions == 2 ? " or 1" : "");
-
+    const layer_spec *spec = spec_of(network, layer);
     isobit_weights weights;
-    layer_weights split;
-    TRY(check_loaded(context, spec_of(network, layer), given, &weights));
-    TRY(isobit_split_weights(network, layer, &weights, &split));
-    pack_problem problem = {spec_of(network, layer), &split, .packed = packed_weights(network, layer, side)};
-    if (!weights.unchecked) {
-        const int gates = problem.spec->gates;
-        isobit_check_when_packing(&problem, "weights.input", "weights.input_scale", split.input, gates);
-        isobit_check_when_packing(&problem, "weights.recurrent", "weights.recurrent_scale", split.recurrent, gates);
-        isobit_check_when_packing(&problem, "weights.projection", "weights.projection_scale", &split.projection, 1);
-    }
-    TRY(isobit_execute(context, OPERATION_PACK, &problem));
-    network->loaded[layer * network->directions + side] |= !context->measuring;
+    TRY(check_loaded(check, spec, given, &weights));
+    TRY(isobit_split_weights(network, layer, &weights, split));
+
+    *problem = (pack_problem){spec, side, split, layer_data(network, layer, side), {.precision = spec->precision}};
+    if (weights.unchecked) return ISOBIT_OK;
+    value_checks *checks = &problem->checks;
+    isobit_add_value_checks(checks, "weights.input", "weights.input_scale", split->input, spec->gates);
+    isobit_add_value_checks(checks, "weights.recurrent", "weights.recurrent_scale", split->recurrent, spec->gates);
+    isobit_add_value_checks(checks, "weights.projection", "weights.projection_scale", &split->projection, 1);
     return ISOBIT_OK;
 }
+
+const operation isobit_pack_operation = {.name = "recurrent layers"};

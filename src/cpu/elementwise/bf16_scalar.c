@@ -3,8 +3,8 @@
 
 #include "core/float_mode.h"
 #include "formulas/bf16.h"
+#include "formulas/bf16/functions.h"
 #include "formulas/rounding.h"
-#include "ops/bf16.h"
 
 isobit_bf16 isobit_bf16_from_f32(float x) { return (isobit_bf16)round_to_bf16(x); }
 float isobit_bf16_to_f32(isobit_bf16 x) { return widen_bf16(x); }

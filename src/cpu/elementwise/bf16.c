@@ -1,8 +1,8 @@
 // bfloat16 math on tensors.
 #include "ops/bf16.h"
+#include "core/backend.h"
 #include "core/threads.h"
 #include "cpu/elements.h"
-#include "cpu/routines.h"
 
 // Elements that are not dense, or do not fill a strip, go through buffers of this size.
 enum { BUFFERED = 16 * STRIP };
@@ -50,7 +50,7 @@ static int64_t map_buffered(const mapping *job, range part) {
     return part.count;
 }
 
-static void map_share(void *work, int index) {
+static void map_task(void *work, int index) {
     const mapping *job = work;
     const int64_t total = element_count(&job->problem->result);
     range left = block_of(total, round_up(div_up(total, job->tasks), STRIP), index);
@@ -60,15 +60,23 @@ static void map_share(void *work, int index) {
     }
 }
 
-static isobit_status run(const isobit_context *context, const void *problem, char *scratch) {
-    (void)scratch;
-    mapping job = {.kernels = kernels_of(context), .problem = problem};
-    job.tasks = tasks_for(context, element_count(&job.problem->result), ELEMENTS_WORTH_A_THREAD);
-    flatten(&job.problem->result, ALL_AXES, &job.result);
-    for (int index = 0; index < job.problem->operand_count; index++)
-        flatten(&job.problem->operands[index], ALL_AXES, &job.operands[index]);
-    isobit_run_tasks(context, job.tasks, map_share, &job);
+static isobit_status plan_bf16(isobit_plan *plan) {
+    const bf16_problem *problem = plan->problem;
+    mapping *job = plan->state;
+    job->kernels = kernels_of(plan->context);
+    job->problem = problem;
+    job->tasks = tasks_for(plan->context, element_count(&problem->result), ELEMENTS_WORTH_A_THREAD);
+    flatten(&problem->result, ALL_AXES, &job->result);
+    for (int index = 0; index < problem->operand_count; index++)
+        flatten(&problem->operands[index], ALL_AXES, &job->operands[index]);
     return ISOBIT_OK;
 }
 
-const routine isobit_cpu_bf16 = {NULL, run};
+static isobit_status run_bf16(const isobit_plan *plan, char *scratch) {
+    (void)scratch;
+    mapping *job = plan->state;
+    isobit_run_tasks(plan->context, job->tasks, map_task, job);
+    return ISOBIT_OK;
+}
+
+const routine isobit_cpu_bf16 = {&isobit_bf16_operation, sizeof(mapping), plan_bf16, .run = run_bf16};

@@ -1,9 +1,10 @@
 // Local response normalisation, forward and backward, one box after another.
+#include "core/backend.h"
 #include "core/threads.h"
 #include "cpu/elements.h"
 #include "cpu/kernels/lrn.h"
 #include "cpu/lrn/plan.h"
-#include "cpu/routines.h"
+#include "formulas/order.h"
 
 // Part of the tensor, and where it starts in a box's copy.
 typedef struct region {
@@ -23,7 +24,7 @@ typedef struct workspace {
 static void lay_out(const lrn_plan *plan, arena *memory, workspace *space) {
     const int64_t elements = plan->copy_elements + LRN_OVERHANG;
     space->x = TAKE(memory, float, elements);
-    space->dy = TAKE(memory, float, plan->problem->dy ? elements : 0);
+    space->dy = TAKE(memory, float, plan->problem->backward ? elements : 0);
     for (int i = 0; i < 2; i++) space->temporary[i] = TAKE(memory, float, elements);
     // The overhang is computed along with the rest, and stale bytes there could be slow subnormals.
     if (memory->memory) memset(memory->memory, 0, (size_t)memory->used);
@@ -55,7 +56,7 @@ static int64_t sheet_count(const region *part) {
 
 static sheet sheet_of(const lrn_plan *plan, lrn_operand name, const region *part, int64_t number) {
     const lrn_problem *p = plan->problem;
-    const isobit_tensor *tensor = name == LRN_RESULT ? p->result : name == LRN_DY && p->dy ? p->dy : p->x;
+    const isobit_tensor *tensor = name == LRN_RESULT ? p->result : name == LRN_DY && p->backward ? p->dy : p->x;
     const dimension *d = plan->dimensions;
     const int64_t pitch = d[COLUMN].extent > 1 ? d[COLUMN].pitch[name] : isobit_type_size(tensor->type);
     sheet found = {{{origin_of(tensor), tensor->type, pitch}, d[ROW].pitch[name]}, part->start};
@@ -87,7 +88,7 @@ static void load_box(workspace *space, int64_t box) {
     copy_in(space, LRN_X, &part, space->x);
     space->filled = part;
     space->valid = (range){0, plan->copy_elements};
-    if (!plan->problem->dy) return;
+    if (!plan->problem->backward) return;
     memset(space->dy, 0, bytes); // Damping it in place may have left NaNs in the padding.
     copy_in(space, LRN_DY, &part, space->dy);
 }
@@ -116,16 +117,16 @@ static lrn_window sum_windows(workspace *space, const float *source, bool square
     return (lrn_window){source, .taps = 1};
 }
 
-static void aim_rows(workspace *space, lrn_window window, int64_t start) {
+static void set_rows(workspace *space, lrn_window window, int64_t start) {
     window.first += start;
     space->rows.window = window;
     space->rows.x = space->x + start;
-    space->rows.dy = space->plan->problem->dy ? space->dy + start : NULL;
+    space->rows.dy = space->plan->problem->backward ? space->dy + start : NULL;
 }
 
-static const float *find_influences(workspace *space, lrn_window squares, const upcoming next[2]) {
+static const float *find_influences(workspace *space, lrn_window squares, const prefetch_rows next[2]) {
     float *influences = other_temporary(space, squares.source);
-    aim_rows(space, squares, space->valid.first);
+    set_rows(space, squares, space->valid.first);
     space->rows.rows = 1;
     space->rows.columns = space->valid.count;
     space->rows.result = (matrix){(char *)(influences + space->valid.first), 0};
@@ -133,14 +134,14 @@ static const float *find_influences(workspace *space, lrn_window squares, const 
     return influences;
 }
 
-static upcoming upcoming_of(const lrn_plan *plan, lrn_operand name, const region *part) {
+static prefetch_rows prefetch_rows_of(const lrn_plan *plan, lrn_operand name, const region *part) {
     const element_rows rows = sheet_of(plan, name, part, 0).tensor;
     const int64_t size = isobit_type_size(rows.first.type);
-    return (upcoming){{rows.first.data, rows.pitch}, part->along[COLUMN].count * size, STRIP * size};
+    return (prefetch_rows){{rows.first.data, rows.pitch}, part->along[COLUMN].count * size, STRIP * size};
 }
 
 static void write_box(workspace *space, lrn_kernel kernel, lrn_window window, const region *part,
-                      const upcoming next[2]) {
+                      const prefetch_rows next[2]) {
     float *spare = other_temporary(space, window.source);
     lrn_rows *rows = &space->rows;
     rows->rows = part->along[ROW].count;
@@ -148,7 +149,7 @@ static void write_box(workspace *space, lrn_kernel kernel, lrn_window window, co
     for (int64_t number = 0; number < sheet_count(part); number++) {
         const sheet to = sheet_of(space->plan, LRN_RESULT, part, number);
         const element_rows written = is_dense(to.tensor.first) ? to.tensor : float_rows(spare, rows->columns);
-        aim_rows(space, window, to.start);
+        set_rows(space, window, to.start);
         rows->result = (matrix){written.first.data, written.pitch};
         rows->result_type = written.first.type;
         rows->stream = is_streamed(space->plan->problem->result) && is_dense(to.tensor.first) &&
@@ -163,50 +164,51 @@ static void run_box(workspace *space, int64_t box) {
     const lrn_kernels *kernels = space->kernels->lrn;
     const region part = box_region(plan, box, false), next = box_region(plan, box + 1, true);
     const region next_part = box_region(plan, box + 1, false);
-    const upcoming x = upcoming_of(plan, LRN_X, &next), dy = upcoming_of(plan, LRN_DY, &next);
-    const upcoming result = upcoming_of(plan, LRN_RESULT, &next_part);
+    const prefetch_rows x = prefetch_rows_of(plan, LRN_X, &next), dy = prefetch_rows_of(plan, LRN_DY, &next);
+    const prefetch_rows result = prefetch_rows_of(plan, LRN_RESULT, &next_part);
     load_box(space, box);
     const lrn_window squares = sum_windows(space, space->x, true);
-    if (!plan->problem->dy) {
-        write_box(space, kernels->respond, squares, &part, (upcoming[]){x, result});
+    if (!plan->problem->backward) {
+        write_box(space, kernels->respond, squares, &part, (prefetch_rows[]){x, result});
         return;
     }
-    const float *influences = find_influences(space, squares, (upcoming[]){x, x});
-    write_box(space, kernels->gradient, sum_windows(space, influences, false), &part, (upcoming[]){dy, result});
+    const float *influences = find_influences(space, squares, (prefetch_rows[]){x, x});
+    write_box(space, kernels->gradient, sum_windows(space, influences, false), &part, (prefetch_rows[]){dy, result});
 }
 
-static void run_share(void *work, int task) {
-    const lrn_plan *plan = work;
+typedef struct lrn_job {
+    const lrn_plan *plan;
+    char *scratch;
+} lrn_job;
+
+static void lrn_task(void *work, int task) {
+    const lrn_job *job = work;
+    const lrn_plan *plan = job->plan;
     const lrn_problem *p = plan->problem;
     double scale = p->alpha;
     for (int axes = POPCOUNT(p->window_axes); axes > 0; axes--) scale /= (double)p->divisor_side;
 
     workspace space = {plan, kernels_of(plan->context),
                        .rows = {(float)scale, (float)p->beta, (float)p->k, .stride = plan->dimensions[ROW].stride}};
-    lay_out(plan, &(arena){plan->scratch + task * plan->task_bytes, 0}, &space);
+    lay_out(plan, &(arena){job->scratch + task * plan->task_bytes, 0}, &space);
     const range boxes = split_evenly(plan->boxes, plan->tasks, task);
     for (int64_t box = boxes.first; box < boxes.first + boxes.count; box++) run_box(&space, box);
 }
 
-static lrn_plan plan_with(const isobit_context *context, const lrn_problem *problem, char *scratch) {
-    lrn_plan plan = {.scratch = scratch};
-    arena memory = {0};
-    isobit_plan_lrn(context, problem, &plan);
-    lay_out(&plan, &memory, &(workspace){0});
-    plan.task_bytes = memory.used;
-    return plan;
-}
-
-static isobit_status scratch_need(const isobit_context *context, const void *problem, int64_t *bytes) {
-    const lrn_plan plan = plan_with(context, problem, NULL);
-    *bytes = mul_sat(plan.task_bytes, plan.tasks);
+static isobit_status plan_lrn(isobit_plan *plan) {
+    lrn_plan *own = plan->state;
+    arena sizing = {0};
+    isobit_plan_lrn(plan->context, plan->problem, own);
+    lay_out(own, &sizing, &(workspace){0});
+    own->task_bytes = sizing.used;
+    plan->scratch_bytes = mul_sat(own->task_bytes, own->tasks);
     return ISOBIT_OK;
 }
 
-static isobit_status run(const isobit_context *context, const void *problem, char *scratch) {
-    lrn_plan plan = plan_with(context, problem, scratch);
-    isobit_run_tasks(context, plan.tasks, run_share, &plan);
+static isobit_status run_lrn(const isobit_plan *plan, char *scratch) {
+    const lrn_plan *own = plan->state;
+    isobit_run_tasks(plan->context, own->tasks, lrn_task, &(lrn_job){own, scratch});
     return ISOBIT_OK;
 }
 
-const routine isobit_cpu_lrn = {scratch_need, run};
+const routine isobit_cpu_lrn = {&isobit_lrn_operation, sizeof(lrn_plan), plan_lrn, .run = run_lrn};

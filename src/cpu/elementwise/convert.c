@@ -1,7 +1,7 @@
-#include "ops/convert.h"
+#include "cpu/elementwise/convert.h"
+#include "core/backend.h"
 #include "core/threads.h"
 #include "cpu/elements.h"
-#include "cpu/routines.h"
 
 typedef struct conversion {
     const cpu_kernels *kernels;
@@ -9,7 +9,7 @@ typedef struct conversion {
     int tasks;
 } conversion;
 
-static void convert_share(void *work, int index) {
+static void convert_task(void *work, int index) {
     const conversion *job = work;
     const isobit_tensor *x = &job->problem->x, *y = &job->problem->y;
     flat_axis from, to;
@@ -23,12 +23,15 @@ static void convert_share(void *work, int index) {
     }
 }
 
-static isobit_status run(const isobit_context *context, const void *problem, char *scratch) {
+void isobit_convert_tensor(const isobit_context *context, const convert_problem *problem) {
+    const int tasks = tasks_for(context, element_count(&problem->x), 2 * (int64_t)ELEMENTS_WORTH_A_THREAD);
+    isobit_run_tasks(context, tasks, convert_task, &(conversion){kernels_of(context), problem, tasks});
+}
+
+static isobit_status run(const isobit_plan *plan, char *scratch) {
     (void)scratch;
-    conversion job = {kernels_of(context), problem, 1};
-    job.tasks = tasks_for(context, element_count(&job.problem->x), 2 * (int64_t)ELEMENTS_WORTH_A_THREAD);
-    isobit_run_tasks(context, job.tasks, convert_share, &job);
+    isobit_convert_tensor(plan->context, plan->problem);
     return ISOBIT_OK;
 }
 
-const routine isobit_cpu_convert = {NULL, run};
+const routine isobit_cpu_convert = {&isobit_convert_operation, .run = run};

@@ -1,0 +1,40 @@
+#include "api/call.h"
+#include "core/memory.h"
+#include "cpu/backend.h"
+
+static bool is_measured(const call *opened) {
+    return !opened->keeps_plan && opened->context && opened->context->measuring;
+}
+
+isobit_status isobit_open_call(call *opened) {
+    REQUIRE(!opened->keeps_plan || opened->plan, "plan is NULL; expected somewhere to put the new plan");
+    opened->checker = (checker){opened->context, opened->keeps_plan    ? POINTERS_OR_BUFFERS
+                                                 : is_measured(opened) ? NO_POINTERS
+                                                                       : POINTERS};
+    return opened->context ? ISOBIT_OK : isobit_cpu_context(NULL, &opened->checker.context);
+}
+
+isobit_status isobit_submit(const call *opened, const operation *which, const void *problem) {
+    isobit_plan plan = {opened->checker.context, .scratch_owner = opened->context};
+    if (opened->keeps_plan) return isobit_create_plan(which, problem, &plan, opened->plan);
+
+    _Alignas(max_align_t) char state[MAX_PLAN_STATE_BYTES];
+    TRY(isobit_plan_in_place(which, problem, state, &plan));
+    if (!is_measured(opened)) return plan.routine ? isobit_run_with_scratch(&plan) : ISOBIT_OK;
+    opened->context->measured = imax(opened->context->measured, with_slack(plan.scratch_bytes));
+    return ISOBIT_OK;
+}
+
+isobit_status isobit_scratch_measure_begin(isobit_context *context) {
+    TRY(isobit_check_context(context));
+    context->measuring = true;
+    context->measured = 0;
+    return ISOBIT_OK;
+}
+
+isobit_status isobit_scratch_measure_end(isobit_context *context, size_t *bytes) {
+    TRY(isobit_check_context(context));
+    REQUIRE(context->measuring, "context is not measuring; expected isobit_scratch_measure_begin first");
+    context->measuring = false;
+    return isobit_report_size("scratch", context->measured, bytes);
+}

@@ -1,0 +1,83 @@
+// The one GEMM: C = initial + Σ Aᵢ·Bᵢ, and then an optional epilogue. It blocks for the caches and shares the work
+// among threads. pack.h prepares B.
+#pragma once
+
+#include "cpu/elements.h"
+#include "cpu/gemm/pack.h"
+
+#include <stdatomic.h>
+
+// What a series of GEMMs have in common.
+typedef struct gemm_context {
+    const isobit_context *context;
+    const cpu_kernels *kernels;
+    bool parallel;            // The context's other threads are free to share a large product.
+    bool reversed;            // Reads B from its end. See resume_order.
+    bool chains_from_zero;    // As in gemm_block.
+    quantised_rows quantised; // For int8: room for the rows of all the terms of any one GEMM.
+} gemm_context;
+
+// A·B, which is added to the columns of C from `column` on. That is a whole number of vectors.
+typedef struct gemm_term {
+    float_matrix a;
+    const packed_matrix *b;
+    int64_t column;
+    const int64_t
+        *a_offsets; // Optional, as in gemm_block. int8 takes none, and needs A's rows padded to whole vectors.
+} gemm_term;
+
+enum { MAX_GEMM_TERMS = 4 };
+
+// d = activation(C + residual), for each part of C while it is still in cache. This overwrites C.
+typedef struct gemm_epilogue {
+    int64_t n; // The columns, without C's padding.
+    isobit_activation activation;
+    float_matrix residual;    // Optional.
+    element_rows d;           // Of any floating-point type and strides. It may be C itself.
+    const int64_t *d_offsets; // Optional, for indirect rows: in bytes.
+} gemm_epilogue;
+
+typedef struct gemm {
+    int64_t m;
+    float_matrix initial, c; // The first term starts from `initial`, as in gemm_block. The others start from C.
+    const gemm_term *terms;  // They are added in order. The last reaches furthest along N.
+    int term_count;
+    const gemm_epilogue *epilogue; // Optional.
+} gemm;
+
+void isobit_gemm(const gemm_context *with, const gemm *problem);
+
+// C += A·B
+static inline void gemm_add(const gemm_context *with, float_matrix c, float_matrix a, int64_t m,
+                            const packed_matrix *b) {
+    isobit_gemm(with, &(gemm){m, c, c, &(gemm_term){a, b, 0, NULL}, .term_count = 1});
+}
+
+// How far each operand moves from one GEMM of a batch to the next. 0 shares it.
+typedef struct gemm_strides {
+    int64_t a, initial, c; // In floats.
+    int64_t b_bytes;
+} gemm_strides;
+
+// `first` has one term that is not int8, and no epilogue.
+void isobit_gemm_batch(const gemm_context *with, const gemm *first, int64_t count, gemm_strides strides);
+
+// Room for gemm_context.quantised.
+quantised_rows isobit_take_quantised(const cpu_kernels *kernels, arena *memory, int64_t rows, int64_t k);
+
+// Weights that outgrow a cache are read in alternate directions, so that each pass starts with the part that the one
+// before left there. A layer keeps this from call to call. Threads that race on it can cost only speed.
+typedef struct read_order {
+    _Alignas(ARENA_ALIGNMENT) atomic_bool reversed;
+} read_order;
+
+static inline bool resume_order(const read_order *order) {
+    return atomic_load_explicit(&order->reversed, memory_order_relaxed);
+}
+
+static inline void keep_order(const read_order *order, bool reversed) {
+    atomic_store_explicit((atomic_bool *)&order->reversed, reversed, memory_order_relaxed);
+}
+
+// Fewer stay in the first-level cache, and many threads may then share a layer without writing to it.
+static inline bool is_worth_alternating(int64_t weight_bytes) { return weight_bytes > 32 << 10; }

@@ -1,0 +1,75 @@
+#include "cpu/kernels/matrix.h"
+#include "cpu/kernels/strip.h"
+#include "formulas/flush.h"
+
+INLINE void transpose_square(float_matrix to, float_matrix from) {
+    vec rows[LANES], next[LANES];
+    UNROLL
+    EACH_LANE (row) rows[row] = vec_load(matrix_at(from, row, 0).data);
+    UNROLL
+    for (int round = 0; round < TRAILING_ZEROS(LANES); round++) {
+        UNROLL
+        for (int64_t i = 0; i < LANES / 2; i++) {
+            const vec_pair zipped = vec_zip(rows[i], rows[i + LANES / 2]);
+            next[2 * i] = zipped.low;
+            next[2 * i + 1] = zipped.high;
+        }
+        UNROLL
+        EACH_LANE (row) rows[row] = next[row];
+    }
+    UNROLL
+    EACH_LANE (row) vec_store(matrix_at(to, row, 0).data, rows[row]);
+}
+
+static void transpose(float_matrix to, float_matrix from, int64_t rows, int64_t columns) {
+    for (int64_t column = 0; column < columns; column += LANES)
+        for (int64_t row = 0; row < rows; row += LANES)
+            transpose_square(matrix_at(to, column, row), matrix_at(from, row, column));
+}
+
+typedef enum row_map { FLUSH, COPY, ADD } row_map;
+
+INLINE void map_rows(row_map kind, float_matrix to, float_matrix from, int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t at = 0; at < columns; at += LANES) {
+            float *out = matrix_at(to, row, at).data;
+            const vec x = vec_load(matrix_at(from, row, at).data);
+            vec_store(out, kind == FLUSH ? flush_subnormal(x) : kind == ADD ? vec_load(out) + x : x);
+        }
+    }
+}
+
+static void flush(float_matrix values, int64_t rows, int64_t columns) {
+    map_rows(FLUSH, values, values, rows, columns);
+}
+static void copy(float_matrix to, float_matrix from, int64_t rows, int64_t columns) {
+    map_rows(COPY, to, from, rows, columns);
+}
+static void add(float_matrix to, float_matrix from, int64_t rows, int64_t columns) {
+    map_rows(ADD, to, from, rows, columns);
+}
+
+INLINE void activate_rows(float_matrix values, float_matrix residual, isobit_activation f, int64_t rows,
+                          int64_t columns) {
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t at = 0; at < columns; at += LANES) {
+            float *place = matrix_at(values, row, at).data;
+            vec x = vec_load(place);
+            if (residual.data)
+                x += load_piece((const char *)matrix_at(residual, row, at).data, 0, 4 * (int)imin(columns - at, LANES));
+            vec_store(place, activate(f, x));
+        }
+    }
+}
+
+// ReLU is too short to bear the cost of choosing it for each vector.
+static void activate_any(float_matrix values, float_matrix residual, isobit_activation f, int64_t rows,
+                         int64_t columns) {
+    if (f.kind == ISOBIT_RELU) {
+        activate_rows(values, residual, (isobit_activation){ISOBIT_RELU, 0, 0}, rows, columns);
+    } else {
+        activate_rows(values, residual, f, rows, columns);
+    }
+}
+
+const matrix_kernels FOR_TARGET(matrix) = {transpose, flush, copy, add, activate_any};

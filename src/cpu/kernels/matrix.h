@@ -1,0 +1,26 @@
+// Simple operations on f32 matrices in scratch, whose rows are padded to whole vectors.
+#pragma once
+
+#include "cpu/kernels/table.h"
+
+typedef struct float_matrix {
+    float *data;
+    int64_t stride; // Elements from row to row.
+} float_matrix;
+
+static inline float_matrix matrix_at(float_matrix m, int64_t row, int64_t column) {
+    return (float_matrix){m.data + row * m.stride + column, m.stride};
+}
+
+// They may read and write the padding.
+typedef struct matrix_kernels {
+    // `from` is [rows, columns], and its rows too are padded to a whole number of vectors.
+    void (*transpose)(float_matrix to, float_matrix from, int64_t rows, int64_t columns);
+    void (*flush)(float_matrix values, int64_t rows, int64_t columns); // Subnormals become zero.
+    void (*copy)(float_matrix to, float_matrix from, int64_t rows, int64_t columns);
+    void (*add)(float_matrix to, float_matrix from, int64_t rows, int64_t columns);
+
+    // values = activation(values + residual). The residual's data may be NULL, and it needs no padding.
+    void (*activate)(float_matrix values, float_matrix residual, isobit_activation activation, int64_t rows,
+                     int64_t columns);
+} matrix_kernels;

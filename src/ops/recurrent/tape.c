@@ -1,0 +1,37 @@
+#include "ops/recurrent/tape.h"
+
+static isobit_tensor take_padded(arena *tape, int64_t steps, int64_t batch, int64_t width) {
+    isobit_tensor rows = take_tensor(tape, steps, batch, round_up(width, TAPE_PADDING));
+    rows.shape[2] = width;
+    return rows;
+}
+
+static void take_page(arena *tape, const isobit_network *network, int64_t steps, int64_t batch, bool recompute_gates,
+                      int layer, tape_page *page) {
+    const layer_spec *spec = &network->first;
+    for (layer_tape *kept = page->directions; kept < page->directions + network->directions; kept++) {
+        kept->hidden = take_padded(tape, steps, batch, spec->outputs);
+        kept->cell = take_padded(tape, steps, batch, cell_width(spec));
+        for (int preact = 0; preact < spec->preacts; preact++)
+            kept->preacts[preact] = take_padded(tape, steps, batch, recompute_gates ? 0 : spec->units);
+    }
+    page->output = take_tensor(tape, steps, batch, layer == network->layers - 1 ? 0 : output_width(network));
+}
+
+int64_t isobit_tape_bytes(const isobit_network *network, int64_t steps, int64_t batch, bool recompute_gates) {
+    arena tape = {0};
+    tape_page page;
+    for (int layer = 0; layer < network->layers; layer++)
+        take_page(&tape, network, steps, batch, recompute_gates, layer, &page);
+    return tape.used;
+}
+
+void isobit_open_tape(const isobit_network *network, const isobit_run *run, const isobit_tensor *x, int layer,
+                      tape_page *page) {
+    arena tape = {origin_of(&run->tape), 0};
+    page->output = *x;
+    for (int passed = 0; passed <= layer; passed++) {
+        page->input = page->output;
+        take_page(&tape, network, x->shape[0], x->shape[1], run->recompute_gates, passed, page);
+    }
+}
