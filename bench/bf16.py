@@ -8,7 +8,7 @@ from functools import partial
 import torch
 
 import isobit
-from racing import Work, median_ratio, race, record
+from timing import Work, median_ratio, record, time_calls
 
 COUNT = 65536
 ROUNDS = 15
@@ -60,7 +60,7 @@ def measure(case: Case) -> float:
     """Prints the case's row, and returns its speed-up."""
     ours, peer = checked_calls(case, "ordinary")
     unusual = [checked_calls(case, kind)[0] for kind in KINDS if kind != "ordinary"]
-    our_times, peer_times, *unusual_times = race([ours, peer, *unusual], ROUNDS)
+    our_times, peer_times, *unusual_times = time_calls([ours, peer, *unusual], ROUNDS)
     speedup = median_ratio(peer_times, our_times)
     our_time, peer_time = (statistics.median(times) / COUNT * 1e9 for times in (our_times, peer_times))
     cliffs = [median_ratio(times, our_times) for times in unusual_times]

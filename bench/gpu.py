@@ -3,7 +3,7 @@
     python bench/gpu.py                 # everything
     python bench/gpu.py layer bf16      # the cases whose names start with one of these
 
-Each result is checked first. A contender is a CUDA graph that goes through more tensors than the L2 cache holds. The
+Each result is checked first. A function is a CUDA graph that goes through more tensors than the L2 cache holds. The
 graphs are replayed by turns, and each figure is a median.
 """
 
@@ -20,7 +20,7 @@ from torch.nn import functional as theirs
 
 from isobit import bf16
 from isobit.torch import functional as ours
-from racing import record
+from timing import record
 
 Function = Callable[..., Tensor]
 ROTATED_BYTES = 256 << 20
@@ -71,14 +71,14 @@ def norm_cases() -> Iterator[Case]:
     yield Case("lrn nchw", (128, 96, 55, 55), lrn, lambda x: theirs.local_response_norm(x, 5), 0, dtype=torch.float32)
 
 
-def race(contenders: Sequence[Callable[..., Any]], arguments: Sequence[Sequence[Tensor]]) -> list[float]:
-    """Microseconds a call, for each contender."""
-    graphs = [torch.cuda.CUDAGraph() for _ in contenders]
+def time_calls(functions: Sequence[Callable[..., Any]], arguments: Sequence[Sequence[Tensor]]) -> list[float]:
+    """Microseconds a call, for each function."""
+    graphs = [torch.cuda.CUDAGraph() for _ in functions]
     results = []  # Kept, so that each call writes memory of its own.
-    for graph, contender in zip(graphs, contenders, strict=True):
-        contender(*arguments[0])
+    for graph, function in zip(graphs, functions, strict=True):
+        function(*arguments[0])
         with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
-            results.append([contender(*each) for each in arguments])
+            results.append([function(*each) for each in arguments])
 
     def replay(graph: torch.cuda.CUDAGraph) -> float:
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
@@ -126,7 +126,7 @@ def time_norm(case: Case, copies: float) -> float:
     check(case, arguments[0])
     torch.compiler.reset()
     functions = [case.ours, case.theirs, torch.compile(case.theirs, dynamic=False, fullgraph=True)]
-    copy, *times = race([lambda dy, x, *_: x.detach().clone(), *(partial(run, f) for f in functions)], arguments)
+    copy, *times = time_calls([lambda dy, x, *_: x.detach().clone(), *(partial(run, f) for f in functions)], arguments)
     speedup = min(times[1:]) / times[0]
     name = f"{case.name} {'x'.join(map(str, case.shape))}"
     print(f"{name:34}{times[0]:9.1f}", *(f"{time / copy / copies:8.2f}" for time in times), f"{speedup:8.2f}x")
@@ -165,7 +165,7 @@ def time_bf16() -> None:
         result = function(*operands[0])
         if not torch.equal(result[:65536].cpu(), function(*(x[:65536].cpu() for x in operands[0]))):
             sys.exit(f"bf16.{name} differs from the CPU's")
-        copy, time = race([lambda x, *_: x.clone(), function], operands)
+        copy, time = time_calls([lambda x, *_: x.clone(), function], operands)
         over_copy = time / copy * 2 / (count + result.element_size() / 2)
         print(f"{name:10}{over_copy:6.2f}")
         record("math", {"name": name, "over_copy": over_copy})

@@ -22,8 +22,8 @@ from torch.nn.utils.rnn import pack_padded_sequence
 import isobit
 import isobit.torch
 from isobit.torch import _recurrent
-from racing import race as race_eagerly
-from racing import record
+from timing import record
+from timing import time_calls as time_eagerly
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "examples"))
@@ -60,7 +60,7 @@ CASES = [
 ]
 
 
-def race(works: Sequence[Callable[[], Any]]) -> list[float]:
+def time_calls(works: Sequence[Callable[[], Any]]) -> list[float]:
     """Microseconds for each work."""
     graphs, larger_than_cache = [torch.cuda.CUDAGraph() for _ in works], torch.empty(1 << 28, device="cuda")
     for graph, work in zip(graphs, works, strict=True):
@@ -137,7 +137,7 @@ def time_layer(group: str, name: str, kind: str, module: nn.Module, x: Tensor, d
         partial(infer, each, x) for each in (getattr(isobit, type(module).__name__).from_torch(module, kind), module)
     ]
     works += [partial(train, each, x, dy) for each in (converted(module), module)]
-    return report(group, name, len(x), race(works), error)
+    return report(group, name, len(x), time_calls(works), error)
 
 
 def time_cases(kind: str) -> None:
@@ -166,7 +166,7 @@ def time_eagerly(works: Sequence[Callable[[], Any]]) -> list[float]:
         work()
         torch.cuda.synchronize()
 
-    return [statistics.median(times) * 1e6 for times in race_eagerly([partial(finished, work) for work in works], 15)]
+    return [statistics.median(times) * 1e6 for times in time_eagerly([partial(finished, work) for work in works], 15)]
 
 
 @torch.no_grad()
@@ -176,7 +176,7 @@ def time_int8(case: Case) -> None:
     expected = module(x)[0].float()
     if not (network(x)[0] - expected).norm() < 0.02 * expected.norm():
         sys.exit(f"{case} in int8 is off by more than 2%")
-    ours, theirs = (time / case.steps for time in race([partial(network, x), partial(module, x)]))
+    ours, theirs = (time / case.steps for time in time_calls([partial(network, x), partial(module, x)]))
     print(f"{str(case) + ', int8':33}{ours:8.2f}{theirs:8.2f}{theirs / ours:7.2f}x   (cuDNN's is f16)")
     record("int8", {"name": str(case), "us": ours, "peer": theirs})
 
@@ -202,7 +202,9 @@ def report_memory(case: Case) -> None:
 
     works = [partial(train_with, False), partial(train_with, True), partial(train, module, x, dy)]
     print(f"\ntraining {case} in bf16: peak MB, and µs a step")
-    for name, work, time in zip(("gates on the tape", "gates recomputed", "cuDNN"), works, race(works), strict=True):
+    for name, work, time in zip(
+        ("gates on the tape", "gates recomputed", "cuDNN"), works, time_calls(works), strict=True
+    ):
         megabytes = peak_megabytes(work)
         print(f"{name:33}{megabytes:8.0f}{time / case.steps:8.2f}")
         record("memory", {"name": f"{case}, {name}", "megabytes": megabytes, "us": time / case.steps})

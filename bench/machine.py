@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import isobit
-from racing import record
+from timing import record
 
 PEERS = {"onednn": "oneDNN", "pytorch": "PyTorch", "onnxruntime": "ONNX Runtime"}
 

@@ -2,8 +2,8 @@
 // OpenCL's are queued ahead. Both go through more tensors than the L2 cache holds.
 #include "bench/timing.h"
 #include "command.h"
+#include "fixture/number.h"
 #include "opencl_device.h"
-#include "trial/number.h"
 
 #include <cuda_runtime_api.h>
 #include <isobit/cuda.h>
@@ -48,7 +48,7 @@ static const gpu_case cases[] = {
 
 // One case on one device.
 typedef struct side {
-    trial *trial;
+    fixture *fixture;
     const gpu_case *of;
     bool backward;
     int sets;
@@ -65,7 +65,7 @@ static size_t bytes_of(const isobit_tensor *dense) {
 }
 
 // One random pattern, over and over, since drawing them all would take longer than everything else.
-static isobit_tensor draw_like(trial *t, isobit_tensor model, double spread) {
+static isobit_tensor draw_like(fixture *t, isobit_tensor model, double spread) {
     const size_t size = (size_t)isobit_type_size(model.type), bytes = bytes_of(&model);
     const int64_t count = imin((int64_t)(bytes / size), PATTERN);
     char *pattern = take_memory(t, count, size);
@@ -80,8 +80,8 @@ static isobit_tensor draw_like(trial *t, isobit_tensor model, double spread) {
 
 static void destroy_network(void *network) { isobit_network_destroy(network); }
 
-static void pose_network(side *s) {
-    trial *t = s->trial;
+static void set_up_network(side *s) {
+    fixture *t = s->fixture;
     const int64_t units = s->of->shape[2], sums = (s->of->kind == LSTM ? 4 : 3) * units;
     const isobit_network_options options =
         isobit_network_defaults(s->of->kind == LSTM ? ISOBIT_LSTM : ISOBIT_GRU, units, units);
@@ -90,11 +90,11 @@ static void pose_network(side *s) {
     weights.recurrent = draw_like(t, weights.input, 1 / sqrt((double)units));
     weights.bias = draw_like(t, isobit_vector(NULL, ISOBIT_F32, sums), 0.1);
     CALL(t, isobit_network_create(t->context, &options, &s->network));
-    possess(t, destroy_network, s->network);
+    add_cleanup(t, destroy_network, s->network);
     CALL(t, isobit_network_load(t->context, s->network, 0, 0, &weights));
 }
 
-static void pose_norm(side *s) {
+static void set_up_norm(side *s) {
     const kind k = s->of->kind;
     const isobit_tensor parameter = isobit_vector(NULL, k == BATCH ? ISOBIT_F32 : ISOBIT_BF16, s->of->shape[1]);
     const int64_t groups = k == BATCH ? s->of->shape[1] : s->of->shape[0] * (k == GROUP ? 32 : 1);
@@ -102,16 +102,16 @@ static void pose_norm(side *s) {
     s->norm.groups = k == GROUP ? 32 : 1;
     s->norm.training = k == BATCH;
     s->norm.activation.kind = k == GROUP ? ISOBIT_SILU : k == BATCH ? ISOBIT_RELU : ISOBIT_IDENTITY;
-    s->norm.weight = draw_like(s->trial, parameter, 1);
-    if (k != RMS) s->norm.bias = draw_like(s->trial, parameter, 1);
+    s->norm.weight = draw_like(s->fixture, parameter, 1);
+    if (k != RMS) s->norm.bias = draw_like(s->fixture, parameter, 1);
     if (!s->backward) return;
-    s->norm.statistics = draw_like(s->trial, isobit_matrix(NULL, ISOBIT_F32, ISOBIT_STATISTICS_ROWS, groups), 1);
+    s->norm.statistics = draw_like(s->fixture, isobit_matrix(NULL, ISOBIT_F32, ISOBIT_STATISTICS_ROWS, groups), 1);
     s->gradients = isobit_norm_gradients_defaults();
-    s->gradients.weight = draw_like(s->trial, parameter, 1);
-    if (k != RMS) s->gradients.bias = draw_like(s->trial, parameter, 1);
+    s->gradients.weight = draw_like(s->fixture, parameter, 1);
+    if (k != RMS) s->gradients.bias = draw_like(s->fixture, parameter, 1);
 }
 
-static void pose(side *s) {
+static void set_up(side *s) {
     const int64_t *n = s->of->shape, last[] = {n[0], n[2], n[3], n[1]};
     const isobit_type type = s->of->kind >= LRN ? ISOBIT_F32 : ISOBIT_BF16;
     const isobit_tensor model = s->of->channels_last ? isobit_move_axis(isobit_dense(NULL, type, 4, last), 3, 1)
@@ -123,8 +123,8 @@ static void pose(side *s) {
     s->sets = s->of->kind >= LSTM ? 4 : (int)iclamp(ROTATED_BYTES / (int64_t)bytes_of(&model) + 1, 4, MAX_SETS);
     isobit_tensor *const lists[] = {s->x, s->y, s->dy, s->dx};
     for (int set = 0; set < s->sets; set++)
-        for (int list = 0; list < (s->backward ? 4 : 2); list++) lists[list][set] = draw_like(s->trial, model, 1);
-    s->of->kind >= LSTM ? pose_network(s) : pose_norm(s);
+        for (int list = 0; list < (s->backward ? 4 : 2); list++) lists[list][set] = draw_like(s->fixture, model, 1);
+    s->of->kind >= LSTM ? set_up_network(s) : set_up_norm(s);
 }
 
 static isobit_status run_set(side *s, int set) {
@@ -132,7 +132,7 @@ static isobit_status run_set(side *s, int set) {
                                                              isobit_batch_norm};
     static __typeof__(isobit_layer_norm_backward) *const backward[] = {
         isobit_layer_norm_backward, isobit_rms_norm_backward, isobit_group_norm_backward, isobit_batch_norm_backward};
-    isobit_context *context = s->trial->context;
+    isobit_context *context = s->fixture->context;
     const isobit_lrn_options lrn = isobit_lrn_defaults(5);
     const isobit_tensor *x = &s->x[set], *y = &s->y[set];
     const kind k = s->of->kind;
@@ -147,24 +147,25 @@ static isobit_status run_set(side *s, int set) {
 
 static void run_sets(void *work) {
     side *s = work;
-    for (int set = 0; set < s->sets; set++) CALL(s->trial, run_set(s, set));
+    for (int set = 0; set < s->sets; set++) CALL(s->fixture, run_set(s, set));
 }
 
 static void replay(void *graph) { (void)cudaGraphLaunch(graph, cudaStreamPerThread); }
 
 static void destroy_graph(void *graph) { (void)cudaGraphExecDestroy(graph); }
 
-static contender captured(side *s) {
+static timed_call captured(side *s) {
     cudaGraph_t graph;
     cudaGraphExec_t executable;
-    CALL(s->trial, isobit_cuda_context_set_stream(s->trial->context, cudaStreamPerThread));
+    CALL(s->fixture, isobit_cuda_context_set_stream(s->fixture->context, cudaStreamPerThread));
     (void)cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal);
     run_sets(s);
-    EXPECT(s->trial, !cudaStreamEndCapture(cudaStreamPerThread, &graph) && !cudaGraphInstantiate(&executable, graph, 0),
+    EXPECT(s->fixture,
+           !cudaStreamEndCapture(cudaStreamPerThread, &graph) && !cudaGraphInstantiate(&executable, graph, 0),
            "the capture failed");
     (void)cudaGraphDestroy(graph);
-    possess(s->trial, destroy_graph, executable);
-    return (contender){replay, executable, 0, 0};
+    add_cleanup(s->fixture, destroy_graph, executable);
+    return (timed_call){replay, executable, 0, 0};
 }
 
 static void release_queue(void *queue) { (void)clReleaseCommandQueue(queue); }
@@ -182,8 +183,8 @@ static double time_behind_copies(side *s) {
     const opencl_session *session = current_session();
     cl_command_queue queue = clCreateCommandQueue(session->context, session->device, CL_QUEUE_PROFILING_ENABLE, NULL);
     cl_mem ballast = clCreateBuffer(session->context, CL_MEM_READ_WRITE, 2 * (size_t)BALLAST_BYTES, NULL, NULL);
-    CALL(s->trial, isobit_opencl_context_set_queue(s->trial->context, queue));
-    possess(s->trial, release_queue, queue);
+    CALL(s->fixture, isobit_opencl_context_set_queue(s->fixture->context, queue));
+    add_cleanup(s->fixture, release_queue, queue);
     double times[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
         cl_event start, end;
@@ -204,13 +205,13 @@ typedef struct outcome {
     double microseconds, with_host, last_values[COMPARED];
 } outcome;
 
-static void measure(trial *t, const void *work) {
+static void measure(fixture *t, const void *work) {
     outcome *found = (outcome *)work;
     side s = {t, found->of, .backward = found->backward};
-    pose(&s);
+    set_up(&s);
     run_sets(&s);
-    contender timed = t->device->driver == &cuda_driver ? captured(&s) : (contender){run_sets, &s, 0, 0};
-    race(t->device, &timed, 1);
+    timed_call timed = t->device->driver == &cuda_driver ? captured(&s) : (timed_call){run_sets, &s, 0, 0};
+    time_calls(t->device, &timed, 1);
     const double scale = 1e6 / s.sets / (double)(s.network ? s.of->shape[0] : 1);
     found->with_host = timed.seconds * scale;
     found->microseconds = timed.run == replay ? found->with_host : time_behind_copies(&s) * scale;
@@ -225,8 +226,8 @@ static void measure(trial *t, const void *work) {
 static void compare(const device on[2], const gpu_case *of, bool backward, bool json) {
     outcome found[2] = {{of, .backward = backward}, {of, .backward = backward}};
     for (int i = 0; i < 2; i++) {
-        trial t = {&on[i], 1, .random = 1, .timed = true};
-        run_trial(&t, measure, &found[i]);
+        fixture t = {&on[i], 1, .random = 1, .timed = true};
+        run_fixture(&t, measure, &found[i]);
         if (t.verdict != PASSED) quit("%s on %s: %s", of->name, on[i].name, t.message);
     }
     double difference = 0, norm = 0;

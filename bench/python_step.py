@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 import isobit
-from racing import record
+from timing import record
 
 STEPS = [("LSTM", 1, 32), ("GRU", 8, 16), ("LSTM", 128, 128)]  # Cell, inputs, units.
 ROUNDS, CALLS = 5, 2000

@@ -17,23 +17,23 @@ typedef struct cost {
 } cost;
 
 // isobit bench checks the results. At these sizes its reference would take hours.
-static void measure(trial *t, const void *work) {
+static void measure(fixture *t, const void *work) {
     cost *found = (cost *)work;
-    job timed = pose_job(t, &found->of);
+    job timed = set_up_job(t, &found->of);
     if (timed.norm) CALL(t, run_norm(timed.norm)); // Backward needs its statistics.
     CALL(t, isobit_scratch_measure_begin(t->context));
     run_job(&timed);
     CALL(t, isobit_scratch_measure_end(t->context, &found->scratch));
-    contender field[FIELD_SIZE] = {0};
-    found->over_limit = race_job(t, &timed, field);
-    found->seconds = field[ISOBIT].seconds;
+    timed_call calls[TIMED_CALLS] = {0};
+    found->over_limit = time_job(t, &timed, calls);
+    found->seconds = calls[ISOBIT].seconds;
 }
 
 static cost cost_of(const request *given, workload of) {
     const device on = device_named(given->device);
     cost found = {.of = of};
-    trial t = {&on, given->threads, .random = 1, .timed = true};
-    run_trial(&t, measure, &found);
+    fixture t = {&on, given->threads, .random = 1, .timed = true};
+    run_fixture(&t, measure, &found);
     if (t.verdict != PASSED) quit("%s: %s", of.name, t.message);
     return found;
 }

@@ -2,7 +2,7 @@
 
     python bench/torch_modules.py --threads 1 step "norm forward"
 
-Each result is checked first. The two contenders then run by turns, and a case's speed-up is the median of its rounds'.
+Each result is checked first. The two functions then run by turns, and a case's speed-up is the median of its rounds'.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 import isobit.torch
-from racing import Work, keep_freed_memory, median_ratio, race, record
+from timing import Work, keep_freed_memory, median_ratio, record, time_calls
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "examples"))
@@ -56,7 +56,7 @@ class Case(NamedTuple):
     tolerance: float = 1e-4
 
 
-def contenders(module: nn.Module, *inputs: Any, training: bool = False, frozen: bool = False) -> tuple[Work, Work]:
+def functions(module: nn.Module, *inputs: Any, training: bool = False, frozen: bool = False) -> tuple[Work, Work]:
     ours = isobit.torch.convert(copy.deepcopy(module), frozen=frozen)
     if not training:
         return functools.partial(module, *inputs), functools.partial(ours, *inputs)
@@ -72,12 +72,12 @@ def contenders(module: nn.Module, *inputs: Any, training: bool = False, frozen: 
 def recurrent(cell: str, steps: int, batch: int, inputs: int, units: int, training: bool) -> tuple[Work, Work]:
     module = getattr(nn, cell.removeprefix("bi"))(inputs, units, bidirectional=cell.startswith("bi"))
     x = torch.randn(steps, batch, inputs)
-    return contenders(module, x, module(x[:1])[1], training=training, frozen=steps == 1)
+    return functions(module, x, module(x[:1])[1], training=training, frozen=steps == 1)
 
 
 def norm(make: Callable[[], nn.Module], shape: tuple[int, ...], training: bool, **form: Any) -> tuple[Work, Work]:
     keep_freed_memory()
-    return contenders(make().to(form["dtype"]), torch.randn(shape).to(**form), training=training)
+    return functions(make().to(form["dtype"]), torch.randn(shape).to(**form), training=training)
 
 
 def training_step() -> tuple[Work, Work]:
@@ -95,14 +95,14 @@ def resnet() -> tuple[Work, Work]:
     import timm
 
     model = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True)
-    return contenders(model.eval(), torch.randn(1, 3, 224, 224))
+    return functions(model.eval(), torch.randn(1, 3, 224, 224))
 
 
 def minilm() -> tuple[Work, Work]:
     import transformers
 
     model = transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2", dtype=torch.float32)
-    return contenders(model.eval(), torch.randint(1000, 20000, (4, 64)))
+    return functions(model.eval(), torch.randint(1000, 20000, (4, 64)))
 
 
 def recurrent_cases() -> Iterator[Case]:
@@ -150,7 +150,7 @@ def measure(case: Case, rounds: int) -> dict[str, Any]:
         raise SystemExit(f"error: {case.name} differs from PyTorch by {error:.1e}; expected {case.tolerance} at most")
     del expected, found
 
-    theirs, ours = race(works, rounds)
+    theirs, ours = time_calls(works, rounds)
     times = {"pytorch_us": 1e6 * statistics.median(theirs), "isobit_us": 1e6 * statistics.median(ours)}
     return {"group": case.group, "name": case.name, **times, "speedup": median_ratio(theirs, ours)}
 
@@ -158,7 +158,7 @@ def measure(case: Case, rounds: int) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("filters", nargs="*", help="run the cases whose 'group: name' starts with one of these")
-    parser.add_argument("--threads", type=int, default=1, help="for both contenders (default: 1)")
+    parser.add_argument("--threads", type=int, default=1, help="for both functions (default: 1)")
     parser.add_argument("--rounds", type=int, default=7, help="turns that each takes (default: 7)")
     arguments = parser.parse_args()
     chosen = [

@@ -2,7 +2,7 @@
 
     python bench/versus_peers.py build/release/versus_onednn --threads 2 "norm layer" "recurrent step"
 
-oneDNN races Isobit from C. The other two race it from Python. Each peer's column is its time over Isobit's.
+oneDNN is timed from C, and the other two from Python. Each peer's column is its time over Isobit's.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves
 
 import isobit
 from peers import norms, recurrent
-from racing import Work, keep_freed_memory, median_ratio, race, record
+from timing import Work, keep_freed_memory, median_ratio, record, time_calls
 
 PEERS = ["oneDNN", "PyTorch", "ORT"]
 ROUNDS = 7
@@ -44,15 +44,15 @@ def check(name: str, works: dict[str, Work]) -> None:
             raise SystemExit(f"error: {peer} is off by {error:.1e} on {name}; expected {tolerance} at most")
 
 
-def race_in_python(name: str, threads: int) -> dict[str, float]:
+def time_in_python(name: str, threads: int) -> dict[str, float]:
     words = name.split()
     torch.manual_seed(0)
-    works = (norms if words[0] == "norm" else recurrent).contenders(words)
+    works = (norms if words[0] == "norm" else recurrent).functions(words)
     if "lrn" in words and "bf16" in words:
         del works["PyTorch"]  # It has no such kernel.
     check(name, works)
     pauses = [SPINNING_SECONDS[contender] for contender in works] if threads > 1 else None
-    ours, *theirs = race(list(works.values()), ROUNDS, pauses)
+    ours, *theirs = time_calls(list(works.values()), ROUNDS, pauses)
     return {peer: median_ratio(times, ours) for peer, times in zip(list(works)[1:], theirs, strict=True)}
 
 
@@ -60,7 +60,7 @@ def measure(program: str, name: str, threads: int) -> dict[str, Any]:
     # A filter also matches the names that have more words, so the row is picked by its name.
     lines = subprocess.check_output([program, "--json", "--threads", str(threads), name], text=True).splitlines()
     row = next(row for row in map(json.loads, lines) if row["name"] == name)
-    row["peers"] = ({"oneDNN": row["speedup"]} if "speedup" in row else {}) | race_in_python(name, threads)
+    row["peers"] = ({"oneDNN": row["speedup"]} if "speedup" in row else {}) | time_in_python(name, threads)
     return dict(row)
 
 
@@ -74,7 +74,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("program", help="versus_onednn, built from the same source as the package")
     parser.add_argument("filters", nargs="*", help="as for isobit bench")
-    parser.add_argument("--threads", type=int, default=1, help="for every contender (default: 1)")
+    parser.add_argument("--threads", type=int, default=1, help="for every library (default: 1)")
     arguments = parser.parse_intermixed_args()
     torch.set_num_threads(arguments.threads)
     isobit.set_num_threads(arguments.threads)

@@ -53,7 +53,7 @@ static isobit_status open_session(int index) {
     insist_on_opencl(error);
     current->queue = clCreateCommandQueue(current->context, current->device, 0, &error);
     insist_on_opencl(error);
-    static isobit_context *keepers[MAX_DEVICES]; // Each trial has a context of its own. This one keeps their kernels.
+    static isobit_context *keepers[MAX_DEVICES]; // Each fixture has a context of its own. This one keeps their kernels.
     return isobit_opencl_context_create(NULL, current->queue, &keepers[index]);
 }
 

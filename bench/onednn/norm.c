@@ -3,14 +3,14 @@
 
 static const double tolerance = 0.01; // Only to show that it computes the same thing.
 
-static unsigned flags_of(const norm_recipe *c) {
+static unsigned flags_of(const norm_config *c) {
     return dnnl_use_scale | (c->bias ? dnnl_use_shift : 0) | (c->kind == RMS ? dnnl_rms_norm : 0) |
            (c->kind == BATCH && !c->training ? dnnl_use_global_stats : 0) |
            (c->activation == ISOBIT_RELU ? dnnl_fuse_norm_relu : 0);
 }
 
-static dnnl_primitive_desc_t describe_forward(trial *t, const norm_trial *n, bool fused_silu) {
-    const norm_recipe *c = &n->recipe;
+static dnnl_primitive_desc_t describe_forward(fixture *t, const norm_fixture *n, bool fused_silu) {
+    const norm_config *c = &n->config;
     const dnnl_prop_kind_t pass = c->saved ? dnnl_forward_training : dnnl_forward_inference;
     const_dnnl_memory_desc_t x = describe_array(t, n->x);
     dnnl_primitive_attr_t attributes = new_attributes(t);
@@ -29,8 +29,8 @@ static dnnl_primitive_desc_t describe_forward(trial *t, const norm_trial *n, boo
     return made;
 }
 
-static dnnl_primitive_desc_t describe_backward(trial *t, const norm_trial *n, dnnl_primitive_desc_t forward) {
-    const norm_recipe *c = &n->recipe;
+static dnnl_primitive_desc_t describe_backward(fixture *t, const norm_fixture *n, dnnl_primitive_desc_t forward) {
+    const norm_config *c = &n->config;
     const_dnnl_memory_desc_t x = describe_array(t, n->x);
     const_dnnl_primitive_attr_t attributes = new_attributes(t);
     const float eps = (float)n->norm.eps;
@@ -46,7 +46,7 @@ static dnnl_primitive_desc_t describe_backward(trial *t, const norm_trial *n, dn
 }
 
 // Adds SiLU or its backward pass on `input`, and returns where dy lies afterwards.
-static void *add_silu(trial *t, program *p, const norm_trial *n, void *input) {
+static void *add_silu(fixture *t, program *p, const norm_fixture *n, void *input) {
     const_dnnl_memory_desc_t x = describe_array(t, n->x);
     dnnl_primitive_desc_t forward, backward;
     DNNL(t, dnnl_eltwise_forward_primitive_desc_create(&forward, engine(), dnnl_forward_training, dnnl_eltwise_swish, x,
@@ -63,7 +63,7 @@ typedef struct saved {
     void *mean, *variance, *workspace;
 } saved;
 
-static saved bind_shared(program *p, const norm_trial *n, saved given) {
+static saved bind_shared(program *p, const norm_fixture *n, saved given) {
     bind_memory(p, DNNL_ARG_SRC, n->x->host);
     bind_memory(p, DNNL_ARG_SCALE, n->weight->host);
     return (saved){bind_memory(p, DNNL_ARG_MEAN, given.mean), bind_memory(p, DNNL_ARG_VARIANCE, given.variance),
@@ -71,16 +71,16 @@ static saved bind_shared(program *p, const norm_trial *n, saved given) {
 }
 
 // oneDNN has no bfloat16 kernels for a processor without AVX-512.
-static bool has_type(trial *t, const array *x) {
+static bool has_type(fixture *t, const array *x) {
     const_dnnl_memory_desc_t layout = describe_array(t, x);
     dnnl_primitive_desc_t probe;
     return dnnl_eltwise_forward_primitive_desc_create(&probe, engine(), dnnl_forward_training, dnnl_eltwise_relu,
                                                       layout, layout, 0, 0, NULL) != dnnl_unimplemented;
 }
 
-bool make_norm_rival(trial *t, const norm_trial *n, contender *rival) {
+bool make_norm_peer(fixture *t, const norm_fixture *n, timed_call *peer) {
     if (!has_type(t, n->x)) return false;
-    const norm_recipe *c = &n->recipe;
+    const norm_config *c = &n->config;
     array *result = c->backward ? n->dx : n->y;
     const double *expected = copy_of_values(t, result);
     fill(t, result, VALUES(NAN));
@@ -95,7 +95,7 @@ bool make_norm_rival(trial *t, const norm_trial *n, contender *rival) {
     bind_memory(p, DNNL_ARG_DST, n->y->host);
     if (c->backward) run_in_advance(p);
     void *through_silu = silu && !fused ? add_silu(t, p, n, n->y->host) : NULL;
-    if (!c->backward) return enter(p, result, expected, tolerance, rival);
+    if (!c->backward) return enter(p, result, expected, tolerance, peer);
 
     add_primitive(p, describe_backward(t, n, forward));
     bind_shared(p, n, kept);
@@ -104,12 +104,12 @@ bool make_norm_rival(trial *t, const norm_trial *n, contender *rival) {
     bind_memory(p, DNNL_ARG_DIFF_SCALE, NULL);
     bind_memory(p, DNNL_ARG_DIFF_SHIFT, NULL);
     // oneDNN 3.13's RMS gradient is off by about 1 / sqrt(width), the size of a mean's gradient. It is timed anyway.
-    return enter(p, result, expected, c->kind == RMS ? 0.2 : tolerance, rival);
+    return enter(p, result, expected, c->kind == RMS ? 0.2 : tolerance, peer);
 }
 
-bool make_lrn_rival(trial *t, const lrn_trial *n, contender *rival) {
+bool make_lrn_peer(fixture *t, const lrn_fixture *n, timed_call *peer) {
     if (!has_type(t, n->x)) return false;
-    const isobit_lrn_options *o = &n->recipe.options;
+    const isobit_lrn_options *o = &n->config.options;
     const float alpha = (float)o->alpha, beta = (float)o->beta, k = (float)o->k;
     const double *expected = copy_of_values(t, n->result);
     fill(t, n->result, VALUES(NAN));
@@ -123,7 +123,7 @@ bool make_lrn_rival(trial *t, const lrn_trial *n, contender *rival) {
     bind_memory(p, DNNL_ARG_SRC, n->x->host);
     bind_memory(p, DNNL_ARG_DST, n->dy ? NULL : n->result->host);
     void *workspace = bind_memory(p, DNNL_ARG_WORKSPACE, NULL);
-    if (!n->dy) return enter(p, n->result, expected, tolerance, rival);
+    if (!n->dy) return enter(p, n->result, expected, tolerance, peer);
 
     run_in_advance(p);
     DNNL(t, dnnl_lrn_backward_primitive_desc_create(&backward, engine(), dnnl_lrn_across_channels, x, x, x, o->window,
@@ -133,5 +133,5 @@ bool make_lrn_rival(trial *t, const lrn_trial *n, contender *rival) {
     bind_memory(p, DNNL_ARG_WORKSPACE, workspace);
     bind_memory(p, DNNL_ARG_DIFF_DST, n->dy->host);
     bind_memory(p, DNNL_ARG_DIFF_SRC, n->result->host);
-    return enter(p, n->result, expected, tolerance, rival);
+    return enter(p, n->result, expected, tolerance, peer);
 }

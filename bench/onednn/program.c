@@ -1,5 +1,5 @@
 #include "program.h"
-#include "trial/expect.h"
+#include "fixture/expect.h"
 
 #include <dnnl_debug.h>
 #include <omp.h>
@@ -13,13 +13,13 @@ typedef struct stage {
 } stage;
 
 struct program {
-    trial *trial;
+    fixture *fixture;
     dnnl_stream_t stream;
     stage stages[4];
     int first, count;
 };
 
-void expect_success(trial *t, dnnl_status_t status, const char *call) {
+void expect_success(fixture *t, dnnl_status_t status, const char *call) {
     EXPECT(t, status == dnnl_success, "oneDNN says %s to %.40s", dnnl_status2str(status), call);
 }
 
@@ -31,14 +31,14 @@ dnnl_engine_t engine(void) {
 
 static void destroy_primitive(void *primitive) { dnnl_primitive_destroy(primitive); }
 
-dnnl_primitive_attr_t new_attributes(trial *t) {
+dnnl_primitive_attr_t new_attributes(fixture *t) {
     dnnl_primitive_attr_t attributes;
     DNNL(t, dnnl_primitive_attr_create(&attributes));
     DNNL(t, dnnl_primitive_attr_set_scratchpad_mode(attributes, dnnl_scratchpad_mode_user));
     return attributes;
 }
 
-dnnl_memory_desc_t describe(trial *t, shape of, dnnl_data_type_t type, dnnl_format_tag_t layout) {
+dnnl_memory_desc_t describe(fixture *t, shape of, dnnl_data_type_t type, dnnl_format_tag_t layout) {
     dnnl_dims_t sizes = {0};
     memcpy(sizes, of.size, sizeof of.size);
     dnnl_memory_desc_t description;
@@ -46,7 +46,7 @@ dnnl_memory_desc_t describe(trial *t, shape of, dnnl_data_type_t type, dnnl_form
     return description;
 }
 
-dnnl_memory_desc_t describe_array(trial *t, const array *a) {
+dnnl_memory_desc_t describe_array(fixture *t, const array *a) {
     dnnl_dims_t sizes = {0}, strides = {0};
     memcpy(sizes, a->view.shape, sizeof a->view.shape);
     memcpy(strides, a->view.strides, sizeof a->view.strides);
@@ -56,9 +56,9 @@ dnnl_memory_desc_t describe_array(trial *t, const array *a) {
     return description;
 }
 
-program *new_program(trial *t) {
+program *new_program(fixture *t) {
     program *p = take_memory(t, 1, sizeof *p);
-    p->trial = t;
+    p->fixture = t;
     omp_set_num_threads(t->threads);
     DNNL(t, dnnl_stream_create(&p->stream, engine(), dnnl_stream_default_flags));
     return p;
@@ -67,8 +67,8 @@ program *new_program(trial *t) {
 void add_primitive(program *p, dnnl_primitive_desc_t description) {
     stage *added = &p->stages[p->count++];
     added->description = description;
-    DNNL(p->trial, dnnl_primitive_create(&added->primitive, description));
-    possess(p->trial, destroy_primitive, added->primitive);
+    DNNL(p->fixture, dnnl_primitive_create(&added->primitive, description));
+    add_cleanup(p->fixture, destroy_primitive, added->primitive);
     bind_memory(p, DNNL_ARG_SCRATCHPAD, NULL);
 }
 
@@ -76,14 +76,14 @@ static const_dnnl_memory_desc_t wanted_for(const program *p, int argument) {
     return dnnl_primitive_desc_query_md(p->stages[p->count - 1].description, dnnl_query_exec_arg_md, argument);
 }
 
-static dnnl_exec_arg_t wrap(trial *t, int argument, const_dnnl_memory_desc_t description, void *data) {
+static dnnl_exec_arg_t wrap(fixture *t, int argument, const_dnnl_memory_desc_t description, void *data) {
     dnnl_exec_arg_t wrapped = {.arg = argument};
     DNNL(t, dnnl_memory_create(&wrapped.memory, description, engine(), data));
     return wrapped;
 }
 
 // In huge pages, as Isobit's own memory is.
-static void *take_own(trial *t, size_t bytes) {
+static void *take_own(fixture *t, size_t bytes) {
     void *memory = take_guarded(t, bytes);
     (void)madvise(memory, bytes, MADV_HUGEPAGE);
     return memory;
@@ -93,14 +93,14 @@ void *bind_memory(program *p, int argument, void *data) {
     stage *last = &p->stages[p->count - 1];
     const int64_t bytes = (int64_t)dnnl_memory_desc_get_size(wanted_for(p, argument));
     if (bytes == 0) return NULL;
-    if (!data) data = take_own(p->trial, (size_t)bytes);
-    last->arguments[last->count++] = wrap(p->trial, argument, wanted_for(p, argument), data);
+    if (!data) data = take_own(p->fixture, (size_t)bytes);
+    last->arguments[last->count++] = wrap(p->fixture, argument, wanted_for(p, argument), data);
     return data;
 }
 
 void bind_converted(program *p, int argument, const_dnnl_memory_desc_t from, void *data,
                     const_dnnl_primitive_attr_t attributes) {
-    trial *t = p->trial;
+    fixture *t = p->fixture;
     const const_dnnl_memory_desc_t to = wanted_for(p, argument);
     const dnnl_exec_arg_t both[] = {wrap(t, DNNL_ARG_FROM, from, data),
                                     wrap(t, DNNL_ARG_TO, to, bind_memory(p, argument, NULL))};
@@ -108,14 +108,14 @@ void bind_converted(program *p, int argument, const_dnnl_memory_desc_t from, voi
     dnnl_primitive_t reorder;
     DNNL(t, dnnl_reorder_primitive_desc_create(&description, from, engine(), to, engine(), attributes));
     DNNL(t, dnnl_primitive_create(&reorder, description));
-    possess(t, destroy_primitive, reorder);
+    add_cleanup(t, destroy_primitive, reorder);
     DNNL(t, dnnl_primitive_execute(reorder, p->stream, COUNT_OF(both), both));
 }
 
 static void run_program(void *work) {
     const program *p = work;
     for (const stage *next = p->stages + p->first; next < p->stages + p->count; next++)
-        DNNL(p->trial, dnnl_primitive_execute(next->primitive, p->stream, next->count, next->arguments));
+        DNNL(p->fixture, dnnl_primitive_execute(next->primitive, p->stream, next->count, next->arguments));
 }
 
 void run_in_advance(program *p) {
@@ -123,8 +123,8 @@ void run_in_advance(program *p) {
     p->first = p->count;
 }
 
-bool enter(program *p, array *found, const double *expected, double tolerance, contender *rival) {
-    trial *t = p->trial;
+bool enter(program *p, array *found, const double *expected, double tolerance, timed_call *peer) {
+    fixture *t = p->fixture;
     const uint64_t hash = t->hash;
     const double error = t->error;
     run_program(p);
@@ -132,6 +132,6 @@ bool enter(program *p, array *found, const double *expected, double tolerance, c
     expect_overall(t, "oneDNN's result", found, expected, 0, tolerance);
     t->hash = hash; // Those two are to describe Isobit's result.
     t->error = error;
-    *rival = (contender){run_program, p, 0, 0};
+    *peer = (timed_call){run_program, p, 0, 0};
     return true;
 }

@@ -7,20 +7,20 @@
 
 typedef struct program program;
 
-// Ends the trial unless oneDNN succeeded.
+// Ends the fixture unless oneDNN succeeded.
 #define DNNL(t, call) expect_success(t, call, #call)
-void expect_success(trial *t, dnnl_status_t status, const char *call);
+void expect_success(fixture *t, dnnl_status_t status, const char *call);
 
 dnnl_engine_t engine(void);
 
 // Attributes that leave the scratch memory to us, which spares each call its allocation.
-dnnl_primitive_attr_t new_attributes(trial *t);
+dnnl_primitive_attr_t new_attributes(fixture *t);
 
 // With dnnl_format_tag_any, oneDNN picks the layout that it likes best.
-dnnl_memory_desc_t describe(trial *t, shape of, dnnl_data_type_t type, dnnl_format_tag_t layout);
-dnnl_memory_desc_t describe_array(trial *t, const array *a);
+dnnl_memory_desc_t describe(fixture *t, shape of, dnnl_data_type_t type, dnnl_format_tag_t layout);
+dnnl_memory_desc_t describe_array(fixture *t, const array *a);
 
-program *new_program(trial *t);
+program *new_program(fixture *t);
 
 // Adds a primitive. The calls to `bind_memory` that follow give it its arguments.
 void add_primitive(program *p, dnnl_primitive_desc_t description);
@@ -36,9 +36,9 @@ void bind_converted(program *p, int argument, const_dnnl_memory_desc_t from, voi
 // Runs what has been added so far once, and leaves it out of later runs.
 void run_in_advance(program *p);
 
-// Runs the program, checks that `found` then is close to `expected`, and enters it for the race.
-bool enter(program *p, array *found, const double *expected, double tolerance, contender *rival);
+// Runs the program, checks that `found` then is close to `expected`, and enters it for timing.
+bool enter(program *p, array *found, const double *expected, double tolerance, timed_call *peer);
 
-bool make_norm_rival(trial *t, const norm_trial *n, contender *rival);
-bool make_lrn_rival(trial *t, const lrn_trial *n, contender *rival);
-bool make_network_rival(trial *t, const network_trial *n, contender *rival);
+bool make_norm_peer(fixture *t, const norm_fixture *n, timed_call *peer);
+bool make_lrn_peer(fixture *t, const lrn_fixture *n, timed_call *peer);
+bool make_network_peer(fixture *t, const network_fixture *n, timed_call *peer);

@@ -1,12 +1,12 @@
 // The recurrent workloads in oneDNN, with weights packed beforehand. For int8 it gets u8 inputs and outputs, its
-// fastest. It has that only for the LSTM, so the other int8 cells race its f32.
+// fastest. It has that only for the LSTM, so the other int8 cells are compared with its f32.
 #include "program.h"
 
 static const float data_scale = 127, data_shift = 128;
 
 typedef struct layer {
-    trial *trial;
-    const network_trial *of;
+    fixture *fixture;
+    const network_fixture *of;
     int64_t directions, gates, biases, units;
     bool quantised;
     const_dnnl_memory_desc_t x, y, hidden, cell, bias;
@@ -21,7 +21,8 @@ static int64_t source_row(const layer *l, int64_t gate, int64_t unit) {
 }
 
 static float *gather_matrix(const layer *l, weight_name name, int64_t inputs) {
-    float *values = take_memory(l->trial, l->directions * inputs * l->gates * l->units, sizeof(float)), *next = values;
+    float *values = take_memory(l->fixture, l->directions * inputs * l->gates * l->units, sizeof(float)),
+          *next = values;
     for (int64_t direction = 0; direction < l->directions; direction++)
         for (int64_t k = 0; k < inputs; k++)
             for (int64_t row = 0; row < l->gates * l->units; row++)
@@ -32,7 +33,7 @@ static float *gather_matrix(const layer *l, weight_name name, int64_t inputs) {
 }
 
 static float *gather_bias(const layer *l) {
-    float *values = take_memory(l->trial, l->directions * l->biases * l->units, sizeof(float));
+    float *values = take_memory(l->fixture, l->directions * l->biases * l->units, sizeof(float));
     for (int64_t direction = 0; direction < l->directions; direction++) {
         array *const *of = l->of->weights[direction].of;
         float *own = values + direction * l->biases * l->units;
@@ -46,8 +47,8 @@ static float *gather_bias(const layer *l) {
     return values;
 }
 
-static layer describe_layer(trial *t, const network_trial *n) {
-    const network_recipe *c = &n->recipe;
+static layer describe_layer(fixture *t, const network_fixture *n) {
+    const network_config *c = &n->config;
     const isobit_network_options *o = &c->options;
     layer l = {t,
                n,
@@ -88,7 +89,7 @@ static dnnl_rnn_direction_t direction_of(const layer *l) {
 }
 
 static dnnl_status_t describe_forward(const layer *l, dnnl_primitive_desc_t *made) {
-    const dnnl_prop_kind_t pass = l->of->recipe.backward ? dnnl_forward_training : dnnl_forward_inference;
+    const dnnl_prop_kind_t pass = l->of->config.backward ? dnnl_forward_training : dnnl_forward_inference;
     return l->gates == 4   ? dnnl_lstm_forward_primitive_desc_create(made, engine(), pass, direction_of(l),
                                                                      LSTM_TENSORS(l), 0, l->attributes)
            : l->gates == 3 ? dnnl_lbr_gru_forward_primitive_desc_create(made, engine(), pass, direction_of(l),
@@ -108,7 +109,7 @@ static dnnl_status_t describe_backward(const layer *l, dnnl_primitive_desc_t for
                                                                        l->attributes);
 }
 
-static double *quantised_values(trial *t, const array *a) {
+static double *quantised_values(fixture *t, const array *a) {
     double *values = copy_of_values(t, a);
     for (int64_t i = 0; i < a->count; i++) values[i] = values[i] * data_scale + data_shift;
     return values;
@@ -116,14 +117,14 @@ static double *quantised_values(trial *t, const array *a) {
 
 static array *as_data(const layer *l, array *a) {
     if (!l->quantised) return a;
-    array *bytes = new_array(l->trial, ISOBIT_U8, SHAPE(a->count), DENSE);
-    fill(l->trial, bytes, quantised_values(l->trial, a), a->count);
+    array *bytes = new_array(l->fixture, ISOBIT_U8, SHAPE(a->count), DENSE);
+    fill(l->fixture, bytes, quantised_values(l->fixture, a), a->count);
     return bytes;
 }
 
 // Binds what both passes take, and returns y.
 static array *bind_shared(program *p, const layer *l) {
-    const network_trial *n = l->of;
+    const network_fixture *n = l->of;
     array *y = as_data(l, n->out[SEQUENCE]);
     bind_memory(p, DNNL_ARG_SRC_LAYER, as_data(l, n->in[SEQUENCE])->host);
     bind_memory(p, DNNL_ARG_SRC_ITER, as_data(l, n->in[HIDDEN])->host);
@@ -133,14 +134,14 @@ static array *bind_shared(program *p, const layer *l) {
     if (n->in[CELL]) bind_memory(p, DNNL_ARG_DST_ITER_C, n->out[CELL]->host);
     bind_converted(p, DNNL_ARG_BIAS, l->bias, l->bias_values, NULL);
     dnnl_primitive_attr_t scales;
-    DNNL(l->trial, dnnl_primitive_attr_clone(&scales, l->attributes));
-    DNNL(l->trial, dnnl_primitive_attr_set_scratchpad_mode(scales, dnnl_scratchpad_mode_library));
+    DNNL(l->fixture, dnnl_primitive_attr_clone(&scales, l->attributes));
+    DNNL(l->fixture, dnnl_primitive_attr_set_scratchpad_mode(scales, dnnl_scratchpad_mode_library));
     bind_converted(p, DNNL_ARG_WEIGHTS_LAYER, l->plain_matrices[0], l->matrix_values[0], scales);
     bind_converted(p, DNNL_ARG_WEIGHTS_ITER, l->plain_matrices[1], l->matrix_values[1], scales);
     return y;
 }
 
-static void bind_gradients(program *p, const network_trial *n) {
+static void bind_gradients(program *p, const network_fixture *n) {
     const int of_outputs[SIGNALS] = {DNNL_ARG_DIFF_DST_LAYER, DNNL_ARG_DIFF_DST_ITER, DNNL_ARG_DIFF_DST_ITER_C};
     const int of_inputs[SIGNALS] = {DNNL_ARG_DIFF_SRC_LAYER, DNNL_ARG_DIFF_SRC_ITER, DNNL_ARG_DIFF_SRC_ITER_C};
     for (int which = 0; which < SIGNALS && n->dout[which]; which++) {
@@ -152,8 +153,8 @@ static void bind_gradients(program *p, const network_trial *n) {
     bind_memory(p, DNNL_ARG_DIFF_BIAS, NULL);
 }
 
-bool make_network_rival(trial *t, const network_trial *n, contender *rival) {
-    const network_recipe *c = &n->recipe;
+bool make_network_peer(fixture *t, const network_fixture *n, timed_call *peer) {
+    const network_config *c = &n->config;
     program *p = new_program(t);
     const layer l = describe_layer(t, n);
     dnnl_primitive_desc_t forward, backward;
@@ -172,5 +173,5 @@ bool make_network_rival(trial *t, const network_trial *n, contender *rival) {
     }
     const double *expected = copy_of_values(t, result);
     fill(t, result, VALUES(0));
-    return enter(p, result, expected, 0.02, rival);
+    return enter(p, result, expected, 0.02, peer);
 }

@@ -11,7 +11,7 @@ from torch.nn import functional
 import isobit
 import isobit.torch
 from peers.runtime import session
-from racing import Work
+from timing import Work
 
 GROUPS, WINDOW, EPS = 32, 5, 1e-5
 Norm = Callable[[Tensor, Tensor, Tensor], Tensor]  # Of x, weight and bias.
@@ -60,7 +60,7 @@ def backward_of(norm: Norm, inputs: list[Tensor], dy: Tensor) -> Work:
     return lambda: torch.autograd.grad(y, inputs, dy, retain_graph=True, allow_unused=True)[0]
 
 
-def contenders(words: list[str]) -> dict[str, Work]:
+def functions(words: list[str]) -> dict[str, Work]:
     kind, training, backward = words[1], "training" in words, "backward" in words
     shape = [int(size) for size in next(word for word in words if word[0].isdigit()).split("x")]
     dtype = torch.bfloat16 if "bf16" in words else torch.float32

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 import isobit
 import isobit.torch
 from peers.runtime import Arrays, session
-from racing import Work
+from timing import Work
 
 ONNX_GATES = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2], "RNN": [0]}  # Among PyTorch's.
 
@@ -67,7 +67,7 @@ def both_ways(layer: nn.Module, x: Tensor, state: Any, dy: Tensor) -> Work:
     return lambda: torch.autograd.grad(layer(x, state)[0], inputs, dy)[0]
 
 
-def contenders(words: list[str]) -> dict[str, Work]:
+def functions(words: list[str]) -> dict[str, Work]:
     cell, int8, directions = words[2].upper(), "int8" in words, 1 + ("both" in words)
     steps, batch, inputs, units = (int(word[1:]) for word in words[3:7])
     layer = getattr(nn, cell)(inputs, units, bidirectional=directions == 2)

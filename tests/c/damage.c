@@ -48,7 +48,7 @@ static void enlist(victims *all, isobit_tensor *const *views) {
     }
 }
 
-static victims move_to_pool(trial *t, const exposed_call *call) {
+static victims move_to_pool(fixture *t, const exposed_call *call) {
     victims all = {.pool = take_guarded(t, POOL_BYTES)};
     enlist(&all, call->written);
     all.written = all.count;
@@ -67,13 +67,13 @@ static victims move_to_pool(trial *t, const exposed_call *call) {
     return all;
 }
 
-static int64_t draw_integer(trial *t, int64_t near) {
+static int64_t draw_integer(fixture *t, int64_t near) {
     const int64_t far[] = {INT64_MIN, INT64_MAX, INT32_MIN, INT32_MAX, (int64_t)1 << 32, (int64_t)1 << 60, 65537, 64};
     return one_in(t, 6) ? far[draw(t, 0, COUNT_OF(far) - 1)]
                         : (int64_t)((uint64_t)draw(t, -2, 4) + (one_in(t, 2) ? (uint64_t)near : 0));
 }
 
-static void damage_option(trial *t, option o) {
+static void damage_option(fixture *t, option o) {
     const double reals[] = {0, -1, 1, 0.5, NAN, INFINITY, -INFINITY, 1e-45, FLT_MAX};
     const double real = reals[draw(t, 0, COUNT_OF(reals) - 1)];
     switch (o.type) {
@@ -92,7 +92,7 @@ static void resize_all(const victims *all, int64_t from, int64_t to) {
             if (all->of[i]->shape[axis] == from) all->of[i]->shape[axis] = to;
 }
 
-static void damage_tensor(trial *t, const victims *all) {
+static void damage_tensor(fixture *t, const victims *all) {
     isobit_tensor *view = all->of[draw(t, 0, all->count - 1)];
     const isobit_tensor *other = all->of[draw(t, 0, all->count - 1)];
     const int axis = draw(t, 0, (int)iclamp(view->rank, 1, ISOBIT_MAX_RANK) - 1);
@@ -110,7 +110,7 @@ static void damage_tensor(trial *t, const victims *all) {
 }
 
 // Makes the call again on copies from `before`, and writes what changed in them to `before`.
-static void repeat_apart(trial *t, const exposed_call *call, const victims *all, char *before) {
+static void repeat_apart(fixture *t, const exposed_call *call, const victims *all, char *before) {
     reach reaches[COUNT_OF(all->of)];
     for (int i = 0; i < all->count; i++) {
         const reach r = reaches[i] = reach_of(all->of[i]);
@@ -129,7 +129,7 @@ static void repeat_apart(trial *t, const exposed_call *call, const victims *all,
     }
 }
 
-void try_damaged(trial *t, const exposed_call *call) {
+void check_damaged(fixture *t, const exposed_call *call) {
     const victims all = move_to_pool(t, call);
     int options = 0;
     while (call->options[options].at) options++;

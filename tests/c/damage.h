@@ -1,7 +1,7 @@
 // Damages a valid call at random. It must then be refused with nothing written, or else be a valid call again.
 #pragma once
 
-#include "trial/trial.h"
+#include "fixture/fixture.h"
 
 typedef enum option_type { BOOLEAN, INTEGER, SIZE, SINGLE, DOUBLE } option_type;
 
@@ -31,4 +31,4 @@ typedef struct exposed_call {
     option options[MAX_OPTIONS];
 } exposed_call;
 
-void try_damaged(trial *t, const exposed_call *call);
+void check_damaged(fixture *t, const exposed_call *call);

@@ -14,7 +14,7 @@ static const test_case *case_at(int place) {
     return NULL;
 }
 
-static void run_any(trial *t, const void *work) {
+static void run_any(fixture *t, const void *work) {
     const test_case *of = work;
     of->run(t, draw(t, 0, of->count - 1));
 }
@@ -23,8 +23,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const test_case *of = size ? case_at(data[0] % 32) : NULL;
     if (!of) return -1;
     const device cpu = device_named(NULL);
-    trial t = {&cpu, 1, .script = data + 1, .script_end = data + size};
-    run_trial(&t, run_any, of);
+    fixture t = {&cpu, 1, .script = data + 1, .script_end = data + size};
+    run_fixture(&t, run_any, of);
     if (t.verdict != FAILED) return 0;
     (void)fprintf(stderr, "FAILED %s: %s\n    %s\n", of->name, t.subject, t.message);
     abort();

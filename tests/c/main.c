@@ -6,9 +6,9 @@
 
 static void destroy_context(void *context) { isobit_context_destroy(context); }
 
-void replace_context(trial *t, const isobit_context_options *options) {
+void replace_context(fixture *t, const isobit_context_options *options) {
     CALL(t, isobit_context_create(options, &t->context));
-    possess(t, destroy_context, t->context);
+    add_cleanup(t, destroy_context, t->context);
 }
 
 uint64_t checksum(array *const *arrays, int count) {
@@ -20,11 +20,11 @@ uint64_t checksum(array *const *arrays, int count) {
 }
 
 // Stops at the first that does not pass.
-static trial run_each(const device *on, const test_case *of) {
-    trial t = {.verdict = PASSED};
+static fixture run_each(const device *on, const test_case *of) {
+    fixture t = {.verdict = PASSED};
     for (int index = 0; index < of->count && t.verdict == PASSED; index++) {
-        t = (trial){on, 1, .random = mix(1, (uint64_t)index)};
-        run_trial(&t, run_instance, &(instance){of, index});
+        t = (fixture){on, 1, .random = mix(1, (uint64_t)index)};
+        run_fixture(&t, run_instance, &(instance){of, index});
     }
     return t;
 }
@@ -38,7 +38,7 @@ int main(int count, char **arguments) {
     for (int suite = 0; suite < COUNT_OF(suites); suite++) {
         for (const test_case *of = suites[suite]; of->name; of++) {
             if (!is_selected(&given, of->name)) continue;
-            const trial t = run_each(&cpu, of);
+            const fixture t = run_each(&cpu, of);
             printf("%-8s%s  %s\n",
                    t.verdict == PASSED   ? "passed"
                    : t.verdict == FAILED ? "FAILED"

@@ -30,32 +30,32 @@ __attribute__((visibility("default"))) void free(void *ptr) {
 #endif
 
 typedef struct calls {
-    norm_trial *norm;
-    lrn_trial *lrn;
-    network_trial *network;
+    norm_fixture *norm;
+    lrn_fixture *lrn;
+    network_fixture *network;
 } calls;
 
-static calls pose_calls(trial *t, int index) {
-    network_recipe c = small_network(index % 4, 1 + index % 3 * 20, 1 + index % 2 * 9);
+static calls set_up_calls(fixture *t, int index) {
+    network_config c = small_network(index % 4, 1 + index % 3 * 20, 1 + index % 2 * 9);
     c.options.layers = 1 + index % 2;
     c.options.precision = index % 3 == 2 ? ISOBIT_I8 : ISOBIT_F32;
     c.ragged = index > 5;
     c.backward = index % 3 == 1;
-    return (calls){pose_norm(t, (norm_recipe){index % 5, ISOBIT_BF16, SHAPE(3, 8, 64), index % ARRANGEMENTS,
-                                              .groups = 2, .weight = true, .backward = true}),
-                   pose_lrn(t, (lrn_recipe){isobit_lrn_defaults(3), ISOBIT_F32, SHAPE(2, 7, 9), .spread = 1}),
-                   pose_network(t, c)};
+    return (calls){set_up_norm(t, (norm_config){index % 5, ISOBIT_BF16, SHAPE(3, 8, 64), index % ARRANGEMENTS,
+                                                .groups = 2, .weight = true, .backward = true}),
+                   set_up_lrn(t, (lrn_config){isobit_lrn_defaults(3), ISOBIT_F32, SHAPE(2, 7, 9), .spread = 1}),
+                   set_up_network(t, c)};
 }
 
-static void make_calls(trial *t, const calls *all) {
+static void make_calls(fixture *t, const calls *all) {
     CALL(t, run_norm(all->norm));
     CALL(t, run_norm_backward(all->norm));
     CALL(t, run_lrn(all->lrn));
     CALL(t, run_network(all->network));
-    if (all->network->recipe.backward) CALL(t, run_network_backward(all->network));
+    if (all->network->config.backward) CALL(t, run_network_backward(all->network));
 }
 
-static size_t measure(trial *t, const calls *all) {
+static size_t measure(fixture *t, const calls *all) {
     size_t bytes;
     CALL(t, isobit_scratch_measure_begin(t->context));
     make_calls(t, all);
@@ -63,7 +63,7 @@ static size_t measure(trial *t, const calls *all) {
     return bytes;
 }
 
-static int allocations_of(trial *t, const calls *all) {
+static int allocations_of(fixture *t, const calls *all) {
     allocations = 0;
     counting = true;
     make_calls(t, all);
@@ -71,10 +71,10 @@ static int allocations_of(trial *t, const calls *all) {
     return allocations;
 }
 
-static void no_allocation(trial *t, int index) {
-    if (!COUNTS_ALLOCATIONS) conclude(t, SKIPPED, "this build cannot count calls of malloc");
+static void no_allocation(fixture *t, int index) {
+    if (!COUNTS_ALLOCATIONS) end_test(t, SKIPPED, "this build cannot count calls of malloc");
     replace_context(t, NULL);
-    const calls all = pose_calls(t, index);
+    const calls all = set_up_calls(t, index);
     EXPECT(t, allocations_of(t, &all) > 0, "the first calls did not allocate, so the count is broken");
     EXPECT(t, allocations_of(t, &all) == 0, "calls allocated although the scratch had grown for them");
     replace_context(t, NULL);
@@ -82,10 +82,10 @@ static void no_allocation(trial *t, int index) {
     EXPECT(t, allocations_of(t, &all) == 0, "calls allocated although the scratch was reserved");
 }
 
-static void trimmed_scratch(trial *t, int index) {
-    if (!COUNTS_ALLOCATIONS) conclude(t, SKIPPED, "this build cannot count calls of malloc");
+static void trimmed_scratch(fixture *t, int index) {
+    if (!COUNTS_ALLOCATIONS) end_test(t, SKIPPED, "this build cannot count calls of malloc");
     replace_context(t, NULL);
-    const calls all = pose_calls(t, index);
+    const calls all = set_up_calls(t, index);
     const size_t bytes = measure(t, &all);
     make_calls(t, &all);
     CALL(t, isobit_scratch_trim(t->context, 1 << 30));
@@ -97,9 +97,9 @@ static void trimmed_scratch(trial *t, int index) {
     EXPECT(t, allocations_of(t, &all) == 0, "fixed scratch was released");
 }
 
-static void fixed_scratch(trial *t, int index) {
+static void fixed_scratch(fixture *t, int index) {
     replace_context(t, NULL);
-    const calls all = pose_calls(t, index);
+    const calls all = set_up_calls(t, index);
     const uint64_t before = CHECKSUM(all.norm->y, all.network->out[SEQUENCE], all.network->out[HIDDEN]);
     const size_t bytes = measure(t, &all);
     CALL(t, isobit_scratch_fix(t->context, take_guarded(t, 1), 1));
@@ -114,9 +114,9 @@ static void fixed_scratch(trial *t, int index) {
 }
 
 // Measuring needs no data, so these tensors can be as large as we like.
-static size_t norm_scratch(trial *t, norm_kind kind, bool channels_last, int axis, int64_t factor) {
-    norm_trial *n = pose_norm(t, (norm_recipe){kind, ISOBIT_F32, SHAPE(1, 64, 1, 256), .groups = 8,
-                                               .training = kind == BATCH, .weight = true, .backward = true});
+static size_t norm_scratch(fixture *t, norm_kind kind, bool channels_last, int axis, int64_t factor) {
+    norm_fixture *n = set_up_norm(t, (norm_config){kind, ISOBIT_F32, SHAPE(1, 64, 1, 256), .groups = 8,
+                                                   .training = kind == BATCH, .weight = true, .backward = true});
     int64_t size[] = {128, 64, 256, 256};
     size[axis] *= factor;
     const int64_t last[] = {size[0], size[2], size[3], size[1]};
@@ -131,7 +131,7 @@ static size_t norm_scratch(trial *t, norm_kind kind, bool channels_last, int axi
     return bytes;
 }
 
-static void bounded_norm_scratch(trial *t, int index) {
+static void bounded_norm_scratch(fixture *t, int index) {
     const norm_kind kind = index / 4;
     const int axis = index & 2;
     const size_t some = norm_scratch(t, kind, index & 1, axis, 1), more = norm_scratch(t, kind, index & 1, axis, 10);
@@ -139,7 +139,7 @@ static void bounded_norm_scratch(trial *t, int index) {
            norm_names[kind], some, more, axis);
 }
 
-static size_t network_scratch(trial *t, const network_trial *n, int64_t steps, int64_t batch) {
+static size_t network_scratch(fixture *t, const network_fixture *n, int64_t steps, int64_t batch) {
     const isobit_tensor x = isobit_dense(NULL, ISOBIT_F32, 3, (int64_t[]){steps, batch, 6});
     size_t bytes;
     CALL(t, isobit_scratch_measure_begin(t->context));
@@ -148,10 +148,10 @@ static size_t network_scratch(trial *t, const network_trial *n, int64_t steps, i
     return bytes;
 }
 
-static void bounded_network_scratch(trial *t, int index) {
-    network_recipe c = small_network(ISOBIT_LSTM, 1, 1);
+static void bounded_network_scratch(fixture *t, int index) {
+    network_config c = small_network(ISOBIT_LSTM, 1, 1);
     c.options.layers = 1 + index;
-    const network_trial *n = pose_network(t, c);
+    const network_fixture *n = set_up_network(t, c);
     const size_t some = network_scratch(t, n, 1000, 4), more = network_scratch(t, n, 1000000, 4);
     EXPECT(t, more == some, "a thousand steps need %zu bytes, and a million %zu", some, more);
     for (int64_t steps = 1; steps < 2000; steps *= 3)
@@ -163,7 +163,7 @@ static void bounded_network_scratch(trial *t, int index) {
                    "%d steps of %d sequences need more than a larger run", (int)steps, (int)batch);
 }
 
-static void bounded_linear_scratch(trial *t, int long_axis) {
+static void bounded_linear_scratch(fixture *t, int long_axis) {
     const isobit_linear_options options =
         isobit_linear_defaults(random_array(t, ISOBIT_F32, SHAPE(64, 64), DENSE, 0, 1)->view);
     int64_t size[] = {2, 2, 64};
@@ -179,7 +179,7 @@ static void bounded_linear_scratch(trial *t, int long_axis) {
     EXPECT(t, bytes < 1 << 20, "a long axis %d needs %zu bytes", long_axis, bytes);
 }
 
-static size_t gradient_scratch(trial *t, int threads, int64_t rows, int64_t columns) {
+static size_t gradient_scratch(fixture *t, int threads, int64_t rows, int64_t columns) {
     isobit_context_options options = isobit_context_defaults();
     options.threads = threads;
     replace_context(t, &options);
@@ -195,7 +195,7 @@ static size_t gradient_scratch(trial *t, int threads, int64_t rows, int64_t colu
 }
 
 // Each share of the rows has its own sums for the weights' gradients. One thread merges them as it goes.
-static void bounded_gradient_scratch(trial *t, int index) {
+static void bounded_gradient_scratch(fixture *t, int index) {
     (void)index;
     const size_t wide = gradient_scratch(t, 2, 4096, 65536);
     EXPECT(t, wide < 6 << 20, "wide rows need %zu bytes", wide);
@@ -208,19 +208,19 @@ static void bounded_gradient_scratch(trial *t, int index) {
 static void *refuse(void *user, size_t bytes) { return *(bool *)user ? NULL : malloc(bytes); }
 static void release(void *user, void *memory) { (void)user, free(memory); }
 
-static void failed_allocation(trial *t, int index) {
+static void failed_allocation(fixture *t, int index) {
     bool *refusing = take_memory(t, 1, sizeof *refusing);
     isobit_context_options options = isobit_context_defaults();
     options.allocator = (isobit_allocator){refuse, release, refusing};
     replace_context(t, &options);
-    const calls all = pose_calls(t, index);
+    const calls all = set_up_calls(t, index);
     isobit_network *network;
     *refusing = true;
     expect_error(t, run_network(all.network), ISOBIT_OUT_OF_MEMORY, "bytes of scratch");
-    expect_error(t, isobit_network_create(t->context, &all.network->recipe.options, &network), ISOBIT_OUT_OF_MEMORY,
+    expect_error(t, isobit_network_create(t->context, &all.network->config.options, &network), ISOBIT_OUT_OF_MEMORY,
                  "out of memory");
     *refusing = false;
-    try_network(all.network);
+    check_network(all.network);
 }
 
 // Makes the call again if memory ran out, which it may do only once.
@@ -232,9 +232,9 @@ static void failed_allocation(trial *t, int index) {
     } while (0)
 
 // Everything that allocates. Returns how many calls were refused, or −1 if one went wrong.
-static int live_a_life(trial *t, const calls *all) {
+static int live_a_life(fixture *t, const calls *all) {
     int refusals = 0;
-    network_trial n = *all->network;
+    network_fixture n = *all->network;
     const isobit_weights weights = describe_weights(&n, n.weights);
     const isobit_linear_options options = isobit_linear_defaults(weights.input);
     isobit_linear *linear;
@@ -242,7 +242,7 @@ static int live_a_life(trial *t, const calls *all) {
     PERSIST(run_norm(all->norm));
     PERSIST(isobit_context_create(NULL, &t->context));
     PERSIST(isobit_linear_create(t->context, &options, &linear));
-    PERSIST(isobit_network_create(t->context, &n.recipe.options, &n.network));
+    PERSIST(isobit_network_create(t->context, &n.config.options, &n.network));
     PERSIST(isobit_network_load(t->context, n.network, 0, 0, &weights));
     PERSIST(run_lrn(all->lrn));
     PERSIST(run_network(&n));
@@ -255,9 +255,9 @@ static int live_a_life(trial *t, const calls *all) {
     return refusals;
 }
 
-static void each_allocation_fails(trial *t, int index) {
-    if (!COUNTS_ALLOCATIONS) conclude(t, SKIPPED, "this build cannot make malloc fail");
-    const calls all = pose_calls(t, 4 + index);
+static void each_allocation_fails(fixture *t, int index) {
+    if (!COUNTS_ALLOCATIONS) end_test(t, SKIPPED, "this build cannot make malloc fail");
+    const calls all = set_up_calls(t, 4 + index);
     for (failing = 1;; failing++) {
         allocations = live = 0;
         counting = true;

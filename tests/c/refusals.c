@@ -2,28 +2,30 @@
 #include "core/view.h"
 #include "tests.h"
 
-// `change` may use `n`, which is what `pose` returns.
-#define REFUSED(kind, pose, change, status, words)                                               \
+// `change` may use `n`, which is what `set_up` returns.
+#define REFUSED(kind, set_up, change, status, words)                                             \
     do {                                                                                         \
-        kind##_trial *n = pose;                                                                  \
+        kind##_fixture *n = set_up;                                                              \
         const uint64_t before = sum_##kind(n);                                                   \
         change;                                                                                  \
         expect_error(t, call_##kind(n), status, words);                                          \
         EXPECT(t, sum_##kind(n) == before, "the call that was refused for \"%s\" wrote", words); \
     } while (0)
 
-static uint64_t sum_norm(const norm_trial *n) {
+static uint64_t sum_norm(const norm_fixture *n) {
     return CHECKSUM(n->x, n->y, n->sum, n->mean, n->variance, n->statistics, n->dx, n->dweight, n->dbias);
 }
 
-static isobit_status call_norm(const norm_trial *n) { return n->recipe.backward ? run_norm_backward(n) : run_norm(n); }
-
-static norm_trial *images(trial *t, norm_kind kind, bool backward) {
-    return pose_norm(t, (norm_recipe){kind, ISOBIT_F32, SHAPE(2, 6, 4, 5), .groups = 3, .training = kind == BATCH,
-                                      .weight = true, .bias = true, .saved = true, .backward = backward});
+static isobit_status call_norm(const norm_fixture *n) {
+    return n->config.backward ? run_norm_backward(n) : run_norm(n);
 }
 
-static void any_norm(trial *t, int kind) {
+static norm_fixture *images(fixture *t, norm_kind kind, bool backward) {
+    return set_up_norm(t, (norm_config){kind, ISOBIT_F32, SHAPE(2, 6, 4, 5), .groups = 3, .training = kind == BATCH,
+                                        .weight = true, .bias = true, .saved = true, .backward = backward});
+}
+
+static void any_norm(fixture *t, int kind) {
 #define NORM(change, status, words) REFUSED(norm, images(t, kind, false), change, status, words)
     NORM(n->y->view.shape[3] = 4, ISOBIT_BAD_ARGUMENT, "y has shape [2, 6, 4, 4]; expected [2, 6, 4, 5]");
     NORM(n->norm.weight.shape[0] = 2, ISOBIT_BAD_ARGUMENT, "weight has shape [2]");
@@ -52,7 +54,7 @@ static void any_norm(trial *t, int kind) {
     BACKWARD(n->gradients.x = n->x->view, ISOBIT_BAD_ARGUMENT, "gradients.x overlaps x");
 }
 
-static void each_norm(trial *t, int index) {
+static void each_norm(fixture *t, int index) {
     (void)index;
 #define ONE_NORM(kind, change, words) REFUSED(norm, images(t, kind, false), change, ISOBIT_BAD_ARGUMENT, words)
     ONE_NORM(LAYER, n->norm.axis = 4, "axis is 4; expected -4 to 3");
@@ -68,37 +70,37 @@ static void each_norm(trial *t, int index) {
     ONE_NORM(BATCH, (n->norm.training = false, n->norm.mean = (isobit_tensor){0}), "mean is missing");
 }
 
-static uint64_t sum_lrn(const lrn_trial *n) { return CHECKSUM(n->x, n->result); }
-static isobit_status call_lrn(const lrn_trial *n) { return run_lrn(n); }
+static uint64_t sum_lrn(const lrn_fixture *n) { return CHECKSUM(n->x, n->result); }
+static isobit_status call_lrn(const lrn_fixture *n) { return run_lrn(n); }
 
-static void lrn(trial *t, int backward) {
-    const lrn_recipe c = {isobit_lrn_defaults(4), ISOBIT_F32, SHAPE(2, 6, 5), .spread = 1, .backward = backward};
-#define LRN(change, words) REFUSED(lrn, pose_lrn(t, c), change, ISOBIT_BAD_ARGUMENT, words)
-    LRN(n->recipe.options.window = 0, "size is 0");
-    LRN(n->recipe.options.convention = ISOBIT_LRN_TENSORFLOW, "expected an odd one");
-    LRN(n->recipe.options.beta = INFINITY, "beta is inf");
+static void lrn(fixture *t, int backward) {
+    const lrn_config c = {isobit_lrn_defaults(4), ISOBIT_F32, SHAPE(2, 6, 5), .spread = 1, .backward = backward};
+#define LRN(change, words) REFUSED(lrn, set_up_lrn(t, c), change, ISOBIT_BAD_ARGUMENT, words)
+    LRN(n->config.options.window = 0, "size is 0");
+    LRN(n->config.options.convention = ISOBIT_LRN_TENSORFLOW, "expected an odd one");
+    LRN(n->config.options.beta = INFINITY, "beta is inf");
     LRN(n->result->view.shape[1] = 5, "has shape [2, 5, 5]; expected [2, 6, 5]");
     LRN(n->result->view = n->x->view, "overlaps x");
     LRN(n->x->view.data = NULL, "x has a null pointer");
 }
 
-static uint64_t sum_network(const network_trial *n) {
+static uint64_t sum_network(const network_fixture *n) {
     return CHECKSUM(n->in[HIDDEN], n->in[CELL], n->out[SEQUENCE], n->din[SEQUENCE], n->din[HIDDEN], n->din[CELL]);
 }
 
-static isobit_status call_network(const network_trial *n) {
+static isobit_status call_network(const network_fixture *n) {
     return n->gradients.size ? run_network_backward(n) : run_network(n);
 }
 
-static network_trial *streamed(trial *t, isobit_type precision, bool backward) {
-    network_recipe c = small_network(ISOBIT_LSTM, 4, 3);
+static network_fixture *streamed(fixture *t, isobit_type precision, bool backward) {
+    network_config c = small_network(ISOBIT_LSTM, 4, 3);
     c.options.precision = precision;
     c.ragged = c.in_place = true;
     c.backward = backward;
-    return pose_network(t, c);
+    return set_up_network(t, c);
 }
 
-static void runs(trial *t, int backward) {
+static void runs(fixture *t, int backward) {
 #define RUN(change, words) REFUSED(network, streamed(t, ISOBIT_F32, backward), change, ISOBIT_BAD_ARGUMENT, words)
     RUN(n->lengths[2] = 5, "lengths[2] is 5; expected 0 to 4");
     RUN(n->lengths[0] = -1, "lengths[0] is -1");
@@ -123,8 +125,8 @@ static void runs(trial *t, int backward) {
 }
 
 // Seven rows: the first step of three sequences, and then two steps of two.
-static network_trial *packed(trial *t) {
-    network_trial *n = streamed(t, ISOBIT_F32, false);
+static network_fixture *packed(fixture *t) {
+    network_fixture *n = streamed(t, ISOBIT_F32, false);
     n->in[SEQUENCE] = random_array(t, ISOBIT_F32, SHAPE(7, 6), DENSE, 0, 1);
     n->out[SEQUENCE] = new_array(t, ISOBIT_F32, SHAPE(7, 5), DENSE);
     n->run.packed_batch = 3;
@@ -133,7 +135,7 @@ static network_trial *packed(trial *t) {
     return n;
 }
 
-static void packed_runs(trial *t, int index) {
+static void packed_runs(fixture *t, int index) {
     (void)index;
 #define PACKED(change, words) REFUSED(network, packed(t), change, ISOBIT_BAD_ARGUMENT, words)
     PACKED(n->run.lengths = NULL, "lengths is NULL");
@@ -143,9 +145,9 @@ static void packed_runs(trial *t, int index) {
     PACKED(n->run.packed_batch = 2, "hidden has shape [1, 3, 5]; expected [1, 2, 5]");
 }
 
-static void loads(trial *t, int index) {
+static void loads(fixture *t, int index) {
     (void)index;
-    const network_trial *n = try_network(streamed(t, ISOBIT_I8, false));
+    const network_fixture *n = check_network(streamed(t, ISOBIT_I8, false));
     isobit_weights weights = isobit_weights_defaults(ISOBIT_LAYOUT_TORCH);
     weights.input = random_array(t, ISOBIT_I8, SHAPE(20, 6), DENSE, 0, 127)->view;
     weights.recurrent = random_array(t, ISOBIT_I8, SHAPE(20, 5), DENSE, 0, 127)->view;
@@ -154,18 +156,18 @@ static void loads(trial *t, int index) {
                  "recurrent_scale is missing");
     expect_error(t, isobit_network_load(t->context, n->network, 1, 0, &weights), ISOBIT_BAD_ARGUMENT, "layer is 1");
 
-    network_recipe c = small_network(ISOBIT_GRU, 1, 1);
+    network_config c = small_network(ISOBIT_GRU, 1, 1);
     c.options.layers = 2;
     c.options.direction = ISOBIT_BOTH_JOINED;
     weights = isobit_weights_defaults(ISOBIT_LAYOUT_ONEDNN);
     weights.input = random_array(t, ISOBIT_F32, SHAPE(6, 3, 5), DENSE, 0, 1)->view;
     weights.recurrent = random_array(t, ISOBIT_F32, SHAPE(5, 3, 5), DENSE, 0, 1)->view;
-    expect_error(t, isobit_network_load(t->context, pose_network(t, c)->network, 0, 0, &weights), ISOBIT_BAD_ARGUMENT,
+    expect_error(t, isobit_network_load(t->context, set_up_network(t, c)->network, 0, 0, &weights), ISOBIT_BAD_ARGUMENT,
                  "layout is oneDNN's");
 }
 
 // What looks like an overlap, and is not.
-static void column_slices(trial *t, int index) {
+static void column_slices(fixture *t, int index) {
     array *both = random_array(t, ISOBIT_F32, SHAPE(3, 4), DENSE, 0, 1);
     fill(t, both, VALUES(-3, 3, -3, 3));
     const isobit_tensor x = slice_of(&both->view, 1, (range){2 * (int64_t)index, 2});
@@ -178,13 +180,13 @@ static void column_slices(trial *t, int index) {
 }
 
 // In these three, going through the long axis would take days.
-static void many_empty_rows(trial *t, int index) {
+static void many_empty_rows(fixture *t, int index) {
     (void)index;
     const isobit_tensor x = isobit_matrix(NULL, ISOBIT_F32, (int64_t)1 << 50, 0);
     CALL(t, isobit_layer_norm(t->context, NULL, &x, &x));
 }
 
-static void many_empty_samples(trial *t, int index) {
+static void many_empty_samples(fixture *t, int index) {
     (void)index;
     const isobit_tensor x = isobit_dense(NULL, ISOBIT_F32, 3, (int64_t[]){(int64_t)1 << 50, 2, 0});
     array *dweight = random_array(t, ISOBIT_F32, SHAPE(2), DENSE, 5, 1);
@@ -196,10 +198,10 @@ static void many_empty_samples(trial *t, int index) {
     expect_values(t, "gradients.weight", dweight, 0, (double[]){0, 0}, 2);
 }
 
-static void many_empty_steps(trial *t, int ragged) {
-    network_recipe c = small_network(ISOBIT_LSTM, 1, 0);
+static void many_empty_steps(fixture *t, int ragged) {
+    network_config c = small_network(ISOBIT_LSTM, 1, 0);
     c.backward = true;
-    network_trial *n = pose_network(t, c);
+    network_fixture *n = set_up_network(t, c);
     n->run.lengths = ragged ? (int64_t[]){0} : NULL;
     n->in[SEQUENCE]->view.shape[0] = n->out[SEQUENCE]->view.shape[0] = (int64_t)1 << 50;
     n->gradients.x.shape[0] = n->gradients.y.shape[0] = (int64_t)1 << 50;
@@ -207,7 +209,7 @@ static void many_empty_steps(trial *t, int ragged) {
     CALL(t, run_network_backward(n));
 }
 
-static void networks(trial *t, int index) {
+static void networks(fixture *t, int index) {
     (void)index;
 #define CREATE(change, status, words)                                                 \
     do {                                                                              \

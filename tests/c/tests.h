@@ -2,20 +2,20 @@
 #pragma once
 
 #include "check/check.h"
-#include "trial/lrn.h"
-#include "trial/norm.h"
-#include "trial/recurrent.h"
+#include "fixture/lrn.h"
+#include "fixture/norm.h"
+#include "fixture/recurrent.h"
 
 // Each suite ends with a case that has no name.
 extern const test_case refusal_tests[], damage_tests[], memory_tests[], thread_tests[], thread_count_tests[];
 
-// Makes the trial's later calls run on a new context.
-void replace_context(trial *t, const isobit_context_options *options);
+// Makes the fixture's later calls run on a new context.
+void replace_context(fixture *t, const isobit_context_options *options);
 
 // Of the bytes of these arrays, any of which may be NULL.
 uint64_t checksum(array *const *arrays, int count);
 #define CHECKSUM(...) checksum((array *[]){__VA_ARGS__}, COUNT_OF(((array *[]){__VA_ARGS__})))
 
-static inline network_recipe small_network(isobit_cell cell, int64_t steps, int64_t batch) {
-    return (network_recipe){isobit_network_defaults(cell, 6, 5), steps, batch, .bias = true, .initial = true};
+static inline network_config small_network(isobit_cell cell, int64_t steps, int64_t batch) {
+    return (network_config){isobit_network_defaults(cell, 6, 5), steps, batch, .bias = true, .initial = true};
 }

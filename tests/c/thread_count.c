@@ -39,7 +39,7 @@ static bool read_made_up(const char *path, char *text, size_t size) {
     return found && snprintf(text, size, "%s", found) > 0;
 }
 
-static void cgroup_quota(trial *t, int index) {
+static void cgroup_quota(fixture *t, int index) {
     mounted = index;
     const int found = isobit_cgroup_quota(read_made_up);
     EXPECT(t, found == quotas[index].processors, "quota %d is %d; expected %d", index, found, quotas[index].processors);
@@ -64,7 +64,7 @@ static double simulate(machine *m, int idle_processors, int regions) {
     return (double)(m->now - start) / regions / WORK;
 }
 
-static void backing_off(trial *t, int index) {
+static void backing_off(fixture *t, int index) {
     (void)index;
     machine m = {{0}, 0};
     EXPECT(t, simulate(&m, 8, 1000) == 0.125, "an idle machine was not used in full");

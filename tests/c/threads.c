@@ -34,30 +34,30 @@ static void run_on_threads(void *user, int count, isobit_task task, void *work) 
 
 // Starting threads for each region loses time, and backing off would leave the later ones untested.
 static void run_without_backoff(void *user, int count, isobit_task task, void *work) {
-    const trial *t = user;
+    const fixture *t = user;
     run_on_threads(user, count, task, work);
     t->context->backoff.credit = INT64_MAX / 2;
 }
 
 typedef struct shared_network {
-    const network_trial *of;
+    const network_fixture *of;
     array *y[THREADS];
     isobit_status status[THREADS];
 } shared_network;
 
 static void run_shared(void *work, int index) {
     shared_network *shared = work;
-    const network_trial *n = shared->of;
+    const network_fixture *n = shared->of;
     for (int round = 0; round < 20 && shared->status[index] == ISOBIT_OK; round++)
         shared->status[index] =
             isobit_network_run(NULL, n->network, NULL, &n->in[SEQUENCE]->view, &shared->y[index]->view);
 }
 
-static void one_network(trial *t, int index) {
-    network_recipe c = small_network(ISOBIT_GRU, 30, 3);
+static void one_network(fixture *t, int index) {
+    network_config c = small_network(ISOBIT_GRU, 30, 3);
     c.initial = false;
     c.options.precision = index ? ISOBIT_I8 : ISOBIT_F32;
-    shared_network shared = {.of = try_network(pose_network(t, c))};
+    shared_network shared = {.of = check_network(set_up_network(t, c))};
     for (int i = 0; i < THREADS; i++) shared.y[i] = new_array(t, ISOBIT_F32, SHAPE(30, 3, 5), DENSE);
     run_on_threads(t, THREADS, run_shared, &shared);
     for (int i = 0; i < THREADS; i++) {
@@ -67,13 +67,13 @@ static void one_network(trial *t, int index) {
 }
 
 // Large enough for threads to take panels, parts of one panel, sequences, directions or parts of one product.
-static uint64_t run_large(trial *t, int index) {
-    const norm_recipe norms[] = {
+static uint64_t run_large(fixture *t, int index) {
+    const norm_config norms[] = {
         {LAYER, ISOBIT_F32, SHAPE(300, 256), .weight = true, .backward = true},
         {GROUP, ISOBIT_BF16, SHAPE(1, 8, 100, 100), .groups = 1, .weight = true, .backward = true},
         {BATCH, ISOBIT_F32, SHAPE(4, 40, 25, 25), CHANNELS_LAST, .training = true, .weight = true, .backward = true},
     };
-    network_recipe c = {isobit_network_defaults(ISOBIT_LSTM, 32, index == 1 ? 256 : 64),
+    network_config c = {isobit_network_defaults(ISOBIT_LSTM, 32, index == 1 ? 256 : 64),
                         8,
                         index == 1 ? 1 : 32,
                         .ragged = index == 2,
@@ -81,13 +81,13 @@ static uint64_t run_large(trial *t, int index) {
                         .sampled = true};
     c.options.direction = index == 2 ? ISOBIT_BOTH_JOINED : ISOBIT_FORWARD;
     t->random = t->hash = 0;
-    try_norm(pose_norm(t, norms[index]));
-    try_lrn(pose_lrn(t, (lrn_recipe){isobit_lrn_defaults(5), ISOBIT_F32, SHAPE(2, 32, 30, 30), .spread = 4}));
-    try_network(pose_network(t, c));
+    check_norm(set_up_norm(t, norms[index]));
+    check_lrn(set_up_lrn(t, (lrn_config){isobit_lrn_defaults(5), ISOBIT_F32, SHAPE(2, 32, 30, 30), .spread = 4}));
+    check_network(set_up_network(t, c));
     return t->hash;
 }
 
-static void same_bits(trial *t, int index, bool own_threads) {
+static void same_bits(fixture *t, int index, bool own_threads) {
     isobit_context_options options = isobit_context_defaults();
     replace_context(t, &options);
     const uint64_t alone = run_large(t, index);
@@ -97,20 +97,21 @@ static void same_bits(trial *t, int index, bool own_threads) {
     EXPECT(t, run_large(t, index) == alone, "problem %d has other bits on %d threads", index, THREADS);
 }
 
-static void own_threads(trial *t, int index) { same_bits(t, index, true); }
-static void openmp_threads(trial *t, int index) { same_bits(t, index, false); }
+static void own_threads(fixture *t, int index) { same_bits(t, index, true); }
+static void openmp_threads(fixture *t, int index) { same_bits(t, index, false); }
 
 // In a pause, the context has fewer threads than tasks.
-static void fewer_threads(trial *t, int index) {
+static void fewer_threads(fixture *t, int index) {
     const uint64_t alone = run_large(t, index);
     CALL(t, isobit_context_set_threads(t->context, 5));
     t->context->backoff = (backoff){.pause_end = INT64_MAX, .threads = 2};
     EXPECT(t, run_large(t, index) == alone, "problem %d has other bits", index);
 }
 
-static void after_fork(trial *t, int index) {
+static void after_fork(fixture *t, int index) {
     CALL(t, isobit_context_set_threads(t->context, 2));
-    const norm_trial *n = try_norm(pose_norm(t, (norm_recipe){LAYER, ISOBIT_F32, SHAPE(300, 256), .axis = index}));
+    const norm_fixture *n =
+        check_norm(set_up_norm(t, (norm_config){LAYER, ISOBIT_F32, SHAPE(300, 256), .axis = index}));
     const uint64_t expected = CHECKSUM(n->y);
     const pid_t child = fork();
     if (child == 0) {

@@ -8,41 +8,41 @@ static void destroy_graph(void *graph) { (void)cudaGraphDestroy(graph); }
 static void destroy_executable(void *executable) { (void)cudaGraphExecDestroy(executable); }
 
 // Capture fails if a call synchronises, and work on any other stream would be done before the graph is launched.
-void run_as_graph(trial *t, void (*calls)(const void *work), const void *work, array *result) {
+void run_as_graph(fixture *t, void (*calls)(const void *work), const void *work, array *result) {
     cudaStream_t stream;
     expect_success(t, cudaStreamCreate(&stream));
-    possess(t, destroy_stream, stream);
+    add_cleanup(t, destroy_stream, stream);
     CALL(t, isobit_cuda_context_set_stream(t->context, stream));
 
     cudaGraph_t graph;
     expect_success(t, cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     calls(work);
     expect_success(t, cudaStreamEndCapture(stream, &graph));
-    possess(t, destroy_graph, graph);
+    add_cleanup(t, destroy_graph, graph);
     expect_unwritten(t, result);
 
     cudaGraphExec_t executable;
     expect_success(t, cudaGraphInstantiate(&executable, graph, 0));
-    possess(t, destroy_executable, executable);
+    add_cleanup(t, destroy_executable, executable);
     expect_success(t, cudaGraphLaunch(executable, stream));
 }
 
-static void captured(trial *t, int index) {
-    const norm_trial *n = pose_training(t, index);
+static void captured(fixture *t, int index) {
+    const norm_fixture *n = set_up_training(t, index);
     run_as_graph(t, train, n, n->y);
     verify_norm(n);
 }
 
-static void host_pointer(trial *t, int index) {
-    norm_trial *n = pose_training(t, index);
+static void host_pointer(fixture *t, int index) {
+    norm_fixture *n = set_up_training(t, index);
     n->norm.bias.data = n->bias->host;
     expect_error(t, run_norm(n), ISOBIT_BAD_ARGUMENT, "bias is in host memory");
     expect_unwritten(t, n->y);
 }
 
 // A few elements, seen as a tensor whose strides need dense copies of 550 GB. The context must still work afterwards.
-static void out_of_memory(trial *t, int index) {
-    const norm_trial *n = pose_training(t, index);
+static void out_of_memory(fixture *t, int index) {
+    const norm_fixture *n = set_up_training(t, index);
     const isobit_tensor uneven = {n->x->view.data, 0, ISOBIT_BF16, 4, {1 << 18, 2, 1 << 8, 1 << 10}, {0, 2, 0, 1}};
     isobit_norm_gradients gradients = isobit_norm_gradients_defaults();
     gradients.y = uneven;

@@ -1,8 +1,8 @@
 // Tensors of over 2³² elements, and bfloat16 math on every pair of operands.
+#include "fixture/bf16.h"
+#include "fixture/lrn.h"
+#include "fixture/norm.h"
 #include "suites.h"
-#include "trial/bf16.h"
-#include "trial/lrn.h"
-#include "trial/norm.h"
 
 // A huge tensor is a small array many times over, along axis 0. The array's size has an odd factor, so an index that
 // wrapped round would find other values. The reference for the small problem then holds for the last repetition.
@@ -12,13 +12,13 @@ static int64_t repetitions(const array *a) {
     return count;
 }
 
-static void need_memory(trial *t, size_t bytes) {
+static void need_memory(fixture *t, size_t bytes) {
     size_t available, total;
     expect_success(t, cudaMemGetInfo(&available, &total));
-    if (available < bytes) conclude(t, SKIPPED, "it needs %zu GB of GPU memory", bytes >> 30);
+    if (available < bytes) end_test(t, SKIPPED, "it needs %zu GB of GPU memory", bytes >> 30);
 }
 
-static isobit_tensor repeated(trial *t, const array *a) {
+static isobit_tensor repeated(fixture *t, const array *a) {
     const size_t bytes = a->bytes * (size_t)repetitions(a);
     need_memory(t, bytes + bytes / 8);
     isobit_tensor huge = a->view;
@@ -30,22 +30,22 @@ static isobit_tensor repeated(trial *t, const array *a) {
     return huge;
 }
 
-static void take_last(const trial *t, const array *a, const isobit_tensor *huge) {
+static void take_last(const fixture *t, const array *a, const isobit_tensor *huge) {
     t->device->driver->copy(a->view.data, (char *)huge->data + a->bytes * (size_t)(repetitions(a) - 1), a->bytes);
 }
 
-static void huge_norm(trial *t, int index) {
-    const norm_recipe recipes[] = {
+static void huge_norm(fixture *t, int index) {
+    const norm_config configs[] = {
         {LAYER, .shape = SHAPE(3, 768)},
         {RMS, .shape = SHAPE(3, 1001)},
         {GROUP, .shape = SHAPE(3, 12, 24, 24), .groups = 3},
         {BATCH, .shape = SHAPE(3, 24, 20, 20), .training = true},
         {BATCH, .shape = SHAPE(3, 24, 20, 20), CHANNELS_LAST, .training = true},
     };
-    norm_recipe c = recipes[index];
+    norm_config c = configs[index];
     c.type = ISOBIT_BF16;
     c.weight = c.backward = true;
-    norm_trial *small = pose_norm(t, c), huge = *small;
+    norm_fixture *small = set_up_norm(t, c), huge = *small;
     small->norm.unbiased = huge.norm.unbiased = false;
     huge.x = &(array){.view = repeated(t, small->x)};
     huge.y = &(array){.view = repeated(t, small->y)};
@@ -62,34 +62,35 @@ static void huge_norm(trial *t, int index) {
     verify_norm(small);
 }
 
-static void expect_last_is_small(trial *t, array *result, const isobit_tensor *huge) {
+static void expect_last_is_small(fixture *t, array *result, const isobit_tensor *huge) {
     const double *small = copy_of_values(t, result);
     take_last(t, result, huge);
     fetch(t, result);
     expect_same_bits(t, "result", result->values, small, result->count);
 }
 
-static void huge_lrn(trial *t, int index) {
+static void huge_lrn(fixture *t, int index) {
     (void)index;
-    const lrn_trial *n = pose_lrn(t, (lrn_recipe){isobit_lrn_defaults(5), ISOBIT_BF16, SHAPE(3, 24, 35), .spread = 50});
+    const lrn_fixture *n =
+        set_up_lrn(t, (lrn_config){isobit_lrn_defaults(5), ISOBIT_BF16, SHAPE(3, 24, 35), .spread = 50});
     const isobit_tensor x = repeated(t, n->x), y = repeated(t, n->result);
-    CALL(t, isobit_lrn(t->context, &n->recipe.options, &x, &y));
-    expect_last_is_small(t, try_lrn(n)->result, &y);
+    CALL(t, isobit_lrn(t->context, &n->config.options, &x, &y));
+    expect_last_is_small(t, check_lrn(n)->result, &y);
 }
 
-static void huge_bf16(trial *t, int index) {
+static void huge_bf16(fixture *t, int index) {
     (void)index;
-    const bf16_trial *n = pose_bf16(t, (bf16_recipe){ISOBIT_BF16_EXP, .count = 3001});
+    const bf16_fixture *n = set_up_bf16(t, (bf16_config){ISOBIT_BF16_EXP, .count = 3001});
     const isobit_tensor x = repeated(t, n->operands[0]), y = repeated(t, n->result);
     CALL(t, isobit_bf16_unary(t->context, n->function, &x, &y));
-    expect_last_is_small(t, try_bf16(n)->result, &y);
+    expect_last_is_small(t, check_bf16(n)->result, &y);
 }
 
 enum { VALUES_OF_BF16 = 1 << 16, OFFSETS = 64, PAIRS_A_CALL = OFFSETS * VALUES_OF_BF16 };
 
 // x runs through every value again and again, and y does so a little later each time. Moving x on by that much, call
 // after call, meets every pair. The addend of an fma is random.
-static void apply_from(trial *t, isobit_context *context, isobit_bf16_function function, isobit_bf16 *const arrays[4],
+static void apply_from(fixture *t, isobit_context *context, isobit_bf16_function function, isobit_bf16 *const arrays[4],
                        int first) {
     isobit_tensor views[4];
     for (int i = 0; i < 4; i++) views[i] = isobit_vector(arrays[i] + (i ? 0 : first), ISOBIT_BF16, PAIRS_A_CALL);
@@ -98,7 +99,7 @@ static void apply_from(trial *t, isobit_context *context, isobit_bf16_function f
                 : isobit_bf16_binary(context, function, &views[0], &views[1], &views[3]));
 }
 
-static void every_pair(trial *t, int index) {
+static void every_pair(fixture *t, int index) {
     const isobit_bf16_function function = ISOBIT_BF16_ADD + index;
     const size_t count = PAIRS_A_CALL + VALUES_OF_BF16, bytes = count * sizeof(isobit_bf16);
     isobit_bf16 *host[4], *gpu[4], *found = take_memory(t, 1, bytes);

@@ -1,8 +1,8 @@
 // Recurrent layers at the sizes where the resident path changes its plan. The target `general` runs them on the other.
 #include "suites.h"
 
-static network_recipe draw_layer(trial *t, int index, int64_t steps, int64_t batch, int64_t units) {
-    network_recipe c = {isobit_network_defaults(index % 3, 0, units), steps, batch, .bias = true, .backward = true};
+static network_config draw_layer(fixture *t, int index, int64_t steps, int64_t batch, int64_t units) {
+    network_config c = {isobit_network_defaults(index % 3, 0, units), steps, batch, .bias = true, .backward = true};
     c.options.inputs = one_in(t, 3) ? draw(t, 1, 20) : 16;
     c.options.precision = ISOBIT_F32 + index / 3 % 4 % 3;
     c.options.tf32 = index / 3 % 4 == 3;
@@ -18,34 +18,34 @@ static network_recipe draw_layer(trial *t, int index, int64_t steps, int64_t bat
 
 enum { FORMS = 3 * 4 }; // Each cell with each kind of operand.
 
-static void in_one_block(trial *t, int index) {
+static void in_one_block(fixture *t, int index) {
     const int batch = draw(t, 1, 5);
-    network_recipe c = draw_layer(t, index, 5, batch, one_in(t, 2) ? 5 : draw(t, 6, 100));
+    network_config c = draw_layer(t, index, 5, batch, one_in(t, 2) ? 5 : draw(t, 6, 100));
     c.options.layers = draw(t, 1, 2);
-    try_network(pose_network(t, c));
+    check_network(set_up_network(t, c));
 }
 
 // These take more steps than a grid's ring has places.
-static void in_several_blocks(trial *t, int index) {
+static void in_several_blocks(fixture *t, int index) {
     const int batch = draw(t, 1, 3);
-    try_network(pose_network(t, draw_layer(t, index, 13, batch, draw(t, 140, 330))));
+    check_network(set_up_network(t, draw_layer(t, index, 13, batch, draw(t, 140, 330))));
 }
 
-static void sampled(trial *t, network_recipe c) {
+static void sampled(fixture *t, network_config c) {
     c.sampled = true;
-    try_network(pose_network(t, c));
+    check_network(set_up_network(t, c));
 }
 
-static void across_the_grid(trial *t, int index) {
+static void across_the_grid(fixture *t, int index) {
     sampled(t, draw_layer(t, index, 4, draw(t, 1, 40), index % 3 ? 650 : 1100));
 }
 
 // Registers hold only a part of these weights.
-static void widest(trial *t, int index) { sampled(t, draw_layer(t, index, 2, 9, 1500)); }
+static void widest(fixture *t, int index) { sampled(t, draw_layer(t, index, 2, 9, 1500)); }
 
 // Tensor cores take these. The last has too many inputs for one piece.
-static void large_integers(trial *t, int index) {
-    network_recipe c = draw_layer(t, index, 2, index < 4 ? 40 : 200, index < 4 ? 1100 : 20);
+static void large_integers(fixture *t, int index) {
+    network_config c = draw_layer(t, index, 2, index < 4 ? 40 : 200, index < 4 ? 1100 : 20);
     if (index == 4) c.options.inputs = 60000;
     c.options.precision = ISOBIT_I8;
     c.backward = false;
@@ -54,22 +54,22 @@ static void large_integers(trial *t, int index) {
     sampled(t, c);
 }
 
-static void many_waves(trial *t, int index) {
+static void many_waves(fixture *t, int index) {
     const int64_t batches[] = {9000, 700, 300}, units[] = {40, 200, 650};
     sampled(t, draw_layer(t, index * 5, 3, batches[index / 2], units[index / 2]));
 }
 
-static void many_spans(trial *t, int index) {
-    network_recipe c = draw_layer(t, index * 5, 70000, 2, 2);
+static void many_spans(fixture *t, int index) {
+    network_config c = draw_layer(t, index * 5, 70000, 2, 2);
     c.options.inputs = 16;
     c.recompute_gates = index % 4 == 0;
     if (index >= 4) c.ragged = c.packed = true, c.batch = 6;
-    try_network(pose_network(t, c));
+    check_network(set_up_network(t, c));
 }
 
 // The resident path leaves such a tape to the general one, so this also tests that each reads the other's.
-static void unaligned_tape(trial *t, int index) {
-    network_trial *n = pose_network(t, draw_layer(t, index, 4, 5, 21));
+static void unaligned_tape(fixture *t, int index) {
+    network_fixture *n = set_up_network(t, draw_layer(t, index, 4, 5, 21));
     const size_t bytes = (size_t)n->run.tape.shape[0];
     char *const places[] = {take_on_device(t, bytes), take_on_device(t, bytes + 1) + 1};
     expect_success(t, cudaMemset(places[index % 2], POISON, bytes));
@@ -83,28 +83,28 @@ static void unaligned_tape(trial *t, int index) {
 }
 
 static void train_network(const void *work) {
-    const network_trial *n = work;
+    const network_fixture *n = work;
     load_weights(n);
-    CALL(n->trial, run_network(n));
-    CALL(n->trial, run_network_backward(n));
+    CALL(n->fixture, run_network(n));
+    CALL(n->fixture, run_network_backward(n));
 }
 
 // A block, a cluster and a grid.
-static network_trial *pose_each_scope(trial *t, int index) {
-    network_recipe c = draw_layer(t, 4, 3, 9, (const int[]){20, 256, 650}[index]);
+static network_fixture *set_up_each_scope(fixture *t, int index) {
+    network_config c = draw_layer(t, 4, 3, 9, (const int[]){20, 256, 650}[index]);
     c.options.layers = index ? 1 : 3;
     c.sampled = true;
-    return pose_network(t, c);
+    return set_up_network(t, c);
 }
 
-static void captured(trial *t, int index) {
-    const network_trial *n = pose_each_scope(t, index);
+static void captured(fixture *t, int index) {
+    const network_fixture *n = set_up_each_scope(t, index);
     run_as_graph(t, train_network, n, n->out[SEQUENCE]);
     verify_network(n);
 }
 
-static void repeated(trial *t, int index) {
-    const network_trial *n = pose_each_scope(t, index);
+static void repeated(fixture *t, int index) {
+    const network_fixture *n = set_up_each_scope(t, index);
     array *const results[] = {n->out[SEQUENCE], n->din[SEQUENCE], n->dweights->of[RECURRENT_MATRIX],
                               n->dweights->of[BIAS]};
     uint64_t first = 0;
@@ -117,28 +117,28 @@ static void repeated(trial *t, int index) {
     }
 }
 
-static void fixed_scratch(trial *t, int index) {
-    const network_trial *n = pose_each_scope(t, index);
+static void fixed_scratch(fixture *t, int index) {
+    const network_fixture *n = set_up_each_scope(t, index);
     fix_scratch_for(t, train_network, n);
     train_network(n);
     verify_network(n);
 }
 
 static void infer(const void *work) {
-    const network_trial *n = work;
-    CALL(n->trial, run_network(n));
+    const network_fixture *n = work;
+    CALL(n->fixture, run_network(n));
 }
 
 // A stack's chunk has more rows with 256 sequences than with 257.
-static void smaller_batch(trial *t, int index) {
-    network_recipe c = draw_layer(t, index, 70, 257, 16);
+static void smaller_batch(fixture *t, int index) {
+    network_config c = draw_layer(t, index, 70, 257, 16);
     c.options.layers = 2;
     c.options.direction = ISOBIT_FORWARD;
     c.backward = c.packed = false;
     c.sampled = true;
-    fix_scratch_for(t, infer, pose_network(t, c));
+    fix_scratch_for(t, infer, set_up_network(t, c));
     c.batch = 256;
-    try_network(pose_network(t, c));
+    check_network(set_up_network(t, c));
 }
 
 const test_case cuda_recurrent_cases[] = {

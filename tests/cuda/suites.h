@@ -1,16 +1,16 @@
 // What CUDA needs beyond the conformance cases.
 #pragma once
 
+#include "fixture/recurrent.h"
 #include "gpu_suites.h"
-#include "trial/recurrent.h"
 
 #include <cuda_runtime_api.h>
 
 extern const test_case cuda_call_cases[], cuda_recurrent_cases[], cuda_huge_cases[];
 
-static inline void expect_success(trial *t, cudaError_t error) {
+static inline void expect_success(fixture *t, cudaError_t error) {
     EXPECT(t, error == cudaSuccess, "CUDA failed: %s", cudaGetErrorString(error));
 }
 
 // Captures the calls, which must leave `result` unwritten, and launches the graph.
-void run_as_graph(trial *t, void (*calls)(const void *work), const void *work, array *result);
+void run_as_graph(fixture *t, void (*calls)(const void *work), const void *work, array *result);

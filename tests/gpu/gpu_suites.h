@@ -3,7 +3,7 @@
 
 #include "check/check.h"
 #include "command.h"
-#include "trial/norm.h"
+#include "fixture/norm.h"
 
 extern const test_case gpu_norm_cases[], gpu_call_cases[];
 
@@ -12,8 +12,8 @@ int run_suites(const request *given, const driver *with, const test_case *const 
 
 // Norms that need scratch, with their backward passes.
 enum { TRAINING_RECIPES = 5 };
-norm_trial *pose_training(trial *t, int index);
+norm_fixture *set_up_training(fixture *t, int index);
 void train(const void *norm);
-void fix_scratch_for(trial *t, void (*calls)(const void *work), const void *work);
+void fix_scratch_for(fixture *t, void (*calls)(const void *work), const void *work);
 
-void expect_unwritten(trial *t, array *a);
+void expect_unwritten(fixture *t, array *a);

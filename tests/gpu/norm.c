@@ -1,8 +1,8 @@
 // Norms at every size where a back end changes its plan.
 #include "gpu_suites.h"
 
-// Half of the trials keep to the options that have an inner loop of their own.
-static void draw_options(trial *t, norm_recipe *c) {
+// Half of the fixtures keep to the options that have an inner loop of their own.
+static void draw_options(fixture *t, norm_config *c) {
     const bool plain = one_in(t, 2);
     c->type = draw_type(t);
     c->activation = !plain                           ? draw(t, ISOBIT_IDENTITY, ISOBIT_GELU)
@@ -20,31 +20,31 @@ static void draw_options(trial *t, norm_recipe *c) {
     c->centre = one_in(t, 2) ? 0 : c->type == ISOBIT_F32 ? 5e5 : 20;
 }
 
-static void try_with_any_options(trial *t, norm_recipe c) {
+static void check_with_any_options(fixture *t, norm_config c) {
     draw_options(t, &c);
-    try_norm(pose_norm(t, c));
+    check_norm(set_up_norm(t, c));
 }
 
 // Part of a warp, a warp, several, a block, clusters, and past what any cluster holds.
 static const int64_t widths[] = {8,    24,   96,   128,   320,   768,   1001,   1024,  1280,
                                  4096, 5120, 8200, 16384, 20001, 65536, 131072, 300000};
 
-static void rows(trial *t, int index) {
+static void rows(fixture *t, int index) {
     const int64_t width = widths[index / 2];
-    try_with_any_options(t,
-                         (norm_recipe){index % 2 ? RMS : LAYER, .shape = SHAPE(300000 / width + draw(t, 1, 3), width)});
+    check_with_any_options(
+        t, (norm_config){index % 2 ? RMS : LAYER, .shape = SHAPE(300000 / width + draw(t, 1, 3), width)});
 }
 
 // Backward's teams take several rows each, and some one more than others.
-static void many_rows(trial *t, int index) {
+static void many_rows(fixture *t, int index) {
     const shape shapes[] = {SHAPE(20011, 96), SHAPE(2300, 768), SHAPE(601, 4096), SHAPE(141, 16384)};
-    norm_recipe c = {LAYER, .shape = shapes[index]};
+    norm_config c = {LAYER, .shape = shapes[index]};
     draw_options(t, &c);
     c.activation = ISOBIT_IDENTITY;
-    try_norm(pose_norm(t, c));
+    check_norm(set_up_norm(t, c));
 }
 
-static const norm_recipe channel_norms[] = {
+static const norm_config channel_norms[] = {
     {INSTANCE, .shape = {4, {37, 9, 4, 4}}},
     {GROUP, .shape = {3, {5, 36, 8}}, .groups = 3},
     {GROUP, .shape = {4, {3, 64, 16, 16}}, .groups = 8},
@@ -62,15 +62,15 @@ static const norm_recipe channel_norms[] = {
     {LAYER, .shape = {4, {3, 96, 24, 24}}, CHANNELS_LAST, .axis = 1, .axis_count = 1},
 };
 
-static void channels(trial *t, int index) { try_with_any_options(t, channel_norms[index]); }
+static void channels(fixture *t, int index) { check_with_any_options(t, channel_norms[index]); }
 
 // A row has the same bits among others, alone, and at an address that rules out wide accesses.
-static void row_bits(trial *t, int index) {
+static void row_bits(fixture *t, int index) {
     const int64_t width = widths[index];
-    norm_recipe c = {one_in(t, 2) ? RMS : LAYER, .shape = SHAPE(200000 / width + 2, width), .weight = true,
+    norm_config c = {one_in(t, 2) ? RMS : LAYER, .shape = SHAPE(200000 / width + 2, width), .weight = true,
                      .bias = true};
     c.type = draw_type(t);
-    const norm_trial *n = pose_norm(t, c);
+    const norm_fixture *n = set_up_norm(t, c);
     for (int64_t i = 0; i < width; i++) n->x->values[i] += 50; // Its neighbours in the warp must measure again too.
     store(t, n->x);
     CALL(t, run_norm(n));
@@ -83,14 +83,14 @@ static void row_bits(trial *t, int index) {
     expect_same_bits(t, "y", y->values + width, n->y->values + width, width);
 }
 
-static void repeats(trial *t, int index) {
+static void repeats(fixture *t, int index) {
     const int count = COUNT_OF(channel_norms);
-    norm_recipe c =
-        index < count ? channel_norms[index] : (norm_recipe){LAYER, .shape = SHAPE(601, 1024 << (index - count))};
+    norm_config c =
+        index < count ? channel_norms[index] : (norm_config){LAYER, .shape = SHAPE(601, 1024 << (index - count))};
     draw_options(t, &c);
     c.in_place = false;
     c.weight = true;
-    const norm_trial *n = pose_norm(t, c);
+    const norm_fixture *n = set_up_norm(t, c);
     uint64_t hashes[2];
     for (int run = 0; run < COUNT_OF(hashes); run++) {
         CALL(t, run_norm(n));

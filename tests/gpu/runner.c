@@ -5,12 +5,12 @@
 
 enum { NO_GPU = 77 };
 
-// Every second round is twisted, which on a GPU shifts each tensor by one element.
+// Every second round is perturbed, which on a GPU shifts each tensor by one element.
 static int count_failures(const device *on, const test_case *of, int rounds) {
     int counts[FAILED + 1] = {0};
     for (int number = 0; number < of->count * rounds; number++) {
-        trial t = {on, 1, .twisted = number / of->count % 2, .random = mix(1, (uint64_t)number)};
-        run_trial(&t, run_instance, &(instance){of, number % of->count});
+        fixture t = {on, 1, .perturbed = number / of->count % 2, .random = mix(1, (uint64_t)number)};
+        run_fixture(&t, run_instance, &(instance){of, number % of->count});
         if (t.verdict != PASSED && counts[t.verdict] < 3)
             printf("%s #%d: %s\n    %s\n", of->name, number, t.subject, t.message);
         counts[t.verdict]++;

@@ -1,9 +1,9 @@
 // Queues, buffers and errors.
+#include "fixture/bf16.h"
+#include "fixture/lrn.h"
+#include "fixture/recurrent.h"
 #include "gpu_suites.h"
 #include "opencl_device.h"
-#include "trial/bf16.h"
-#include "trial/lrn.h"
-#include "trial/recurrent.h"
 
 #include <isobit/linear.h>
 #include <isobit/opencl.h>
@@ -14,54 +14,54 @@ static void release_queue(void *queue) { insist_on_opencl(clReleaseCommandQueue(
 static void release_buffer(void *buffer) { insist_on_opencl(clReleaseMemObject(buffer)); }
 static void release_context(void *context) { insist_on_opencl(clReleaseContext(context)); }
 
-static cl_context new_cl_context(trial *t) {
+static cl_context new_cl_context(fixture *t) {
     cl_int error;
     cl_context context = clCreateContext(NULL, 1, &current_session()->device, NULL, NULL, &error);
     insist_on_opencl(error);
-    possess(t, release_context, context);
+    add_cleanup(t, release_context, context);
     return context;
 }
 
-static cl_command_queue new_queue(trial *t, cl_context context, cl_command_queue_properties properties) {
+static cl_command_queue new_queue(fixture *t, cl_context context, cl_command_queue_properties properties) {
     cl_command_queue queue = clCreateCommandQueue(context, current_session()->device, properties, NULL);
-    if (!queue) conclude(t, SKIPPED, "the device has no such queue");
-    possess(t, release_queue, queue);
+    if (!queue) end_test(t, SKIPPED, "the device has no such queue");
+    add_cleanup(t, release_queue, queue);
     return queue;
 }
 
-static cl_mem new_buffer(trial *t, cl_context context, cl_mem_flags flags, size_t bytes) {
+static cl_mem new_buffer(fixture *t, cl_context context, cl_mem_flags flags, size_t bytes) {
     cl_int error;
     cl_mem buffer = clCreateBuffer(context, flags, bytes, NULL, &error);
     insist_on_opencl(error);
-    possess(t, release_buffer, buffer);
+    add_cleanup(t, release_buffer, buffer);
     return buffer;
 }
 
 // The tests of sub-buffers count in blocks of floats, which are aligned enough for any device.
 enum { BLOCK = 1024 };
 
-static cl_mem new_blocks(trial *t, cl_mem_flags flags, size_t count) {
+static cl_mem new_blocks(fixture *t, cl_mem_flags flags, size_t count) {
     return new_buffer(t, current_session()->context, flags, count * sizeof(float[BLOCK]));
 }
 
-static cl_mem sub_buffer_of(trial *t, cl_mem parent, cl_mem_flags flags, size_t index) {
+static cl_mem sub_buffer_of(fixture *t, cl_mem parent, cl_mem_flags flags, size_t index) {
     const cl_buffer_region region = {index * sizeof(float[BLOCK]), sizeof(float[BLOCK])};
     cl_int error;
     cl_mem block = clCreateSubBuffer(parent, flags, CL_BUFFER_CREATE_TYPE_REGION, &region, &error);
     insist_on_opencl(error);
-    possess(t, release_buffer, block);
+    add_cleanup(t, release_buffer, block);
     return block;
 }
 
-static isobit_tensor floats_in(trial *t, cl_mem buffer, int64_t count) {
+static isobit_tensor floats_in(fixture *t, cl_mem buffer, int64_t count) {
     void *address;
     CALL(t, isobit_opencl_address(buffer, &address));
     return isobit_vector(address, ISOBIT_F32, count);
 }
 
 // Backward needs what forward wrote on another queue, and the results are read on the first.
-static void moving_queues(trial *t, int index) {
-    const norm_trial *n = pose_training(t, index);
+static void moving_queues(fixture *t, int index) {
+    const norm_fixture *n = set_up_training(t, index);
     CALL(t, run_norm(n));
     CALL(t, isobit_opencl_context_set_queue(t->context, new_queue(t, current_session()->context, 0)));
     CALL(t, run_norm_backward(n));
@@ -69,7 +69,7 @@ static void moving_queues(trial *t, int index) {
     verify_norm(n);
 }
 
-static void bad_queues(trial *t, int index) {
+static void bad_queues(fixture *t, int index) {
     (void)index;
     isobit_context *context = NULL;
     isobit_context_options options = isobit_context_defaults();
@@ -84,8 +84,8 @@ static void bad_queues(trial *t, int index) {
     EXPECT(t, !context, "a refused call made a context");
 }
 
-static void bad_addresses(trial *t, int index) {
-    norm_trial *n = pose_training(t, index);
+static void bad_addresses(fixture *t, int index) {
+    norm_fixture *n = set_up_training(t, index);
     const int64_t count = n->bias->count;
     n->norm.bias.data = n->bias->host;
     expect_error(t, run_norm(n), ISOBIT_BAD_ARGUMENT, "bias is in no OpenCL buffer");
@@ -97,11 +97,11 @@ static void bad_addresses(trial *t, int index) {
     expect_unwritten(t, n->y);
 }
 
-static void expect_refused(trial *t, isobit_tensor x, isobit_tensor y, const char *words) {
+static void expect_refused(fixture *t, isobit_tensor x, isobit_tensor y, const char *words) {
     expect_error(t, isobit_layer_norm(t->context, NULL, &x, &y), ISOBIT_BAD_ARGUMENT, words);
 }
 
-static void overlapping_sub_buffer(trial *t, int index) {
+static void overlapping_sub_buffer(fixture *t, int index) {
     (void)index;
     cl_mem whole = new_blocks(t, 0, 2);
     isobit_tensor x = floats_in(t, whole, BLOCK);
@@ -109,7 +109,7 @@ static void overlapping_sub_buffer(trial *t, int index) {
     expect_refused(t, x, floats_in(t, sub_buffer_of(t, whole, 0, 1), BLOCK), "y overlaps x");
 }
 
-static void sub_buffer_bounds(trial *t, int index) {
+static void sub_buffer_bounds(fixture *t, int index) {
     (void)index;
     cl_mem middle = sub_buffer_of(t, new_blocks(t, 0, 3), 0, 1), other = new_blocks(t, 0, 2);
     expect_refused(t, floats_in(t, other, 2 * BLOCK), floats_in(t, middle, 2 * BLOCK),
@@ -119,7 +119,7 @@ static void sub_buffer_bounds(trial *t, int index) {
     expect_refused(t, reversed, floats_in(t, other, 2), "x spans bytes -4 to 4");
 }
 
-static void access_flags(trial *t, int index) {
+static void access_flags(fixture *t, int index) {
     const isobit_tensor any = floats_in(t, new_blocks(t, 0, 1), BLOCK);
     cl_mem read_only = new_blocks(t, CL_MEM_READ_ONLY, 2);
     cl_mem outputs[] = {read_only, sub_buffer_of(t, read_only, 0, 1),
@@ -128,7 +128,7 @@ static void access_flags(trial *t, int index) {
         expect_refused(t, any, floats_in(t, outputs[i], BLOCK), "y is in a read-only buffer");
     expect_refused(t, floats_in(t, new_blocks(t, CL_MEM_WRITE_ONLY, 1), BLOCK), any, "x is in a write-only buffer");
 
-    const norm_trial *n = pose_training(t, index);
+    const norm_fixture *n = set_up_training(t, index);
     const isobit_tensor scratch = floats_in(t, new_blocks(t, CL_MEM_READ_ONLY, BLOCK), BLOCK * BLOCK);
     CALL(t, run_norm(n));
     CALL(t, isobit_scratch_fix(t->context, scratch.data, sizeof(float[BLOCK][BLOCK])));
@@ -136,7 +136,7 @@ static void access_flags(trial *t, int index) {
 }
 
 // From a read-only sub-buffer to a write-only one, and then in place from the parent to that sub-buffer.
-static void sub_buffers(trial *t, int index) {
+static void sub_buffers(fixture *t, int index) {
     (void)index;
     cl_command_queue queue = current_session()->queue;
     cl_mem whole = new_blocks(t, 0, 3);
@@ -158,64 +158,64 @@ static void sub_buffers(trial *t, int index) {
 }
 
 // The context must still work afterwards.
-static void out_of_memory(trial *t, int index) {
+static void out_of_memory(fixture *t, int index) {
     const isobit_network_options options = isobit_network_defaults(ISOBIT_LSTM, 1 << 18, 1 << 18);
     isobit_network *network;
     expect_error(t, isobit_network_create(t->context, &options, &network), ISOBIT_OUT_OF_MEMORY, "bytes of weights");
-    try_norm(pose_training(t, index));
+    check_norm(set_up_training(t, index));
 }
 
-static isobit_status create_linear(trial *t) {
+static isobit_status create_linear(fixture *t) {
     const isobit_linear_options options = isobit_linear_defaults(new_array(t, ISOBIT_F32, SHAPE(2, 3), DENSE)->view);
     isobit_linear *layer;
     return isobit_linear_create(t->context, &options, &layer);
 }
 
-static void linear_layers(trial *t, int index) {
+static void linear_layers(fixture *t, int index) {
     (void)index;
     expect_error(t, create_linear(t), ISOBIT_UNSUPPORTED, "does not have linear");
 }
 
-static void call_unsupported(trial *t, const void *work) {
+static void call_unsupported(fixture *t, const void *work) {
     (void)work;
     CALL(t, create_linear(t));
 }
 
 // Otherwise a device that runs no kernel would pass `isobit check`.
-static void unsupported_case_fails(trial *t, int index) {
+static void unsupported_case_fails(fixture *t, int index) {
     (void)index;
-    trial inner = {t->device, 1, .random = 1};
-    run_trial(&inner, call_unsupported, NULL);
+    fixture inner = {t->device, 1, .random = 1};
+    run_fixture(&inner, call_unsupported, NULL);
     EXPECT(t, inner.verdict == FAILED, "the verdict is %d; expected a failure", inner.verdict);
 }
 
-// Oclgrind mistakes a new buffer for a released one, so all of these are one trial, and each gets scratch of its own.
-static trial *with_new_scratch(trial *t) {
+// Oclgrind mistakes a new buffer for a released one, so all of these are one fixture, and each gets scratch of its own.
+static fixture *with_new_scratch(fixture *t) {
     enum { BYTES = 1 << 16 };
     CALL(t, isobit_scratch_fix(t->context, take_on_device(t, BYTES), BYTES));
     return t;
 }
 
 // Reaches every kernel, with so few threads that a simulator can follow them.
-static void smallest_problems(trial *t, int index) {
+static void smallest_problems(fixture *t, int index) {
     (void)index;
-    const norm_recipe norms[] = {{LAYER, ISOBIT_F32, SHAPE(3, 20), .centre = 1000},
+    const norm_config norms[] = {{LAYER, ISOBIT_F32, SHAPE(3, 20), .centre = 1000},
                                  {BATCH, ISOBIT_BF16, SHAPE(2, 8, 3, 1), CHANNELS_LAST, .training = true}};
     for (int i = 0; i < COUNT_OF(norms); i++) {
-        norm_recipe c = norms[i];
+        norm_config c = norms[i];
         c.weight = c.bias = c.backward = true;
-        try_norm(pose_norm(with_new_scratch(t), c));
+        check_norm(set_up_norm(with_new_scratch(t), c));
     }
     for (int window = 3; window < 20; window += 10)
-        try_lrn(pose_lrn(with_new_scratch(t), (lrn_recipe){isobit_lrn_defaults(window), ISOBIT_F16, SHAPE(1, 14, 2),
-                                                           .spread = 50, .backward = true}));
-    try_bf16(pose_bf16(t, (bf16_recipe){ISOBIT_BF16_SIN, 20, true}));
+        check_lrn(set_up_lrn(with_new_scratch(t), (lrn_config){isobit_lrn_defaults(window), ISOBIT_F16, SHAPE(1, 14, 2),
+                                                               .spread = 50, .backward = true}));
+    check_bf16(set_up_bf16(t, (bf16_config){ISOBIT_BF16_SIN, 20, true}));
     for (isobit_cell cell = ISOBIT_LSTM; cell <= ISOBIT_GRU; cell++) {
-        network_recipe c = {isobit_network_defaults(cell, 2, 3), 2, 2, .bias = true, .initial = true, .ragged = true,
+        network_config c = {isobit_network_defaults(cell, 2, 3), 2, 2, .bias = true, .initial = true, .ragged = true,
                             .backward = cell == ISOBIT_LSTM};
         c.options.direction = ISOBIT_REVERSE;
         c.options.precision = c.backward ? ISOBIT_F32 : ISOBIT_I8;
-        try_network(pose_network(with_new_scratch(t), c));
+        check_network(set_up_network(with_new_scratch(t), c));
     }
 }
 

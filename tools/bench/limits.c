@@ -8,16 +8,16 @@
 #endif
 
 typedef struct copy {
-    const trial *trial;
+    const fixture *fixture;
     char *to, *from;
     int64_t bytes;
 } copy;
 
 static void run_copy(void *work) {
     const copy *job = work;
-    const int threads = job->trial->threads;
-    if (!is_cpu(job->trial->device)) {
-        job->trial->device->driver->copy(job->to, job->from, (size_t)job->bytes);
+    const int threads = job->fixture->threads;
+    if (!is_cpu(job->fixture->device)) {
+        job->fixture->device->driver->copy(job->to, job->from, (size_t)job->bytes);
         return;
     }
     IN_PARALLEL
@@ -27,12 +27,12 @@ static void run_copy(void *work) {
     }
 }
 
-contender copy_contender(trial *t, double bytes) {
+timed_call copy_limit(fixture *t, double bytes) {
     const int64_t size = (int64_t)bytes;
     copy *job = take_memory(t, 1, sizeof *job);
     *job = (copy){t, take_on_device(t, (size_t)size), take_on_device(t, (size_t)size), size};
     if (is_cpu(t->device)) memset(job->from, 1, (size_t)size); // Untouched pages would all be the same page of zeros.
-    return (contender){run_copy, job, 0, 0};
+    return (timed_call){run_copy, job, 0, 0};
 }
 
 enum { CHAINS = 12, LINKS = 20000 };
@@ -78,7 +78,7 @@ static void run_peak(void *work) {
     for (int thread = 0; thread < threads; thread++) job->chains();
 }
 
-contender fma_contender(trial *t, double *flops) {
+timed_call fma_limit(fixture *t, double *flops) {
     peak *job = take_memory(t, 1, sizeof *job);
     *job = (peak){plain_chains, PLAIN_LANES, t->threads};
 #ifdef __x86_64__
@@ -92,5 +92,5 @@ contender fma_contender(trial *t, double *flops) {
     if (bytes >= 64) *job = (peak){rvv512_chains, 32, t->threads};
 #endif
     *flops = 2.0 * CHAINS * LINKS * job->lanes * job->threads;
-    return (contender){run_peak, job, 0, 0};
+    return (timed_call){run_peak, job, 0, 0};
 }

@@ -13,47 +13,47 @@ static const char help[] =
 typedef struct entry {
     const request *given;
     const workload *of;
-    rival_maker make_rival;
+    peer_maker make_peer;
 } entry;
 
-static void print_row(const entry *e, const trial *t, const job *timed, const contender *field, double over_limit) {
+static void print_row(const entry *e, const fixture *t, const job *timed, const timed_call *calls, double over_limit) {
     const char *limit = timed->flops > 0 ? "fma peak" : "copy";
-    const contender *rival = field[RIVAL].run ? &field[RIVAL] : NULL;
+    const timed_call *peer = calls[PEER].run ? &calls[PEER] : NULL;
     if (e->given->json) {
         printf("{\"name\": \"%s\", \"device\": \"%s\", \"threads\": %d, \"microseconds\": %.3f, \"limit\": \"%s\", "
                "\"over_limit\": %.3f, \"error\": %.2e, \"hash\": \"%016" PRIx64 "\"",
-               e->of->name, t->device->name, t->threads, field[ISOBIT].seconds * 1e6, limit, over_limit, t->error,
+               e->of->name, t->device->name, t->threads, calls[ISOBIT].seconds * 1e6, limit, over_limit, t->error,
                t->hash);
-        if (rival) printf(", \"rival_microseconds\": %.3f, \"speedup\": %.3f", rival->seconds * 1e6, rival->ratio);
+        if (peer) printf(", \"peer_microseconds\": %.3f, \"speedup\": %.3f", peer->seconds * 1e6, peer->ratio);
         puts("}");
     } else {
-        printf("%-62s %11.2f %6.2f x %-8s %8.1e  %016" PRIx64, e->of->name, field[ISOBIT].seconds * 1e6, over_limit,
+        printf("%-62s %11.2f %6.2f x %-8s %8.1e  %016" PRIx64, e->of->name, calls[ISOBIT].seconds * 1e6, over_limit,
                limit, t->error, t->hash);
-        if (rival) printf(" %11.2f %6.2f x", rival->seconds * 1e6, rival->ratio);
+        if (peer) printf(" %11.2f %6.2f x", peer->seconds * 1e6, peer->ratio);
         puts("");
     }
     (void)fflush(stdout);
 }
 
-double race_job(trial *t, job *timed, contender field[FIELD_SIZE]) {
+double time_job(fixture *t, job *timed, timed_call calls[TIMED_CALLS]) {
     double peak_flops = 0;
-    field[ISOBIT] = (contender){run_job, timed, 0, 0};
-    field[LIMIT] = timed->flops > 0 ? fma_contender(t, &peak_flops) : copy_contender(t, timed->copied_bytes);
-    race(t->device, field, field[RIVAL].run ? FIELD_SIZE : RIVAL);
-    return (timed->flops > 0 ? peak_flops / timed->flops : 1) / field[LIMIT].ratio;
+    calls[ISOBIT] = (timed_call){run_job, timed, 0, 0};
+    calls[LIMIT] = timed->flops > 0 ? fma_limit(t, &peak_flops) : copy_limit(t, timed->copied_bytes);
+    time_calls(t->device, calls, calls[PEER].run ? TIMED_CALLS : PEER);
+    return (timed->flops > 0 ? peak_flops / timed->flops : 1) / calls[LIMIT].ratio;
 }
 
-static void time_workload(trial *t, const void *work) {
+static void time_workload(fixture *t, const void *work) {
     const entry *e = work;
-    job timed = pose_job(t, e->of);
-    try_job(&timed);
-    contender field[FIELD_SIZE] = {0}, rival = {0};
-    if (e->make_rival && e->make_rival(t, &timed, &rival)) field[RIVAL] = rival;
-    const double over_limit = race_job(t, &timed, field);
-    print_row(e, t, &timed, field, over_limit);
+    job timed = set_up_job(t, e->of);
+    check_job(&timed);
+    timed_call calls[TIMED_CALLS] = {0}, peer = {0};
+    if (e->make_peer && e->make_peer(t, &timed, &peer)) calls[PEER] = peer;
+    const double over_limit = time_job(t, &timed, calls);
+    print_row(e, t, &timed, calls, over_limit);
 }
 
-int run_workloads(const request *given, rival_maker make_rival) {
+int run_workloads(const request *given, peer_maker make_peer) {
     const device on = device_named(given->device);
     int selected = 0, failed = 0;
     for (const workload *of = all_workloads(); of->name[0]; of++) {
@@ -61,11 +61,11 @@ int run_workloads(const request *given, rival_maker make_rival) {
         if (!selected++ && !given->json && !given->list)
             printf("%-10s %-51s %11s %17s %8s  %s\n", on.name, given->threads == 1 ? "one thread" : "several threads",
                    "microseconds", "over the limit", "error", "hash");
-        trial t = {&on, given->threads, .random = 1, .timed = true};
+        fixture t = {&on, given->threads, .random = 1, .timed = true};
         if (given->list) {
             (void)puts(of->name);
         } else {
-            run_trial(&t, time_workload, &(entry){given, of, make_rival});
+            run_fixture(&t, time_workload, &(entry){given, of, make_peer});
         }
         if (t.verdict != PASSED)
             (void)fprintf(stderr, "%s %s: %s\n", t.verdict == FAILED ? "FAILED" : "skipped", of->name, t.message);

@@ -1,4 +1,4 @@
-// Timing workloads. `isobit bench` and the comparison with oneDNN differ only in whether there is a rival.
+// Timing workloads. `isobit bench` and the comparison with oneDNN differ only in whether there is a peer.
 #pragma once
 
 #include "bench/timing.h"
@@ -6,12 +6,12 @@
 #include "command.h"
 
 // Sets up another library on the job's data, and returns false if it has no such operation.
-typedef bool (*rival_maker)(trial *t, const job *on, contender *rival);
+typedef bool (*peer_maker)(fixture *t, const job *on, timed_call *peer);
 
-enum { ISOBIT, LIMIT, RIVAL, FIELD_SIZE };
+enum { ISOBIT, LIMIT, PEER, TIMED_CALLS };
 
-// Races the job against the machine's limit, and against the field's rival if it has one. Returns the job's time over
+// Times the job beside the machine's limit, and beside calls[PEER] if that is set. Returns the job's time over
 // the limit.
-double race_job(trial *t, job *timed, contender field[FIELD_SIZE]);
+double time_job(fixture *t, job *timed, timed_call calls[TIMED_CALLS]);
 
-int run_workloads(const request *given, rival_maker make_rival);
+int run_workloads(const request *given, peer_maker make_peer);

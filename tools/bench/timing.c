@@ -5,7 +5,7 @@
 
 enum { LEAST_ROUNDS = 7, MAX_ROUNDS = 41 };
 
-static const double turn_seconds = 0.003, race_seconds = 0.4;
+static const double turn_seconds = 0.003, total_seconds = 0.4;
 
 double seconds_now(void) {
     struct timespec now;
@@ -22,42 +22,42 @@ double median_of(double *values, int count) {
     return values[count / 2];
 }
 
-static double time_runs(const device *on, const contender *who, int runs) {
+static double time_runs(const device *on, const timed_call *who, int runs) {
     const double start = seconds_now();
     for (int run = 0; run < runs; run++) who->run(who->work);
     if (on->driver->wait) on->driver->wait();
     return (seconds_now() - start) / runs;
 }
 
-// The first run wins back the cache from the contender before.
-static double take_turn(const device *on, const contender *who, int runs) {
+// The first run wins back the cache from the call before.
+static double take_turn(const device *on, const timed_call *who, int runs) {
     if (who->seconds < 10 * turn_seconds) (void)time_runs(on, who, 1);
     return time_runs(on, who, runs);
 }
 
 // A turn is sized from the fastest so far: the first runs wait for threads to start, and would make turns too short.
-static double fill_turn(const device *on, contender *who) {
+static double fill_turn(const device *on, timed_call *who) {
     const double seconds = take_turn(on, who, (int)ceil(turn_seconds / fmax(who->seconds, 1e-7)));
     who->seconds = fmin(who->seconds, seconds);
     return seconds;
 }
 
-void race(const device *on, contender *contenders, int count) {
+void time_calls(const device *on, timed_call *calls, int count) {
     int rounds = 0;
     for (int i = 0; i < count; i++) {
-        contenders[i].seconds = 0;
-        contenders[i].seconds = take_turn(on, &contenders[i], 1);
+        calls[i].seconds = 0;
+        calls[i].seconds = take_turn(on, &calls[i], 1);
     }
-    double times[MAX_CONTENDERS][MAX_ROUNDS], ratios[MAX_CONTENDERS][MAX_ROUNDS];
-    const double end = seconds_now() + race_seconds;
+    double times[MAX_TIMED_CALLS][MAX_ROUNDS], ratios[MAX_TIMED_CALLS][MAX_ROUNDS];
+    const double end = seconds_now() + total_seconds;
     for (; rounds < LEAST_ROUNDS || (rounds < MAX_ROUNDS && seconds_now() < end); rounds++) {
         for (int i = 0; i < count; i++) {
-            times[i][rounds] = fill_turn(on, &contenders[i]);
+            times[i][rounds] = fill_turn(on, &calls[i]);
             ratios[i][rounds] = times[i][rounds] / times[0][rounds];
         }
     }
     for (int i = 0; i < count; i++) {
-        contenders[i].seconds = median_of(times[i], rounds);
-        contenders[i].ratio = median_of(ratios[i], rounds);
+        calls[i].seconds = median_of(times[i], rounds);
+        calls[i].ratio = median_of(ratios[i], rounds);
     }
 }

@@ -1,25 +1,25 @@
-// Timing contenders against each other.
+// Timing calls against each other.
 #pragma once
 
-#include "trial/trial.h"
+#include "fixture/fixture.h"
 
-typedef struct contender {
+typedef struct timed_call {
     void (*run)(void *work);
     void *work;
     double seconds; // Of one run: the median over the rounds.
-    double ratio;   // Its time over the first contender's: the median over the rounds.
-} contender;
+    double ratio;   // Its time over the first call's: the median over the rounds.
+} timed_call;
 
-enum { MAX_CONTENDERS = 8 };
+enum { MAX_TIMED_CALLS = 8 };
 
-// A machine's speed drifts, so the contenders take turns, in many short rounds.
-void race(const device *on, contender *contenders, int count);
+// A machine's speed drifts, so the calls take turns, in many short rounds.
+void time_calls(const device *on, timed_call *calls, int count);
 
 double seconds_now(void);
 
 // Sorts the values.
 double median_of(double *values, int count);
 
-// The machine's limits, on as many threads as the trial has.
-contender copy_contender(trial *t, double bytes);
-contender fma_contender(trial *t, double *flops);
+// The machine's limits, on as many threads as the fixture has.
+timed_call copy_limit(fixture *t, double bytes);
+timed_call fma_limit(fixture *t, double *flops);

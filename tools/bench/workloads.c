@@ -10,7 +10,7 @@ static const char *layout_name(const shape *of, arrangement layout) {
     return of->rank < 4 ? "" : layout == CHANNELS_LAST ? " nhwc" : " nchw";
 }
 
-static void add_norm(norm_recipe c, const char *pass) {
+static void add_norm(norm_config c, const char *pass) {
     c.weight = true;
     c.bias = c.kind != RMS;
     c.saved = c.backward || c.training;
@@ -30,17 +30,17 @@ static void add_norms(isobit_type type, bool backward) {
     const shape rows[] = {SHAPE(128, 768), SHAPE(4096, 96), SHAPE(8192, 4096)};
     for (norm_kind kind = LAYER; kind <= RMS; kind++)
         for (int i = 0; i < COUNT_OF(rows); i++)
-            add_norm((norm_recipe){kind, type, rows[i], .backward = backward}, pass);
+            add_norm((norm_config){kind, type, rows[i], .backward = backward}, pass);
     for (arrangement layout = DENSE; layout <= CHANNELS_LAST; layout++) {
-        norm_recipe batch = {
+        norm_config batch = {
             BATCH, type, SHAPE(8, 256, 56, 56), layout, .activation = ISOBIT_RELU, .backward = backward};
         add_norm(batch, pass);
         batch.training = true;
         if (type == ISOBIT_F32) add_norm(batch, pass);
-        add_norm((norm_recipe){GROUP, type, SHAPE(2, 320, 64, 64), layout, .groups = 32, .activation = ISOBIT_SILU,
+        add_norm((norm_config){GROUP, type, SHAPE(2, 320, 64, 64), layout, .groups = 32, .activation = ISOBIT_SILU,
                                .backward = backward},
                  pass);
-        const lrn_recipe c = {isobit_lrn_defaults(5), type, SHAPE(8, 96, 55, 55), layout, layout, 4, backward};
+        const lrn_config c = {isobit_lrn_defaults(5), type, SHAPE(8, 96, 55, 55), layout, layout, 4, backward};
         *next = (workload){.family = LRN, .lrn = c, .quick = type == ISOBIT_F32 && layout == DENSE};
         NAME(next, "norm lrn %s%s %s %s", name_shape(&c.shape).text, layout_name(&c.shape, layout),
              isobit_type_name(type), pass);
@@ -70,7 +70,7 @@ static void add_networks(isobit_type precision, network_pass pass) {
     static const char *const passes[] = {"forward", "ragged", "forward+backward"};
     for (const struct network_size *s = networks; s < networks + COUNT_OF(networks); s++) {
         if (pass != INFERENCE && strcmp(s->group, "batch") != 0) continue;
-        network_recipe c = {isobit_network_defaults(s->cell, s->inputs, s->units),
+        network_config c = {isobit_network_defaults(s->cell, s->inputs, s->units),
                             s->steps,
                             s->batch,
                             .bias = true,
@@ -111,8 +111,8 @@ const workload *all_workloads(void) {
     return list;
 }
 
-static double flops_of(const network_trial *n) {
-    const network_recipe *c = &n->recipe;
+static double flops_of(const network_fixture *n) {
+    const network_config *c = &n->config;
     const isobit_network_options *o = &c->options;
     int64_t rows = n->lengths ? 0 : c->steps * c->batch;
     for (int64_t row = 0; n->lengths && row < c->batch; row++) rows += n->lengths[row];
@@ -120,33 +120,33 @@ static double flops_of(const network_trial *n) {
     return 2 * (double)(rows * weights) * (c->backward ? 3 : 1);
 }
 
-job pose_job(trial *t, const workload *of) {
+job set_up_job(fixture *t, const workload *of) {
     job made = {.of = of};
     if (of->family == NORM) {
-        made.norm = pose_norm(t, of->norm);
+        made.norm = set_up_norm(t, of->norm);
         made.copied_bytes = (double)made.norm->x->bytes * (of->norm.backward ? 1.5 : 1);
     } else if (of->family == LRN) {
-        made.lrn = pose_lrn(t, of->lrn);
+        made.lrn = set_up_lrn(t, of->lrn);
         made.copied_bytes = (double)made.lrn->x->bytes * (of->lrn.backward ? 1.5 : 1);
     } else if (of->family == BF16_MATH) {
-        made.bf16 = pose_bf16(t, of->bf16);
+        made.bf16 = set_up_bf16(t, of->bf16);
         const double read = (double)made.bf16->operands[0]->bytes * isobit_bf16_function_operands(of->bf16.function);
         made.copied_bytes = (read + (double)made.bf16->result->bytes) / 2;
     } else {
-        made.network = pose_network(t, of->network);
+        made.network = set_up_network(t, of->network);
         made.flops = flops_of(made.network);
     }
     return made;
 }
 
-void try_job(const job *posed) {
-    if (posed->norm) try_norm(posed->norm);
-    if (posed->lrn) try_lrn(posed->lrn);
-    if (posed->bf16) try_bf16(posed->bf16);
-    if (posed->network) try_network(posed->network);
+void check_job(const job *prepared) {
+    if (prepared->norm) check_norm(prepared->norm);
+    if (prepared->lrn) check_lrn(prepared->lrn);
+    if (prepared->bf16) check_bf16(prepared->bf16);
+    if (prepared->network) check_network(prepared->network);
 }
 
-// try_job has seen these calls succeed.
+// check_job has seen these calls succeed.
 void run_job(void *prepared) {
     const job *j = prepared;
     if (j->norm) (j->of->norm.backward ? run_norm_backward : run_norm)(j->norm);

@@ -1,8 +1,8 @@
 // bfloat16 math and conversions. Results must have exactly the right bits.
 #include "reference/bf16.h"
 #include "check/check.h"
-#include "trial/bf16.h"
-#include "trial/number.h"
+#include "fixture/bf16.h"
+#include "fixture/number.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -29,7 +29,7 @@ static isobit_bf16 scalar_result(isobit_bf16_function function, operands of) {
 }
 
 // A vector of elements that lie `pitch` bytes apart, copied as bits: a double would not keep a NaN's.
-static array *from_bits(trial *t, isobit_type type, const void *bits, size_t pitch, int count) {
+static array *from_bits(fixture *t, isobit_type type, const void *bits, size_t pitch, int count) {
     array *a = new_array(t, type, SHAPE(count), DENSE);
     const size_t size = (size_t)isobit_type_size(type);
     for (size_t i = 0; i < (size_t)count; i++) memcpy(a->host + i * size, (const char *)bits + i * pitch, size);
@@ -44,9 +44,9 @@ static isobit_bf16 bits_at(const array *a, int64_t i) {
     return bits;
 }
 
-static array *map_list(trial *t, isobit_bf16_function function, const operands *list, int count) {
+static array *map_list(fixture *t, isobit_bf16_function function, const operands *list, int count) {
     const isobit_bf16 *const columns[] = {&list->x, &list->y, &list->z};
-    bf16_trial n = {t, function, .result = new_array(t, bf16_result_type(function), SHAPE(count), DENSE)};
+    bf16_fixture n = {t, function, .result = new_array(t, bf16_result_type(function), SHAPE(count), DENSE)};
     for (int i = 0; i < isobit_bf16_function_operands(function); i++)
         n.views[i] = from_bits(t, ISOBIT_BF16, columns[i], sizeof *list, count)->view;
     CALL(t, run_bf16(&n));
@@ -54,13 +54,14 @@ static array *map_list(trial *t, isobit_bf16_function function, const operands *
     return n.result;
 }
 
-static void expect_result(trial *t, isobit_bf16_function function, const char *how, operands of, int found, int right) {
+static void expect_result(fixture *t, isobit_bf16_function function, const char *how, operands of, int found,
+                          int right) {
     EXPECT(t, found == right, "%s(0x%04X, 0x%04X, 0x%04X) is 0x%04X %s; expected 0x%04X",
            isobit_bf16_function_name(function), of.x, of.y, of.z, found, how, right);
 }
 
 // Checks the tensor function and the scalar one.
-static array *try_list(trial *t, isobit_bf16_function function, const operands *list, int count) {
+static array *check_list(fixture *t, isobit_bf16_function function, const operands *list, int count) {
     array *result = map_list(t, function, list, count);
     isobit_bf16 *scalars = take_memory(t, count, sizeof *scalars);
     begin_call(t);
@@ -77,11 +78,11 @@ static array *try_list(trial *t, isobit_bf16_function function, const operands *
 }
 
 // The second time, a NaN among each eight inputs sends them all through the formula's general form.
-static void every_input(trial *t, int function) {
+static void every_input(fixture *t, int function) {
     enum { MIXED = BF16_VALUES + BF16_VALUES / 7 + 1 };
     operands *list = take_memory(t, MIXED, sizeof *list);
     for (int x = 0; x < BF16_VALUES; x++) list[x].x = (isobit_bf16)x;
-    const array *in_order = try_list(t, function, list, BF16_VALUES);
+    const array *in_order = check_list(t, function, list, BF16_VALUES);
     for (int i = 0; i < MIXED; i++) list[i].x = i % 8 ? (isobit_bf16)(i - i / 8 - 1) : BF16_NAN;
     const array *mixed = map_list(t, function, list, MIXED);
     for (int i = 0; i < MIXED; i++)
@@ -89,13 +90,13 @@ static void every_input(trial *t, int function) {
 }
 
 // Any sign and fraction, with an exponent field near `exponent`.
-static isobit_bf16 draw_near(trial *t, int exponent, int reach) {
+static isobit_bf16 draw_near(fixture *t, int exponent, int reach) {
     const int field = (int)iclamp(exponent + draw(t, -reach, reach), 0, 254);
     return (isobit_bf16)((draw_bits(t) & 0x807F) | (unsigned)field << 7);
 }
 
 // Runs of like operands, so that whole vectors take each form, on both sides of every limit.
-static void sampled_pairs(trial *t, int index) {
+static void sampled_pairs(fixture *t, int index) {
     enum { RUN = 32, COUNT = 512 * RUN };
     operands *list = take_memory(t, COUNT, sizeof *list);
     for (int run = 0; run < COUNT / RUN; run++) {
@@ -105,7 +106,7 @@ static void sampled_pairs(trial *t, int index) {
             next->y = draw_near(t, other, reach);
         }
     }
-    try_list(t, ISOBIT_BF16_ADD + index, list, COUNT);
+    check_list(t, ISOBIT_BF16_ADD + index, list, COUNT);
 }
 
 static const isobit_bf16 special_sizes[] = {0,      1,      3,      0x7F,   0x80,   0x3F00,
@@ -115,19 +116,19 @@ enum { SPECIALS = 2 * COUNT_OF(special_sizes) };
 
 static isobit_bf16 special(int index) { return special_sizes[index % SPECIALS / 2] | (index % 2 ? SIGN : 0); }
 
-static void special_operands(trial *t, int index) {
+static void special_operands(fixture *t, int index) {
     const isobit_bf16_function function = ISOBIT_BF16_ADD + index;
     const int count = SPECIALS * SPECIALS * (function == ISOBIT_BF16_FMA ? SPECIALS : 1);
     operands *list = take_memory(t, count, sizeof *list);
     for (int i = 0; i < count; i++)
         list[i] = (operands){special(i), special(i / SPECIALS), special(i / SPECIALS / SPECIALS)};
-    try_list(t, function, list, count);
+    check_list(t, function, list, count);
 }
 
 typedef enum fma_kind { PRODUCT_TIES, SUM_TIES, CANCELS, OVERFLOWS, UNDERFLOWS, ANY_ADDEND, FMA_KINDS } fma_kind;
 
 // The product's exponent field is near `exponent`, which may lie outside the type's range.
-static operands draw_factors(trial *t, int exponent, bool moderate) {
+static operands draw_factors(fixture *t, int exponent, bool moderate) {
     const int first =
         moderate ? (exponent + 127) / 2 : draw(t, (int)imax(exponent - 127, 0), (int)imin(exponent + 127, 254));
     operands of = {draw_near(t, first, 1), 0, 0};
@@ -135,7 +136,7 @@ static operands draw_factors(trial *t, int exponent, bool moderate) {
     return of;
 }
 
-static operands draw_fma(trial *t, fma_kind kind, bool moderate) {
+static operands draw_fma(fixture *t, fma_kind kind, bool moderate) {
     const int exponent = kind == OVERFLOWS    ? 254
                          : kind == UNDERFLOWS ? draw(t, -10, 2)
                          : moderate           ? draw(t, 120, 160)
@@ -161,20 +162,20 @@ static operands draw_fma(trial *t, fma_kind kind, bool moderate) {
     return of;
 }
 
-static void constructed_fma(trial *t, int index) {
+static void constructed_fma(fixture *t, int index) {
     enum { COUNT = 4096 };
     operands *list = take_memory(t, COUNT, sizeof *list);
     for (int i = 0; i < COUNT; i++) list[i] = draw_fma(t, index / 2, index % 2);
-    try_list(t, ISOBIT_BF16_FMA, list, COUNT);
+    check_list(t, ISOBIT_BF16_FMA, list, COUNT);
 }
 
-static void double_rounding(trial *t, int index) {
+static void double_rounding(fixture *t, int index) {
     (void)index;
     const operands of = {0x3F88, 0x3F88, 0x2B80};
-    expect_result(t, ISOBIT_BF16_FMA, "", of, bits_at(try_list(t, ISOBIT_BF16_FMA, &of, 1), 0), 0x3F91);
+    expect_result(t, ISOBIT_BF16_FMA, "", of, bits_at(check_list(t, ISOBIT_BF16_FMA, &of, 1), 0), 0x3F91);
 }
 
-static shape draw_shape(trial *t) {
+static shape draw_shape(fixture *t) {
     if (one_in(t, 25)) return SHAPE(37, draw(t, 1400, 1500)); // Enough for three tasks.
     shape of = {.rank = draw(t, 0, 4)};
     for (int axis = 0; axis < of.rank; axis++) of.size[axis] = draw(t, 1, axis == of.rank - 1 ? 100 : 4);
@@ -183,12 +184,12 @@ static shape draw_shape(trial *t) {
 }
 
 // Operands in any layout, or broadcast from one element. The result may take the place of the first.
-static void layouts(trial *t, int index) {
+static void layouts(fixture *t, int index) {
     const isobit_bf16_function function = index % BF16_FUNCTIONS;
     const shape of = draw_shape(t);
     const bool dense = one_in(t, 3), in_place = function != ISOBIT_BF16_ISNAN && one_in(t, 3);
     (void)snprintf(t->subject, sizeof t->subject, "%s %s", isobit_bf16_function_name(function), name_shape(&of).text);
-    bf16_trial n = {.trial = t, .function = function};
+    bf16_fixture n = {.fixture = t, .function = function};
     for (int i = 0; i < isobit_bf16_function_operands(function); i++) {
         const bool broadcast = i > 0 && one_in(t, 4);
         const arrangement layout = dense ? DENSE : draw_arrangement(t);
@@ -198,10 +199,10 @@ static void layouts(trial *t, int index) {
     }
     const arrangement layout = dense ? DENSE : draw_arrangement(t);
     n.result = in_place ? n.operands[0] : new_array(t, bf16_result_type(function), of, layout);
-    try_bf16(&n);
+    check_bf16(&n);
 }
 
-static array *convert(trial *t, const array *x, isobit_type to) {
+static array *convert(fixture *t, const array *x, isobit_type to) {
     array *y = new_array(t, to, SHAPE(x->count), DENSE);
     CALL(t, isobit_convert(t->context, &x->view, &y->view));
     fetch(t, y);
@@ -222,7 +223,7 @@ static double scalar_conversion(isobit_type from, isobit_type to, const char *x)
 }
 
 // Every 16-bit value. An f32 has every upper half, and a lower half at or beside a tie of the narrower type.
-static void conversions(trial *t, int index) {
+static void conversions(fixture *t, int index) {
     const isobit_type from = ISOBIT_F32 + index / 2, to = ISOBIT_F32 + (index / 2 + index % 2 + 1) % 3;
     uint32_t *bits = take_memory(t, BF16_VALUES, sizeof *bits);
     for (uint32_t i = 0; i < BF16_VALUES; i++) {
@@ -240,7 +241,7 @@ static void conversions(trial *t, int index) {
     }
 }
 
-static void conversion_layouts(trial *t, int index) {
+static void conversion_layouts(fixture *t, int index) {
     const shape of = draw_shape(t);
     const array *x = random_array(t, ISOBIT_F32 + index % 3, of, draw_arrangement(t), 0, 100);
     array *y = new_array(t, ISOBIT_F32 + index / 3 % 3, of, draw_arrangement(t));
@@ -250,14 +251,14 @@ static void conversion_layouts(trial *t, int index) {
     expect_same_bits(t, "y", y->values, x->values, x->count);
 }
 
-static void narrowing(trial *t, int index) {
+static void narrowing(fixture *t, int index) {
     static const uint32_t wide[] = {0x7F800001, 0x7FFFFFFF, 0x00400000, 0x3E89CCD5};
     static const isobit_bf16 right[] = {BF16_NAN, BF16_NAN, 0x0040, 0x3E8A};
     const isobit_bf16 found = bits_at(convert(t, from_bits(t, ISOBIT_F32, &wide[index], 0, 1), ISOBIT_BF16), 0);
     EXPECT(t, found == right[index], "0x%08X became 0x%04X; expected 0x%04X", wide[index], found, right[index]);
 }
 
-static void refusals(trial *t, int index) {
+static void refusals(fixture *t, int index) {
     static const char *const causes[] = {"function is 25",
                                          "function is add, which is binary",
                                          "x is f16",

@@ -1,11 +1,11 @@
 // The conformance cases. One list serves every target and device.
 #pragma once
 
-#include "trial/expect.h"
+#include "fixture/expect.h"
 
 typedef struct test_case {
     const char *name;
-    void (*run)(trial *t, int index); // Once for each index in [0, count), each with a seed of its own.
+    void (*run)(fixture *t, int index); // Once for each index in [0, count), each with a seed of its own.
     int count;
     bool large; // Runs only on request, and is no part of the fingerprint.
 } test_case;
@@ -15,7 +15,7 @@ typedef struct instance {
     int index;
 } instance;
 
-static inline void run_instance(trial *t, const void *work) {
+static inline void run_instance(fixture *t, const void *work) {
     const instance *which = work;
     which->of->run(t, which->index);
 }

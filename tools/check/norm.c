@@ -1,9 +1,9 @@
 // Norms over random shapes, strides and options.
-#include "trial/norm.h"
+#include "fixture/norm.h"
 #include "check/check.h"
 #include "core/view.h"
 
-static void draw_options(trial *t, norm_recipe *c) {
+static void draw_options(fixture *t, norm_config *c) {
     c->type = draw_type(t);
     c->activation = one_in(t, 2) ? ISOBIT_IDENTITY : draw(t, ISOBIT_RELU, ISOBIT_GELU);
     c->training = c->kind == BATCH && !one_in(t, 3);
@@ -17,14 +17,14 @@ static void draw_options(trial *t, norm_recipe *c) {
     c->centre = one_in(t, 2) ? 0 : 20 * draw_signed(t);
 }
 
-static int64_t draw_divisor(trial *t, int64_t of) {
+static int64_t draw_divisor(fixture *t, int64_t of) {
     int64_t divisor = draw(t, 1, (int)imax(of, 1));
     while (of % divisor) divisor--;
     return divisor;
 }
 
-static norm_recipe draw_recipe(trial *t, int index, int smallest) {
-    norm_recipe c = {.kind = index % (BATCH + 1)};
+static norm_config draw_config(fixture *t, int index, int smallest) {
+    norm_config c = {.kind = index % (BATCH + 1)};
     c.shape.rank = c.kind <= RMS ? draw(t, 1, 6) : draw(t, c.kind == INSTANCE ? 3 : 2, 5);
     for (int axis = 0; axis < c.shape.rank; axis++) c.shape.size[axis] = draw(t, smallest, c.shape.rank < 4 ? 6 : 3);
     const int longest = draw(t, 0, c.shape.rank - 1);
@@ -38,29 +38,29 @@ static norm_recipe draw_recipe(trial *t, int index, int smallest) {
     return c;
 }
 
-static void anything(trial *t, int index) { try_norm(pose_norm(t, draw_recipe(t, index, 1))); }
+static void anything(fixture *t, int index) { check_norm(set_up_norm(t, draw_config(t, index, 1))); }
 
-static void empty(trial *t, int index) {
-    norm_recipe c = draw_recipe(t, index, 0);
+static void empty(fixture *t, int index) {
+    norm_config c = draw_config(t, index, 0);
     c.shape.size[draw(t, 0, c.shape.rank - 1)] = 0;
     c.saved = false;
-    try_norm(pose_norm(t, c));
+    check_norm(set_up_norm(t, c));
 }
 
 enum { LONGEST_TAIL = 66, WALKS = 4 };
 
 // Every length of the innermost axis, with statistics along it or across it, and weights along it or across it.
-static void tails(trial *t, int index) {
+static void tails(fixture *t, int index) {
     const int64_t length = index / WALKS + 1;
     const bool across = index & 1;
-    norm_recipe c = {index & 2 ? BATCH : LAYER, .axis = across ? 1 : 2, .axis_count = 1};
+    norm_config c = {index & 2 ? BATCH : LAYER, .axis = across ? 1 : 2, .axis_count = 1};
     c.shape = c.kind == BATCH && across ? SHAPE(5, length) : SHAPE(2, 3, length);
     draw_options(t, &c);
-    try_norm(pose_norm(t, c));
+    check_norm(set_up_norm(t, c));
 }
 
 // Large enough for several tiles, segments, panels and threads.
-static const norm_recipe sizeable[] = {
+static const norm_config sizeable[] = {
     {LAYER, .shape = {2, {700, 75}}},
     {LAYER, .shape = {2, {2, 33001}}},
     {RMS, .shape = {2, {45, 1100}}},
@@ -79,7 +79,7 @@ static const norm_recipe sizeable[] = {
 };
 
 // Rows of whole strips have a faster path, as long as they have only the usual options.
-static void draw_options_for_size(trial *t, norm_recipe *c) {
+static void draw_options_for_size(fixture *t, norm_config *c) {
     draw_options(t, c);
     if (c->kind > RMS || c->shape.size[1] % 32 != 0) return;
     c->activation = ISOBIT_IDENTITY;
@@ -89,75 +89,75 @@ static void draw_options_for_size(trial *t, norm_recipe *c) {
     c->centre = 0;
 }
 
-static void many_tiles(trial *t, int index) {
-    norm_recipe c = sizeable[index];
+static void many_tiles(fixture *t, int index) {
+    norm_config c = sizeable[index];
     draw_options_for_size(t, &c);
-    try_norm(pose_norm(t, c));
+    check_norm(set_up_norm(t, c));
 }
 
 // Results this large may bypass the cache.
-static void streamed(trial *t, int index) {
-    const norm_recipe recipes[] = {{LAYER, .shape = {2, {2200, 4100}}},
+static void streamed(fixture *t, int index) {
+    const norm_config configs[] = {{LAYER, .shape = {2, {2200, 4100}}},
                                    {BATCH, .shape = {4, {9, 256, 64, 64}}, CHANNELS_LAST},
                                    {LAYER, .shape = {2, {8400, 768}}}};
-    norm_recipe c = recipes[index % COUNT_OF(recipes)];
+    norm_config c = configs[index % COUNT_OF(configs)];
     draw_options_for_size(t, &c);
     c.in_place = false;
-    try_norm(pose_norm(t, c));
+    check_norm(set_up_norm(t, c));
 }
 
 // The mean is a million deviations from zero, or the values are near an end of f32's range.
-static void extremes(trial *t, int index) {
+static void extremes(fixture *t, int index) {
     static const double data[][2] = {{5e5, 1}, {-3e9, 6e3}, {0, 1e30}, {1e30, 2e24}, {1e-22, 1e-25}, {0, 1e-30}};
     const int which = index % COUNT_OF(data);
-    norm_recipe c = index < COUNT_OF(sizeable) ? sizeable[index] : draw_recipe(t, index, 2);
+    norm_config c = index < COUNT_OF(sizeable) ? sizeable[index] : draw_config(t, index, 2);
     c.type = ISOBIT_F32;
     c.training = c.kind == BATCH;
     c.activation = ISOBIT_IDENTITY;
     c.backward = which < 4;
     c.centre = data[which][0];
     c.spread = data[which][1];
-    norm_trial *n = pose_norm(t, c);
+    norm_fixture *n = set_up_norm(t, c);
     if (c.spread < 1) n->norm.eps = 1e-60;
-    try_norm(n);
+    check_norm(n);
 }
 
-static void longest_groups(trial *t, int index) {
-    const norm_recipe recipes[] = {{LAYER, .shape = {1, {1 << 25}}},
+static void longest_groups(fixture *t, int index) {
+    const norm_config configs[] = {{LAYER, .shape = {1, {1 << 25}}},
                                    {BATCH, .shape = {2, {1 << 25, 2}}, .training = true}};
-    norm_recipe c = recipes[index];
+    norm_config c = configs[index];
     c.centre = 5e5;
     c.backward = true;
-    try_norm(pose_norm(t, c));
+    check_norm(set_up_norm(t, c));
 }
 
-static void constant_groups(trial *t, int index) {
-    norm_recipe c = draw_recipe(t, index, 1);
-    c = (norm_recipe){
+static void constant_groups(fixture *t, int index) {
+    norm_config c = draw_config(t, index, 1);
+    c = (norm_config){
         c.kind == RMS ? LAYER : c.kind, c.type,         c.shape,     c.layout, c.axis, c.axis_count, c.groups,
         .training = c.kind == BATCH,    .weight = true, .bias = true};
-    norm_trial *n = pose_norm(t, c);
+    norm_fixture *n = set_up_norm(t, c);
     const double value = ldexp(draw_signed(t), c.type == ISOBIT_F16 ? 12 : index % 200 - 100);
     fill(t, n->x, VALUES(value));
     fill(t, n->bias, VALUES(0.375));
-    expect_values(t, "y", try_norm(n)->y, 0, VALUES(0.375));
+    expect_values(t, "y", check_norm(n)->y, 0, VALUES(0.375));
 }
 
 // The reference spoils exactly what depends on the NaN, and the comparison wants NaNs in just those places.
-static void one_nan(trial *t, int index) {
-    norm_recipe c = draw_recipe(t, index, 2);
+static void one_nan(fixture *t, int index) {
+    norm_config c = draw_config(t, index, 2);
     c.backward = false;
-    norm_trial *n = pose_norm(t, c);
+    norm_fixture *n = set_up_norm(t, c);
     n->x->values[draw(t, 0, (int)n->x->count - 1)] = NAN;
     store(t, n->x);
-    try_norm(n);
+    check_norm(n);
 }
 
 // A row that must be measured twice makes its neighbours take another path, which must give them the same bits.
-static void one_row_off_centre(trial *t, int index) {
+static void one_row_off_centre(fixture *t, int index) {
     const int64_t widths[] = {32, 96, 768, 2080}, width = widths[index % COUNT_OF(widths)], rows = 1 + 6000 / width * 3;
-    const norm_recipe c = {index & 4 ? RMS : LAYER, draw_type(t), SHAPE(rows, width), .weight = true, .saved = true};
-    const norm_trial *n = try_norm(pose_norm(t, c));
+    const norm_config c = {index & 4 ? RMS : LAYER, draw_type(t), SHAPE(rows, width), .weight = true, .saved = true};
+    const norm_fixture *n = check_norm(set_up_norm(t, c));
     const double *before = copy_of_values(t, n->y);
     const int64_t first = draw(t, 0, (int)rows - 1) * width, end = first + width;
     for (int64_t i = first; i < end; i++) n->x->values[i] += c.kind == RMS && c.type != ISOBIT_F16 ? 1e25 : 50;
@@ -169,8 +169,8 @@ static void one_row_off_centre(trial *t, int index) {
 }
 
 // The first sample gives the same bits alone as in its batch.
-static void alone(trial *t, int index) {
-    const norm_recipe recipes[] = {
+static void alone(fixture *t, int index) {
+    const norm_config configs[] = {
         {RMS, .shape = {2, {300, 77}}},
         {LAYER, .shape = {2, {3, 17000}}},
         {LAYER, .shape = {2, {40, 70}}, .layout = BATCH_MAJOR},
@@ -178,10 +178,10 @@ static void alone(trial *t, int index) {
         {GROUP, .shape = {4, {3, 12, 9, 7}}, .groups = 3},
         {GROUP, .shape = {4, {3, 12, 40, 30}}, .layout = CHANNELS_LAST, .groups = 3},
     };
-    norm_recipe c = recipes[index];
-    if (!is_cpu(t->device) && (c.kind > RMS || c.layout != DENSE)) conclude(t, SKIPPED, "only CPUs promise this");
+    norm_config c = configs[index];
+    if (!is_cpu(t->device) && (c.kind > RMS || c.layout != DENSE)) end_test(t, SKIPPED, "only CPUs promise this");
     c.centre = 0.5;
-    norm_trial *n = try_norm(pose_norm(t, c));
+    norm_fixture *n = check_norm(set_up_norm(t, c));
     const double *in_batch = copy_of_values(t, n->y);
     const isobit_tensor x = n->x->view, y = n->y->view;
     fill(t, n->y, VALUES(NAN));
@@ -201,9 +201,9 @@ static isobit_tensor part_of(const array *whole, int part) {
     return slice_of(&whole->view, 0, parts[part]);
 }
 
-static void forward_in_steps(const norm_trial *n) {
-    trial *t = n->trial;
-    array *moments = new_array(t, ISOBIT_F32, SHAPE(PARTS, ISOBIT_MOMENTS_ROWS, n->recipe.shape.size[1]), DENSE);
+static void forward_in_steps(const norm_fixture *n) {
+    fixture *t = n->fixture;
+    array *moments = new_array(t, ISOBIT_F32, SHAPE(PARTS, ISOBIT_MOMENTS_ROWS, n->config.shape.size[1]), DENSE);
     for (int part = 0; part < PARTS; part++) {
         const isobit_tensor x = part_of(n->x, part), own = index_of(&moments->view, 0, part);
         CALL(t, isobit_batch_norm_moments(t->context, &x, &own));
@@ -215,14 +215,14 @@ static void forward_in_steps(const norm_trial *n) {
     }
 }
 
-static void add_fetched(trial *t, array *part, double *total) {
+static void add_fetched(fixture *t, array *part, double *total) {
     fetch(t, part);
     for (int64_t i = 0; i < part->count; i++) total[i] += part->values[i];
 }
 
-static void backward_in_steps(const norm_trial *n) {
-    trial *t = n->trial;
-    array *reduced[] = {new_array(t, ISOBIT_F32, SHAPE(ISOBIT_SUMS_ROWS, n->recipe.shape.size[1]), DENSE), n->dweight,
+static void backward_in_steps(const norm_fixture *n) {
+    fixture *t = n->fixture;
+    array *reduced[] = {new_array(t, ISOBIT_F32, SHAPE(ISOBIT_SUMS_ROWS, n->config.shape.size[1]), DENSE), n->dweight,
                         n->dbias};
     double *totals[COUNT_OF(reduced)];
     for (int i = 0; i < COUNT_OF(reduced); i++) totals[i] = take_doubles(t, reduced[i]->count);
@@ -242,15 +242,15 @@ static void backward_in_steps(const norm_trial *n) {
     }
 }
 
-static void in_steps(trial *t, int index) {
-    norm_recipe c = {
+static void in_steps(fixture *t, int index) {
+    norm_config c = {
         BATCH,           .layout = index % ARRANGEMENTS, .training = true, .weight = true, .bias = true, .saved = true,
         .backward = true};
     c.type = draw_type(t);
     c.shape = SHAPE(7, draw(t, 1, 40), 5, 3);
     c.activation = draw(t, ISOBIT_IDENTITY, ISOBIT_GELU);
     c.centre = c.type == ISOBIT_F32 ? 5e5 : 3;
-    const norm_trial *n = pose_norm(t, c);
+    const norm_fixture *n = set_up_norm(t, c);
     forward_in_steps(n);
     backward_in_steps(n);
     verify_norm(n);

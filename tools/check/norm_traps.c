@@ -1,90 +1,90 @@
 // Small inputs that broke other libraries' norms, with the right answers.
 #include "check/check.h"
-#include "trial/norm.h"
+#include "fixture/norm.h"
 
 static const double digits = 2e-6; // The answers are given to seven or eight.
 
-static norm_trial *with_x(trial *t, norm_recipe recipe, const double *values, int64_t count) {
-    norm_trial *n = pose_norm(t, recipe);
+static norm_fixture *with_x(fixture *t, norm_config config, const double *values, int64_t count) {
+    norm_fixture *n = set_up_norm(t, config);
     fill(t, n->x, values, count);
     if (n->dy) fill(t, n->dy, VALUES(1));
     return n;
 }
 
-static void cancelling_variance(trial *t, int index) {
+static void cancelling_variance(fixture *t, int index) {
     if (index == 0) {
-        norm_trial *n = with_x(t, (norm_recipe){LAYER, .shape = SHAPE(4)}, VALUES(40000, 40001, 40002, 40003));
-        expect_values(t, "y", try_norm(n)->y, digits, VALUES(-1.3416354, -0.4472118, 0.4472118, 1.3416354));
+        norm_fixture *n = with_x(t, (norm_config){LAYER, .shape = SHAPE(4)}, VALUES(40000, 40001, 40002, 40003));
+        expect_values(t, "y", check_norm(n)->y, digits, VALUES(-1.3416354, -0.4472118, 0.4472118, 1.3416354));
     } else {
-        norm_trial *n = with_x(t, (norm_recipe){LAYER, .shape = SHAPE(256)}, VALUES(1234));
-        expect_values(t, "y", try_norm(n)->y, 0, VALUES(0));
+        norm_fixture *n = with_x(t, (norm_config){LAYER, .shape = SHAPE(256)}, VALUES(1234));
+        expect_values(t, "y", check_norm(n)->y, 0, VALUES(0));
     }
 }
 
-static void mean_folded_into_bias(trial *t, int index) {
+static void mean_folded_into_bias(fixture *t, int index) {
     (void)index;
-    norm_trial *n = with_x(t, (norm_recipe){LAYER, .shape = SHAPE(1), .weight = true, .bias = true}, VALUES(-3));
+    norm_fixture *n = with_x(t, (norm_config){LAYER, .shape = SHAPE(1), .weight = true, .bias = true}, VALUES(-3));
     fill(t, n->weight, VALUES(1e12));
     fill(t, n->bias, VALUES(-1));
-    expect_values(t, "y", try_norm(n)->y, 0, VALUES(-1));
+    expect_values(t, "y", check_norm(n)->y, 0, VALUES(-1));
 }
 
-static void squares_overflow(trial *t, int index) {
-    norm_trial *n = with_x(t, (norm_recipe){index ? RMS : LAYER, .shape = SHAPE(2)}, VALUES(1e30, -1e30));
-    expect_values(t, "y", try_norm(n)->y, digits, VALUES(1, -1));
+static void squares_overflow(fixture *t, int index) {
+    norm_fixture *n = with_x(t, (norm_config){index ? RMS : LAYER, .shape = SHAPE(2)}, VALUES(1e30, -1e30));
+    expect_values(t, "y", check_norm(n)->y, digits, VALUES(1, -1));
 }
 
-static void narrow_sums(trial *t, int index) {
-    const norm_recipe recipes[] = {{INSTANCE, ISOBIT_F16, .shape = SHAPE(1, 1, 64, 64)},
+static void narrow_sums(fixture *t, int index) {
+    const norm_config configs[] = {{INSTANCE, ISOBIT_F16, .shape = SHAPE(1, 1, 64, 64)},
                                    {BATCH, ISOBIT_BF16, SHAPE(1, 1, 2), .training = true}};
     const double x[][2] = {{300, -300}, {1.3046875, 0.87890625}};
-    expect_values(t, "y", try_norm(with_x(t, recipes[index], x[index], 2))->y, 0, VALUES(1, -1));
+    expect_values(t, "y", check_norm(with_x(t, configs[index], x[index], 2))->y, 0, VALUES(1, -1));
 }
 
-static void narrow_gradient_sums(trial *t, int index) {
+static void narrow_gradient_sums(fixture *t, int index) {
     (void)index;
-    const norm_recipe c = {
+    const norm_config c = {
         RMS, ISOBIT_BF16, SHAPE(4096, 128), .weight = true, .narrow_parameters = true, .backward = true};
-    expect_values(t, "dweight", try_norm(with_x(t, c, VALUES(1)))->dweight, 0, VALUES(4096));
+    expect_values(t, "dweight", check_norm(with_x(t, c, VALUES(1)))->dweight, 0, VALUES(4096));
 }
 
-static void padding_in_variance(trial *t, int index) {
+static void padding_in_variance(fixture *t, int index) {
     (void)index;
     double x[17];
     for (int c = 0; c < COUNT_OF(x); c++) x[c] = 1000 + (c - 8) / 8.0;
-    const double first = try_norm(with_x(t, (norm_recipe){LAYER, .shape = SHAPE(769)}, x, COUNT_OF(x)))->y->values[0];
+    const double first = check_norm(with_x(t, (norm_config){LAYER, .shape = SHAPE(769)}, x, COUNT_OF(x)))->y->values[0];
     EXPECT(t, fabs(first / -1.6226833 - 1) <= digits, "y[0] is %.9g; expected -1.6226833", first);
 }
 
 // dx is what is left of terms 2500 times its size, so its bound is 1e-5 of those and no more.
-static void aliasing(trial *t, int index) {
+static void aliasing(fixture *t, int index) {
     (void)index;
-    norm_trial *n =
-        with_x(t, (norm_recipe){RMS, .shape = SHAPE(4), .backward = true, .in_place = true}, VALUES(1, 0, 0, 0));
+    norm_fixture *n =
+        with_x(t, (norm_config){RMS, .shape = SHAPE(4), .backward = true, .in_place = true}, VALUES(1, 0, 0, 0));
     fill(t, n->dy, VALUES(1, 0, 0, 0));
     n->norm.eps = 1e-4;
-    expect_values(t, "dx", try_norm(n)->dx, 1e-3, VALUES(0.00079952, 0, 0, 0));
+    expect_values(t, "dx", check_norm(n)->dx, 1e-3, VALUES(0.00079952, 0, 0, 0));
 }
 
-static void other_ranks(trial *t, int index) {
+static void other_ranks(fixture *t, int index) {
     (void)index;
-    norm_trial *n =
-        pose_norm(t, (norm_recipe){GROUP, .shape = SHAPE(2, 4, 3, 5), .groups = 2, .bias = true, .backward = true});
+    norm_fixture *n =
+        set_up_norm(t, (norm_config){GROUP, .shape = SHAPE(2, 4, 3, 5), .groups = 2, .bias = true, .backward = true});
     fill(t, n->dy, VALUES(1));
-    expect_values(t, "dbias", try_norm(n)->dbias, 0, VALUES(30));
+    expect_values(t, "dbias", check_norm(n)->dbias, 0, VALUES(30));
     expect_each(t, "dx", n->dx, take_doubles(t, n->dx->count), NULL, 1e-6);
 }
 
-static void many_rows(trial *t, int index) {
+static void many_rows(fixture *t, int index) {
     (void)index;
-    const norm_recipe c = {LAYER,           .shape = SHAPE(100000, 8, 16), .axis = 1, .axis_count = 2, .bias = true,
+    const norm_config c = {LAYER,           .shape = SHAPE(100000, 8, 16), .axis = 1, .axis_count = 2, .bias = true,
                            .backward = true};
-    norm_trial *n = pose_norm(t, c);
+    norm_fixture *n = set_up_norm(t, c);
     fill(t, n->dy, VALUES(1));
-    expect_values(t, "dbias", try_norm(n)->dbias, 0, VALUES(100000));
+    expect_values(t, "dbias", check_norm(n)->dbias, 0, VALUES(100000));
 }
 
-static void copy_bytes(const trial *t, void *to, const void *from, size_t bytes) {
+static void copy_bytes(const fixture *t, void *to, const void *from, size_t bytes) {
     if (is_cpu(t->device)) {
         memcpy(to, from, bytes);
     } else {
@@ -93,11 +93,11 @@ static void copy_bytes(const trial *t, void *to, const void *from, size_t bytes)
 }
 
 // Two rows 2³¹ elements apart, normalised in place.
-static void distant_rows(trial *t, int index) {
+static void distant_rows(fixture *t, int index) {
     enum { WIDTH = 45, ROW_BYTES = WIDTH * sizeof(float) };
     const uint64_t distance = sizeof(float) << (uint64_t)31;
-    if (distance > SIZE_MAX / 2) conclude(t, SKIPPED, "the address space is too small");
-    norm_trial *n = try_norm(pose_norm(t, (norm_recipe){index ? RMS : LAYER, .shape = SHAPE(2, WIDTH)}));
+    if (distance > SIZE_MAX / 2) end_test(t, SKIPPED, "the address space is too small");
+    norm_fixture *n = check_norm(set_up_norm(t, (norm_config){index ? RMS : LAYER, .shape = SHAPE(2, WIDTH)}));
     const double *together = copy_of_values(t, n->y);
     char *far = take_on_device(t, distance + ROW_BYTES);
 
@@ -111,10 +111,10 @@ static void distant_rows(trial *t, int index) {
     expect_each(t, "y", n->y, together, NULL, is_cpu(t->device) ? 0 : digits);
 }
 
-static void far_tails(trial *t, int index) {
-    if (!is_cpu(t->device)) conclude(t, SKIPPED, "a GPU's eps is an f32");
-    norm_trial *n =
-        pose_norm(t, (norm_recipe){LAYER, ISOBIT_F32, SHAPE(2, 32 + index), .activation = ISOBIT_SILU, .bias = true});
+static void far_tails(fixture *t, int index) {
+    if (!is_cpu(t->device)) end_test(t, SKIPPED, "a GPU's eps is an f32");
+    norm_fixture *n =
+        set_up_norm(t, (norm_config){LAYER, ISOBIT_F32, SHAPE(2, 32 + index), .activation = ISOBIT_SILU, .bias = true});
     n->norm.eps = 1e-300;
     fill(t, n->x, VALUES(3));
     fill(t, n->bias, VALUES(-1e38));

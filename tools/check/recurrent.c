@@ -1,12 +1,12 @@
 // Recurrent and linear layers over random sizes, strides and options.
-#include "trial/recurrent.h"
+#include "fixture/recurrent.h"
 #include "check/check.h"
 #include "core/view.h"
+#include "fixture/number.h"
 #include "formulas/cell_rules.h"
 #include "reference/activation.h"
-#include "trial/number.h"
 
-static isobit_activation draw_activation(trial *t) {
+static isobit_activation draw_activation(fixture *t) {
     static const isobit_activation choices[] = {{ISOBIT_SIGMOID, 0, 0},
                                                 {ISOBIT_TANH, 0, 0},
                                                 {ISOBIT_RELU, 0, 0},
@@ -16,7 +16,7 @@ static isobit_activation draw_activation(trial *t) {
     return choices[draw(t, 0, COUNT_OF(choices) - 1)];
 }
 
-static void draw_rules(trial *t, isobit_network_options *o) {
+static void draw_rules(fixture *t, isobit_network_options *o) {
     for (int direction = 0; direction < 2; direction++)
         for (int role = 0; role < ISOBIT_ROLES; role++)
             if (one_in(t, 3)) o->activations[direction][role] = draw_activation(t);
@@ -26,12 +26,12 @@ static void draw_rules(trial *t, isobit_network_options *o) {
     o->peepholes = one_in(t, 2);
 }
 
-static network_recipe sized(isobit_cell cell, int64_t steps, int64_t batch, int64_t inputs, int64_t units) {
-    return (network_recipe){isobit_network_defaults(cell, inputs, units), steps, batch, .bias = true, .initial = true};
+static network_config sized(isobit_cell cell, int64_t steps, int64_t batch, int64_t inputs, int64_t units) {
+    return (network_config){isobit_network_defaults(cell, inputs, units), steps, batch, .bias = true, .initial = true};
 }
 
-static network_recipe draw_recipe(trial *t, int index) {
-    network_recipe c = sized(index % CELLS, 0, 0, 0, 0);
+static network_config draw_config(fixture *t, int index) {
+    network_config c = sized(index % CELLS, 0, 0, 0, 0);
     isobit_network_options *o = &c.options;
     c.steps = draw(t, 1, 4);
     c.batch = draw(t, 1, 4);
@@ -53,52 +53,52 @@ static network_recipe draw_recipe(trial *t, int index) {
     return c;
 }
 
-static void anything(trial *t, int index) {
-    network_recipe c = draw_recipe(t, index);
+static void anything(fixture *t, int index) {
+    network_config c = draw_config(t, index);
     if (one_in(t, 2)) draw_rules(t, &c.options);
     c.backward = one_in(t, 2);
     c.recompute_gates = one_in(t, 2);
-    try_network(pose_network(t, c));
+    check_network(set_up_network(t, c));
 }
 
-static void empty(trial *t, int index) {
-    network_recipe c = draw_recipe(t, index);
+static void empty(fixture *t, int index) {
+    network_config c = draw_config(t, index);
     *(index % 3 == 0 ? &c.steps : index % 3 == 1 ? &c.batch : &c.options.inputs) = 0;
     c.packed &= c.batch > 0;
     c.backward = one_in(t, 2);
-    try_network(pose_network(t, c));
+    check_network(set_up_network(t, c));
 }
 
-static void quantised(trial *t, int index) {
-    network_recipe c = draw_recipe(t, index);
+static void quantised(fixture *t, int index) {
+    network_config c = draw_config(t, index);
     c.options.precision = ISOBIT_I8;
     c.options.units += 16;
     if (c.options.layers == 1 && !c.options.projection && one_in(t, 2)) {
         c.options.static_scale = 120;
         c.options.static_shift = 125.5f;
     }
-    try_network(pose_network(t, c));
+    check_network(set_up_network(t, c));
 }
 
 enum { LONGEST_TAIL = 34 };
 
 // Every number of units, inputs and rows that can be left over from a vector or a tile.
-static void tails(trial *t, int index) {
-    network_recipe c = sized(index % CELLS, 2, index % 13 + 1, LONGEST_TAIL - index / 2, index / 2 + 1);
+static void tails(fixture *t, int index) {
+    network_config c = sized(index % CELLS, 2, index % 13 + 1, LONGEST_TAIL - index / 2, index / 2 + 1);
     c.options.precision = draw_type(t);
     c.sampled = index % 3 != 0;
     c.backward = index / 4 % 2;
-    try_network(pose_network(t, c));
+    check_network(set_up_network(t, c));
 }
 
 // Large enough for several blocks of steps, chunks of a stack, and threads.
-static void many_blocks(trial *t, int index) {
-    network_recipe recipes[] = {sized(ISOBIT_LSTM, 45, 7, 3, 5),    sized(ISOBIT_GRU, 1, 270, 2, 3),
+static void many_blocks(fixture *t, int index) {
+    network_config configs[] = {sized(ISOBIT_LSTM, 45, 7, 3, 5),    sized(ISOBIT_GRU, 1, 270, 2, 3),
                                 sized(ISOBIT_GRU, 130, 9, 3, 4),    sized(ISOBIT_LSTM, 130, 9, 3, 4),
                                 sized(ISOBIT_LSTM, 2, 2, 140, 150), sized(ISOBIT_GRU_RESET_FIRST, 3, 17, 30, 150)};
-    const bool packed = index >= COUNT_OF(recipes);
-    index %= COUNT_OF(recipes);
-    network_recipe c = recipes[index];
+    const bool packed = index >= COUNT_OF(configs);
+    index %= COUNT_OF(configs);
+    network_config c = configs[index];
     const bool stacked = index == 2 || index == 3;
     c.options.layers = stacked ? 2 : 1;
     c.options.direction = stacked ? index - 2 : index == 0 ? ISOBIT_BOTH_JOINED : ISOBIT_FORWARD;
@@ -106,24 +106,24 @@ static void many_blocks(trial *t, int index) {
     c.packed = packed;
     c.backward = !stacked;
     c.sampled = index == 5;
-    try_network(pose_network(t, c));
+    check_network(set_up_network(t, c));
 }
 
 // A GPU takes up to 8,192 rows at a time, with state and summed directions carried from one such span to the next.
-static void many_spans(trial *t, int index) {
-    network_recipe c = sized(index % CELLS, index < CELLS ? 170 : 400, 101, 2, 3);
+static void many_spans(fixture *t, int index) {
+    network_config c = sized(index % CELLS, index < CELLS ? 170 : 400, 101, 2, 3);
     c.options.direction = (index + 2) % 4;
     c.options.projection = c.options.cell == ISOBIT_LSTM ? 2 : 0;
     c.ragged = index != 1;
     c.packed = index >= CELLS;
     c.backward = true;
     c.recompute_gates = index % 2 == 0;
-    try_network(pose_network(t, c));
+    check_network(set_up_network(t, c));
 }
 
 // Too wide for one block of a GPU, with few sequences and with many.
-static void wide(trial *t, int index) {
-    network_recipe c = sized(index % CELLS, 3, index / 4 % 2 ? 45 : 5, 7, index % CELLS == ISOBIT_RNN ? 530 : 310);
+static void wide(fixture *t, int index) {
+    network_config c = sized(index % CELLS, 3, index / 4 % 2 ? 45 : 5, 7, index % CELLS == ISOBIT_RNN ? 530 : 310);
     c.options.direction = index % 3 ? ISOBIT_BOTH_JOINED : ISOBIT_REVERSE;
     c.options.projection = index == 5 ? 70 : 0;
     c.options.precision = index < 8 ? draw_type(t) : ISOBIT_I8;
@@ -131,17 +131,17 @@ static void wide(trial *t, int index) {
     c.packed = c.ragged && one_in(t, 2);
     c.backward = index < 8;
     c.sampled = c.batch > 5;
-    try_network(pose_network(t, c));
+    check_network(set_up_network(t, c));
 }
 
-static void one_nan(trial *t, int index) {
-    network_recipe c = draw_recipe(t, index);
+static void one_nan(fixture *t, int index) {
+    network_config c = draw_config(t, index);
     if (index >= 12) c.options.precision = ISOBIT_I8;
     if (index < 8) draw_rules(t, &c.options);
-    network_trial *n = pose_network(t, c);
+    network_fixture *n = set_up_network(t, c);
     n->in[SEQUENCE]->values[draw(t, 0, (int)n->in[SEQUENCE]->count - 1)] = NAN;
     store(t, n->in[SEQUENCE]);
-    try_network(n);
+    check_network(n);
 }
 
 static isobit_state state_part(const isobit_state *whole, range rows) {
@@ -149,19 +149,19 @@ static isobit_state state_part(const isobit_state *whole, range rows) {
 }
 
 // Runs some steps of some sequences, and leaves the state where the next steps will look for it.
-static void run_part(const network_trial *n, range steps, range rows) {
+static void run_part(const network_fixture *n, range steps, range rows) {
     isobit_run run = isobit_run_defaults();
     run.initial = state_part(steps.first ? &n->run.final : &n->run.initial, rows);
     run.final = state_part(&n->run.final, rows);
     isobit_tensor x = slice_of(&n->in[SEQUENCE]->view, 0, steps), y = slice_of(&n->out[SEQUENCE]->view, 0, steps);
     x = slice_of(&x, 1, rows);
     y = slice_of(&y, 1, rows);
-    CALL(n->trial, isobit_network_run(n->trial->context, n->network, &run, &x, &y));
+    CALL(n->fixture, isobit_network_run(n->fixture->context, n->network, &run, &x, &y));
 }
 
-static void expect_same_in_pieces(trial *t, network_recipe c, int64_t steps, int64_t rows) {
-    if (!is_cpu(t->device)) conclude(t, SKIPPED, "only CPUs promise this");
-    const network_trial *n = try_network(pose_network(t, c));
+static void expect_same_in_pieces(fixture *t, network_config c, int64_t steps, int64_t rows) {
+    if (!is_cpu(t->device)) end_test(t, SKIPPED, "only CPUs promise this");
+    const network_fixture *n = check_network(set_up_network(t, c));
     const double *whole[SIGNALS];
     for (int which = 0; which < SIGNALS && n->out[which]; which++) {
         whole[which] = copy_of_values(t, n->out[which]);
@@ -176,8 +176,8 @@ static void expect_same_in_pieces(trial *t, network_recipe c, int64_t steps, int
     }
 }
 
-static void in_pieces(trial *t, int index) {
-    network_recipe c = sized(index % CELLS, 5, 7, 5, draw(t, 17, 24));
+static void in_pieces(fixture *t, int index) {
+    network_config c = sized(index % CELLS, 5, 7, 5, draw(t, 17, 24));
     c.options.layers = draw(t, 1, 2);
     c.options.precision = ISOBIT_F32 + index / 4;
     c.sampled = true;
@@ -185,21 +185,21 @@ static void in_pieces(trial *t, int index) {
     expect_same_in_pieces(t, c, steps, draw(t, 1, 3));
 }
 
-static void length_limit(trial *t, int index) {
+static void length_limit(fixture *t, int index) {
     (void)index;
-    const network_recipe c = sized(ISOBIT_LSTM, 65536, 1, 3, 5);
-    is_cpu(t->device) ? expect_same_in_pieces(t, c, 32768, 1) : (void)try_network(pose_network(t, c));
+    const network_config c = sized(ISOBIT_LSTM, 65536, 1, 3, 5);
+    is_cpu(t->device) ? expect_same_in_pieces(t, c, 32768, 1) : (void)check_network(set_up_network(t, c));
 }
 
-static void halved_batch(trial *t, int index) {
+static void halved_batch(fixture *t, int index) {
     (void)index;
-    network_recipe c = sized(ISOBIT_GRU, 4, 100, 22, 512);
+    network_config c = sized(ISOBIT_GRU, 4, 100, 22, 512);
     c.sampled = true;
     expect_same_in_pieces(t, c, c.steps, 50);
 }
 
-static void either_tape(trial *t, int index) {
-    network_recipe c = draw_recipe(t, index);
+static void either_tape(fixture *t, int index) {
+    network_config c = draw_config(t, index);
     c.backward = true;
     uint64_t hashes[2];
     const uint64_t seed = t->random;
@@ -207,7 +207,7 @@ static void either_tape(trial *t, int index) {
         t->random = seed;
         t->hash = 0;
         c.recompute_gates = recompute;
-        try_network(pose_network(t, c));
+        check_network(set_up_network(t, c));
         hashes[recompute] = t->hash;
     }
     EXPECT(t, hashes[0] == hashes[1], "recomputing the gates gave other bits");
@@ -215,8 +215,8 @@ static void either_tape(trial *t, int index) {
 
 static void destroy_linear(void *layer) { isobit_linear_destroy(layer); }
 
-static void linear(trial *t, int index) {
-    if (!is_cpu(t->device)) conclude(t, SKIPPED, "linear layers are for CPUs");
+static void linear(fixture *t, int index) {
+    if (!is_cpu(t->device)) end_test(t, SKIPPED, "linear layers are for CPUs");
     const int64_t rows = index % 14 + 1, inputs = draw(t, 8, 40), outputs = index * 5 % 141 + 1;
     const isobit_type precision = ISOBIT_F32 + index % 4, stored = precision == ISOBIT_I8 ? ISOBIT_F32 : precision;
     const array *weight = random_array(t, stored, SHAPE(outputs, inputs), draw_arrangement(t), 0, 0.25);
@@ -229,7 +229,7 @@ static void linear(trial *t, int index) {
     if (index % 3) options.activation = draw_activation(t);
     isobit_linear *layer;
     CALL(t, isobit_linear_create(t->context, &options, &layer));
-    possess(t, destroy_linear, layer);
+    add_cleanup(t, destroy_linear, layer);
     CALL(t, isobit_linear_run(t->context, layer, &x->view, &y->view));
     fetch(t, y);
 

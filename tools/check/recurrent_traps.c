@@ -1,49 +1,49 @@
 // Small inputs that broke other libraries' recurrent layers, with the right answers.
 #include "check/check.h"
+#include "fixture/expect.h"
+#include "fixture/number.h"
+#include "fixture/recurrent.h"
 #include "formulas/cell_rules.h"
 #include "reference/activation.h"
-#include "trial/expect.h"
-#include "trial/number.h"
-#include "trial/recurrent.h"
 
 #include <inttypes.h>
 
 static const double digits = 1e-6; // The answers are given to seven.
 
-static network_recipe one_unit(isobit_cell cell, int64_t steps, int64_t batch) {
-    return (network_recipe){isobit_network_defaults(cell, 1, 1), steps, batch, .bias = true, .initial = true};
+static network_config one_unit(isobit_cell cell, int64_t steps, int64_t batch) {
+    return (network_config){isobit_network_defaults(cell, 1, 1), steps, batch, .bias = true, .initial = true};
 }
 
 // Weights and state are zero, and x is one.
-static network_trial *blank(trial *t, network_recipe c) {
-    network_trial *n = pose_network(t, c);
+static network_fixture *blank(fixture *t, network_config c) {
+    network_fixture *n = set_up_network(t, c);
     for (int name = 0; name < WEIGHT_NAMES; name++)
         if (n->weights->of[name]) fill(t, n->weights->of[name], VALUES(0));
     for (int which = 0; which < SIGNALS && n->in[which]; which++) fill(t, n->in[which], VALUES(which == SEQUENCE));
     return n;
 }
 
-static array *output_of(network_trial *n) {
+static array *output_of(network_fixture *n) {
     load_weights(n);
-    return try_network(n)->out[SEQUENCE];
+    return check_network(n)->out[SEQUENCE];
 }
 
-static void unwritten_padding(trial *t, int index) {
-    network_recipe c = one_unit(index, 4, 2);
+static void unwritten_padding(fixture *t, int index) {
+    network_config c = one_unit(index, 4, 2);
     c.ragged = true;
-    network_trial *n = blank(t, c);
+    network_fixture *n = blank(t, c);
     fill(t, n->weights->of[BIAS], VALUES(1));
     memcpy(n->lengths, (int64_t[]){2, 0}, 2 * sizeof(int64_t));
     const double *y = output_of(n)->values;
     for (int i = 0; i < 8; i++) EXPECT(t, (y[i] != 0) == (i == 0 || i == 2), "y[%d] is %g", i, y[i]);
 }
 
-static void reverse_in_padding(trial *t, int index) {
+static void reverse_in_padding(fixture *t, int index) {
     (void)index;
-    network_recipe c = one_unit(ISOBIT_RNN, 3, 1);
+    network_config c = one_unit(ISOBIT_RNN, 3, 1);
     c.options.direction = ISOBIT_REVERSE;
     c.ragged = true;
-    network_trial *n = blank(t, c);
+    network_fixture *n = blank(t, c);
     n->lengths[0] = 2;
     fill(t, n->weights->of[INPUT_MATRIX], VALUES(1));
     fill(t, n->weights->of[RECURRENT_MATRIX], VALUES(1));
@@ -51,36 +51,36 @@ static void reverse_in_padding(trial *t, int index) {
     expect_values(t, "y", output_of(n), digits, VALUES(0.9426808, 0.7615942, 0));
 }
 
-static void no_bias(trial *t, int index) {
+static void no_bias(fixture *t, int index) {
     (void)index;
-    network_recipe c = one_unit(ISOBIT_GRU, 3, 3);
+    network_config c = one_unit(ISOBIT_GRU, 3, 3);
     c.bias = false;
-    network_trial *n = blank(t, c);
+    network_fixture *n = blank(t, c);
     fill(t, n->weights->of[INPUT_MATRIX], VALUES(0, 0, 1));
     fill(t, n->weights->of[RECURRENT_MATRIX], VALUES(0, 0, 1));
     const double a = 0.3807971, b = 0.6057498, last = 0.7341056;
     expect_values(t, "y", output_of(n), digits, VALUES(a, a, a, b, b, b, last, last, last));
 }
 
-static void gru_variants(trial *t, int index) {
-    network_trial *n = blank(t, one_unit(index ? ISOBIT_GRU_RESET_FIRST : ISOBIT_GRU, 1, 1));
+static void gru_variants(fixture *t, int index) {
+    network_fixture *n = blank(t, one_unit(index ? ISOBIT_GRU_RESET_FIRST : ISOBIT_GRU, 1, 1));
     fill(t, n->weights->of[RECURRENT_BIAS], VALUES(0, 0, 1));
     expect_values(t, "y", output_of(n), digits, VALUES(index ? 0.3807971 : 0.2310586));
 }
 
-static void gate_order(trial *t, int index) {
-    network_recipe c = one_unit(ISOBIT_LSTM, 1, 1);
+static void gate_order(fixture *t, int index) {
+    network_config c = one_unit(ISOBIT_LSTM, 1, 1);
     c.weight_layout = index ? ISOBIT_LAYOUT_ONNX : ISOBIT_LAYOUT_TORCH;
-    network_trial *n = blank(t, c);
+    network_fixture *n = blank(t, c);
     fill(t, n->weights->of[BIAS], VALUES(1, 2, 3, 4, 0, 0, 0, 0));
     expect_values(t, "y", output_of(n), digits, VALUES(index ? 0.5491002 : 0.6103203));
 }
 
-static void what_clip_bounds(trial *t, int index) {
+static void what_clip_bounds(fixture *t, int index) {
     (void)index;
-    network_recipe c = one_unit(ISOBIT_LSTM, 1, 1);
+    network_config c = one_unit(ISOBIT_LSTM, 1, 1);
     c.options.clip = 0.5f;
-    network_trial *n = blank(t, c);
+    network_fixture *n = blank(t, c);
     fill(t, n->weights->of[BIAS], VALUES(1));
     fill(t, n->in[CELL], VALUES(10));
     expect_values(t, "y", output_of(n), digits, VALUES(0.6224566));
@@ -88,23 +88,23 @@ static void what_clip_bounds(trial *t, int index) {
 }
 
 // Rows of five floats leave dy's start, and each row's, unaligned.
-static void inputs_for_units(trial *t, int index) {
+static void inputs_for_units(fixture *t, int index) {
     (void)index;
-    try_network(pose_network(
-        t, (network_recipe){isobit_network_defaults(ISOBIT_GRU, 3, 5), 3, 3, .bias = true, .backward = true}));
+    check_network(set_up_network(
+        t, (network_config){isobit_network_defaults(ISOBIT_GRU, 3, 5), 3, 3, .bias = true, .backward = true}));
 }
 
 // The activation of each x, through a layer of one unit that passes x on.
-static const double *activated(trial *t, isobit_activation f, const double *x, int64_t count) {
-    network_recipe c = one_unit(ISOBIT_RNN, 1, count);
+static const double *activated(fixture *t, isobit_activation f, const double *x, int64_t count) {
+    network_config c = one_unit(ISOBIT_RNN, 1, count);
     c.options.activations[0][ISOBIT_CANDIDATE] = f;
-    network_trial *n = blank(t, c);
+    network_fixture *n = blank(t, c);
     fill(t, n->weights->of[INPUT_MATRIX], VALUES(1));
     fill(t, n->in[SEQUENCE], x, count);
     return output_of(n)->values;
 }
 
-static void expect_four_ulp(trial *t, isobit_activation f, const double *x, int64_t count) {
+static void expect_four_ulp(fixture *t, isobit_activation f, const double *x, int64_t count) {
     const double *y = activated(t, f, x, count);
     for (int64_t i = 0; i < count; i++) {
         const double exact = reference_activation(f, x[i]), ulp = ldexp(1, ilogb(fmax(fabs(exact), 0x1p-60)) - 23);
@@ -114,13 +114,13 @@ static void expect_four_ulp(trial *t, isobit_activation f, const double *x, int6
     }
 }
 
-static void saturated_gates(trial *t, int index) {
+static void saturated_gates(fixture *t, int index) {
     const isobit_activation f = {.kind = index ? ISOBIT_TANH : ISOBIT_SIGMOID};
     expect_four_ulp(t, f, VALUES(-18, 100, -100, INFINITY, -INFINITY, 0, 3e38, -3e38));
     if (index == 0) EXPECT(t, fabs(*activated(t, f, VALUES(-18)) / 1.522998e-8 - 1) < digits, "σ(−18) is off");
 }
 
-static void gate_accuracy(trial *t, int index) {
+static void gate_accuracy(fixture *t, int index) {
     enum { COUNT = 2000 };
     double *x = take_doubles(t, COUNT);
     for (int i = 0; i < COUNT; i++) x[i] = (float)ldexp(draw_signed(t), i % 2 ? 6 - i / 2 % 8 : -(i % 64));
@@ -128,14 +128,14 @@ static void gate_accuracy(trial *t, int index) {
 }
 
 // Sums u8 inputs times int8 weights in the static scheme, with every scale 1.
-static void expect_exact_sums(trial *t, const array *x, const array *weights, float shift) {
+static void expect_exact_sums(fixture *t, const array *x, const array *weights, float shift) {
     const int64_t rows = x->view.shape[1], inputs = x->view.shape[2], units = weights->view.shape[0];
-    network_recipe c = {isobit_network_defaults(ISOBIT_RNN, inputs, units), 1, .batch = rows};
+    network_config c = {isobit_network_defaults(ISOBIT_RNN, inputs, units), 1, .batch = rows};
     c.options.precision = ISOBIT_I8;
     c.options.static_scale = 1;
     c.options.static_shift = shift;
     c.options.activations[0][ISOBIT_CANDIDATE].kind = ISOBIT_IDENTITY;
-    const network_trial *n = pose_network(t, c);
+    const network_fixture *n = set_up_network(t, c);
     isobit_weights integers = isobit_weights_defaults(ISOBIT_LAYOUT_TORCH);
     integers.input = weights->view;
     integers.recurrent = random_array(t, ISOBIT_I8, SHAPE(units, units), DENSE, 0, 127)->view;
@@ -152,7 +152,7 @@ static void expect_exact_sums(trial *t, const array *x, const array *weights, fl
 }
 
 // The first is 255 · 127 twice over, which is 64770.
-static void saturating_pairs(trial *t, int index) {
+static void saturating_pairs(fixture *t, int index) {
     const int64_t inputs = index + 2, units = 7 * index + 1;
     const array *x = random_array(t, ISOBIT_U8, SHAPE(1, index + 1, inputs), DENSE, 255, index ? 255 : 0);
     const array *weights = random_array(t, ISOBIT_I8, SHAPE(units, inputs), DENSE, index ? 0 : 127, index ? 127 : 0);
@@ -160,19 +160,19 @@ static void saturating_pairs(trial *t, int index) {
 }
 
 // The shift's part of the sum is far larger than what is left of it.
-static void cancelling_shift(trial *t, int index) {
+static void cancelling_shift(fixture *t, int index) {
     array *x = random_array(t, ISOBIT_U8, SHAPE(1, 1, 4099), DENSE, 255 * index, 0);
     x->values[0] = 1;
     store(t, x);
     expect_exact_sums(t, x, random_array(t, ISOBIT_I8, SHAPE(3, 4099), DENSE, 127, 0), 255.0f * (float)index);
 }
 
-static void infinite_integers(trial *t, int index) {
-    network_recipe c = one_unit(ISOBIT_RNN, 1, 3);
+static void infinite_integers(fixture *t, int index) {
+    network_config c = one_unit(ISOBIT_RNN, 1, 3);
     c.options.precision = ISOBIT_I8;
     c.options.static_scale = (float)index;
     c.options.static_shift = 128.0f * (float)index;
-    const network_trial *n = blank(t, c);
+    const network_fixture *n = blank(t, c);
     fill(t, n->weights->of[INPUT_MATRIX], VALUES(1));
     fill(t, n->in[SEQUENCE], VALUES(INFINITY, -INFINITY, 100));
     load_weights(n);
@@ -182,12 +182,12 @@ static void infinite_integers(trial *t, int index) {
 }
 
 // Under the static scheme, a u8 output is the f32 output quantised.
-static void quantised_output(trial *t, int index) {
-    network_recipe c = {isobit_network_defaults(index, 5, 19), 3, 2, .bias = true};
+static void quantised_output(fixture *t, int index) {
+    network_config c = {isobit_network_defaults(index, 5, 19), 3, 2, .bias = true};
     c.options.precision = ISOBIT_I8;
     c.options.static_scale = 120;
     c.options.static_shift = 128;
-    network_trial *n = pose_network(t, c);
+    network_fixture *n = set_up_network(t, c);
     double *expected = copy_of_values(t, output_of(n));
     for (int64_t i = 0; i < n->out[SEQUENCE]->count; i++)
         expected[i] = round_to(ISOBIT_U8, (float)(expected[i] * 120 + 128));
@@ -198,10 +198,10 @@ static void quantised_output(trial *t, int index) {
 }
 
 // The cell keeps halving. It must reach zero without passing through the slow subnormals.
-static void long_silence(trial *t, int index) {
+static void long_silence(fixture *t, int index) {
     (void)index;
-    if (!is_cpu(t->device)) conclude(t, SKIPPED, "only CPUs flush");
-    network_trial *n = blank(t, one_unit(ISOBIT_LSTM, 200, 1));
+    if (!is_cpu(t->device)) end_test(t, SKIPPED, "only CPUs flush");
+    network_fixture *n = blank(t, one_unit(ISOBIT_LSTM, 200, 1));
     fill(t, n->in[CELL], VALUES(1));
     const array *y = output_of(n);
     for (int64_t step = 0; step < y->count; step++)
@@ -209,17 +209,17 @@ static void long_silence(trial *t, int index) {
     expect_values(t, "the cell", n->out[CELL], 0, VALUES(0));
 }
 
-static void scale_values(trial *t, array *a, int64_t first, int64_t stride, int64_t count, double factor) {
+static void scale_values(fixture *t, array *a, int64_t first, int64_t stride, int64_t count, double factor) {
     for (int64_t i = 0; i < count; i++) a->values[first + i * stride] *= factor;
     store(t, a);
 }
 
 // One feature is far larger or smaller than the rest, and its weights make up for that. So is one unit's input.
-static void uneven_features(trial *t, int index) {
+static void uneven_features(fixture *t, int index) {
     enum { STEPS = 3, BATCH = 2, INPUTS = 12, UNITS = 24 };
-    network_recipe c = {isobit_network_defaults(index % CELLS, INPUTS, UNITS), STEPS, BATCH, .bias = true};
+    network_config c = {isobit_network_defaults(index % CELLS, INPUTS, UNITS), STEPS, BATCH, .bias = true};
     c.options.precision = ISOBIT_I8;
-    network_trial *n = pose_network(t, c);
+    network_fixture *n = set_up_network(t, c);
     array *weights = n->weights->of[INPUT_MATRIX];
     const double factor = (const double[]){1e3, 1e-3, 1e9}[index / CELLS];
     scale_values(t, n->in[SEQUENCE], 1, INPUTS, (int64_t)STEPS * BATCH, factor);
@@ -229,12 +229,12 @@ static void uneven_features(trial *t, int index) {
 }
 
 // Backward is linear, so scaling the loss by a power of two scales every gradient by just that.
-static void small_loss(trial *t, int index) {
+static void small_loss(fixture *t, int index) {
     const double factor = 0x1p-57;
-    network_recipe c = {isobit_network_defaults(index % CELLS, 3, 5), 4, 2, .initial = true, .backward = true};
+    network_config c = {isobit_network_defaults(index % CELLS, 3, 5), 4, 2, .initial = true, .backward = true};
     c.options.layers = 2;
     c.options.projection = index == CELLS + ISOBIT_LSTM ? 4 : 0;
-    const network_trial *n = try_network(pose_network(t, c));
+    const network_fixture *n = check_network(set_up_network(t, c));
     array *const results[] = {n->din[SEQUENCE], n->din[HIDDEN], n->dweights->of[RECURRENT_MATRIX]};
     double *expected[COUNT_OF(results)];
     for (int i = 0; i < COUNT_OF(results); i++) {
@@ -251,26 +251,26 @@ static void small_loss(trial *t, int index) {
 }
 
 // Neither a tiny input nor a tiny weight may be flushed, since the other can be huge.
-static void tiny_factor(trial *t, int index) {
-    network_recipe c = one_unit(ISOBIT_RNN, 1, 1);
+static void tiny_factor(fixture *t, int index) {
+    network_config c = one_unit(ISOBIT_RNN, 1, 1);
     c.options.precision = index < 2 ? ISOBIT_F32 : ISOBIT_I8;
-    network_trial *n = blank(t, c);
+    network_fixture *n = blank(t, c);
     fill(t, n->weights->of[INPUT_MATRIX], VALUES(index % 2 ? 1e-19 : 1e19));
     fill(t, n->in[SEQUENCE], VALUES(index % 2 ? 1e19 : 1e-19));
     expect_values(t, "y", output_of(n), digits, VALUES(0.7615942));
 }
 
 // A refused load leaves the weights that were there.
-static void expect_refused_load(network_trial *n, const isobit_weights *weights, const char *words) {
-    expect_error(n->trial, isobit_network_load(n->trial->context, n->network, 0, 0, weights), ISOBIT_BAD_ARGUMENT,
+static void expect_refused_load(network_fixture *n, const isobit_weights *weights, const char *words) {
+    expect_error(n->fixture, isobit_network_load(n->fixture->context, n->network, 0, 0, weights), ISOBIT_BAD_ARGUMENT,
                  words);
-    try_network(n);
+    check_network(n);
 }
 
-static void overflowing_weight(trial *t, int index) {
-    network_recipe c = {isobit_network_defaults(ISOBIT_LSTM, 3, 5), 2, 2, .bias = true};
+static void overflowing_weight(fixture *t, int index) {
+    network_config c = {isobit_network_defaults(ISOBIT_LSTM, 3, 5), 2, 2, .bias = true};
     c.options.precision = index ? ISOBIT_BF16 : ISOBIT_F16;
-    network_trial *n = pose_network(t, c);
+    network_fixture *n = set_up_network(t, c);
     array *recurrent = random_array(t, ISOBIT_F32, SHAPE(20, 5), draw_arrangement(t), 0, 1);
     isobit_weights weights = describe_weights(n, n->weights);
     weights.recurrent = recurrent->view;
@@ -283,10 +283,10 @@ static void overflowing_weight(trial *t, int index) {
     CALL(t, isobit_network_load(t->context, n->network, 0, 0, &weights));
 }
 
-static void bad_scale(trial *t, int index) {
-    network_recipe c = {isobit_network_defaults(ISOBIT_GRU, 3, 20), 2, 2, .bias = true};
+static void bad_scale(fixture *t, int index) {
+    network_config c = {isobit_network_defaults(ISOBIT_GRU, 3, 20), 2, 2, .bias = true};
     c.options.precision = ISOBIT_I8;
-    network_trial *n = pose_network(t, c);
+    network_fixture *n = set_up_network(t, c);
     array *scales = random_array(t, ISOBIT_F32, SHAPE(60), DENSE, 100, 1);
     scales->values[41] = (const double[]){0, -1, INFINITY, NAN}[index];
     store(t, scales);

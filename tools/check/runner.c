@@ -14,20 +14,21 @@ static const test_case *const suites[] = {norm_cases,      norm_traps,      lrn_
 
 static const char *const verdict_names[] = {"passed", "skipped", "FAILED"};
 
-static trial run_twice(const request *given, const device *on, const test_case *of, int number) {
+static fixture run_twice(const request *given, const device *on, const test_case *of, int number) {
     uint64_t seed = mix(0, (uint64_t)number);
     for (const char *letter = of->name; *letter; letter++) seed = mix(seed, (unsigned char)*letter);
     const instance which = {of, number % of->count};
-    trial plain = {on, given->threads, .random = seed, .only_bits = given->bits},
-          twisted = {on, .twisted = true, .random = seed};
-    run_trial(&plain, run_instance, &which);
+    fixture plain = {on, given->threads, .random = seed, .only_bits = given->bits},
+            perturbed = {on, .perturbed = true, .random = seed};
+    run_fixture(&plain, run_instance, &which);
     if (plain.verdict != PASSED || !needs_reference(&plain)) return plain;
-    run_trial(&twisted, run_instance, &which);
-    if (twisted.verdict == PASSED && is_cpu(on) && twisted.hash != plain.hash) {
-        twisted.verdict = FAILED;
-        (void)snprintf(twisted.message, sizeof twisted.message, "other alignment, threads or rounding gave other bits");
+    run_fixture(&perturbed, run_instance, &which);
+    if (perturbed.verdict == PASSED && is_cpu(on) && perturbed.hash != plain.hash) {
+        perturbed.verdict = FAILED;
+        (void)snprintf(perturbed.message, sizeof perturbed.message,
+                       "other alignment, threads or rounding gave other bits");
     }
-    return twisted;
+    return perturbed;
 }
 
 typedef struct outcome {
@@ -38,11 +39,11 @@ typedef struct outcome {
 static outcome run_case(const request *given, const device *on, const test_case *of) {
     outcome sum = {{0}, 0};
     for (int number = 0; number < of->count * given->rounds; number++) {
-        const trial t = run_twice(given, on, of, number);
+        const fixture t = run_twice(given, on, of, number);
         sum.hash = mix(sum.hash, t.hash);
         if (sum.counts[t.verdict]++ < (t.verdict == FAILED ? 3 : 1) && t.verdict != PASSED)
             (void)fprintf(stderr, "%s %s #%d%s: %s\n    %s\n", verdict_names[t.verdict], of->name, number,
-                          t.twisted ? ", twisted" : "", t.subject, t.message);
+                          t.perturbed ? ", perturbed" : "", t.subject, t.message);
     }
     return sum;
 }

@@ -1,7 +1,7 @@
 // No elementary function of a bf16 comes near enough to a tie for libm's last few bits to matter, as MPFR's digests
 // confirm.
 #include "reference/bf16.h"
-#include "trial/number.h"
+#include "fixture/number.h"
 
 #include <math.h>
 

@@ -25,7 +25,7 @@ static double box_sum(const window *w, const shape *of, const double *terms, int
     return sum;
 }
 
-static double *bases_of(trial *t, const isobit_lrn_options *o, const shape *of, const double *x) {
+static double *bases_of(fixture *t, const isobit_lrn_options *o, const shape *of, const double *x) {
     const window w = window_of(o, of);
     const int64_t count = product_of(of, 0, of->rank);
     double *squares = take_doubles(t, count), *bases = take_doubles(t, count);
@@ -34,13 +34,13 @@ static double *bases_of(trial *t, const isobit_lrn_options *o, const shape *of, 
     return bases;
 }
 
-double *reference_lrn(trial *t, const isobit_lrn_options *o, const shape *of, const double *x) {
+double *reference_lrn(fixture *t, const isobit_lrn_options *o, const shape *of, const double *x) {
     double *y = bases_of(t, o, of, x);
     for (int64_t i = 0; i < product_of(of, 0, of->rank); i++) y[i] = x[i] * pow(y[i], -o->beta);
     return y;
 }
 
-double *reference_lrn_backward(trial *t, const isobit_lrn_options *o, const shape *of, const double *x,
+double *reference_lrn_backward(fixture *t, const isobit_lrn_options *o, const shape *of, const double *x,
                                const double *dy) {
     const window w = window_of(o, of), mirrored = {w.first_axis, w.end_axis, w.after, w.before, w.scale};
     const int64_t count = product_of(of, 0, of->rank);

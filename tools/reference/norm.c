@@ -28,7 +28,7 @@ static double standardised(const norm_reference *r, element e) {
 
 #define EACH_ELEMENT(e) for (element e = {0}; e.index < count_of(r); next_element(r, &e))
 
-static void measure(trial *t, norm_reference *r) {
+static void measure(fixture *t, norm_reference *r) {
     r->mean = take_doubles(t, r->groups);
     r->variance = take_doubles(t, r->groups);
     if (count_of(r) == 0) return;
@@ -38,7 +38,7 @@ static void measure(trial *t, norm_reference *r) {
     for (int64_t group = 0; group < r->groups; group++) r->variance[group] /= group_size(r);
 }
 
-void reference_norm(trial *t, norm_reference *r) {
+void reference_norm(fixture *t, norm_reference *r) {
     if (!r->fixed) measure(t, r);
     r->linear = take_doubles(t, count_of(r));
     r->y = take_doubles(t, count_of(r));
@@ -57,7 +57,7 @@ static void add_term(summed *sum, int64_t index, double term) {
     sum->terms += isnan(term) ? 0 : term * term;
 }
 
-norm_reference_gradients reference_norm_backward(trial *t, const norm_reference *r, const double *dy) {
+norm_reference_gradients reference_norm_backward(fixture *t, const norm_reference *r, const double *dy) {
     norm_reference_gradients d = {{take_doubles(t, count_of(r)), 0},
                                   {take_doubles(t, count_of(r)), 0},
                                   {take_doubles(t, r->middle), 0},

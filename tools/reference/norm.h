@@ -1,7 +1,7 @@
 // The five norms in float64, by the textbook.
 #pragma once
 
-#include "trial/trial.h"
+#include "fixture/fixture.h"
 
 // x is [outer, middle, inner], and a parameter goes with `middle`.
 typedef struct norm_reference {
@@ -27,5 +27,5 @@ typedef struct norm_reference_gradients {
     summed x, linear, weight, bias;
 } norm_reference_gradients;
 
-void reference_norm(trial *t, norm_reference *r);
-norm_reference_gradients reference_norm_backward(trial *t, const norm_reference *r, const double *dy);
+void reference_norm(fixture *t, norm_reference *r);
+norm_reference_gradients reference_norm_backward(fixture *t, const norm_reference *r, const double *dy);

@@ -116,7 +116,7 @@ static void run_direction(stepper *s, int64_t length, const double *x, int64_t s
     }
 }
 
-void reference_sequence(trial *t, const network_reference *r, int64_t sequence, signals in, signals out) {
+void reference_sequence(fixture *t, const network_reference *r, int64_t sequence, signals in, signals out) {
     const isobit_network_options *o = r->options;
     const int64_t length = r->lengths ? r->lengths[sequence] : r->steps, width = output_size(o);
     stepper s = {o, r->layout, .inputs = o->inputs, .inner = take_doubles(t, o->units),

@@ -1,7 +1,7 @@
 // Recurrent networks in float64, one sequence and one unit at a time, straight from each framework's layout.
 #pragma once
 
-#include "trial/array.h"
+#include "fixture/array.h"
 
 typedef enum weight_name {
     INPUT_MATRIX,
@@ -39,4 +39,4 @@ static inline int64_t output_size(const isobit_network_options *o) {
 }
 
 // Writes one sequence's part of `out`.
-void reference_sequence(trial *t, const network_reference *r, int64_t sequence, signals in, signals out);
+void reference_sequence(fixture *t, const network_reference *r, int64_t sequence, signals in, signals out);

@@ -31,7 +31,7 @@ def calls_a_turn(work: Work, pause: float) -> int:
     return 1 + int(SECONDS_A_TURN / min(times))
 
 
-def race(works: Sequence[Work], rounds: int, pauses: Sequence[float] | None = None) -> list[list[float]]:
+def time_calls(works: Sequence[Work], rounds: int, pauses: Sequence[float] | None = None) -> list[list[float]]:
     """Each work's seconds a call in each round. A pause after its turn lets its threads stop spinning."""
 
     def turn(work: Work, calls: int, pause: float) -> float:
