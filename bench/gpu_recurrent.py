@@ -23,7 +23,7 @@ import isobit
 import isobit.torch
 from isobit.torch import _recurrent
 from timing import record
-from timing import time_calls as time_eagerly
+from timing import time_calls as time_in_rounds
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "examples"))
@@ -166,7 +166,7 @@ def time_eagerly(works: Sequence[Callable[[], Any]]) -> list[float]:
         work()
         torch.cuda.synchronize()
 
-    return [statistics.median(times) * 1e6 for times in time_eagerly([partial(finished, work) for work in works], 15)]
+    return [statistics.median(times) * 1e6 for times in time_in_rounds([partial(finished, work) for work in works], 15)]
 
 
 @torch.no_grad()

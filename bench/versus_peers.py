@@ -51,7 +51,7 @@ def time_in_python(name: str, threads: int) -> dict[str, float]:
     if "lrn" in words and "bf16" in words:
         del works["PyTorch"]  # It has no such kernel.
     check(name, works)
-    pauses = [SPINNING_SECONDS[contender] for contender in works] if threads > 1 else None
+    pauses = [SPINNING_SECONDS[library] for library in works] if threads > 1 else None
     ours, *theirs = time_calls(list(works.values()), ROUNDS, pauses)
     return {peer: median_ratio(times, ours) for peer, times in zip(list(works)[1:], theirs, strict=True)}
 
