@@ -5,8 +5,9 @@
 enum {
     // A norm's sum along a line.
     SUM_LANES = 16,
-    SUM_LEAF = 4 * SUM_LANES,
-    SUM_BLOCK = 16 * SUM_LEAF,
+    LEAF_STRIDE = 64,
+    SUM_SPAN = 4 * LEAF_STRIDE,
+    SUM_BLOCK = 4 * SUM_SPAN,
 
     // A larger group is sampled for a first guess at its mean.
     UNSAMPLED_GROUP = 8192,
