@@ -7,7 +7,8 @@
 
 static const test_case *case_at(int place) {
     static char *const filters[] = {"random", "empty", "recurrent int8", "bf16 layouts", "damaged", NULL};
-    static const test_case *const suites[] = {norm_cases, lrn_cases, recurrent_cases, bf16_cases, damage_tests};
+    static const test_case *const suites[] = {norm_cases,      lrn_cases,  linear_cases,
+                                              recurrent_cases, bf16_cases, damage_tests};
     for (int suite = 0; suite < COUNT_OF(suites); suite++)
         for (const test_case *of = suites[suite]; of->name; of++)
             if (is_selected(&(request){.filters = filters}, of->name) && place-- == 0) return of;

@@ -21,4 +21,5 @@ static inline void run_instance(fixture *t, const void *work) {
 }
 
 // Each suite ends with a case that has no name.
-extern const test_case norm_cases[], norm_traps[], lrn_cases[], recurrent_cases[], recurrent_traps[], bf16_cases[];
+extern const test_case norm_cases[], norm_traps[], lrn_cases[], linear_cases[], recurrent_cases[], recurrent_traps[],
+    bf16_cases[];

@@ -1,10 +1,8 @@
-// Recurrent and linear layers over random sizes, strides and options.
+// Recurrent layers over random sizes, strides and options.
 #include "fixture/recurrent.h"
 #include "check/check.h"
 #include "core/view.h"
-#include "fixture/number.h"
 #include "formulas/cell_rules.h"
-#include "reference/activation.h"
 
 static isobit_activation draw_activation(fixture *t) {
     static const isobit_activation choices[] = {{ISOBIT_SIGMOID, 0, 0},
@@ -213,36 +211,6 @@ static void either_tape(fixture *t, int index) {
     EXPECT(t, hashes[0] == hashes[1], "recomputing the gates gave other bits");
 }
 
-static void destroy_linear(void *layer) { isobit_linear_destroy(layer); }
-
-static void linear(fixture *t, int index) {
-    if (!is_cpu(t->device)) end_test(t, SKIPPED, "linear layers are for CPUs");
-    const int64_t rows = index % 14 + 1, inputs = draw(t, 8, 40), outputs = index * 5 % 141 + 1;
-    const isobit_type precision = ISOBIT_F32 + index % 4, stored = precision == ISOBIT_I8 ? ISOBIT_F32 : precision;
-    const array *weight = random_array(t, stored, SHAPE(outputs, inputs), draw_arrangement(t), 0, 0.25);
-    const array *bias = random_array(t, ISOBIT_F32, SHAPE(outputs), DENSE, 0, 1);
-    const array *x = random_array(t, draw_type(t), SHAPE(rows, inputs), PADDED, 0, 1);
-    array *y = new_array(t, draw_type(t), SHAPE(rows, outputs), PADDED);
-    isobit_linear_options options = isobit_linear_defaults(weight->view);
-    options.precision = precision;
-    options.bias = bias->view;
-    if (index % 3) options.activation = draw_activation(t);
-    isobit_linear *layer;
-    CALL(t, isobit_linear_create(t->context, &options, &layer));
-    add_cleanup(t, destroy_linear, layer);
-    CALL(t, isobit_linear_run(t->context, layer, &x->view, &y->view));
-    fetch(t, y);
-
-    double *expected = take_doubles(t, y->count);
-    for (int64_t i = 0; i < y->count; i++) {
-        double sum = bias->values[i % outputs];
-        for (int64_t k = 0; k < inputs; k++)
-            sum += weight->values[i % outputs * inputs + k] * x->values[i / outputs * inputs + k];
-        expected[i] = reference_activation(options.activation, sum);
-    }
-    expect_each(t, "y", y, expected, NULL, precision == ISOBIT_I8 ? 0.02 : 1e-5);
-}
-
 const test_case recurrent_cases[] = {
     {"recurrent random", anything, 120, false},
     {"recurrent empty", empty, 24, false},
@@ -252,7 +220,6 @@ const test_case recurrent_cases[] = {
     {"recurrent one NaN", one_nan, 16, false},
     {"recurrent whole or in pieces", in_pieces, 16, false},
     {"recurrent either tape", either_tape, 8, false},
-    {"linear random", linear, 56, false},
     {"recurrent many spans", many_spans, 2 * CELLS, true},
     {"recurrent wide", wide, 16, true},
     {"recurrent trap: a length limit", length_limit, 1, true},

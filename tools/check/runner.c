@@ -9,7 +9,7 @@ static const char help[] =
     "Runs the conformance cases against a float64 reference, and exits with 1 if any fails.\n"
     "It ends with a fingerprint of the results. For the same cases, every CPU prints the same one.\n";
 
-static const test_case *const suites[] = {norm_cases,      norm_traps,      lrn_cases,
+static const test_case *const suites[] = {norm_cases,      norm_traps,      lrn_cases, linear_cases,
                                           recurrent_cases, recurrent_traps, bf16_cases};
 
 static const char *const verdict_names[] = {"passed", "skipped", "FAILED"};

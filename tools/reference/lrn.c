@@ -1,22 +1,17 @@
 #include "reference/lrn.h"
 
-typedef struct window {
-    int first_axis, end_axis;
-    int64_t before, after;
-    double scale; // alpha / n
-} window;
-
-static window window_of(const isobit_lrn_options *o, const shape *of) {
-    window w = {o->within_channel ? 2 : 1, o->within_channel ? of->rank : 2, (o->window - 1) / 2, (o->window - 1) / 2,
-                o->alpha};
+lrn_window_shape lrn_window_of(const isobit_lrn_options *o, const shape *of) {
+    lrn_window_shape w = {o->within_channel ? 2 : 1, o->within_channel ? of->rank : 2, (o->window - 1) / 2,
+                          (o->window - 1) / 2, o->alpha};
     if (o->convention == ISOBIT_LRN_ONNX) w.after = o->window / 2;
     if (o->convention == ISOBIT_LRN_TORCH) w.before = o->window / 2;
-    if (o->convention != ISOBIT_LRN_TENSORFLOW) w.scale /= pow((double)o->window, w.end_axis - w.first_axis);
+    for (int axis = w.first_axis; axis < w.end_axis && o->convention != ISOBIT_LRN_TENSORFLOW; axis++)
+        w.scale /= (double)o->window;
     return w;
 }
 
 // The sum of `terms` over the box around element `i`, along the axes from `axis` on.
-static double box_sum(const window *w, const shape *of, const double *terms, int64_t i, int axis) {
+static double box_sum(const lrn_window_shape *w, const shape *of, const double *terms, int64_t i, int axis) {
     if (axis == w->end_axis) return terms[i];
     const int64_t stride = product_of(of, axis + 1, of->rank), at = i / stride % of->size[axis];
     double sum = 0;
@@ -26,7 +21,7 @@ static double box_sum(const window *w, const shape *of, const double *terms, int
 }
 
 static double *bases_of(fixture *t, const isobit_lrn_options *o, const shape *of, const double *x) {
-    const window w = window_of(o, of);
+    const lrn_window_shape w = lrn_window_of(o, of);
     const int64_t count = product_of(of, 0, of->rank);
     double *squares = take_doubles(t, count), *bases = take_doubles(t, count);
     for (int64_t i = 0; i < count; i++) squares[i] = x[i] * x[i];
@@ -42,7 +37,7 @@ double *reference_lrn(fixture *t, const isobit_lrn_options *o, const shape *of, 
 
 double *reference_lrn_backward(fixture *t, const isobit_lrn_options *o, const shape *of, const double *x,
                                const double *dy) {
-    const window w = window_of(o, of), mirrored = {w.first_axis, w.end_axis, w.after, w.before, w.scale};
+    const lrn_window_shape w = lrn_window_of(o, of), reaching = mirrored(w);
     const int64_t count = product_of(of, 0, of->rank);
     double *terms = bases_of(t, o, of, x), *dx = take_doubles(t, count);
     for (int64_t i = 0; i < count; i++) {
@@ -50,6 +45,6 @@ double *reference_lrn_backward(fixture *t, const isobit_lrn_options *o, const sh
         terms[i] = dx[i] * x[i] / terms[i];
     }
     for (int64_t i = 0; i < count; i++)
-        dx[i] -= 2 * w.scale * o->beta * x[i] * box_sum(&mirrored, of, terms, i, w.first_axis);
+        dx[i] -= 2 * w.scale * o->beta * x[i] * box_sum(&reaching, of, terms, i, w.first_axis);
     return dx;
 }

@@ -1,61 +1,34 @@
 #include "reference/recurrent.h"
 #include "reference/activation.h"
 
-// Gates go by their letters, in each layout's order.
-static const struct {
-    const char *lstm, *gru, *peepholes;
-} orders[] = {
-    [ISOBIT_LAYOUT_TORCH] = {"ifgo", "rzn", "ifo"},
-    [ISOBIT_LAYOUT_ONNX] = {"iofg", "zrn", "iof"},
-    [ISOBIT_LAYOUT_KERAS] = {"ifgo", "zrn", "ifo"},
-    [ISOBIT_LAYOUT_ONEDNN] = {"ifgo", "zrn", "ifo"},
-};
-
 // One direction of one layer, at one step.
 typedef struct stepper {
     const isobit_network_options *o;
     isobit_weight_layout layout;
-    array *const *weights;
+    const weight_arrays *weights;
     int direction;
-    int64_t inputs;
     const double *x;
     double *hidden, *cell;
     double *inner, *next;
 } stepper;
 
-static int64_t place_of(const char *order, char gate) { return strchr(order, gate) - order; }
-
-static int64_t row_of(const stepper *s, char gate, int64_t unit) {
-    const char *order = s->o->cell == ISOBIT_RNN    ? "h"
-                        : s->o->cell == ISOBIT_LSTM ? orders[s->layout].lstm
-                                                    : orders[s->layout].gru;
-    return place_of(order, gate) * s->o->units + unit;
-}
-
-static double dot(const stepper *s, weight_name name, int64_t row, const double *vector, int64_t length) {
-    const array *matrix = s->weights[name];
-    const bool inputs_first = s->layout == ISOBIT_LAYOUT_KERAS || s->layout == ISOBIT_LAYOUT_ONEDNN;
-    const int64_t stride = inputs_first && length ? matrix->count / length : 1;
-    const double *weights = matrix->values + (inputs_first ? row : row * length);
+static double dot(const stepper *s, weight_name name, char gate, int64_t unit, const double *vector) {
+    const weight_row row = find_weights(s->o, s->layout, s->weights, name, gate, unit);
     double sum = 0;
-    for (int64_t k = 0; k < length; k++) sum += weights[k * stride] * vector[k];
+    for (int64_t k = 0; k < row.count; k++) sum += row.first[k * row.stride] * vector[k];
     return sum;
 }
 
-static double element_of(const array *a, int64_t index) { return a && index < a->count ? a->values[index] : 0; }
+static double bias_of(const stepper *s, weight_name name, char gate, int64_t unit) {
+    return dot(s, name, gate, unit, &(double){1});
+}
 
 static double from_input(const stepper *s, char gate, int64_t unit) {
-    const int64_t row = row_of(s, gate, unit);
-    return dot(s, INPUT_MATRIX, row, s->x, s->inputs) + element_of(s->weights[BIAS], row);
+    return dot(s, INPUT_MATRIX, gate, unit, s->x) + bias_of(s, BIAS, gate, unit);
 }
 
 static double from_state(const stepper *s, char gate, int64_t unit, const double *state) {
-    const int64_t row = row_of(s, gate, unit), second_half = gates_of(s->o->cell) * s->o->units;
-    const double bias = s->layout == ISOBIT_LAYOUT_TORCH    ? element_of(s->weights[RECURRENT_BIAS], row)
-                        : s->layout != ISOBIT_LAYOUT_ONEDNN ? element_of(s->weights[BIAS], second_half + row)
-                        : gate == 'n'                       ? element_of(s->weights[BIAS], second_half + unit)
-                                                            : 0;
-    return dot(s, RECURRENT_MATRIX, row, state, hidden_size(s->o)) + bias;
+    return dot(s, RECURRENT_MATRIX, gate, unit, state) + bias_of(s, RECURRENT_BIAS, gate, unit);
 }
 
 static double activated(const stepper *s, int role, double sum) {
@@ -64,9 +37,7 @@ static double activated(const stepper *s, int role, double sum) {
 
 static double gate_of(const stepper *s, int role, char gate, int64_t unit) {
     double sum = from_input(s, gate, unit) + from_state(s, gate, unit, s->hidden);
-    if (s->o->peepholes && gate != 'g')
-        sum += s->cell[unit] *
-               s->weights[PEEPHOLE]->values[place_of(orders[s->layout].peepholes, gate) * s->o->units + unit];
+    if (s->o->peepholes && gate != 'g') sum += dot(s, PEEPHOLE, gate, unit, &s->cell[unit]);
     return activated(s, role, sum);
 }
 
@@ -96,7 +67,7 @@ static void take_step(const stepper *s) {
                         : o->cell == ISOBIT_LSTM ? lstm_unit(s, unit)
                                                  : gru_unit(s, unit);
     for (int64_t i = 0; i < hidden_size(o); i++)
-        s->hidden[i] = o->projection ? dot(s, PROJECTION, i, s->next, o->units) : s->next[i];
+        s->hidden[i] = o->projection ? dot(s, PROJECTION, 0, i, s->next) : s->next[i];
 }
 
 static double *start_state(const double *initial, double *final, int64_t row, int64_t width) {
@@ -119,20 +90,18 @@ static void run_direction(stepper *s, int64_t length, const double *x, int64_t s
 void reference_sequence(fixture *t, const network_reference *r, int64_t sequence, signals in, signals out) {
     const isobit_network_options *o = r->options;
     const int64_t length = r->lengths ? r->lengths[sequence] : r->steps, width = output_size(o);
-    stepper s = {o, r->layout, .inputs = o->inputs, .inner = take_doubles(t, o->units),
-                 .next = take_doubles(t, o->units)};
+    stepper s = {o, r->layout, .inner = take_doubles(t, o->units), .next = take_doubles(t, o->units)};
     const double *x = in.sequence + sequence * o->inputs;
     for (int layer = 0; layer < o->layers; layer++) {
         double *y = take_doubles(t, r->steps * width);
         for (s.direction = 0; s.direction < directions_of(o); s.direction++) {
             const int64_t plane = layer * directions_of(o) + s.direction, row = plane * r->batch + sequence;
-            s.weights = r->weights[plane].of;
+            s.weights = &r->weights[plane];
             s.hidden = start_state(in.hidden, out.hidden, row, hidden_size(o));
             if (o->cell == ISOBIT_LSTM) s.cell = start_state(in.cell, out.cell, row, o->units);
             run_direction(&s, length, x, layer == 0 ? r->batch * o->inputs : width, y);
         }
         x = y;
-        s.inputs = width;
     }
     for (int64_t step = 0; step < r->steps; step++)
         memcpy(out.sequence + (step * r->batch + sequence) * width, x + step * width, (size_t)width * sizeof(double));
