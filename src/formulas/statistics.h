@@ -37,6 +37,13 @@ FORMULA sum_pair add_term(sum_pair sums, vec x, vec y) {
     return sum;
 }
 
+// The pairwise sum of at least one value. It overwrites them.
+FORMULA float sum_pairwise(float *values, int64_t count) {
+    for (int64_t gap = 1; gap < count; gap *= 2)
+        for (int64_t i = 0; i + gap < count; i += 2 * gap) values[i] += values[i + gap];
+    return values[0];
+}
+
 FORMULA float inverse_count(float count) { return count > 0.0f ? 1.0f / count : 0.0f; }
 
 // RMS norm is not centred: it takes its mean to be 0.

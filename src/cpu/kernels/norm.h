@@ -1,7 +1,7 @@
-// The steps of normalisation, on one tile: a matrix with dense rows.
+// The steps of a norm, on one tile: a matrix with dense rows. Sums follow the order of docs/numerics.md.
 #pragma once
 
-#include "cpu/kernels/table.h"
+#include "cpu/kernels/statistics.h"
 
 typedef enum norm_operand {
     NORM_X,
@@ -13,16 +13,19 @@ typedef enum norm_operand {
     NORM_OPERANDS,
 } norm_operand;
 
-// The f32 sums that a tile adds to: of a value, and of that value times another.
-typedef struct tile_sums {
-    float *plain, *product;
-} tile_sums;
+// The most of a line that one tile holds, if lines are rows and if they are columns.
+enum { ROW_TILE_LENGTH = 8 * SUM_BLOCK, COLUMN_TILE_LENGTH = SUM_SPAN };
 
-// The longest that a line may be in one tile, along a row and down a column. No f32 sum then chains more than 32 terms.
-enum { TILE_RUN = 8192, TILE_COLUMN = 32 };
-
-// Columns are walked a few rows at a time: enough to reuse the lines' terms, and few enough for memory to keep up.
+// Columns are normalised a few rows at a time: enough to reuse the lines' terms, and few enough for memory to keep up.
 enum { ROWS_TOGETHER = 4 };
+
+// A channel of a channels-first batch norm has a *run* of elements for each sample. Only the reductions along rows take
+// rows that are broken up like that.
+typedef struct row_runs {
+    int64_t length;             // 0 if the rows are dense throughout.
+    int64_t skipped;            // Where in its run each row starts.
+    int64_t pitch[NORM_DY + 1]; // Bytes from run to run, for the operands that are summed.
+} row_runs;
 
 typedef struct norm_tile {
     isobit_type type;
@@ -30,33 +33,42 @@ typedef struct norm_tile {
     bool lines_are_rows;
     bool elementwise; // Weights vary along a line, not from line to line.
     bool centred, fixed_statistics;
-    double eps;
+    epsilon eps;
     isobit_activation activation;
     bool stream;       // Results may bypass the cache.
-    int64_t lookahead; // Bytes from an input to the one that is worth fetching meanwhile, or 0.
+    int64_t lookahead; // Bytes from an input to the one that is worth prefetching meanwhile, or 0.
     matrix operand[NORM_OPERANDS];
+    row_runs runs;
 
-    // One for each line. `moments` sums x·scale + shift, and the other steps take x̂ = (x − mean)·scale + shift.
-    float *mean, *remainder, *scale, *shift;
-    float *mean_gradient, *mean_projection;
-    const void *weight, *bias; // f32, of any alignment.
+    line_statistics lines;
+    float *mean_gradient, *mean_projection; // For each line: its group's means of dx̂ and of dx̂·x̂.
+    const void *weight, *bias;              // f32, of any alignment.
 
-    tile_sums line_sums;
-    tile_sums depth_sums; // Elementwise weights' gradients. NULL if they are not wanted.
+    // A reduction along rows sets one of `sums` for each line. One down columns adds to the SUM_LANES rows of
+    // `lane_sums`, which lie `lane_stride` apart.
+    sum_arrays sums, lane_sums;
+    int64_t lane_stride;
+    sum_arrays weight_sums; // Elementwise weights' gradients, which each row adds to. NULL if they are not wanted.
 } norm_tile;
 
-typedef void (*norm_kernel)(const norm_tile *tile);
+typedef void norm_kernel(const norm_tile *tile);
 
 typedef struct norm_kernels {
-    norm_kernel add; // result = x + residual
-    norm_kernel moments, apply, gradient_sums, gradient_apply;
+    norm_kernel *add_residual, *reduce, *normalise, *reduce_gradient, *input_gradient;
+
+    // Sets `sums` to an elementwise weight's gradients, for each row of a tile whose lines are at most one span of
+    // columns.
+    norm_kernel *reduce_across_lines;
+
+    // Ends a block of a reduction down columns: sets `sums` from the lanes, and clears those.
+    void (*fold_lanes)(sum_arrays sums, sum_arrays lanes, int64_t lane_stride, int64_t lines);
 } norm_kernels;
 
-// Takes both steps of a pass at once, and sets the terms of each line on the way. The rows must be whole lines with
-// elementwise weights and no tail, and have a bias only if they are centred. Returns how many it has done: it stops at
+// Takes both steps of a pass in one loop, and sets each line's terms on the way. The rows must be whole lines of whole
+// strips with elementwise weights, and have a bias only if they are centred. Returns how many it has done: it stops at
 // a row that needs measuring again, and leaves a tile with rare options alone.
-typedef int64_t (*pipeline_kernel)(const norm_tile *tile);
+typedef int64_t pipeline_kernel(const norm_tile *tile);
 
 typedef struct pipeline_kernels {
-    pipeline_kernel forward, backward;
+    pipeline_kernel *forward, *backward;
 } pipeline_kernels;

@@ -5,32 +5,62 @@
 #include "cpu/kernels/strip.h"
 #include "formulas/norm.h"
 
-typedef enum step { MOMENTS, APPLY, GRADIENT_SUMS, GRADIENT_APPLY } step;
+typedef enum step { REDUCE, NORMALISE, REDUCE_GRADIENT, INPUT_GRADIENT } step;
 
 // What a loop is compiled for. Everything else is a well-predicted branch, taken once a strip.
 typedef struct variant {
     step step;
     isobit_type type;
     bool lines_are_rows, elementwise;
-    bool usual; // Whole strips, and the usual options. Otherwise one loop serves every type.
+    bool usual; // The usual options, and a constant type. Whole strips then have a loop of their own.
     bool bare;  // No mean and no bias, as in the usual RMS norm.
 } variant;
 
+// Runs a statement with `type` and `usual` as constants. Unless the options are usual, one copy serves every type.
+#define FOR_TYPE_OF(t, is_usual, ...)                 \
+    do {                                              \
+        if (!(is_usual))                              \
+            WITH_TYPE((t)->type, false, __VA_ARGS__)  \
+        else if ((t)->type == ISOBIT_F32)             \
+            WITH_TYPE(ISOBIT_F32, true, __VA_ARGS__)  \
+        else if ((t)->type == ISOBIT_BF16)            \
+            WITH_TYPE(ISOBIT_BF16, true, __VA_ARGS__) \
+        else                                          \
+            WITH_TYPE(ISOBIT_F16, true, __VA_ARGS__)  \
+    } while (0)
+#define WITH_TYPE(type_value, usual_value, ...) \
+    {                                           \
+        const isobit_type type = type_value;    \
+        const bool usual = usual_value;         \
+        __VA_ARGS__;                            \
+    }
+
+// The same with `v`, the tile's variant. A reduction of x has no use for the weights.
+#define FOR_VARIANT_OF(t, which, is_usual, statement) FOR_TYPE_OF(t, is_usual, FOR_LAYOUT_OF(t, which, statement))
+#define FOR_LAYOUT_OF(t, which, statement)                                                                       \
+    UNROLL                                                                                                       \
+    for (int layout = 0; layout < ((which) == REDUCE ? 2 : 4); layout++) {                                       \
+        const variant v = {which, type, layout & 1, layout >> 1, usual, false};                                  \
+        if (v.lines_are_rows == (t)->lines_are_rows && ((which) == REDUCE || v.elementwise == (t)->elementwise)) \
+            statement;                                                                                           \
+    }
+
 // Where a strip lies.
-typedef struct spot {
+typedef struct position {
     int64_t row, column;
     int count;
-} spot;
+} position;
 
 // What stays the same along a line. The compiler drops the members that a step does not use.
 typedef struct line_terms {
-    strip mean, scale, shift;
+    strip scale, shift; // The frame, in a reduction of x.
+    strip mean, rstd, offset;
     strip mean_gradient, mean_projection;
     strip weight, bias; // Unless they are elementwise.
 } line_terms;
 
 typedef struct strip_sums {
-    strip plain, product;
+    strip x, xy;
 } strip_sums;
 
 INLINE bool has_usual_options(const norm_tile *t) {
@@ -43,19 +73,19 @@ INLINE bool has_extra(const norm_tile *t, variant v, norm_operand which) { retur
 
 INLINE char *row_of(const norm_tile *t, norm_operand which, int64_t row) { return row_at(t->operand[which], row); }
 
-INLINE strip load(const norm_tile *t, variant v, norm_operand which, spot s) {
-    return strip_load(v.type, row_of(t, which, s.row), s.column, s.count);
+INLINE strip load(const norm_tile *t, variant v, norm_operand which, position at) {
+    return strip_load(v.type, row_of(t, which, at.row), at.column, at.count);
 }
 
-INLINE void store(const norm_tile *t, variant v, norm_operand which, spot s, strip value) {
+INLINE void store(const norm_tile *t, variant v, norm_operand which, position at, strip value) {
     const bool stream = which == NORM_RESULT && t->stream;
-    strip_write(v.type, row_of(t, which, s.row), s.column, s.count, value, stream);
+    strip_write(v.type, row_of(t, which, at.row), at.column, at.count, value, stream);
 }
 
-INLINE void fetch_ahead(const norm_tile *t, variant v, spot s) {
+INLINE void prefetch_inputs(const norm_tile *t, variant v, position at) {
     if (!t->lookahead) return;
-    strip_fetch(v.type, row_of(t, NORM_X, s.row), s.column, t->lookahead);
-    if (v.step >= GRADIENT_SUMS) strip_fetch(v.type, row_of(t, NORM_DY, s.row), s.column, t->lookahead);
+    strip_prefetch(v.type, row_of(t, NORM_X, at.row), at.column, t->lookahead);
+    if (v.step >= REDUCE_GRADIENT) strip_prefetch(v.type, row_of(t, NORM_DY, at.row), at.column, t->lookahead);
 }
 
 INLINE strip splat_at(const void *array, int64_t index) {
@@ -64,43 +94,44 @@ INLINE strip splat_at(const void *array, int64_t index) {
     return strip_splat(value);
 }
 
-INLINE strip of_line(const float *array, variant v, spot s) {
-    return v.lines_are_rows ? strip_splat(array[s.row]) : padded_load(array, s.column);
+INLINE strip of_line(const float *array, variant v, position at) {
+    return v.lines_are_rows ? strip_splat(array[at.row]) : padded_load(array, at.column);
 }
 
-INLINE strip of_depth(const void *array, variant v, spot s) {
-    return v.lines_are_rows ? strip_load(ISOBIT_F32, array, s.column, s.count) : splat_at(array, s.row);
+INLINE strip of_length(const void *array, variant v, position at) {
+    return v.lines_are_rows ? strip_load(ISOBIT_F32, array, at.column, at.count) : splat_at(array, at.row);
 }
 
-INLINE line_terms terms_at(const norm_tile *t, variant v, spot s) {
-    line_terms line = {.scale = of_line(t->scale, v, s), .shift = of_line(t->shift, v, s)};
-    if (v.step == MOMENTS) return line;
-    line.mean = v.bare ? strip_splat(0.0f) : of_line(t->mean, v, s);
-    line.mean_gradient = v.bare ? strip_splat(0.0f) : of_line(t->mean_gradient, v, s);
-    line.mean_projection = of_line(t->mean_projection, v, s);
+INLINE line_terms terms_at(const norm_tile *t, variant v, position at) {
+    if (v.step == REDUCE)
+        return (line_terms){.scale = of_line(t->lines.scale, v, at), .shift = of_line(t->lines.shift, v, at)};
+    line_terms line = {.rstd = of_line(t->lines.rstd, v, at), .offset = of_line(t->lines.offset, v, at)};
+    line.mean = v.bare ? strip_splat(0.0f) : of_line(t->lines.mean, v, at);
+    line.mean_gradient = v.bare ? strip_splat(0.0f) : of_line(t->mean_gradient, v, at);
+    line.mean_projection = of_line(t->mean_projection, v, at);
     if (v.elementwise) return line;
-    line.weight = of_line(t->weight, v, s);
-    line.bias = of_line(t->bias, v, s);
+    line.weight = of_line(t->weight, v, at);
+    line.bias = of_line(t->bias, v, at);
     return line;
 }
 
-INLINE strip weight_at(const norm_tile *t, variant v, const line_terms *line, spot s) {
-    return v.elementwise ? of_depth(t->weight, v, s) : line->weight;
+INLINE strip weight_at(const norm_tile *t, variant v, const line_terms *line, position at) {
+    return v.elementwise ? of_length(t->weight, v, at) : line->weight;
 }
 
-INLINE strip standardised(const norm_tile *t, variant v, const line_terms *line, spot s) {
-    strip x = load(t, v, NORM_X, s);
-    EACH_PART (p) x.part[p] = standardise(x.part[p], line->mean.part[p], line->scale.part[p], line->shift.part[p]);
+INLINE strip standardised(const norm_tile *t, variant v, const line_terms *line, position at) {
+    strip x = load(t, v, NORM_X, at);
+    EACH_PART (p) x.part[p] = standardise(x.part[p], line->mean.part[p], line->rstd.part[p], line->offset.part[p]);
     return x;
 }
 
-INLINE strip bias_at(const norm_tile *t, variant v, const line_terms *line, spot s) {
-    return v.bare ? strip_splat(-0.0f) : v.elementwise ? of_depth(t->bias, v, s) : line->bias;
+INLINE strip bias_at(const norm_tile *t, variant v, const line_terms *line, position at) {
+    return v.bare ? strip_splat(-0.0f) : v.elementwise ? of_length(t->bias, v, at) : line->bias;
 }
 
-INLINE strip before_activation(const norm_tile *t, variant v, const line_terms *line, spot s, strip standard) {
-    const strip z = strip_fma(standard, weight_at(t, v, line, s), bias_at(t, v, line, s));
-    return has_extra(t, v, NORM_RESIDUAL) ? strip_add(z, load(t, v, NORM_RESIDUAL, s)) : z;
+INLINE strip before_activation(const norm_tile *t, variant v, const line_terms *line, position at, strip standard) {
+    const strip z = strip_fma(standard, weight_at(t, v, line, at), bias_at(t, v, line, at));
+    return has_extra(t, v, NORM_RESIDUAL) ? strip_add(z, load(t, v, NORM_RESIDUAL, at)) : z;
 }
 
 INLINE strip map_kind(isobit_activation_kind kind, float alpha, bool slope, strip z) {
@@ -127,80 +158,72 @@ INLINE strip map_activation(isobit_activation f, variant v, bool slope, strip z)
 }
 
 // dy, taken back through the activation.
-INLINE strip gradient(const norm_tile *t, variant v, const line_terms *line, spot s, strip standard) {
-    if (!activates(t, v)) return load(t, v, NORM_DY, s);
-    const strip slope = map_activation(t->activation, v, true, before_activation(t, v, line, s, standard));
-    return strip_multiply(load(t, v, NORM_DY, s), slope);
+INLINE strip gradient(const norm_tile *t, variant v, const line_terms *line, position at, strip standard) {
+    if (!activates(t, v)) return load(t, v, NORM_DY, at);
+    const strip slope = map_activation(t->activation, v, true, before_activation(t, v, line, at, standard));
+    return strip_multiply(load(t, v, NORM_DY, at), slope);
 }
 
 INLINE void add_terms(strip_sums *sums, strip value, strip other, int count) {
     value = strip_first(value, count);
-    sums->plain = strip_add(sums->plain, value);
-    sums->product = strip_fma(value, strip_first(other, count), sums->product);
-}
-
-INLINE strip_sums load_sums(tile_sums from, int64_t column) {
-    return (strip_sums){padded_load(from.plain, column), padded_load(from.product, column)};
-}
-
-INLINE void store_sums(tile_sums to, int64_t column, strip_sums sums) {
-    padded_store(to.plain, column, sums.plain);
-    padded_store(to.product, column, sums.product);
-}
-
-INLINE void add_to_columns(tile_sums columns, spot s, strip value, strip other) {
-    tile_sums here = {columns.plain + s.column, columns.product + s.column};
-    OPAQUE(here.plain);
-    OPAQUE(here.product);
-    strip_sums sums = load_sums(here, 0);
-    add_terms(&sums, value, other, s.count);
-    store_sums(here, 0, sums);
-}
-
-INLINE void add_moments(const norm_tile *t, variant v, const line_terms *line, spot s, strip_sums *sums) {
-    const strip deviation = strip_fma(load(t, v, NORM_X, s), line->scale, line->shift);
-    add_terms(sums, deviation, deviation, s.count);
-}
-
-// Sums of g and g·x̂ for each weight are that weight's gradients. A line with one weight can apply it to its sums
-// afterwards; a line with many needs sums of its own, with the weights inside. Then `sums` are the row's.
-INLINE void add_gradients(const norm_tile *t, variant v, const line_terms *line, spot s, strip_sums *sums) {
-    const strip standard = standardised(t, v, line, s), g = gradient(t, v, line, s, standard);
-    const strip weighted = strip_multiply(g, weight_at(t, v, line, s));
-    add_terms(sums, v.elementwise && v.lines_are_rows ? weighted : g, standard, s.count);
-    if (!v.elementwise) return;
-    if (!v.lines_are_rows) {
-        add_to_columns(t->line_sums, s, weighted, standard);
-    } else if (t->depth_sums.plain) {
-        add_to_columns(t->depth_sums, s, g, standard);
-    }
-}
-
-INLINE void write_y(const norm_tile *t, variant v, const line_terms *line, spot s) {
-    const strip z = before_activation(t, v, line, s, standardised(t, v, line, s));
-    store(t, v, NORM_RESULT, s, activates(t, v) ? map_activation(t->activation, v, false, z) : z);
-}
-
-INLINE void write_dx(const norm_tile *t, variant v, const line_terms *line, spot s) {
-    const strip standard = standardised(t, v, line, s), g = gradient(t, v, line, s, standard);
-    strip dx = strip_multiply(g, weight_at(t, v, line, s));
-    if (!v.elementwise && t->fixed_statistics) {
-        dx = strip_multiply(dx, line->scale);
-    } else {
-        EACH_PART (p)
-            dx.part[p] = standardise_gradient(dx.part[p], standard.part[p], line->scale.part[p],
-                                              line->mean_gradient.part[p], line->mean_projection.part[p]);
-    }
-    if (has_extra(t, v, NORM_DSUM)) dx = strip_add(dx, load(t, v, NORM_DSUM, s));
-    if (has_extra(t, v, NORM_DRESIDUAL)) store(t, v, NORM_DRESIDUAL, s, v.elementwise ? dx : g);
-    if (v.usual || has_extra(t, v, NORM_RESULT)) store(t, v, NORM_RESULT, s, dx);
-}
-
-// Each lane chains this many elements' worth of terms at most, and the blocks so made are added up afterwards.
-enum { SUM_BLOCK = 32 * STRIP };
-
-INLINE strip_sums add_block(bool first, strip_sums total, strip_sums block) {
-    return first ? block : (strip_sums){strip_add(total.plain, block.plain), strip_add(total.product, block.product)};
+    sums->x = strip_add(sums->x, value);
+    sums->xy = strip_fma(value, strip_first(other, count), sums->xy);
 }
 
 INLINE strip_sums zero_sums(void) { return (strip_sums){strip_splat(0.0f), strip_splat(0.0f)}; }
+
+// The next link of the chains over rows that give an elementwise weight's gradients.
+INLINE void add_to_weight_sums(const norm_tile *t, position at, strip g, strip standard) {
+    sum_arrays here = sums_from(t->weight_sums, at.column);
+    OPAQUE(here.x);
+    OPAQUE(here.xy);
+    strip_sums sums = {padded_load(here.x, 0), padded_load(here.xy, 0)};
+    add_terms(&sums, g, standard, at.count);
+    padded_store(here.x, 0, sums.x);
+    padded_store(here.xy, 0, sums.xy);
+}
+
+// A line with one weight sums g and g·x̂, which are that weight's gradients, and applies the weight afterwards. A line
+// with many has them inside its sums.
+INLINE void add_gradients(const norm_tile *t, variant v, const line_terms *line, position at, strip_sums *leaves) {
+    const strip standard = standardised(t, v, line, at), g = gradient(t, v, line, at, standard);
+    add_terms(leaves, v.elementwise ? strip_multiply(g, weight_at(t, v, line, at)) : g, standard, at.count);
+    if (v.elementwise && v.lines_are_rows && t->weight_sums.x) add_to_weight_sums(t, at, g, standard);
+}
+
+INLINE void add_to_leaves(const norm_tile *t, variant v, const line_terms *line, position at, strip_sums *leaves) {
+    if (v.step == REDUCE_GRADIENT) {
+        add_gradients(t, v, line, at, leaves);
+        return;
+    }
+    const strip d = strip_fma(load(t, v, NORM_X, at), line->scale, line->shift);
+    add_terms(leaves, d, d, at.count);
+}
+
+INLINE void write_y(const norm_tile *t, variant v, const line_terms *line, position at) {
+    const strip z = before_activation(t, v, line, at, standardised(t, v, line, at));
+    store(t, v, NORM_RESULT, at, activates(t, v) ? map_activation(t->activation, v, false, z) : z);
+}
+
+INLINE void write_dx(const norm_tile *t, variant v, const line_terms *line, position at) {
+    const strip standard = standardised(t, v, line, at), g = gradient(t, v, line, at, standard);
+    strip dx = strip_multiply(g, weight_at(t, v, line, at));
+    if (!v.elementwise && t->fixed_statistics) {
+        dx = strip_multiply(dx, line->rstd);
+    } else {
+        EACH_PART (p)
+            dx.part[p] = standardise_gradient(dx.part[p], standard.part[p], line->rstd.part[p],
+                                              line->mean_gradient.part[p], line->mean_projection.part[p]);
+    }
+    if (has_extra(t, v, NORM_DSUM)) dx = strip_add(dx, load(t, v, NORM_DSUM, at));
+    if (has_extra(t, v, NORM_DRESIDUAL)) store(t, v, NORM_DRESIDUAL, at, v.elementwise ? dx : g);
+    if (v.usual || has_extra(t, v, NORM_RESULT)) store(t, v, NORM_RESULT, at, dx);
+}
+
+INLINE void write_result(const norm_tile *t, variant v, const line_terms *line, position at) {
+    if (v.step == NORMALISE) {
+        write_y(t, v, line, at);
+    } else {
+        write_dx(t, v, line, at);
+    }
+}

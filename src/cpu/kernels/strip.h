@@ -1,5 +1,5 @@
-// A strip is 32 lanes on every target. Kernels load, store and sum by strips, which fixes the order of every addition
-// whatever the vector's width, and spreads the cost of choosing an option over several vectors.
+// A strip is 32 lanes on every target. Element-wise kernels load and store by strips, which spreads the cost of
+// choosing an option over several vectors.
 #pragma once
 
 #include "cpu/kernels/table.h"
@@ -146,7 +146,7 @@ INLINE void strip_store(isobit_type type, void *array, int64_t at, int count, st
 }
 
 // Asks for the strip that lies `ahead` bytes further on. It is only a hint, and may lie outside the tensor.
-INLINE void strip_fetch(isobit_type type, const void *array, int64_t at, int64_t ahead) {
+INLINE void strip_prefetch(isobit_type type, const void *array, int64_t at, int64_t ahead) {
     const uintptr_t address = (uintptr_t)array + (uintptr_t)(at * size_of(type) + ahead);
     PREFETCH_TO_L2(address);
     if (type == ISOBIT_F32) PREFETCH_TO_L2(address + 64);
@@ -156,18 +156,8 @@ INLINE void strip_fetch(isobit_type type, const void *array, int64_t at, int64_t
 INLINE strip padded_load(const float *array, int64_t at) { return strip_load(ISOBIT_F32, array, at, STRIP); }
 INLINE void padded_store(float *array, int64_t at, strip s) { strip_store(ISOBIT_F32, array, at, STRIP, s); }
 
-// The tree that every sum over a strip follows: lane i gains lane i + 16, then i + 8, and so on down to i + 1.
-// strip_fold takes the steps that span vectors. sum_each takes the rest, for LANES vectors at once.
-INLINE vec strip_fold(strip s) {
-    UNROLL
-    for (int half = PARTS / 2; half > 0; half /= 2) {
-        EACH_PART (p)
-            if (p < half) s.part[p] += s.part[p + half];
-    }
-    return s.part[0];
-}
-
-// Lane i of the result is the sum of vectors[i], which are spoiled.
+// Lane i of the result is the sum of the lanes of vectors[i], which are overwritten. Each sum is folded by halves: lane
+// l gains lane l + LANES / 2, and so on down to l + 1.
 INLINE vec sum_each(vec vectors[LANES]) {
     UNROLL
     for (int half = LANES / 2; half > 0; half /= 2) {

@@ -1,21 +1,22 @@
-// How a norm is cut up.
+// How a norm is cut up. None of these sizes changes a bit of the results.
 //
-// A *panel* is some whole groups of one sample. It is measured and then normalised while it is still in cache. Kernels
-// see it a *tile* at a time. Its depth is cut into *segments*, each with sums of its own, so that threads can share a
-// large panel. Likewise the panels are cut into *shares*, each with its own sums for the weights' gradients.
+// A *panel* is some whole groups of one sample. It is reduced and then normalised while it is still in cache. Kernels
+// see it a *tile* at a time.
 //
-// These sizes decide the order of every addition, so they depend on the problem's shape alone: never on the threads
-// or the target. Tiles' depth and segments do not depend on the number of samples or lines either.
+// Threads take separate panels if there are enough. Otherwise they share each panel, by its tiles of lines and by
+// *segments* of their length. A segment is a power of two of blocks, so its sum is a node of the line's pairwise tree.
+//
+// The parameters' gradients are a pairwise sum too, whose terms are called *units* here: a sample, or for elementwise
+// weights a chain of rows or a span of columns. A thread takes a *chunk* of units, which is again a power of two.
 #pragma once
 
-#include "core/backend.h"
-#include "cpu/kernels/statistics.h"
+#include "cpu/kernels/norm.h"
 #include "ops/norm.h"
 
 // One of the tensors that have x's shape.
 typedef struct operand {
-    char *data; // NULL if absent.
-    flat_axis samples, lines, depth;
+    const isobit_tensor *tensor; // NULL if absent.
+    flat_axis samples, lines, length;
 } operand;
 
 typedef enum operand_name { X, RESIDUAL, DY, DSUM, Y, SUM, DX, DRESIDUAL, OPERAND_NAMES } operand_name;
@@ -26,26 +27,33 @@ typedef struct norm_plan {
     const norm_problem *problem;
     operand operands[OPERAND_NAMES];
 
-    bool lines_are_rows; // Depth is innermost in memory, so statistics are taken along runs and not down columns.
+    bool lines_are_rows; // A reduced axis is innermost in memory.
     bool staged;         // Some tiles must be copied to make their rows dense and evenly spaced.
     bool pipelined;      // A panel is one tile, and one loop can take both steps of a pass.
     bool stream;
     int64_t lookahead;
 
-    int64_t panel_lines, tile_lines;
-    int64_t run_depth; // Tiles do not cross a multiple of this.
-    int64_t tile_depth, tiles_per_run, depth_tiles, segments;
+    int64_t panel_lines, panels_per_sample;
+    int64_t tile_lines, tile_length;
+    int64_t run_length; // As in row_runs.
+    int64_t segment_length, segments;
 
-    // Panels form a grid. Those in one column use the same weights.
-    int64_t panels_per_sample, panel_rows, panel_columns, shares;
     int64_t weights; // How many there are, if their gradients are wanted, and otherwise 0.
+    int64_t units, chunk_units, chunks;
+    int64_t weight_panels; // Where each line has a weight, a chunk is taken apart for each panel of a sample.
 
-    // Threads take separate panels as workers, or join forces on each panel as helpers. One of these is 1.
+    // Threads take separate chunks as workers, or share each panel as helpers. One of these is 1.
     int workers, helpers;
-
-    double *share_sums; // [slots][2][weights]
-    char *worker_scratch, *thread_scratch;
     int64_t worker_bytes, thread_bytes;
 } norm_plan;
 
+// Everything but the bytes.
 void isobit_plan_norm(const isobit_context *context, const norm_problem *problem, norm_plan *plan);
+
+static inline const operand *operand_of(const norm_plan *plan, operand_name name) {
+    return plan->operands[name].tensor ? &plan->operands[name] : NULL;
+}
+
+static inline bool sums_chains_of_rows(const norm_plan *plan) {
+    return plan->weights && plan->problem->elementwise && plan->lines_are_rows;
+}

@@ -1,0 +1,166 @@
+// The steps of a norm on one panel: reduce, finalise and normalise, and their gradients.
+#include "cpu/norm/tables.h"
+#include "cpu/norm/tile.h"
+#include "formulas/norm_tables.h"
+#include "formulas/rounding.h"
+
+static int64_t group_elements(const norm_problem *p) { return p->length * p->group_lines; }
+
+static group_statistics groups_of(const panel *at) {
+    const norm_problem *p = at->plan->problem;
+    const range groups = {(at->sample * p->lines + at->lines.first) / p->group_lines, at->lines.count / p->group_lines};
+    return (group_statistics){
+        at->plan->kernels, p, &at->statistics, groups, p->group_lines, {at->mean_gradient, at->mean_projection}};
+}
+
+// Gives each line the total over its group, each term times its weight if there are weights.
+static void pool(float *sums, const float *weights, int64_t lines, int64_t group_lines) {
+    for (int64_t line = 0; weights && line < lines; line++) sums[line] *= weights[line];
+    for (int64_t first = 0; group_lines > 1 && first < lines; first += group_lines)
+        fill_floats(sums + first, group_lines, sum_pairwise(sums + first, group_lines));
+}
+
+// From the sums that a pass has left.
+static measurement pooled(const panel *at, const float *weights, float count) {
+    const norm_problem *p = at->plan->problem;
+    const sum_arrays sums = line_sums(at);
+    pool(sums.x, weights, at->lines.count, p->group_lines);
+    pool(sums.xy, weights, at->lines.count, p->group_lines);
+    return (measurement){sums, at->lines.count, inverse_count(count), p->centred, at->eps};
+}
+
+static float element_at(const char *address, isobit_type type) {
+    float wide;
+    uint16_t narrow;
+    memcpy(type == ISOBIT_F32 ? (void *)&wide : &narrow, address, type == ISOBIT_F32 ? sizeof wide : sizeof narrow);
+    return type == ISOBIT_F32 ? wide : type == ISOBIT_BF16 ? widen_bf16(narrow) : widen_f16(narrow);
+}
+
+// Sets each group's shift to minus the mean of a few samples.
+static void guess_means(const panel *at, const operand *x) {
+    const norm_problem *p = at->plan->problem;
+    const char *sample = origin_of(x->tensor) + flat_offset(&x->samples, at->sample);
+    int64_t offsets[GUESS_SAMPLES];
+    for (int j = 0; j < GUESS_SAMPLES; j++) offsets[j] = flat_offset(&x->length, sample_position(j, p->length));
+    for (int64_t first = 0; first < at->lines.count; first += p->group_lines) {
+        float sum = 0;
+        for (int64_t j = 0, line = 0; j < GUESS_SAMPLES; j++, line = line + 1 < p->group_lines ? line + 1 : 0)
+            sum += element_at(sample + flat_offset(&x->lines, at->lines.first + first + line) + offsets[j], p->x->type);
+        fill_floats(at->statistics.shift + first, p->group_lines, -(sum / GUESS_SAMPLES));
+    }
+}
+
+// The loop of formulas/statistics.h. A line that is content with its frame gets the same sums again.
+static void reduce_and_finalise(const panel *at, const operand *x) {
+    const norm_problem *p = at->plan->problem;
+    const cpu_kernels *kernels = at->plan->kernels;
+    const float count = (float)group_elements(p);
+    fill_floats(at->statistics.scale, round_up(at->lines.count, STRIP), 1);
+    fill_floats(at->statistics.shift, at->lines.count, 0);
+    if (p->centred && group_elements(p) > UNSAMPLED_GROUP) guess_means(at, x);
+    measurement measured;
+    int passes = 0;
+    do {
+        isobit_reduce_pass(at, &(pass){kernels->norm->reduce, {[NORM_X] = x}}, NULL);
+        measured = pooled(at, NULL, count);
+    } while (++passes < MAX_MEASUREMENTS && kernels->statistics->improve_frames(&at->statistics, &measured));
+    kernels->statistics->finalise(&at->statistics, &measured);
+
+    if (!p->moments && !p->mean && !p->variance) return;
+    const group_statistics groups = groups_of(at);
+    isobit_store_moments(&groups, &measured, count);
+    isobit_update_running(&groups, &measured, count);
+}
+
+static void save_statistics(const panel *at) {
+    if (!at->plan->problem->statistics) return;
+    const group_statistics groups = groups_of(at);
+    isobit_store_saved(&groups);
+}
+
+static void find_statistics(const panel *at, const operand *x) {
+    const norm_problem *p = at->plan->problem;
+    if (p->steps & NORM_REDUCE) {
+        reduce_and_finalise(at, x);
+    } else {
+        const group_statistics groups = groups_of(at);
+        if (p->source == READ_SAVED) isobit_load_saved(&groups);
+        if (p->source == READ_RUNNING) isobit_load_running(&groups, at->eps);
+    }
+    if (p->source != READ_SAVED) save_statistics(at);
+}
+
+// Takes as many lines as it can through the pipeline, and leaves the rest in the panel.
+static void forward_pipelined(panel *at, const pass *normalise) {
+    const range all = at->lines;
+    at->lines.count = isobit_pipeline_pass(at, at->plan->kernels->pipeline->forward, normalise);
+    if (at->lines.count > 0) save_statistics(at);
+    at->lines = (range){all.first + at->lines.count, all.count - at->lines.count};
+}
+
+void isobit_forward_panel(panel *at) {
+    const norm_plan *plan = at->plan;
+    const norm_kernels *kernels = plan->kernels->norm;
+    const operand *x = operand_of(plan, X), *residual = operand_of(plan, RESIDUAL), *y = operand_of(plan, Y);
+    if (plan->problem->steps & NORM_ADD_RESIDUAL) {
+        // What is normalised is the rounded sum. If the caller does not want it, y can hold it meanwhile.
+        const operand *sum = operand_of(plan, SUM) ? operand_of(plan, SUM) : y;
+        isobit_write_pass(at, &(pass){kernels->add_residual, {x, residual, [NORM_RESULT] = sum}});
+        x = sum;
+        residual = NULL;
+    }
+    const pass normalise = {kernels->normalise, {x, residual, [NORM_RESULT] = y}};
+    forward_pipelined(at, &normalise);
+    if (at->lines.count == 0) return;
+    find_statistics(at, x);
+    if (plan->problem->steps & NORM_NORMALISE) isobit_write_pass(at, &normalise);
+}
+
+// A distributed batch norm's gradient sums, to or from the caller. Returns the number of elements behind each.
+static float exchange_sums(const panel *at, transfer way) {
+    const group_statistics groups = groups_of(at);
+    const norm_problem *p = groups.problem;
+    isobit_move_table_row(&groups, way, p->sums, SUMS_GRADIENT, line_sums(at).x);
+    isobit_move_table_row(&groups, way, p->sums, SUMS_PROJECTION, line_sums(at).xy);
+    fill_floats(groups.spare[0], at->lines.count, (float)p->length);
+    isobit_move_table_row(&groups, way, p->sums, SUMS_COUNT, groups.spare[0]);
+    return groups.spare[0][0];
+}
+
+// Sets the next term of the parameters' gradients. Chains of rows have been adding to it all along.
+static void set_weight_term(const panel *at, const pass *reducing) {
+    const norm_plan *plan = at->plan;
+    if (!plan->problem->elementwise) {
+        const sum_arrays term = next_term(&at->weight_sums), sums = line_sums(at);
+        memcpy(term.x, sums.x, (size_t)at->lines.count * sizeof(float));
+        memcpy(term.xy, sums.xy, (size_t)at->lines.count * sizeof(float));
+    } else if (!plan->lines_are_rows) {
+        pass across = *reducing;
+        across.kernel = plan->kernels->norm->reduce_across_lines;
+        isobit_reduce_across_lines(at, &across);
+    }
+}
+
+void isobit_backward_panel(const panel *at) {
+    const norm_plan *plan = at->plan;
+    const norm_problem *p = plan->problem;
+    const operand *x = operand_of(plan, X), *residual = operand_of(plan, RESIDUAL), *dy = operand_of(plan, DY);
+    const pass reducing = {plan->kernels->norm->reduce_gradient, {x, residual, dy}};
+    const pass writing = {plan->kernels->norm->input_gradient,
+                          {x, residual, dy, operand_of(plan, DSUM), operand_of(plan, DX), operand_of(plan, DRESIDUAL)}};
+    const bool reduces = p->steps & NORM_REDUCE_GRADIENT, writes = p->steps & NORM_INPUT_GRADIENT;
+    const bool fused = reduces && writes && p->fixed_statistics; // Then dx does not depend on the sums.
+    find_statistics(at, x);
+    if (p->dx && isobit_pipeline_pass(at, plan->kernels->pipeline->backward, &writing) > 0) return;
+    if (reduces) isobit_reduce_pass(at, &reducing, fused ? &writing : NULL);
+    if (plan->weights) set_weight_term(at, &reducing);
+
+    float count = (float)group_elements(p);
+    if (p->sums) count = exchange_sums(at, p->pass == NORM_GRADIENT_APPLY ? GATHER : SCATTER);
+    if (!writes || fused) return;
+    if (!p->fixed_statistics) {
+        const measurement measured = pooled(at, p->elementwise ? NULL : at->weight, count);
+        plan->kernels->statistics->find_means((sum_arrays){at->mean_gradient, at->mean_projection}, &measured);
+    }
+    isobit_write_pass(at, &writing);
+}

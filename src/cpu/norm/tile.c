@@ -1,0 +1,156 @@
+#include "cpu/norm/tile.h"
+#include "cpu/elements.h"
+
+// Elementwise parameters are converted to f32 in pieces of this many.
+enum { PARAMETER_PIECE = ROW_TILE_LENGTH };
+
+void isobit_lay_out_thread(const norm_plan *plan, arena *memory, thread_scratch *thread) {
+    const norm_problem *p = plan->problem;
+    const int64_t staged = plan->staged ? plan->tile_lines * imin(plan->tile_length, p->length) : 0;
+    for (int slot = 0; slot < NORM_OPERANDS; slot++)
+        thread->staging[slot] = arena_take(memory, staged, isobit_type_size(p->x->type));
+    const int64_t piece = p->elementwise ? imin(p->length, PARAMETER_PIECE) : 0;
+    thread->weight = TAKE(memory, float, piece);
+    thread->bias = TAKE(memory, float, piece);
+    thread->piece = -1;
+
+    char *const cleared = arena_take(memory, 0, 0);
+    const int64_t before = memory->used;
+    thread->line_sums = take_pairwise(plan->kernels, memory, plan->tile_lines, div_up(plan->segment_length, SUM_BLOCK));
+    const int64_t lanes = plan->lines_are_rows ? 0 : SUM_LANES * thread->line_sums.width;
+    thread->lane_sums.x = TAKE(memory, float, lanes);
+    thread->lane_sums.xy = TAKE(memory, float, lanes);
+    if (cleared) memset(cleared, 0, (size_t)(memory->used - before));
+}
+
+void isobit_read_parameter(const cpu_kernels *kernels, const isobit_tensor *tensor, float neutral, range part,
+                           float *to) {
+    if (tensor) {
+        isobit_move_floats(kernels, GATHER, tensor, part, to);
+    } else {
+        fill_floats(to, part.count, neutral);
+    }
+}
+
+// Part of a parameter as dense f32: where it lies if it is that already, and otherwise in `buffer`.
+static const void *parameter_piece(const norm_plan *plan, const isobit_tensor *tensor, float neutral, range part,
+                                   float *buffer) {
+    if (tensor && tensor->type == ISOBIT_F32) {
+        flat_axis axis;
+        flatten(tensor, ALL_AXES, &axis);
+        if (axis.levels == 1 && axis.pitch[0] == sizeof(float)) return origin_of(tensor) + part.first * sizeof(float);
+    }
+    isobit_read_parameter(plan->kernels, tensor, neutral, part, buffer);
+    return buffer;
+}
+
+static void point_at_weights(const panel *at, thread_scratch *thread, area where, norm_tile *tile) {
+    const norm_problem *p = at->plan->problem;
+    if (!p->elementwise) {
+        tile->weight = at->weight + where.lines.first;
+        tile->bias = at->bias + where.lines.first;
+        return;
+    }
+    const int64_t piece = where.length.first / PARAMETER_PIECE;
+    if (piece != thread->piece) {
+        const range part = block_of(p->length, PARAMETER_PIECE, piece);
+        thread->weight_piece = parameter_piece(at->plan, p->weight, NEUTRAL_WEIGHT, part, thread->weight);
+        thread->bias_piece = parameter_piece(at->plan, p->bias, NEUTRAL_BIAS, part, thread->bias);
+        thread->piece = piece;
+    }
+    const int64_t offset = where.length.first % PARAMETER_PIECE * (int64_t)sizeof(float);
+    tile->weight = (const char *)thread->weight_piece + offset;
+    tile->bias = (const char *)thread->bias_piece + offset;
+}
+
+// An operand's part in a tile.
+typedef struct window {
+    char *sample;
+    const flat_axis *row_axis, *column_axis;
+    range rows, columns;
+} window;
+
+static window window_on(const panel *at, const operand *view, area where) {
+    char *sample = origin_of(view->tensor) + flat_offset(&view->samples, at->sample);
+    const range lines = {at->lines.first + where.lines.first, where.lines.count};
+    return at->plan->lines_are_rows ? (window){sample, &view->lines, &view->length, lines, where.length}
+                                    : (window){sample, &view->length, &view->lines, where.length, lines};
+}
+
+static bool is_matrix(const window *w, isobit_type type) {
+    return w->column_axis->pitch[0] == isobit_type_size(type) &&
+           flat_run(w->column_axis, w->columns.first) >= w->columns.count &&
+           flat_run(w->row_axis, w->rows.first) >= w->rows.count;
+}
+
+static void stage(const norm_plan *plan, transfer way, const window *w, matrix copy) {
+    const isobit_type type = plan->problem->x->type;
+    for (int64_t row = 0; row < w->rows.count; row++)
+        isobit_move_flat(plan->kernels, way, w->sample + flat_offset(w->row_axis, w->rows.first + row), type,
+                         w->column_axis, w->columns, dense_run(copy.data + row * copy.pitch, type));
+}
+
+static matrix open_operand(const panel *at, const thread_scratch *thread, const operand *view, int slot, area where) {
+    const isobit_type type = at->plan->problem->x->type;
+    const window w = window_on(at, view, where);
+    if (!at->plan->staged || is_matrix(&w, type))
+        return (matrix){w.sample + flat_offset(w.row_axis, w.rows.first) + flat_offset(w.column_axis, w.columns.first),
+                        w.row_axis->pitch[0]};
+    const matrix copy = {thread->staging[slot], w.columns.count * isobit_type_size(type)};
+    if (slot < NORM_RESULT) stage(at->plan, GATHER, &w, copy);
+    return copy;
+}
+
+static row_runs runs_of(const norm_plan *plan, const pass *step, range length) {
+    const int64_t skipped = plan->run_length ? length.first % plan->run_length : 0;
+    if (!plan->run_length || skipped + length.count <= plan->run_length) return (row_runs){0};
+    row_runs runs = {.length = plan->run_length, .skipped = skipped};
+    for (int slot = 0; slot < COUNT_OF(runs.pitch); slot++)
+        if (step->operand[slot]) runs.pitch[slot] = flat_offset(&step->operand[slot]->length, plan->run_length);
+    return runs;
+}
+
+// Streaming pays only for a final result that is not in cache already, and needs aligned rows.
+static bool can_stream(const norm_plan *plan, const pass *step, const norm_tile *tile) {
+    const matrix result = tile->operand[NORM_RESULT];
+    const int64_t row_bytes = tile->columns * isobit_type_size(tile->type);
+    return plan->stream && result.data && !plan->staged && step->kernel != plan->kernels->norm->add_residual &&
+           result.data != tile->operand[NORM_X].data && result.data != tile->operand[NORM_DY].data &&
+           suits_streaming(result) && (tile->columns % STRIP == 0 || row_bytes >= 2048);
+}
+
+void isobit_open_tile(const panel *at, thread_scratch *thread, const pass *step, area where, norm_tile *tile) {
+    const norm_plan *plan = at->plan;
+    const norm_problem *p = plan->problem;
+    tile->type = p->x->type;
+    tile->rows = plan->lines_are_rows ? where.lines.count : where.length.count;
+    tile->columns = plan->lines_are_rows ? where.length.count : where.lines.count;
+    tile->lines_are_rows = plan->lines_are_rows;
+    tile->elementwise = p->elementwise;
+    tile->centred = p->centred;
+    tile->fixed_statistics = p->fixed_statistics;
+    tile->eps = at->eps;
+    tile->activation = p->activation;
+    tile->lookahead = plan->lookahead;
+    tile->lines = statistics_from(&at->statistics, where.lines.first);
+    tile->mean_gradient = at->mean_gradient + where.lines.first;
+    tile->mean_projection = at->mean_projection + where.lines.first;
+    tile->weight_sums =
+        sums_chains_of_rows(plan) ? sums_from(next_term(&at->weight_sums), where.length.first) : (sum_arrays){0};
+    for (int slot = 0; slot < NORM_OPERANDS; slot++)
+        tile->operand[slot] =
+            step->operand[slot] ? open_operand(at, thread, step->operand[slot], slot, where) : (matrix){0};
+    tile->runs = runs_of(plan, step, where.length);
+    if (step->kernel != plan->kernels->norm->reduce && step->kernel != plan->kernels->norm->add_residual)
+        point_at_weights(at, thread, where, tile);
+    tile->stream = can_stream(plan, step, tile);
+}
+
+void isobit_close_tile(const panel *at, const thread_scratch *thread, const pass *step, area where,
+                       const norm_tile *tile) {
+    for (int slot = NORM_RESULT; at->plan->staged && slot < NORM_OPERANDS; slot++) {
+        if (!step->operand[slot] || tile->operand[slot].data != thread->staging[slot]) continue;
+        const window w = window_on(at, step->operand[slot], where);
+        stage(at->plan, SCATTER, &w, tile->operand[slot]);
+    }
+}
