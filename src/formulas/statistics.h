@@ -44,11 +44,10 @@ FORMULA float sum_pairwise(float *values, int64_t count) {
     return values[0];
 }
 
-FORMULA float inverse_count(float count) { return count > 0.0f ? 1.0f / count : 0.0f; }
-
-// RMS norm is not centred: it takes its mean to be 0.
-FORMULA sum_pair means_of(sum_pair sums, float inverse, bool centred) {
-    const sum_pair means = {centred ? sums.x * inverse : vec_splat(0.0f), sums.xy * inverse};
+// RMS norm is not centred: it takes its mean to be 0. So does an empty group.
+FORMULA sum_pair means_of(sum_pair sums, float count, bool centred) {
+    const float divisor = count > 0.0f ? count : 1.0f;
+    const sum_pair means = {centred ? sums.x / divisor : vec_splat(0.0f), sums.xy / divisor};
     return means;
 }
 
@@ -102,7 +101,16 @@ FORMULA vec variance_of(frame f, sum_pair means) { return frame_variance(means) 
 FORMULA vec deviation_of(frame f, sum_pair means) { return vec_sqrt(frame_variance(means)) * inverse_scale(f); }
 
 FORMULA vec_mask is_normal(vec x) { return (x >= 0x1p-126f) & (x < INFINITY); }
-FORMULA vec plain_rstd(vec variance, epsilon eps) { return 1.0f / vec_sqrt(variance + eps.value); }
+
+// A Newton step takes back the four roundings of the estimate, since fmas give its residual almost exactly. A large
+// residual can only come from a constant group, whose variance is all rounding error.
+FORMULA vec plain_rstd(sum_pair means, vec variance, epsilon eps) {
+    const vec estimate = 1.0f / vec_sqrt(variance + eps.value), product = means.xy * estimate;
+    const vec small_terms = vec_fma(-means.x, means.x, vec_splat(eps.value));
+    const vec rest = vec_fma(small_terms, estimate, vec_fma(means.xy, estimate, -product));
+    const vec residual = vec_fma(-rest, estimate, vec_fma(-product, estimate, vec_splat(1.0f)));
+    return vec_select(is_below(vec_abs(residual), 0x1p-20f), vec_fma(0.5f * estimate, residual, estimate), estimate);
+}
 
 // 1 / hypot(deviation, eps.root), for where the variance or eps is beyond f32's range. With any eps it is finite, so
 // that a constant group gives zero and not NaN.
@@ -112,8 +120,8 @@ FORMULA vec extreme_rstd(vec deviation, epsilon eps) {
     return vec_select(larger == 0.0f, vec_splat(INFINITY), rstd);
 }
 
-FORMULA vec rstd_of(frame f, vec variance, epsilon eps) {
-    const vec rstd = plain_rstd(variance, eps);
+FORMULA vec rstd_of(frame f, sum_pair means, vec variance, epsilon eps) {
+    const vec rstd = plain_rstd(means, variance, eps);
     const vec_mask is_plain = (f.scale == 1.0f) & is_normal(variance + eps.value);
     if (LIKELY(!any_lane(is_plain == 0))) return rstd;
     return vec_select(is_plain, rstd, extreme_rstd(vec_sqrt(variance) * inverse_scale(f), eps));
@@ -124,14 +132,15 @@ FORMULA statistics finalise(frame f, sum_pair means, epsilon eps) {
     const vec mean = means.x - f.shift, measured_part = mean + f.shift, shift_part = measured_part - mean;
     const vec remainder = (means.x - measured_part) - (f.shift - shift_part);
     const statistics found = {mean * inverse_scale(f), remainder * inverse_scale(f),
-                              rstd_of(f, frame_variance(means), eps)};
+                              rstd_of(f, means, frame_variance(means), eps)};
     return found;
 }
 
 // From a batch norm's running mean and variance.
 FORMULA statistics given_statistics(vec mean, vec variance, epsilon eps) {
     const frame plain = {vec_splat(1.0f), vec_splat(0.0f)};
-    const statistics given = {mean, vec_splat(0.0f), rstd_of(plain, variance, eps)};
+    const sum_pair centred = {vec_splat(0.0f), variance};
+    const statistics given = {mean, vec_splat(0.0f), rstd_of(plain, centred, variance, eps)};
     return given;
 }
 

@@ -7,7 +7,6 @@
 // Rows go from sums to statistics a batch at a time, since one alone would wait for each shuffle, root and quotient.
 typedef struct row_batch {
     int rows, blocks; // The blocks of one row.
-    float inverse_count;
     folded_blocks folded;
 } row_batch;
 
@@ -18,7 +17,7 @@ static NOINLINE bool finalise_rows(const norm_tile *t, step writer, range rows, 
     if (t->centred) total_rows(sum_x, batch->folded.x, (int)rows.count, batch->blocks);
     total_rows(sum_xy, batch->folded.xy, (int)rows.count, batch->blocks);
     const measurement measured = {
-        {t->centred ? sum_x : sum_xy, sum_xy}, rows.count, batch->inverse_count, t->centred, t->eps};
+        {t->centred ? sum_x : sum_xy, sum_xy}, rows.count, (float)t->columns, t->centred, t->eps};
     for (int at = 0; at < rows.count; at += LANES) {
         const sum_pair means = means_at(&measured, at);
         if (writer == INPUT_GRADIENT) {
@@ -89,7 +88,7 @@ INLINE int64_t take_rows(const norm_tile *tile, variant writer) {
     enum { BATCH_BYTES = 12 << 10 }; // Of inputs. They stay in the first-level cache, with the weights.
     const norm_tile t = *tile;
     const int64_t row_bytes = t.columns * size_of(writer.type) * (writer.step == NORMALISE ? 1 : 2);
-    row_batch batch = {.blocks = (int)div_up(t.columns, SUM_BLOCK), .inverse_count = inverse_count((float)t.columns)};
+    row_batch batch = {.blocks = (int)div_up(t.columns, SUM_BLOCK)};
     batch.rows = (int)iclamp(BATCH_BYTES / row_bytes, 1, imin(MAX_FOLDED_BLOCKS / batch.blocks, t.rows));
     for (int64_t first = 0;; first += batch.rows) {
         take_batch(&t, writer, first, &batch);

@@ -30,7 +30,7 @@ static inline line_statistics statistics_from(const line_statistics *s, int64_t 
 typedef struct measurement {
     sum_arrays sums;
     int64_t lines;
-    float inverse_count;
+    float count;
     bool centred;
     epsilon eps;
 } measurement;

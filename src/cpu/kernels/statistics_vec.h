@@ -14,7 +14,7 @@ INLINE void store_pair(sum_arrays to, int64_t at, sum_pair pair) {
 }
 
 INLINE sum_pair means_at(const measurement *measured, int64_t at) {
-    return means_of(load_pair(measured->sums, at), measured->inverse_count, measured->centred);
+    return means_of(load_pair(measured->sums, at), measured->count, measured->centred);
 }
 
 INLINE void store_statistics(const line_statistics *to, int64_t at, statistics found) {

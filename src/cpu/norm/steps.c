@@ -26,7 +26,7 @@ static measurement pooled(const panel *at, const float *weights, float count) {
     const sum_arrays sums = line_sums(at);
     pool(sums.x, weights, at->lines.count, p->group_lines);
     pool(sums.xy, weights, at->lines.count, p->group_lines);
-    return (measurement){sums, at->lines.count, inverse_count(count), p->centred, at->eps};
+    return (measurement){sums, at->lines.count, count, p->centred, at->eps};
 }
 
 static float element_at(const char *address, isobit_type type) {
