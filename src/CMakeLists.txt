@@ -47,7 +47,7 @@ if(ISOBIT_HAS_AVX)
     # Unless asked, GCC leaves long chains one after another, builds vector constants from integer registers inside
     # loops, and copies small structs with instructions that take dozens of cycles to start.
     set_property(SOURCE cpu/kernels/bf16.c cpu/kernels/cell.c cpu/kernels/gemm_int8.c cpu/kernels/lrn.c
-      cpu/kernels/norm_pipeline.c APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
+      cpu/kernels/norm_pipeline.c cpu/kernels/small_layer.c APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
     add_compile_options($<$<COMPILE_LANGUAGE:C>:-mtune-ctrl=^inter_unit_moves_to_vec>)
     target_compile_options(isobit PRIVATE -mmemcpy-strategy=vector_loop:512:noalign,libcall:-1:noalign
                                           -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)

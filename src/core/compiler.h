@@ -35,6 +35,8 @@
 // them all up before every short loop, and run out of registers.
 #define OPAQUE(variable) __asm__("" : "+r"(variable))
 
+#define SCHEDULING_BARRIER() __asm__ volatile("")
+
 // Hints, which take an integer because the address may lie outside any array.
 #define PREFETCH_TO_L2(address) __builtin_prefetch((const void *)(address), 0, 2)
 #define PREFETCH_FOR_WRITE(address) __builtin_prefetch((const void *)(address), 1)

@@ -4,8 +4,7 @@
 
 enum {
     // A block of A stays in the second-level cache while all of B goes by. Blocking over K keeps the bits, since a
-    // chain
-    // of fmas can resume from the f32 sum in C.
+    // chain of fmas can resume from the f32 sum in C.
     LONGEST_WHOLE_K = 1024,
     BLOCK_K = 768,
     EPILOGUE_COLUMNS = 256,   // Of C: they are still in cache when the epilogue takes them.

@@ -22,8 +22,8 @@ typedef struct gemm_term {
     float_matrix a;
     const packed_matrix *b;
     int64_t column;
-    const int64_t
-        *a_offsets; // Optional, as in gemm_block. int8 takes none, and needs A's rows padded to whole vectors.
+    // Optional, as in gemm_block. int8 takes none, and needs A's rows padded to whole vectors.
+    const int64_t *a_offsets;
 } gemm_term;
 
 enum { MAX_GEMM_TERMS = 4 };

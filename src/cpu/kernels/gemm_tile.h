@@ -67,9 +67,10 @@ INLINE void add_outer_product(tile t, const float *const a[TILE_ROWS], int64_t k
         UNROLL
         for (int inner = 0; inner < inner_count; inner++) {
             const int row = rows_outside ? outer : inner, column = rows_outside ? inner : outer;
-            sums[row][column] = accumulate(t.type, load_b(t.type, b + column * panel_bytes),
-                                           broadcast_a(t.type, a[row] + k), sums[row][column]);
+            const vec weights = load_b(t.type, b + column * panel_bytes);
+            sums[row][column] = accumulate(t.type, weights, broadcast_a(t.type, a[row] + k), sums[row][column]);
         }
+        if (t.type == ISOBIT_I8) SCHEDULING_BARRIER(); // Loading ahead would spill the products.
     }
 }
 

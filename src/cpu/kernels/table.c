@@ -3,6 +3,7 @@
 #include "cpu/kernels/gemm.h"
 #include "cpu/kernels/lrn.h"
 #include "cpu/kernels/norm.h"
+#include "cpu/kernels/small_layer.h"
 #include "cpu/kernels/statistics.h"
 #include "cpu/simd/vec.h"
 
@@ -16,6 +17,7 @@ extern const matrix_kernels FOR_TARGET(matrix);
 extern const gemm_kernels FOR_TARGET(gemm);
 extern const int8_kernels FOR_VARIANT(int8);
 extern const cell_kernels FOR_TARGET(cell);
+extern const small_layer_kernels FOR_TARGET(small_layer);
 
 const cpu_kernels FOR_VARIANT(kernels) = {
     LANES,
@@ -29,4 +31,5 @@ const cpu_kernels FOR_VARIANT(kernels) = {
     &FOR_TARGET(gemm),
     &FOR_VARIANT(int8),
     &FOR_TARGET(cell),
+    &FOR_TARGET(small_layer),
 };

@@ -44,6 +44,7 @@ typedef struct cpu_kernels {
     const struct gemm_kernels *gemm;
     const struct int8_kernels *int8;
     const struct cell_kernels *cell;
+    const struct small_layer_kernels *small_layer;
 } cpu_kernels;
 
 static inline const cpu_kernels *kernels_of(const isobit_context *context) { return context->device; }
