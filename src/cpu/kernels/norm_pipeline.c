@@ -40,35 +40,39 @@ INLINE void add_strip(const norm_tile *t, variant writer, const line_terms *line
     }
 }
 
-// Sums row `index` of a batch, and writes that of the batch before, or does only one of the two. The sum takes its
-// strips in the order of the leaves, and the writing takes them as they lie.
+// One strip of a span's leaves.
+INLINE strip_sums sum_leaves(const norm_tile *t, variant writer, const line_terms *line, position at, int64_t end) {
+    strip_sums leaves = empty_leaves();
+    add_strip(t, writer, line, at, &leaves);
+    while ((at.column += LEAF_STRIDE) < end) {
+        OPAQUE(at.column);
+        add_strip(t, writer, line, at, &leaves);
+    }
+    return leaves;
+}
+
+// Sums row `index` of a batch, and writes that of the batch before, or does only one of the two. They take turns: a
+// strip of leaves, and then as many strips of results as went into it.
 INLINE void take_two_rows(const norm_tile *t, variant writer, int64_t first_row, int64_t index, bool writes, bool adds,
                           row_batch *batch) {
     const int64_t summed = first_row + index, written = summed - batch->rows;
     const line_terms written_terms = terms_at(t, writer, (position){writes ? written : 0, 0, STRIP});
     const line_terms summed_terms = terms_at(t, writer, (position){adds ? summed : 0, 0, STRIP});
-    int64_t column = 0, block = index * batch->blocks;
-    do {
-        const int64_t block_end = imin(column + SUM_BLOCK, t->columns);
-        lane_sums lanes = zero_lanes();
-        do {
-            // The leaves start at the first or the second strip of a span.
-            const int64_t span = column & -SUM_SPAN, span_end = imin(span + SUM_SPAN, block_end);
-            int64_t leaf_column = column == span ? span : span + STRIP;
-            strip_sums leaves = zero_sums();
-            do {
-                if (adds) prefetch_inputs(t, writer, (position){summed, column, STRIP});
-                if (adds) add_strip(t, writer, &summed_terms, (position){summed, leaf_column, STRIP}, &leaves);
-                if (writes) write_result(t, writer, &written_terms, (position){written, column, STRIP});
-                column += STRIP;
-                leaf_column += LEAF_STRIDE;
-                OPAQUE(column);
-                OPAQUE(leaf_column);
-            } while (leaf_column < span_end);
-            add_leaves(&lanes, leaves);
-        } while (column != block_end);
+    lane_sums lanes = zero_lanes();
+    for (int64_t column = 0, leaf = 0, block = index * batch->blocks;;) {
+        const int64_t span_end = imin((leaf | (SUM_SPAN - 1)) + 1, t->columns);
+        if (adds) add_leaves(&lanes, sum_leaves(t, writer, &summed_terms, (position){summed, leaf, STRIP}, span_end));
+        for (int64_t link = leaf; link < span_end; link += LEAF_STRIDE, column += STRIP) {
+            OPAQUE(column);
+            if (adds) prefetch_inputs(t, writer, (position){summed, column, STRIP});
+            if (writes) write_result(t, writer, &written_terms, (position){written, column, STRIP});
+        }
+        leaf = column == span_end ? column : leaf + STRIP;
+        if (column != t->columns && LIKELY(column % SUM_BLOCK != 0)) continue;
         if (adds) fold_block(&batch->folded, block++, lanes, !writer.bare);
-    } while (column != t->columns);
+        if (LIKELY(column == t->columns)) return;
+        lanes = zero_lanes();
+    }
 }
 
 // Sums a batch, and writes the one before it, as far as they are among the tile's rows. The middle of the tile gets a

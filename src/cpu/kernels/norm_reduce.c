@@ -17,7 +17,7 @@ INLINE void add_to_row_leaves(const norm_tile *t, variant v, const line_terms *l
 INLINE void add_span(const norm_tile *t, variant v, const line_terms *line, int64_t row, range span, lane_sums *lanes) {
     const int64_t end = span.first + span.count;
     for (int64_t first = span.first; first < imin(span.first + LEAF_STRIDE, end); first += STRIP) {
-        strip_sums leaves = zero_sums();
+        strip_sums leaves = empty_leaves();
         int64_t column = first;
         for (; v.usual && column + STRIP <= end; column += LEAF_STRIDE)
             add_to_row_leaves(t, v, line, (position){row, column, STRIP}, &leaves);
@@ -93,7 +93,7 @@ INLINE void sum_rows(const norm_tile *t, variant v) {
 
 INLINE void add_column_leaves(const norm_tile *t, variant v, position at, sum_arrays lane) {
     const line_terms line = terms_at(t, v, at);
-    strip_sums leaves = zero_sums();
+    strip_sums leaves = empty_leaves();
     do {
         prefetch_inputs(t, v, at);
         add_to_leaves(t, v, &line, at, &leaves);
@@ -108,9 +108,8 @@ INLINE void sum_columns(norm_tile *t, variant v) {
     const int64_t lookahead = t->lookahead, pitch = t->operand[NORM_X].pitch;
     for (int64_t leaf = 0; leaf < imin(t->rows, LEAF_STRIDE); leaf++) {
         // Near its end, each stream looks ahead to its start in the next span.
-        if (leaf * pitch + lookahead >= LEAF_STRIDE * pitch)
+        if (lookahead && leaf * pitch + lookahead >= LEAF_STRIDE * pitch)
             t->lookahead = lookahead + (SUM_SPAN - LEAF_STRIDE) * pitch;
-        if (!lookahead) t->lookahead = 0;
         const sum_arrays lane = sums_from(t->lane_sums, leaf % SUM_LANES * t->lane_stride);
         int64_t column = 0;
         for (; v.usual && column + STRIP <= t->columns; column += STRIP)

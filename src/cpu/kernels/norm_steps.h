@@ -170,7 +170,9 @@ INLINE void add_terms(strip_sums *sums, strip value, strip other, int count) {
     sums->xy = strip_fma(value, strip_first(other, count), sums->xy);
 }
 
-INLINE strip_sums zero_sums(void) { return (strip_sums){strip_splat(0.0f), strip_splat(0.0f)}; }
+// Compilers drop an addition to −0. The lanes that leaves go to start from +0, so the sign of a zero leaf is lost
+// anyway.
+INLINE strip_sums empty_leaves(void) { return (strip_sums){strip_splat(-0.0f), strip_splat(-0.0f)}; }
 
 // The next link of the chains over rows that give an elementwise weight's gradients.
 INLINE void add_to_weight_sums(const norm_tile *t, position at, strip g, strip standard) {
