@@ -30,8 +30,8 @@ static fixture run_each(const device *on, const test_case *of) {
 }
 
 int main(int count, char **arguments) {
-    static const test_case *const suites[] = {refusal_tests, damage_tests, memory_tests, thread_tests,
-                                              thread_count_tests};
+    static const test_case *const suites[] = {refusal_tests, damage_tests, memory_tests,
+                                              plan_tests,    thread_tests, thread_count_tests};
     const request given = parse_request(count, arguments, "h", "usage: isobit_tests [FILTER]...\n");
     const device cpu = device_named(NULL);
     int selected = 0, failed = 0;
@@ -44,6 +44,7 @@ int main(int count, char **arguments) {
                    : t.verdict == FAILED ? "FAILED"
                                          : "skipped",
                    of->name, t.message);
+            if (t.verdict == FAILED && t.subject[0]) printf("        %s\n", t.subject);
             (void)fflush(stdout);
             selected++;
             failed += t.verdict == FAILED || (t.verdict == SKIPPED && getenv("ISOBIT_STRICT_TESTS"));

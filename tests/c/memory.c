@@ -1,33 +1,9 @@
 // Scratch: that it can be measured and fixed, and how it grows.
+#include "allocations.h"
 #include "tests.h"
 
 #include <isobit/linear.h>
 #include <stdlib.h>
-
-static _Thread_local bool counting;
-static _Thread_local int allocations, live, failing; // The last is the number of an allocation, from 1.
-
-// Sanitizers bring a malloc of their own.
-#if defined(__GLIBC__) && !defined(SANITIZED)
-#define COUNTS_ALLOCATIONS true
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-void *__libc_malloc(size_t bytes);
-void __libc_free(void *memory);
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-
-__attribute__((visibility("default"))) void *malloc(size_t size) {
-    if (counting && ++allocations == failing) return NULL;
-    live += counting;
-    return __libc_malloc(size);
-}
-
-__attribute__((visibility("default"))) void free(void *ptr) {
-    live -= counting && ptr;
-    __libc_free(ptr);
-}
-#else
-#define COUNTS_ALLOCATIONS false
-#endif
 
 typedef struct calls {
     norm_fixture *norm;
@@ -64,15 +40,13 @@ static size_t measure(fixture *t, const calls *all) {
 }
 
 static int allocations_of(fixture *t, const calls *all) {
-    allocations = 0;
-    counting = true;
+    start_counting(0);
     make_calls(t, all);
-    counting = false;
-    return allocations;
+    return stop_counting().made;
 }
 
 static void no_allocation(fixture *t, int index) {
-    if (!COUNTS_ALLOCATIONS) end_test(t, SKIPPED, "this build cannot count calls of malloc");
+    require_counting(t);
     replace_context(t, NULL);
     const calls all = set_up_calls(t, index);
     EXPECT(t, allocations_of(t, &all) > 0, "the first calls did not allocate, so the count is broken");
@@ -83,7 +57,7 @@ static void no_allocation(fixture *t, int index) {
 }
 
 static void trimmed_scratch(fixture *t, int index) {
-    if (!COUNTS_ALLOCATIONS) end_test(t, SKIPPED, "this build cannot count calls of malloc");
+    require_counting(t);
     replace_context(t, NULL);
     const calls all = set_up_calls(t, index);
     const size_t bytes = measure(t, &all);
@@ -224,31 +198,31 @@ static void failed_allocation(fixture *t, int index) {
 }
 
 // Makes the call again if memory ran out, which it may do only once.
-#define PERSIST(call)                                                                                                  \
+#define RETRY(call)                                                                                                    \
     do {                                                                                                               \
         isobit_status status = call;                                                                                   \
         if (status == ISOBIT_OUT_OF_MEMORY && strstr(isobit_last_error(), "out of memory")) refusals++, status = call; \
         if (status != ISOBIT_OK) return -1;                                                                            \
     } while (0)
 
-// Everything that allocates. Returns how many calls were refused, or −1 if one went wrong.
-static int live_a_life(fixture *t, const calls *all) {
+// Makes every kind of call that allocates. Returns how many calls were refused, or −1 if one went wrong.
+static int allocate_everything(fixture *t, const calls *all) {
     int refusals = 0;
     network_fixture n = *all->network;
     const isobit_weights weights = describe_weights(&n, n.weights);
     const isobit_linear_options options = isobit_linear_defaults(weights.input);
     isobit_linear *linear;
     t->context = NULL;
-    PERSIST(run_norm(all->norm));
-    PERSIST(isobit_context_create(NULL, &t->context));
-    PERSIST(isobit_linear_create(t->context, &options, &linear));
-    PERSIST(isobit_network_create(t->context, &n.config.options, &n.network));
-    PERSIST(isobit_network_load(t->context, n.network, 0, 0, &weights));
-    PERSIST(run_lrn(all->lrn));
-    PERSIST(run_network(&n));
-    PERSIST(run_network_backward(&n));
-    PERSIST(isobit_scratch_fix(t->context, NULL, 1 << 20));
-    PERSIST(run_norm_backward(all->norm));
+    RETRY(run_norm(all->norm));
+    RETRY(isobit_context_create(NULL, &t->context));
+    RETRY(isobit_linear_create(t->context, &options, &linear));
+    RETRY(isobit_network_create(t->context, &n.config.options, &n.network));
+    RETRY(isobit_network_load(t->context, n.network, 0, 0, &weights));
+    RETRY(run_lrn(all->lrn));
+    RETRY(run_network(&n));
+    RETRY(run_network_backward(&n));
+    RETRY(isobit_scratch_fix(t->context, NULL, 1 << 20));
+    RETRY(run_norm_backward(all->norm));
     isobit_linear_destroy(linear);
     isobit_network_destroy(n.network);
     isobit_context_destroy(t->context);
@@ -256,20 +230,18 @@ static int live_a_life(fixture *t, const calls *all) {
 }
 
 static void each_allocation_fails(fixture *t, int index) {
-    if (!COUNTS_ALLOCATIONS) end_test(t, SKIPPED, "this build cannot make malloc fail");
+    require_counting(t);
     const calls all = set_up_calls(t, 4 + index);
-    for (failing = 1;; failing++) {
-        allocations = live = 0;
-        counting = true;
-        const int refusals = live_a_life(t, &all);
-        counting = false;
-        EXPECT(t, refusals == (failing <= allocations) && live == 0,
-               "when allocation %d of %d failed, %d calls were refused and %d blocks leaked", failing, allocations,
-               refusals, live);
-        if (!refusals) break;
+    int failing = 0;
+    for (int refusals = 1; refusals;) {
+        start_counting(++failing);
+        refusals = allocate_everything(t, &all);
+        const allocation_count count = stop_counting();
+        EXPECT(t, refusals == (failing <= count.made) && count.live == 0,
+               "when allocation %d of %d failed, %d calls were refused and %d blocks leaked", failing, count.made,
+               refusals, count.live);
     }
-    EXPECT(t, failing > 8, "there were only %d allocations, so the count is broken", allocations);
-    failing = 0;
+    EXPECT(t, failing > 8, "there were only %d allocations, so the count is broken", failing - 1);
     verify_norm(all.norm);
     verify_network(all.network);
 }

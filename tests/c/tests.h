@@ -7,7 +7,8 @@
 #include "fixture/recurrent.h"
 
 // Each suite ends with a case that has no name.
-extern const test_case refusal_tests[], damage_tests[], memory_tests[], thread_tests[], thread_count_tests[];
+extern const test_case refusal_tests[], damage_tests[], memory_tests[], plan_tests[], thread_tests[],
+    thread_count_tests[];
 
 // Makes the fixture's later calls run on a new context.
 void replace_context(fixture *t, const isobit_context_options *options);
