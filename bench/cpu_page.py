@@ -84,7 +84,7 @@ Each peer's column is its time over Isobit's, and the last is the fastest peer's
 
 {cases(peers, ["Case", "µs", "Over the limit", *PEERS], against_peers)}
 
-## Lengths, and bfloat16 weights
+## Cases without a peer
 
 A ragged batch has lengths spread evenly from 1 to T.
 

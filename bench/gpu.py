@@ -3,13 +3,12 @@
     python bench/gpu.py                 # everything
     python bench/gpu.py layer bf16      # the cases whose names start with one of these
 
-Each result is checked first. A function is a CUDA graph that goes through more tensors than the L2 cache holds. The
-graphs are replayed by turns, and each figure is a median.
+Each result is checked first. Each function runs as a CUDA graph that goes through more tensors than the L2 cache holds.
+The graphs are replayed by turns, and each figure is a median.
 """
 
 import statistics
 import sys
-import timeit
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,7 +19,7 @@ from torch.nn import functional as theirs
 
 from isobit import bf16
 from isobit.torch import functional as ours
-from timing import record
+from timing import median_times, record, time_graphs
 
 Function = Callable[..., Tensor]
 ROTATED_BYTES = 256 << 20
@@ -71,26 +70,14 @@ def norm_cases() -> Iterator[Case]:
     yield Case("lrn nchw", (128, 96, 55, 55), lrn, lambda x: theirs.local_response_norm(x, 5), 0, dtype=torch.float32)
 
 
-def time_calls(functions: Sequence[Callable[..., Any]], arguments: Sequence[Sequence[Tensor]]) -> list[float]:
-    """Microseconds a call, for each function."""
-    graphs = [torch.cuda.CUDAGraph() for _ in functions]
-    results = []  # Kept, so that each call writes memory of its own.
-    for graph, function in zip(graphs, functions, strict=True):
-        function(*arguments[0])
-        with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
-            results.append([function(*each) for each in arguments])
+def time_rotating(functions: Sequence[Callable[..., Any]], arguments: Sequence[Sequence[Tensor]]) -> list[float]:
+    """Microseconds a call, for each function. Its graph makes one call on each set of arguments."""
 
-    def replay(graph: torch.cuda.CUDAGraph) -> float:
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        graph.replay()  # The timed replay is queued while this one runs.
-        start.record()
-        graph.replay()
-        end.record()
-        end.synchronize()
-        return float(start.elapsed_time(end)) * 1000 / len(arguments)
+    def on_each(function: Callable[..., Any]) -> list[Any]:
+        return [function(*each) for each in arguments]
 
-    rounds = [[replay(graph) for graph in graphs] for _ in range(ROUNDS)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+    times = time_graphs([partial(on_each, function) for function in functions], ROUNDS)
+    return [time / len(arguments) for time in times]
 
 
 def draw_arguments(case: Case, backward: bool) -> list[list[Tensor]]:
@@ -126,7 +113,9 @@ def time_norm(case: Case, copies: float) -> float:
     check(case, arguments[0])
     torch.compiler.reset()
     functions = [case.ours, case.theirs, torch.compile(case.theirs, dynamic=False, fullgraph=True)]
-    copy, *times = time_calls([lambda dy, x, *_: x.detach().clone(), *(partial(run, f) for f in functions)], arguments)
+    copy, *times = time_rotating(
+        [lambda dy, x, *_: x.detach().clone(), *(partial(run, f) for f in functions)], arguments
+    )
     speedup = min(times[1:]) / times[0]
     name = f"{case.name} {'x'.join(map(str, case.shape))}"
     print(f"{name:34}{times[0]:9.1f}", *(f"{time / copy / copies:8.2f}" for time in times), f"{speedup:8.2f}x")
@@ -165,7 +154,7 @@ def time_bf16() -> None:
         result = function(*operands[0])
         if not torch.equal(result[:65536].cpu(), function(*(x[:65536].cpu() for x in operands[0]))):
             sys.exit(f"bf16.{name} differs from the CPU's")
-        copy, time = time_calls([lambda x, *_: x.clone(), function], operands)
+        copy, time = time_rotating([lambda x, *_: x.clone(), function], operands)
         over_copy = time / copy * 2 / (count + result.element_size() / 2)
         print(f"{name:10}{over_copy:6.2f}")
         record("math", {"name": name, "over_copy": over_copy})
@@ -183,8 +172,7 @@ def time_eager_calls() -> None:
     for name, pair in calls.items():
         for recording in (False, True):
             with torch.set_grad_enabled(recording):
-                rounds = [[timeit.timeit(call, number=1000) * 1000 for call in pair] for _ in range(ROUNDS)]
-            own, peer = (statistics.median(times) for times in zip(*rounds, strict=True))
+                own, peer = median_times(pair, ROUNDS)
             title = name + (", recording for autograd" if recording else "")
             print(f"{title:41}{own:9.1f}{peer:9.1f}{own / peer:9.2f}")
             record("eager", {"name": title, "us": own, "peer": peer})

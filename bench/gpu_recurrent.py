@@ -3,7 +3,7 @@
     python bench/gpu_recurrent.py                # everything
     python bench/gpu_recurrent.py bf16 others    # some of: f16 bf16 tf32 f32 others
 
-Each result is checked against float64 first. Contenders are CUDA graphs, replayed by turns on a cold L2 cache, and each
+Each result is checked against float64 first. The calls are CUDA graphs, replayed by turns on a cold L2 cache, and each
 figure is a median. Forward, Isobit's weights are packed beforehand. Training packs them on every step.
 """
 
@@ -22,8 +22,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 import isobit
 import isobit.torch
 from isobit.torch import _recurrent
-from timing import record
-from timing import time_calls as time_in_rounds
+from timing import median_times, record, time_graphs
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "examples"))
@@ -60,26 +59,8 @@ CASES = [
 ]
 
 
-def time_calls(works: Sequence[Callable[[], Any]]) -> list[float]:
-    """Microseconds for each work."""
-    graphs, larger_than_cache = [torch.cuda.CUDAGraph() for _ in works], torch.empty(1 << 28, device="cuda")
-    for graph, work in zip(graphs, works, strict=True):
-        work()
-        with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
-            work()
-
-    def replay(graph: torch.cuda.CUDAGraph) -> float:
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        graph.replay()  # The rest is queued while this runs.
-        larger_than_cache.sum()
-        start.record()
-        graph.replay()
-        end.record()
-        end.synchronize()
-        return float(start.elapsed_time(end)) * 1000
-
-    rounds = [[replay(graph) for graph in graphs] for _ in range(ROUNDS)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+def time_cold(works: Sequence[Callable[[], Any]]) -> list[float]:
+    return time_graphs(works, ROUNDS, cold_cache=True)
 
 
 def draw(case: Case, kind: str, inputs: int = 0, **options: Any) -> tuple[nn.Module, Tensor, Tensor]:
@@ -137,7 +118,7 @@ def time_layer(group: str, name: str, kind: str, module: nn.Module, x: Tensor, d
         partial(infer, each, x) for each in (getattr(isobit, type(module).__name__).from_torch(module, kind), module)
     ]
     works += [partial(train, each, x, dy) for each in (converted(module), module)]
-    return report(group, name, len(x), time_calls(works), error)
+    return report(group, name, len(x), time_cold(works), error)
 
 
 def time_cases(kind: str) -> None:
@@ -166,7 +147,7 @@ def time_eagerly(works: Sequence[Callable[[], Any]]) -> list[float]:
         work()
         torch.cuda.synchronize()
 
-    return [statistics.median(times) * 1e6 for times in time_in_rounds([partial(finished, work) for work in works], 15)]
+    return median_times([partial(finished, work) for work in works], 15)
 
 
 @torch.no_grad()
@@ -176,7 +157,7 @@ def time_int8(case: Case) -> None:
     expected = module(x)[0].float()
     if not (network(x)[0] - expected).norm() < 0.02 * expected.norm():
         sys.exit(f"{case} in int8 is off by more than 2%")
-    ours, theirs = (time / case.steps for time in time_calls([partial(network, x), partial(module, x)]))
+    ours, theirs = (time / case.steps for time in time_cold([partial(network, x), partial(module, x)]))
     print(f"{str(case) + ', int8':33}{ours:8.2f}{theirs:8.2f}{theirs / ours:7.2f}x   (cuDNN's is f16)")
     record("int8", {"name": str(case), "us": ours, "peer": theirs})
 
@@ -203,7 +184,7 @@ def report_memory(case: Case) -> None:
     works = [partial(train_with, False), partial(train_with, True), partial(train, module, x, dy)]
     print(f"\ntraining {case} in bf16: peak MB, and µs a step")
     for name, work, time in zip(
-        ("gates on the tape", "gates recomputed", "cuDNN"), works, time_calls(works), strict=True
+        ("gates on the tape", "gates recomputed", "cuDNN"), works, time_cold(works), strict=True
     ):
         megabytes = peak_megabytes(work)
         print(f"{name:33}{megabytes:8.0f}{time / case.steps:8.2f}")

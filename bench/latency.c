@@ -1,8 +1,8 @@
 // What a real-time thread cares about: the slowest of many steps, and whether silence makes them slower.
 // Times are in microseconds.
 #include "bench/timing.h"
+#include "bench/workloads.h"
 #include "command.h"
-#include "fixture/recurrent.h"
 
 #include <stdio.h>
 
@@ -34,14 +34,19 @@ static void time_network(fixture *t, const void *options) {
     time_steps(t, n, true);
 }
 
+// So many steps of a larger layer would take minutes.
+static bool is_small_step(const workload *of) {
+    const network_config *c = &of->network;
+    return of->family == RECURRENT && !of->planned && c->options.precision == ISOBIT_F32 && c->steps * c->batch == 1 &&
+           c->options.units <= 128;
+}
+
 int main(void) {
     const device cpu = device_named(NULL);
-    const isobit_network_options networks[] = {isobit_network_defaults(ISOBIT_LSTM, 1, 32),
-                                               isobit_network_defaults(ISOBIT_LSTM, 128, 128),
-                                               isobit_network_defaults(ISOBIT_GRU, 8, 16)};
-    for (int i = 0; i < COUNT_OF(networks); i++) {
+    for (const workload *of = all_workloads(); of->name[0]; of++) {
+        if (!is_small_step(of)) continue;
         fixture t = {&cpu, 1, .random = 1, .timed = true};
-        run_fixture(&t, time_network, &networks[i]);
+        run_fixture(&t, time_network, &of->network.options);
         if (t.verdict != PASSED) quit("%s", t.message);
     }
     return 0;

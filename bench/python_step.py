@@ -1,50 +1,44 @@
 """Times one recurrent step from Python, beside the same step from C, on one thread.
 
-python bench/python_step.py build/isobit
+python bench/python_step.py build/release/isobit
 """
 
 import argparse
-import json
 import statistics
-import subprocess
-import timeit
-from typing import Any
+from functools import partial
 
 import torch
 
 import isobit
-from timing import record
+from timing import median_times, record
+from workloads import Workload, listed, time_from_c
 
-STEPS = [("LSTM", 1, 32), ("GRU", 8, 16), ("LSTM", 128, 128)]  # Cell, inputs, units.
-ROUNDS, CALLS = 5, 2000
-
-
-def from_c(command: str, cell: str, inputs: int, units: int) -> float:
-    words = f"step {cell.lower()} B1 I{inputs} H{units} f32"
-    return float(json.loads(subprocess.check_output([command, "bench", "--json", words]))["microseconds"])
+ROUNDS = 5
 
 
-def from_python(net: Any, x: Any) -> float:
-    timer = timeit.Timer("net(x, state)", globals={"net": net, "x": x, "state": net(x)[1]})
-    return statistics.median(timer.repeat(ROUNDS, CALLS)) / CALLS * 1e6
+def measure(command: list[str], step: Workload) -> None:
+    cell, inputs = step.kind.upper(), step.shape[-1]
+    net = getattr(isobit, cell).from_torch(getattr(torch.nn, cell)(inputs, step.units).state_dict())
+    x, rounds = torch.randn(step.shape), []
+    works = [partial(net, each, net(each)[1]) for each in (x.numpy(), x)]
+    for _ in range(ROUNDS):
+        base = time_from_c(command, step)["microseconds"]
+        rounds.append((base, *(time - base for time in median_times(works, ROUNDS))))
+    base, with_arrays, with_tensors = map(statistics.median, zip(*rounds, strict=True))
+    name = f"{cell} I{inputs} H{step.units}"
+    print(f"{name:16}{base:8.2f}{with_arrays:12.2f}{with_tensors:14.2f}")
+    record("python", {"name": name, "c": base, "numpy": with_arrays, "torch": with_tensors})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("command", help="the isobit command, built from the same source as the package")
-    command = parser.parse_args().command
+    command = [parser.parse_args().command, "bench"]
     isobit.set_num_threads(1)
     print(f"{'µs a step':16}{'C':>8}{'NumPy adds':>12}{'PyTorch adds':>14}")
-    for cell, inputs, units in STEPS:
-        net = getattr(isobit, cell).from_torch(getattr(torch.nn, cell)(inputs, units).state_dict())
-        x, rounds = torch.randn(1, 1, inputs), []
-        for _ in range(ROUNDS):
-            base = from_c(command, cell, inputs, units)
-            rounds.append((base, from_python(net, x.numpy()) - base, from_python(net, x) - base))
-        base, with_arrays, with_tensors = map(statistics.median, zip(*rounds, strict=True))
-        name = f"{cell} I{inputs} H{units}"
-        print(f"{name:16}{base:8.2f}{with_arrays:12.2f}{with_tensors:14.2f}")
-        record("python", {"name": name, "c": base, "numpy": with_arrays, "torch": with_tensors})
+    for step in listed(command, "recurrent step B1 f32"):
+        if step.units <= 128 and not step.planned:  # In a larger one, Python's share is lost in the noise.
+            measure(command, step)
 
 
 if __name__ == "__main__":

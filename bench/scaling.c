@@ -47,7 +47,7 @@ static int64_t *axis_of(workload *of, bool last) {
 int main(int count, char **arguments) {
     const request given = parse_request(count, arguments, "dth", help);
     for (const workload *of = all_workloads(); of->name[0]; of++) {
-        if (of->family == BF16_MATH || !is_selected(&given, of->name)) continue;
+        if (of->family == BF16_MATH || of->family == LINEAR || of->planned || !is_selected(&given, of->name)) continue;
         const cost base = cost_of(&given, *of);
         for (int last = 0; last < 2; last++) {
             workload grown = *of;

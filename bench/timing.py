@@ -1,4 +1,4 @@
-"""Timing calls against each other. A machine's speed drifts, so they take turns, and ratios are taken in each round."""
+"""The timer of every Python benchmark. A machine's speed drifts, so the calls that are compared take turns."""
 
 import ctypes
 import json
@@ -21,14 +21,20 @@ def seconds(work: Work, calls: int) -> float:
     return (time.perf_counter() - start) / calls
 
 
-def calls_a_turn(work: Work, pause: float) -> int:
-    """From the fastest call of a warm-up: the first ones wait for threads to start, and would make turns too short."""
+def each_call(work: Work, duration: float) -> list[float]:
+    """The seconds of each of as many calls as fit in `duration`, and of two at least."""
     times = [seconds(work, 1)]
-    end = time.perf_counter() + SECONDS_TO_WARM_UP
+    end = time.perf_counter() + duration
     while len(times) < 2 or time.perf_counter() < end:
         times.append(seconds(work, 1))
+    return times
+
+
+def calls_a_turn(work: Work, pause: float) -> int:
+    """From the fastest call of a warm-up: the first ones wait for threads to start, and would make turns too short."""
+    fastest = min(each_call(work, SECONDS_TO_WARM_UP))
     time.sleep(pause)
-    return 1 + int(SECONDS_A_TURN / min(times))
+    return 1 + int(SECONDS_A_TURN / fastest)
 
 
 def time_calls(works: Sequence[Work], rounds: int, pauses: Sequence[float] | None = None) -> list[list[float]]:
@@ -36,7 +42,7 @@ def time_calls(works: Sequence[Work], rounds: int, pauses: Sequence[float] | Non
 
     def turn(work: Work, calls: int, pause: float) -> float:
         if calls > 1:
-            work()  # Wins back the cache.
+            work()  # Refills the cache after the other calls.
         taken = seconds(work, calls)
         time.sleep(pause)
         return taken
@@ -45,6 +51,38 @@ def time_calls(works: Sequence[Work], rounds: int, pauses: Sequence[float] | Non
     counts = list(map(calls_a_turn, works, pauses))
     turns = [list(map(turn, works, counts, pauses)) for _ in range(rounds)]
     return [list(times) for times in zip(*turns, strict=True)]
+
+
+def median_times(works: Sequence[Work], rounds: int) -> list[float]:
+    """Each work's microseconds a call."""
+    return [statistics.median(times) * 1e6 for times in time_calls(works, rounds)]
+
+
+def time_graphs(works: Sequence[Work], rounds: int, cold_cache: bool = False) -> list[float]:
+    """Each work's microseconds as a CUDA graph, by the device's clock."""
+    import torch
+
+    graphs = [torch.cuda.CUDAGraph() for _ in works]
+    larger_than_cache = torch.empty(1 << 28, device="cuda") if cold_cache else None
+    results = []  # Kept, so that each call writes memory of its own.
+    for graph, work in zip(graphs, works, strict=True):
+        work()
+        with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+            results.append(work())
+
+    def replay(graph: torch.cuda.CUDAGraph) -> float:
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        graph.replay()  # The rest is queued while this runs.
+        if larger_than_cache is not None:
+            larger_than_cache.sum()
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) * 1000
+
+    turns = [[replay(graph) for graph in graphs] for _ in range(rounds)]
+    return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
 def median_ratio(times: Sequence[float], base: Sequence[float]) -> float:

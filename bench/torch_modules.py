@@ -1,8 +1,8 @@
 """Times converted modules and models against torch.nn, through PyTorch on the CPU.
 
-    python bench/torch_modules.py --threads 1 step "norm forward"
+    python bench/torch_modules.py build/release/isobit --threads 1 step "norm forward"
 
-Each result is checked first. The two functions then run by turns, and a case's speed-up is the median of its rounds'.
+Each result is checked first. The two libraries then run by turns, and a case's speed-up is the median of its rounds'.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from torch.utils._pytree import tree_leaves
 
 import isobit.torch
 from timing import Work, keep_freed_memory, median_ratio, record, time_calls
+from workloads import Workload, listed
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "examples"))
@@ -27,25 +28,12 @@ import character_model  # noqa: E402
 
 Build = Callable[[], tuple[Work, Work]]  # PyTorch's and Isobit's.
 
-# Cell, steps, batch, inputs, units.
-RECURRENT = {
-    "step": [
-        "LSTM 1 1 1 32",
-        "LSTM 1 1 128 128",
-        "GRU 1 1 384 384",
-        "LSTM 1 1 640 640",
-        "GRU 1 1 8 16",
-        "GRU 1 33 8 8",
-    ],
-    "sequence": ["LSTM 2048 1 1 32", "LSTM 256 1 128 128", "GRU 100 1 256 256", "LSTM 75 1 512 512", "biGRU 33 1 8 4"],
-    "batch": ["GRU 100 33 16 16", "GRU 100 32 256 256", "LSTM 160 16 256 256", "LSTM 50 64 512 512"],
-}
-ROWS = [(128, 768), (4096, 96), (8192, 4096)]
-IMAGES: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
-    "batch": (lambda: nn.BatchNorm2d(256).eval(), (8, 256, 56, 56)),
-    "batch training": (lambda: nn.BatchNorm2d(256), (8, 256, 56, 56)),
-    "group": (lambda: nn.GroupNorm(32, 320), (2, 320, 64, 64)),
-    "LRN": (lambda: nn.LocalResponseNorm(5), (8, 96, 55, 55)),
+NORMS: dict[str, Callable[[Workload], nn.Module]] = {
+    "layer": lambda w: nn.LayerNorm(w.shape[1]),
+    "rms": lambda w: nn.RMSNorm(w.shape[1]),
+    "batch": lambda w: nn.BatchNorm2d(w.shape[1]).train(w.training),
+    "group": lambda w: nn.GroupNorm(w.groups, w.shape[1]),
+    "lrn": lambda w: nn.LocalResponseNorm(w.window),
 }
 
 
@@ -69,15 +57,18 @@ def functions(module: nn.Module, *inputs: Any, training: bool = False, frozen: b
     return functools.partial(both_ways, module), functools.partial(both_ways, ours)
 
 
-def recurrent(cell: str, steps: int, batch: int, inputs: int, units: int, training: bool) -> tuple[Work, Work]:
-    module = getattr(nn, cell.removeprefix("bi"))(inputs, units, bidirectional=cell.startswith("bi"))
-    x = torch.randn(steps, batch, inputs)
-    return functions(module, x, module(x[:1])[1], training=training, frozen=steps == 1)
+def recurrent(w: Workload) -> tuple[Work, Work]:
+    module = getattr(nn, w.kind.upper())(w.shape[-1], w.units, bidirectional=w.directions == 2)
+    x = torch.randn(w.shape)
+    return functions(module, x, module(x[:1])[1], training=w.backward, frozen=len(x) == 1)
 
 
-def norm(make: Callable[[], nn.Module], shape: tuple[int, ...], training: bool, **form: Any) -> tuple[Work, Work]:
+def norm(w: Workload) -> tuple[Work, Work]:
     keep_freed_memory()
-    return functions(make().to(form["dtype"]), torch.randn(shape).to(**form), training=training)
+    dtype = torch.bfloat16 if w.type == "bf16" else torch.float32
+    layout = torch.channels_last if w.channels_last else torch.contiguous_format
+    x = torch.randn(w.shape).to(dtype=dtype, memory_format=layout)
+    return functions(NORMS[w.kind](w).to(dtype), x, training=w.backward)
 
 
 def training_step() -> tuple[Work, Work]:
@@ -105,38 +96,29 @@ def minilm() -> tuple[Work, Work]:
     return functions(model.eval(), torch.randint(1000, 20000, (4, 64)))
 
 
-def recurrent_cases() -> Iterator[Case]:
-    for group, shapes in [*RECURRENT.items(), ("batch training", RECURRENT["batch"])]:
-        for cell, *sizes in map(str.split, shapes):
-            build = functools.partial(recurrent, cell, *map(int, sizes), training=group == "batch training")
-            yield Case(group, "{} T{} B{} I{} H{}".format(cell, *sizes), build)
+def recurrent_cases(command: list[str]) -> Iterator[Case]:
+    for w in listed(command, "recurrent f32"):
+        if not (w.planned or w.ragged or w.group == "extra"):
+            cell = "bi" * (w.directions == 2) + w.kind.upper()
+            name = "{} T{} B{} I{} H{}".format(cell, *w.shape, w.units)
+            yield Case(w.group + " training" * w.backward, name, functools.partial(recurrent, w))
 
 
-def norm_cases() -> Iterator[Case]:
-    forms: list[tuple[str, Callable[[], nn.Module], tuple[int, ...], torch.memory_format]] = []
-    for name, kind in [("layer", nn.LayerNorm), ("RMS", nn.RMSNorm)]:
-        forms += [(name, functools.partial(kind, shape[1]), shape, torch.contiguous_format) for shape in ROWS]
-    for name, (make, image) in IMAGES.items():
-        forms += [
-            (f"{name} NCHW", make, image, torch.contiguous_format),
-            (f"{name} NHWC", make, image, torch.channels_last),
-        ]
-    for group, dtype in [
-        ("norm forward", torch.float32),
-        ("norm bf16", torch.bfloat16),
-        ("norm training", torch.float32),
-    ]:
-        for name, make, shape, layout in forms:
-            build = functools.partial(norm, make, shape, group == "norm training", dtype=dtype, memory_format=layout)
-            yield Case(group, f"{name} {'x'.join(map(str, shape))}", build, 1e-4 if dtype == torch.float32 else 1e-2)
+def norm_cases(command: list[str]) -> Iterator[Case]:
+    for w in listed(command, "norm"):
+        group = "norm training" if w.backward else "norm bf16" if w.type == "bf16" else "norm forward"
+        kind = (w.kind.upper() if w.kind in ("rms", "lrn") else w.kind) + " training" * w.training
+        layout = "" if len(w.shape) == 2 else " NHWC" if w.channels_last else " NCHW"
+        name = f"{kind}{layout} {'x'.join(map(str, w.shape))}"
+        yield Case(group, name, functools.partial(norm, w), 1e-4 if w.type == "f32" else 1e-2)
 
 
-def every_case() -> Iterator[Case]:
-    yield from recurrent_cases()
+def every_case(command: list[str]) -> Iterator[Case]:
+    yield from recurrent_cases(command)
     yield Case("example", "character model, one training step", training_step)
     yield Case("trained", "resnet18, one image", resnet)
     yield Case("trained", "all-MiniLM-L6-v2, 4x64 tokens", minilm)
-    yield from norm_cases()  # Last, so that the others run with the allocator as it comes.
+    yield from norm_cases(command)  # Last, so that the others run with the allocator as it comes.
 
 
 @torch.no_grad()
@@ -157,13 +139,13 @@ def measure(case: Case, rounds: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("command", help="the isobit command, which lists the workloads")
     parser.add_argument("filters", nargs="*", help="run the cases whose 'group: name' starts with one of these")
-    parser.add_argument("--threads", type=int, default=1, help="for both functions (default: 1)")
+    parser.add_argument("--threads", type=int, default=1, help="for both libraries (default: 1)")
     parser.add_argument("--rounds", type=int, default=7, help="turns that each takes (default: 7)")
-    arguments = parser.parse_args()
-    chosen = [
-        case for case in every_case() if f"{case.group}: {case.name}".startswith(tuple(arguments.filters or [""]))
-    ]
+    arguments = parser.parse_intermixed_args()
+    cases, wanted = every_case([arguments.command, "bench"]), tuple(arguments.filters or [""])
+    chosen = [case for case in cases if f"{case.group}: {case.name}".startswith(wanted)]
     if not chosen or arguments.threads < 1 or arguments.rounds < 1:
         parser.error("expected filters that match a case, and 1 or more threads and rounds")
     torch.set_num_threads(arguments.threads)

@@ -1,4 +1,4 @@
-"""Times the norms and recurrent layers beside oneDNN, PyTorch and ONNX Runtime, and sums up against the fastest.
+"""Times norms, linear and recurrent layers beside oneDNN, PyTorch and ONNX Runtime, and sums up against the fastest.
 
     python bench/versus_peers.py build/release/versus_onednn --threads 2 "norm layer" "recurrent step"
 
@@ -6,9 +6,7 @@ oneDNN is timed from C, and the other two from Python. Each peer's column is its
 """
 
 import argparse
-import json
 import statistics
-import subprocess
 from collections import defaultdict
 from typing import Any
 
@@ -16,21 +14,24 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import isobit
-from peers import norms, recurrent
+from peers import linear, norms, recurrent
 from timing import Work, keep_freed_memory, median_ratio, record, time_calls
+from workloads import Workload, listed, time_from_c
 
 PEERS = ["oneDNN", "PyTorch", "ORT"]
 ROUNDS = 7
 SPINNING_SECONDS = {"Isobit": 0.05, "PyTorch": 0.05, "ORT": 0.3}
 
 
-def group_of(words: list[str]) -> str | None:
+def group_of(w: Workload) -> str | None:
     """None for a workload that has no peer."""
-    if words[0] == "norm":
-        return "norm, training" if {"backward", "training"} & set(words) else f"norm, {words[-2]} forward"
-    if words[0] != "recurrent" or {"bf16", "ragged", "extra"} & set(words):
+    if w.family == "norm":
+        return "norm, training" if w.backward or w.training else f"norm, {w.type} forward"
+    if w.family == "math" or w.type not in ("f32", "int8") or w.ragged or w.planned or w.group == "extra":
         return None
-    return "recurrent, " + ("int8" if "int8" in words else "training" if words[-1] != "forward" else words[1])
+    if w.family == "linear":
+        return f"linear, {w.type}"
+    return "recurrent, " + ("int8" if w.type == "int8" else "training" if w.backward else w.group)
 
 
 def check(name: str, works: dict[str, Work]) -> None:
@@ -44,24 +45,20 @@ def check(name: str, works: dict[str, Work]) -> None:
             raise SystemExit(f"error: {peer} is off by {error:.1e} on {name}; expected {tolerance} at most")
 
 
-def time_in_python(name: str, threads: int) -> dict[str, float]:
-    words = name.split()
+def time_in_python(workload: Workload, threads: int) -> dict[str, float]:
     torch.manual_seed(0)
-    works = (norms if words[0] == "norm" else recurrent).functions(words)
-    if "lrn" in words and "bf16" in words:
+    works = {"norm": norms, "linear": linear, "recurrent": recurrent}[workload.family].functions(workload)
+    if (workload.kind, workload.type) == ("lrn", "bf16"):
         del works["PyTorch"]  # It has no such kernel.
-    check(name, works)
+    check(workload.name, works)
     pauses = [SPINNING_SECONDS[library] for library in works] if threads > 1 else None
     ours, *theirs = time_calls(list(works.values()), ROUNDS, pauses)
     return {peer: median_ratio(times, ours) for peer, times in zip(list(works)[1:], theirs, strict=True)}
 
 
-def measure(program: str, name: str, threads: int) -> dict[str, Any]:
-    # A filter also matches the names that have more words, so the row is picked by its name.
-    lines = subprocess.check_output([program, "--json", "--threads", str(threads), name], text=True).splitlines()
-    row = next(row for row in map(json.loads, lines) if row["name"] == name)
-    row["peers"] = ({"oneDNN": row["speedup"]} if "speedup" in row else {}) | time_in_python(name, threads)
-    return dict(row)
+def measure(program: str, workload: Workload, threads: int) -> dict[str, Any]:
+    row = time_from_c([program], workload, threads)
+    return row | {"peers": ({"oneDNN": row["speedup"]} if "speedup" in row else {}) | time_in_python(workload, threads)}
 
 
 def print_row(row: dict[str, Any]) -> None:
@@ -83,9 +80,9 @@ def main() -> None:
     title = f"{isobit.info()['target']}, {arguments.threads} thread(s)"
     print(f"{title:60}{'µs':>11}{'over the limit':>18}", *(f"{peer:>8}" for peer in PEERS))
     speedups = defaultdict(list)
-    for name in subprocess.check_output([arguments.program, "--list", *arguments.filters], text=True).splitlines():
-        if group := group_of(name.split()):
-            print_row(row := measure(arguments.program, name, arguments.threads))
+    for workload in listed([arguments.program], *arguments.filters):
+        if group := group_of(workload):
+            print_row(row := measure(arguments.program, workload, arguments.threads))
             record("peers", row | {"group": group})
             speedups[group] += sorted(row["peers"].values())[:1]  # Without AVX-512, no peer has bfloat16 LRN.
     for group, values in speedups.items():

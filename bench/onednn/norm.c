@@ -95,7 +95,7 @@ bool make_norm_peer(fixture *t, const norm_fixture *n, timed_call *peer) {
     bind_memory(p, DNNL_ARG_DST, n->y->host);
     if (c->backward) run_in_advance(p);
     void *through_silu = silu && !fused ? add_silu(t, p, n, n->y->host) : NULL;
-    if (!c->backward) return enter(p, result, expected, tolerance, peer);
+    if (!c->backward) return finish_peer(p, result, expected, tolerance, peer);
 
     add_primitive(p, describe_backward(t, n, forward));
     bind_shared(p, n, kept);
@@ -104,7 +104,7 @@ bool make_norm_peer(fixture *t, const norm_fixture *n, timed_call *peer) {
     bind_memory(p, DNNL_ARG_DIFF_SCALE, NULL);
     bind_memory(p, DNNL_ARG_DIFF_SHIFT, NULL);
     // oneDNN 3.13's RMS gradient is off by about 1 / sqrt(width), the size of a mean's gradient. It is timed anyway.
-    return enter(p, result, expected, c->kind == RMS ? 0.2 : tolerance, peer);
+    return finish_peer(p, result, expected, c->kind == RMS ? 0.2 : tolerance, peer);
 }
 
 bool make_lrn_peer(fixture *t, const lrn_fixture *n, timed_call *peer) {
@@ -123,7 +123,7 @@ bool make_lrn_peer(fixture *t, const lrn_fixture *n, timed_call *peer) {
     bind_memory(p, DNNL_ARG_SRC, n->x->host);
     bind_memory(p, DNNL_ARG_DST, n->dy ? NULL : n->result->host);
     void *workspace = bind_memory(p, DNNL_ARG_WORKSPACE, NULL);
-    if (!n->dy) return enter(p, n->result, expected, tolerance, peer);
+    if (!n->dy) return finish_peer(p, n->result, expected, tolerance, peer);
 
     run_in_advance(p);
     DNNL(t, dnnl_lrn_backward_primitive_desc_create(&backward, engine(), dnnl_lrn_across_channels, x, x, x, o->window,
@@ -133,5 +133,5 @@ bool make_lrn_peer(fixture *t, const lrn_fixture *n, timed_call *peer) {
     bind_memory(p, DNNL_ARG_WORKSPACE, workspace);
     bind_memory(p, DNNL_ARG_DIFF_DST, n->dy->host);
     bind_memory(p, DNNL_ARG_DIFF_SRC, n->result->host);
-    return enter(p, n->result, expected, tolerance, peer);
+    return finish_peer(p, n->result, expected, tolerance, peer);
 }

@@ -123,7 +123,7 @@ void run_in_advance(program *p) {
     p->first = p->count;
 }
 
-bool enter(program *p, array *found, const double *expected, double tolerance, timed_call *peer) {
+bool finish_peer(program *p, array *found, const double *expected, double tolerance, timed_call *peer) {
     fixture *t = p->fixture;
     const uint64_t hash = t->hash;
     const double error = t->error;

@@ -36,9 +36,10 @@ void bind_converted(program *p, int argument, const_dnnl_memory_desc_t from, voi
 // Runs what has been added so far once, and leaves it out of later runs.
 void run_in_advance(program *p);
 
-// Runs the program, checks that `found` then is close to `expected`, and enters it for timing.
-bool enter(program *p, array *found, const double *expected, double tolerance, timed_call *peer);
+// Runs the program, checks that `found` then is close to `expected`, and makes it the call to time.
+bool finish_peer(program *p, array *found, const double *expected, double tolerance, timed_call *peer);
 
 bool make_norm_peer(fixture *t, const norm_fixture *n, timed_call *peer);
 bool make_lrn_peer(fixture *t, const lrn_fixture *n, timed_call *peer);
+bool make_linear_peer(fixture *t, const linear_fixture *n, timed_call *peer);
 bool make_network_peer(fixture *t, const network_fixture *n, timed_call *peer);

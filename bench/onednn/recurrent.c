@@ -173,5 +173,5 @@ bool make_network_peer(fixture *t, const network_fixture *n, timed_call *peer) {
     }
     const double *expected = copy_of_values(t, result);
     fill(t, result, VALUES(0));
-    return enter(p, result, expected, 0.02, peer);
+    return finish_peer(p, result, expected, 0.02, peer);
 }

@@ -1,4 +1,4 @@
-"""The recurrent workloads, from their names: "recurrent step lstm T1 B1 I128 H128 f32 forward"."""
+"""The recurrent workloads."""
 
 import copy
 import warnings
@@ -13,6 +13,7 @@ import isobit
 import isobit.torch
 from peers.runtime import Arrays, session
 from timing import Work
+from workloads import Workload
 
 ONNX_GATES = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2], "RNN": [0]}  # Among PyTorch's.
 
@@ -67,14 +68,14 @@ def both_ways(layer: nn.Module, x: Tensor, state: Any, dy: Tensor) -> Work:
     return lambda: torch.autograd.grad(layer(x, state)[0], inputs, dy)[0]
 
 
-def functions(words: list[str]) -> dict[str, Work]:
-    cell, int8, directions = words[2].upper(), "int8" in words, 1 + ("both" in words)
-    steps, batch, inputs, units = (int(word[1:]) for word in words[3:7])
+def functions(w: Workload) -> dict[str, Work]:
+    cell, int8, directions, units = w.kind.upper(), w.type == "int8", w.directions, w.units
+    steps, batch, inputs = w.shape
     layer = getattr(nn, cell)(inputs, units, bidirectional=directions == 2)
     x = 2 * torch.rand(steps, batch, inputs) - 1
     state = [2 * torch.rand(directions, batch, units) - 1 for _ in range(1 + (cell == "LSTM"))]
     given = tuple(state) if cell == "LSTM" else state[0]
-    if "forward+backward" in words:
+    if w.backward:
         layers = {"Isobit": isobit.torch.convert(copy.deepcopy(layer)), "PyTorch": layer}
         dy = torch.randn(steps, batch, units)
         return {name: both_ways(each, x.requires_grad_(), given, dy) for name, each in layers.items()}

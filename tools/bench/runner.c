@@ -62,7 +62,9 @@ int run_workloads(const request *given, peer_maker make_peer) {
             printf("%-10s %-51s %11s %17s %8s  %s\n", on.name, given->threads == 1 ? "one thread" : "several threads",
                    "microseconds", "over the limit", "error", "hash");
         fixture t = {&on, given->threads, .random = 1, .timed = true};
-        if (given->list) {
+        if (given->list && given->json) {
+            print_workload(of);
+        } else if (given->list) {
             (void)puts(of->name);
         } else {
             run_fixture(&t, time_workload, &(entry){given, of, make_peer});

@@ -1,8 +1,8 @@
 // Timing workloads. `isobit bench` and the comparison with oneDNN differ only in whether there is a peer.
 #pragma once
 
+#include "bench/job.h"
 #include "bench/timing.h"
-#include "bench/workloads.h"
 #include "command.h"
 
 // Sets up another library on the job's data, and returns false if it has no such operation.

@@ -48,6 +48,21 @@ static void add_norms(isobit_type type, bool backward) {
     }
 }
 
+// The names give a GEMM's sizes: M rows, K inputs and N outputs.
+static void add_linears(isobit_type precision) {
+    static const struct {
+        int m, k, n;
+    } sizes[] = {{1, 32, 32},     {1, 768, 768},    {1, 4096, 4096}, {16, 768, 3072},   {33, 100, 50},
+                 {128, 768, 768}, {128, 3072, 768}, {1024, 64, 64},  {1024, 1024, 4096}};
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        const int m = sizes[i].m, k = sizes[i].k, n = sizes[i].n;
+        *next = (workload){.family = LINEAR, .linear = {SHAPE(m, k), n, precision, .bias = true, .sampled = true}};
+        next->quick = m == 128 && k == 768 && (precision == ISOBIT_F32 || precision == ISOBIT_I8);
+        NAME(next, "linear M%d K%d N%d %s forward", m, k, n, isobit_type_name(precision));
+        next++;
+    }
+}
+
 static const struct network_size {
     const char *group;
     isobit_cell cell;
@@ -64,12 +79,12 @@ static const struct network_size {
     {"batch", ISOBIT_LSTM, 50, 64, 512, 512, false, false},  {"extra", ISOBIT_RNN, 100, 8, 128, 128, true, false},
 };
 
-typedef enum network_pass { INFERENCE, RAGGED, TRAINING } network_pass;
+typedef enum network_pass { INFERENCE, PLANNED, RAGGED, TRAINING } network_pass;
 
 static void add_networks(isobit_type precision, network_pass pass) {
-    static const char *const passes[] = {"forward", "ragged", "forward+backward"};
+    static const char *const passes[] = {"forward", "forward", "ragged", "forward+backward"};
     for (const struct network_size *s = networks; s < networks + COUNT_OF(networks); s++) {
-        if (pass != INFERENCE && strcmp(s->group, "batch") != 0) continue;
+        if (pass != INFERENCE && strcmp(s->group, pass == PLANNED ? "step" : "batch") != 0) continue;
         network_config c = {isobit_network_defaults(s->cell, s->inputs, s->units),
                             s->steps,
                             s->batch,
@@ -80,9 +95,14 @@ static void add_networks(isobit_type precision, network_pass pass) {
                             .sampled = true};
         c.options.precision = precision;
         c.options.direction = s->bidirectional ? ISOBIT_BOTH_JOINED : ISOBIT_FORWARD;
-        *next = (workload){.family = RECURRENT, .network = c, .quick = s->quick && pass != RAGGED};
-        NAME(next, "recurrent %s %s T%d B%d I%d H%d%s %s %s", s->group, cell_names[s->cell], s->steps, s->batch,
-             s->inputs, s->units, s->bidirectional ? " both" : "", isobit_type_name(precision), passes[pass]);
+        *next = (workload){.family = RECURRENT,
+                           .network = c,
+                           .group = s->group,
+                           .quick = s->quick && pass != RAGGED,
+                           .planned = pass == PLANNED};
+        NAME(next, "recurrent %s%s %s T%d B%d I%d H%d%s %s %s", s->group, pass == PLANNED ? " planned" : "",
+             cell_names[s->cell], s->steps, s->batch, s->inputs, s->units, s->bidirectional ? " both" : "",
+             isobit_type_name(precision), passes[pass]);
         next++;
     }
 }
@@ -101,9 +121,11 @@ const workload *all_workloads(void) {
     add_norms(ISOBIT_F32, false);
     add_norms(ISOBIT_BF16, false);
     add_norms(ISOBIT_F32, true);
+    for (isobit_type precision = ISOBIT_F32; precision <= ISOBIT_I8; precision++) add_linears(precision);
     add_networks(ISOBIT_F32, INFERENCE);
     add_networks(ISOBIT_BF16, INFERENCE);
     add_networks(ISOBIT_I8, INFERENCE);
+    add_networks(ISOBIT_F32, PLANNED);
     add_networks(ISOBIT_F32, RAGGED);
     add_networks(ISOBIT_F32, TRAINING);
     add_bf16_math(false);
@@ -111,47 +133,59 @@ const workload *all_workloads(void) {
     return list;
 }
 
-static double flops_of(const network_fixture *n) {
-    const network_config *c = &n->config;
-    const isobit_network_options *o = &c->options;
-    int64_t rows = n->lengths ? 0 : c->steps * c->batch;
-    for (int64_t row = 0; n->lengths && row < c->batch; row++) rows += n->lengths[row];
-    const int64_t weights = directions_of(o) * o->units * gates_of(o->cell) * (o->inputs + o->units);
-    return 2 * (double)(rows * weights) * (c->backward ? 3 : 1);
+static void print_shape(const shape *of, arrangement layout) {
+    printf(", \"channels_last\": %s, \"shape\": [", layout == CHANNELS_LAST ? "true" : "false");
+    for (int axis = 0; axis < of->rank; axis++) printf("%s%d", axis ? ", " : "", (int)of->size[axis]);
+    putchar(']');
 }
 
-job set_up_job(fixture *t, const workload *of) {
-    job made = {.of = of};
-    if (of->family == NORM) {
-        made.norm = set_up_norm(t, of->norm);
-        made.copied_bytes = (double)made.norm->x->bytes * (of->norm.backward ? 1.5 : 1);
-    } else if (of->family == LRN) {
-        made.lrn = set_up_lrn(t, of->lrn);
-        made.copied_bytes = (double)made.lrn->x->bytes * (of->lrn.backward ? 1.5 : 1);
-    } else if (of->family == BF16_MATH) {
-        made.bf16 = set_up_bf16(t, of->bf16);
-        const double read = (double)made.bf16->operands[0]->bytes * isobit_bf16_function_operands(of->bf16.function);
-        made.copied_bytes = (read + (double)made.bf16->result->bytes) / 2;
-    } else {
-        made.network = set_up_network(t, of->network);
-        made.flops = flops_of(made.network);
+static void print_text(const char *key, const char *text) { printf(", \"%s\": \"%s\"", key, text); }
+static void print_size(const char *key, int64_t size) { printf(", \"%s\": %d", key, (int)size); }
+static void print_flag(const char *key, bool flag) { printf(", \"%s\": %s", key, flag ? "true" : "false"); }
+
+static void print_operation(const char *family_name, const char *kind, isobit_type type, bool backward) {
+    print_text("family", family_name);
+    print_text("kind", kind);
+    print_text("type", isobit_type_name(type));
+    print_flag("backward", backward);
+}
+
+static void print_network(const network_config *c) {
+    print_operation("recurrent", cell_names[c->options.cell], c->options.precision, c->backward);
+    print_shape(&SHAPE(c->steps, c->batch, c->options.inputs), DENSE);
+    print_size("units", c->options.units);
+    print_size("directions", directions_of(&c->options));
+    print_flag("ragged", c->ragged);
+}
+
+void print_workload(const workload *of) {
+    printf("{\"name\": \"%s\"", of->name);
+    switch (of->family) {
+    case NORM:
+        print_operation("norm", norm_names[of->norm.kind], of->norm.type, of->norm.backward);
+        print_shape(&of->norm.shape, of->norm.layout);
+        print_size("groups", of->norm.groups);
+        print_flag("training", of->norm.training);
+        break;
+    case LRN:
+        print_operation("norm", "lrn", of->lrn.type, of->lrn.backward);
+        print_shape(&of->lrn.shape, of->lrn.layout);
+        print_size("window", of->lrn.options.window);
+        break;
+    case LINEAR:
+        print_operation("linear", "linear", of->linear.precision, false);
+        print_shape(&of->linear.shape, DENSE);
+        print_size("units", of->linear.outputs);
+        break;
+    case RECURRENT:
+        print_network(&of->network);
+        print_text("group", of->group);
+        print_flag("planned", of->planned);
+        break;
+    case BF16_MATH:
+        print_operation("math", isobit_bf16_function_name(of->bf16.function), ISOBIT_BF16, false);
+        print_shape(&SHAPE(of->bf16.count), DENSE);
+        break;
     }
-    return made;
-}
-
-void check_job(const job *prepared) {
-    if (prepared->norm) check_norm(prepared->norm);
-    if (prepared->lrn) check_lrn(prepared->lrn);
-    if (prepared->bf16) check_bf16(prepared->bf16);
-    if (prepared->network) check_network(prepared->network);
-}
-
-// check_job has seen these calls succeed.
-void run_job(void *prepared) {
-    const job *j = prepared;
-    if (j->norm) (j->of->norm.backward ? run_norm_backward : run_norm)(j->norm);
-    if (j->lrn) run_lrn(j->lrn);
-    if (j->bf16) run_bf16(j->bf16);
-    if (j->network) run_network(j->network);
-    if (j->network && j->of->network.backward) run_network_backward(j->network);
+    puts("}");
 }

@@ -1,19 +1,23 @@
-// The problems that speed is measured on.
+// The one list of problems that speed is measured on. Python reads it through `isobit bench --list --json`.
 #pragma once
 
 #include "fixture/bf16.h"
+#include "fixture/linear.h"
 #include "fixture/lrn.h"
 #include "fixture/norm.h"
 #include "fixture/recurrent.h"
 
-typedef enum family { NORM, LRN, RECURRENT, BF16_MATH } family;
+typedef enum family { NORM, LRN, LINEAR, RECURRENT, BF16_MATH } family;
 
 typedef struct workload {
-    char name[96]; // Its words say all there is to say: "norm layer 128x768 f32 forward".
+    char name[96];     // Such as "norm layer 128x768 f32 forward". Filters match its words.
+    const char *group; // Of a recurrent workload: "step", "sequence", "batch" or "extra".
     bool quick;
+    bool planned; // It runs through isobit_plan_run, with scratch of its own.
     family family;
     norm_config norm;
     lrn_config lrn;
+    linear_config linear;
     network_config network;
     bf16_config bf16;
 } workload;
@@ -21,20 +25,5 @@ typedef struct workload {
 // Ends with one that has no name.
 const workload *all_workloads(void);
 
-// A workload with its data.
-typedef struct job {
-    const workload *of;
-    norm_fixture *norm;
-    const lrn_fixture *lrn;
-    network_fixture *network;
-    bf16_fixture *bf16;
-    double copied_bytes; // A copy of so many reads and writes as much as the job must.
-    double flops;        // 0 where memory is the limit.
-} job;
-
-job set_up_job(fixture *t, const workload *of);
-
-// Runs it once and compares it with the reference.
-void check_job(const job *prepared);
-
-void run_job(void *prepared);
+// One line of JSON, with what another library needs to set up the same problem.
+void print_workload(const workload *of);
