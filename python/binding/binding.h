@@ -9,7 +9,7 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 void bind_arrays(nb::module_ &module);
-void bind_calls(nb::module_ &module);
+void bind_contexts(nb::module_ &module);
 void bind_norms(nb::module_ &module);
 void bind_recurrent(nb::module_ &module);
 void bind_linear(nb::module_ &module);

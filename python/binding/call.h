@@ -1,11 +1,9 @@
-// One call into the library: its arrays, the context that they lead to, and its status.
+// One call into the library: its arrays, which decide where it runs.
 #ifndef ISOBIT_BINDING_CALL_H
 #define ISOBIT_BINDING_CALL_H
 
 #include "array.h"
-
-// Raises the exception for a failed status. `result` is the C function's name for what Python calls `out`.
-void check(isobit_status status, const char *result = "y");
+#include "status.h"
 
 // The views that this gives borrow from objects which the caller must keep alive until the call has run.
 class Call {

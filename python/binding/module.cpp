@@ -6,7 +6,7 @@ NB_MODULE(_core, module) {
     nb::set_leak_warnings(false); // Networks may well outlive the interpreter, in a cycle or another thread.
     watch_for_exit();
     bind_arrays(module);
-    bind_calls(module);
+    bind_contexts(module);
     bind_norms(module);
     bind_recurrent(module);
     bind_linear(module);

@@ -11,8 +11,9 @@ from isobit._types import Activation, Array, Precision, SameKind, copy_of
 class Linear:
     """`y = activation(weight·x + bias)`, for inference on the CPU.
 
-    `weight` is [outputs, inputs], and is copied at the given precision. The activation is None, "relu", "sigmoid" or
-    "tanh". Each row of x gives the same bits alone or in any batch.
+    `weight` is [outputs, inputs], and is copied at the given precision. The activation is None, "relu",
+    "leaky_relu", "silu", "gelu", "sigmoid", "tanh", "affine" or "hard_sigmoid". A tuple adds its parameters, as in
+    ("leaky_relu", slope) or ("affine", alpha, beta). Each row of x gives the same bits alone or in any batch.
     """
 
     def __init__(

@@ -282,3 +282,18 @@ def test_linear(seed):
     expected = getattr(torch, activation)(expected) if activation else expected
     y = isobit.Linear(weight, bias, activation=activation, precision=precision)(as_numpy(x) if seed % 2 else x)
     assert_close_in_norm(y, expected, 0.02 if precision == "int8" else 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("activation", "function"),
+    [
+        *((name, getattr(nn.functional, name)) for name in ["relu", "leaky_relu", "silu", "gelu", "sigmoid", "tanh"]),
+        ("identity", lambda x: x),
+        (("leaky_relu", 0.25), lambda x: nn.functional.leaky_relu(x, 0.25)),
+        (("affine", 0.5, -1.0), lambda x: 0.5 * x - 1),
+        ("hard_sigmoid", lambda x: (0.2 * x + 0.5).clamp(0, 1)),
+    ],
+)
+def test_linear_takes_every_activation(activation, function):
+    x, weight = torch.randn(1, 2, 1, 2, 1, 2, 3, 9), torch.randn(20, 9)
+    assert_close_in_norm(isobit.Linear(weight, activation=activation)(x), function(exact(x) @ exact(weight).T), 1e-6)
