@@ -1,5 +1,5 @@
-// The call's tensors are moved into one pool, where damage can make them overlap. If it is accepted, it must leave the
-// bytes that it leaves with each tensor apart, between guard pages.
+// The call's tensors are moved into one pool, where damage can make them overlap. A call that is accepted must then
+// give the same result as with each tensor in a buffer of its own, between guard pages.
 #include "damage.h"
 
 #include <float.h>
@@ -13,7 +13,7 @@ typedef struct victims {
     char *pool;
 } victims;
 
-// Worked out in floating point, which cannot overflow, and apart from the library's own checks.
+// Worked out in floating point, which cannot overflow, and independently of the library's own checks.
 typedef struct reach {
     double first, end; // From the data pointer.
     double work;       // The elements, if empty axes had one.
@@ -35,7 +35,7 @@ static reach reach_of(const isobit_tensor *view) {
 
 static bool is_in_pool(reach r) { return !r.empty && r.first >= 0 && r.end <= POOL_BYTES && r.work <= MAX_ELEMENTS; }
 
-// A caller is to blame for a view outside its memory, unless no memory could hold it.
+// The library cannot detect a view that leaves the caller's memory, unless it is too large for any memory to hold.
 static bool is_fair(reach r) {
     return fmax(r.work, fmax(-r.first, r.end)) >= 0x1p57 || (r.empty && r.work <= MAX_ELEMENTS) || is_in_pool(r);
 }
@@ -85,7 +85,7 @@ static void damage_option(fixture *t, option o) {
     }
 }
 
-// Changing an extent wherever it occurs keeps the shapes in agreement, and so gets further.
+// Changing an extent wherever it occurs keeps the shapes in agreement, so the call passes more checks.
 static void resize_all(const victims *all, int64_t from, int64_t to) {
     for (int i = 0; i < all->count; i++)
         for (int axis = 0; axis < ISOBIT_MAX_RANK; axis++)

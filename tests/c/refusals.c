@@ -166,7 +166,7 @@ static void loads(fixture *t, int index) {
                  "layout is oneDNN's");
 }
 
-// What looks like an overlap, and is not.
+// Tensors whose ranges of addresses overlap, but whose elements do not, must be accepted.
 static void column_slices(fixture *t, int index) {
     array *both = random_array(t, ISOBIT_F32, SHAPE(3, 4), DENSE, 0, 1);
     fill(t, both, VALUES(-3, 3, -3, 3));

@@ -100,7 +100,7 @@ static void same_bits(fixture *t, int index, bool own_threads) {
 static void own_threads(fixture *t, int index) { same_bits(t, index, true); }
 static void openmp_threads(fixture *t, int index) { same_bits(t, index, false); }
 
-// In a pause, the context has fewer threads than tasks.
+// While it backs off, the context has fewer threads than tasks.
 static void fewer_threads(fixture *t, int index) {
     const uint64_t alone = run_large(t, index);
     CALL(t, isobit_context_set_threads(t->context, 5));

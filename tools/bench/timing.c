@@ -29,7 +29,7 @@ static double time_runs(const device *on, const timed_call *who, int runs) {
     return (seconds_now() - start) / runs;
 }
 
-// The first run wins back the cache from the call before.
+// An untimed run first refills the cache, which the other calls have used since.
 static double take_turn(const device *on, const timed_call *who, int runs) {
     if (who->seconds < 10 * turn_seconds) (void)time_runs(on, who, 1);
     return time_runs(on, who, runs);

@@ -1,4 +1,4 @@
-// Timing calls against each other.
+// The timer of every C benchmark.
 #pragma once
 
 #include "fixture/fixture.h"

@@ -95,7 +95,8 @@ static isobit_bf16 draw_near(fixture *t, int exponent, int reach) {
     return (isobit_bf16)((draw_bits(t) & 0x807F) | (unsigned)field << 7);
 }
 
-// Runs of like operands, so that whole vectors take each form, on both sides of every limit.
+// Operands come in runs of similar size, so that whole vectors take the short form and the general one, on both sides
+// of each limit between the two.
 static void sampled_pairs(fixture *t, int index) {
     enum { RUN = 32, COUNT = 512 * RUN };
     operands *list = take_memory(t, COUNT, sizeof *list);

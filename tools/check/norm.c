@@ -2,6 +2,7 @@
 #include "fixture/norm.h"
 #include "check/check.h"
 #include "core/view.h"
+#include "formulas/statistics.h"
 
 static void draw_options(fixture *t, norm_config *c) {
     c->type = draw_type(t);
@@ -193,22 +194,94 @@ static void alone(fixture *t, int index) {
     expect_same_bits(t, "y", n->y->values, in_batch, n->y->count / c.shape.size[0]);
 }
 
+// Lines that end just before, at and after the end of a span or a block, and that have an odd number of blocks.
+static const int64_t long_lengths[] = {255, 257, 1023, 1024, 1025, 2049, 3072, 5 * 1024 + 70};
+
+static void long_lines(fixture *t, int index) {
+    const int64_t length = long_lengths[index / 4];
+    const norm_config configs[] = {{LAYER, .shape = SHAPE(3, length)},
+                                   {RMS, .shape = SHAPE(3, length), BATCH_MAJOR},
+                                   {INSTANCE, .shape = SHAPE(1, 3, length)},
+                                   {GROUP, .shape = SHAPE(1, 3, length), CHANNELS_LAST, .groups = 1}};
+    norm_config c = configs[index % 4];
+    draw_options(t, &c);
+    check_norm(set_up_norm(t, c));
+}
+
+// A channel's line goes on from one sample to the next, in the middle of a leaf's stride, a span and a block.
+static const int64_t uneven_runs[] = {3, 49, 63, 65, 196, 257, 1030};
+
+static void batch_runs(fixture *t, int index) {
+    const int64_t run = uneven_runs[index / 2];
+    norm_config c = {BATCH, .shape = SHAPE(2 + 2100 / run, 2, run), index % 2 ? PADDED : DENSE};
+    draw_options(t, &c);
+    c.training = true;
+    check_norm(set_up_norm(t, c));
+}
+
+// The first is just too small to be sampled. In half of them an outlier makes the guess a bad one.
+static const norm_config sampled[] = {
+    {LAYER, .shape = {2, {2, UNSAMPLED_GROUP}}},
+    {LAYER, .shape = {2, {2, UNSAMPLED_GROUP + 1}}},
+    {GROUP, .shape = {3, {1, 3, 2800}}, .groups = 1},
+    {GROUP, .shape = {3, {1, 21, 400}}, CHANNELS_LAST, .groups = 1},
+    {BATCH, .shape = {3, {83, 2, 100}}, .training = true},
+};
+
+static void sampled_groups(fixture *t, int index) {
+    norm_config c = sampled[index / 2];
+    c.centre = 300;
+    c.saved = true;
+    norm_fixture *n = set_up_norm(t, c);
+    if (index % 2) n->x->values[sample_position(0, c.shape.size[c.shape.rank - 1])] = 1e4;
+    store(t, n->x);
+    check_norm(n);
+}
+
+static void copy_values(fixture *t, array *to, const array *from) {
+    if (from) fill(t, to, from->values, from->count);
+}
+
+static void expect_alike(fixture *t, const char *name, const array *result, const array *expected) {
+    if (result) expect_same_bits(t, name, result->values, expected->values, result->count);
+}
+
+// Only the gradients of a layer or RMS norm's parameters may depend on the layout.
+static void any_layout(fixture *t, int index) {
+    if (!is_cpu(t->device)) end_test(t, SKIPPED, "only CPUs promise this");
+    norm_config c = {index % (BATCH + 1), .shape = SHAPE(2, 6, 11, 17), .axis = 1, .axis_count = 3, .groups = 2};
+    draw_options(t, &c);
+    c.in_place = false;
+    norm_fixture *dense = set_up_norm(t, c);
+    c.layout = 1 + index / (BATCH + 1);
+    norm_fixture *n = set_up_norm(t, c);
+    array *const from[] = {dense->x,    dense->weight,   dense->bias, dense->residual,
+                           dense->mean, dense->variance, dense->dy,   dense->dsum};
+    array *const to[] = {n->x, n->weight, n->bias, n->residual, n->mean, n->variance, n->dy, n->dsum};
+    for (int i = 0; i < COUNT_OF(from); i++) copy_values(t, to[i], from[i]);
+    n->norm.unbiased = dense->norm.unbiased;
+    check_norm(dense);
+    check_norm(n);
+    expect_alike(t, "y", n->y, dense->y);
+    expect_alike(t, "statistics", n->statistics, dense->statistics);
+    expect_alike(t, "variance", n->variance, dense->variance);
+    expect_alike(t, "dx", n->dx, dense->dx);
+    if (c.kind > RMS) expect_alike(t, "dweight", n->dweight, dense->dweight);
+}
+
 enum { PARTS = 3 };
 
-// Uneven, and one is empty.
-static isobit_tensor part_of(const array *whole, int part) {
-    const range parts[PARTS] = {{0, 2}, {2, 0}, {2, 5}};
-    return slice_of(&whole->view, 0, parts[part]);
-}
+static const range parts[PARTS] = {{0, 2}, {2, 0}, {2, 5}}; // Uneven, and one is empty.
+
+static isobit_tensor part_of(const array *whole, int part) { return slice_of(&whole->view, 0, parts[part]); }
 
 static void forward_in_steps(const norm_fixture *n) {
     fixture *t = n->fixture;
-    array *moments = new_array(t, ISOBIT_F32, SHAPE(PARTS, ISOBIT_MOMENTS_ROWS, n->config.shape.size[1]), DENSE);
     for (int part = 0; part < PARTS; part++) {
-        const isobit_tensor x = part_of(n->x, part), own = index_of(&moments->view, 0, part);
+        const isobit_tensor x = part_of(n->x, part), own = index_of(&n->moments->view, 0, part);
         CALL(t, isobit_batch_norm_moments(t->context, &x, &own));
     }
-    CALL(t, isobit_batch_norm_merge(t->context, &n->norm, &moments->view));
+    CALL(t, isobit_batch_norm_merge(t->context, &n->norm, &n->moments->view));
     for (int part = 0; part < PARTS; part++) {
         const isobit_tensor x = part_of(n->x, part), y = part_of(n->y, part);
         CALL(t, isobit_batch_norm_apply(t->context, &n->norm, &x, &y));
@@ -250,7 +323,10 @@ static void in_steps(fixture *t, int index) {
     c.shape = SHAPE(7, draw(t, 1, 40), 5, 3);
     c.activation = draw(t, ISOBIT_IDENTITY, ISOBIT_GELU);
     c.centre = c.type == ISOBIT_F32 ? 5e5 : 3;
-    const norm_fixture *n = set_up_norm(t, c);
+    norm_fixture *n = set_up_norm(t, c);
+    n->parts = parts;
+    n->part_count = PARTS;
+    n->moments = new_array(t, ISOBIT_F32, SHAPE(PARTS, ISOBIT_MOMENTS_ROWS, c.shape.size[1]), DENSE);
     forward_in_steps(n);
     backward_in_steps(n);
     verify_norm(n);
@@ -266,6 +342,10 @@ const test_case norm_cases[] = {
     {"norm one NaN", one_nan, 25, false},
     {"norm one row off centre", one_row_off_centre, 8, false},
     {"norm alone or in a batch", alone, 6, false},
+    {"norm long lines", long_lines, 4 * COUNT_OF(long_lengths), false},
+    {"norm batch of uneven runs", batch_runs, 2 * COUNT_OF(uneven_runs), false},
+    {"norm sampled groups", sampled_groups, 2 * COUNT_OF(sampled), false},
+    {"norm in any layout", any_layout, (BATCH + 1) * (ARRANGEMENTS - 1), false},
     {"norm batch in steps", in_steps, 10, false},
     {"norm beyond the cache", streamed, 5, true},
     {"norm longest groups", longest_groups, 2, true},

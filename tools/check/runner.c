@@ -7,6 +7,7 @@
 static const char help[] =
     "usage: isobit check [OPTION]... [FILTER]...\n\n"
     "Runs the conformance cases against a float64 reference, and exits with 1 if any fails.\n"
+    "On a CPU the results must also have the bits of a scalar program that fixes the order of arithmetic.\n"
     "It ends with a fingerprint of the results. For the same cases, every CPU prints the same one.\n";
 
 static const test_case *const suites[] = {norm_cases,      norm_traps,      lrn_cases, linear_cases,
