@@ -4,7 +4,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BUILD = build/release
 PEERS = build/peers
 
-.PHONY: all run test test-c test-python bench clean
+.PHONY: all run test test-c test-python hashes bench clean
 
 all:
 	cmake -S . -B $(BUILD) $(CMAKE_OPTIONS) && cmake --build $(BUILD) --parallel $(JOBS)
@@ -24,6 +24,9 @@ test-python: build/venv
 	build/venv/bin/python -m pip install --quiet '.[test]' $(PIP_OPTIONS)
 	build/venv/bin/python -m pip install --quiet --no-deps silero-vad # For its weights.
 	build/venv/bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4
+
+hashes: all
+	$(BUILD)/isobit check >$(BUILD)/check.txt && grep ' hash ' $(BUILD)/check.txt >tests/hashes.txt
 
 bench: $(PEERS)
 	bench/run $(PEERS) $(BUILD)
