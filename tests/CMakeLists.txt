@@ -1,6 +1,7 @@
 add_test(NAME conformance COMMAND isobit_command check --large)
 add_subdirectory(bf16)
 add_subdirectory(c)
+add_subdirectory(kernels)
 include(docs.cmake)
 if(NOT CMAKE_CROSSCOMPILING)
   add_test(NAME configure COMMAND ${CMAKE_COMMAND} -DCC=${CMAKE_C_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/configure.cmake)

@@ -62,6 +62,7 @@ INLINE void map_all(isobit_bf16_function function, arrays of, int64_t end) {
 
 static void map(isobit_bf16_function function, char *result, const char *x, const char *y, const char *z,
                 int64_t count) {
+    ASSERT(count % STRIP == 0 && x && y && z);
     const arrays of = {result, x, y, z};
 #ifdef KEPT_SMALL
     map_all(function, of, 2 * count);

@@ -91,6 +91,7 @@ INLINE void run_rows(const cell_rows *r, bool backward, int formula, cell_rules 
 INLINE void run_formula(const cell_rows *given, bool backward) {
     const cell_rows r = *given;
     const bool usual = r.rules->usual;
+    ASSERT(r.width > 0 && r.width % LANES == 0 && r.formula >= 0 && r.formula <= GRU_RESET_FORMULA);
     UNROLL
     for (int formula = 0; formula <= GRU_RESET_FORMULA; formula++) {
         if (formula == r.formula && usual) run_rows(&r, backward, formula, usual_rules(), !backward);

@@ -36,6 +36,7 @@ static void copy_floats(matrix to, const int64_t *to_order, matrix from, const i
 }
 
 static void convert(matrix to, isobit_type to_type, matrix from, isobit_type from_type, int64_t rows, int64_t columns) {
+    ASSERT(to_type >= ISOBIT_F32 && to_type <= ISOBIT_F16 && from_type >= ISOBIT_F32 && from_type <= ISOBIT_F16);
     for (int64_t row = 0; row < rows; row++)
         FOR_STRIPS(0, columns, convert_strip(row_at(to, row), to_type, row_at(from, row), from_type, at, count));
 }

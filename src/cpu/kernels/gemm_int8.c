@@ -62,6 +62,7 @@ static void quantise(const quantised_rows *given, float_matrix from, const float
                      int64_t columns) {
     const quantised_rows to = *given;
     const bool dynamic = to.static_scale == 0;
+    ASSERT(to.words.stride * DOT_SIZE >= round_up(columns, LANES));
     for (int64_t first = 0; first < rows; first += LANES) {
         const int64_t count = imin(rows - first, LANES);
         const vec largest =

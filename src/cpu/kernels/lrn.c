@@ -92,6 +92,7 @@ INLINE void run_rows(const lrn_rows *r, lrn_step step, const prefetch_rows next[
 // The usual beta gets loops of its own, in which it is a constant.
 INLINE void choose_beta(const lrn_rows *given, lrn_step step, const prefetch_rows *next) {
     lrn_rows r = *given;
+    ASSERT(r.window.taps >= 1 && r.window.taps <= LRN_CHAIN && (step == RESPOND || r.dy));
     if (step == INFLUENCE) r.result_type = ISOBIT_F32, r.stream = false;
     if (step == GRADIENT || r.beta != 0.75f) {
         run_rows(&r, step, next);

@@ -22,6 +22,7 @@ INLINE void transpose_square(float_matrix to, float_matrix from) {
 }
 
 static void transpose(float_matrix to, float_matrix from, int64_t rows, int64_t columns) {
+    ASSERT(to.stride >= round_up(rows, LANES) && from.stride >= round_up(columns, LANES));
     for (int64_t column = 0; column < columns; column += LANES)
         for (int64_t row = 0; row < rows; row += LANES)
             transpose_square(matrix_at(to, column, row), matrix_at(from, row, column));
