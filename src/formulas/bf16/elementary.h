@@ -1,19 +1,39 @@
 // The elementary functions of a bfloat16.
 //
-// No polynomial here is the best fit to its function. Each comes from a linear program, with a constraint for every
-// input, that it land among the numbers which round to the right bf16 (Lim and Nagarakatte's RLIBM). That takes a
-// degree or two less. It also leaves no proof but trying all 65,536 inputs, so try them after any change.
+// These polynomials are not minimax fits. Each comes from a linear program with a constraint for every input: that the
+// result lie among the numbers which round to the right bf16. That saves a degree or two. The only proof is to try all
+// 65,536 inputs, so run `isobit check bf16` after any change.
 #pragma once
 
 #include "formulas/bf16/rounding.h"
 
 #include <isobit/bf16.h>
 
-// Coefficients run from the highest power down.
-FORMULA vec quadratic(vec x, float a, float b, float c) { return horner(horner(vec_splat(a), x, b), x, c); }
+// Coefficients, from the highest power down. tools/fit_bf16.py writes these lines.
+#define EXP_FIT 0.009572464f, 0.055831958f, 0.24022199f, 0.6931272f, 1.0000023f
+#define EXP2_FIT 0.010023518f, 0.05684211f, 0.24044786f, 0.69308364f, 0.99999094f
+#define EXP10_FIT 0.009830701f, 0.05578738f, 0.24018589f, 0.6931433f, 0.9999995f
+#define SIGMOID_FIT 0.0060424553f, 0.05500527f, 0.24072155f, 0.69317144f, 0.9999983f
+#define TANH_NUMERATOR_FIT 0.00088203227f, 0.10793616f, 0.9999861f
+#define TANH_DENOMINATOR_FIT 0.014669277f, 0.44122067f, 1.0f
+#define LOG_FIT -0.030818118f, 0.30498517f, -1.2913147f, 3.0649047f, -4.5349946f, 4.0073586f, -1.5201211f
+#define LOG2_FIT 0.039055165f, -0.37413523f, 1.509513f, -3.3796515f, 3.9736738f, -1.7684553f
+#define LOG10_FIT 0.013280051f, -0.123489976f, 0.48483217f, -1.059151f, 1.2243004f, -0.53977156f
+#define SQRT_FIT 0.20635407f, -0.8826142f, 1.6746736f
+#define RSQRT_FIT 0.31514633f, -1.128687f, 1.8136617f
+#define MODERATE_SINE_FIT -0.00018734731f, 0.008323404f, -0.16666915f, 1.0000004f
+#define ANY_SINE_FIT 3.3901679e-06f, -0.00020179179f, 0.008338334f, -0.16666883f
 
-FORMULA vec quartic(vec x, float a, float b, float c, float d, float e) {
-    return horner(horner(quadratic(x, a, b, c), x, d), x, e);
+FORMULA vec quadratic(vec x, float a, float b, float c) { return horner(horner(vec_splat(a), x, b), x, c); }
+FORMULA vec cubic(vec x, float a, float b, float c, float d) { return horner(quadratic(x, a, b, c), x, d); }
+FORMULA vec quartic(vec x, float a, float b, float c, float d, float e) { return horner(cubic(x, a, b, c, d), x, e); }
+
+FORMULA vec quintic(vec x, float a, float b, float c, float d, float e, float f) {
+    return horner(quartic(x, a, b, c, d, e), x, f);
+}
+
+FORMULA vec sextic(vec x, float a, float b, float c, float d, float e, float f, float g) {
+    return horner(quintic(x, a, b, c, d, e, f), x, g);
 }
 
 // An exponential is mantissa · 2^exponent. `power` is that power of two, where f32 has it.
@@ -28,10 +48,10 @@ FORMULA float log2_of_base(isobit_bf16_function function) {
 // 2ʳ for |r| ≤ ½, as each function needs it.
 FORMULA vec small_exp2(isobit_bf16_function function, vec r) {
     switch (function) {
-    case ISOBIT_BF16_EXP: return quartic(r, 0.009406945f, 0.055831067f, 0.24025398f, 0.69312805f, 1.0000014f);
-    case ISOBIT_BF16_EXP2: return quartic(r, 0.009716423f, 0.056157865f, 0.24029313f, 0.69312465f, 0.99999607f);
-    case ISOBIT_BF16_EXP10: return quartic(r, 0.00979415f, 0.05578743f, 0.24019405f, 0.6931434f, 0.99999934f);
-    default: return quartic(r, 0.006827663f, 0.055368405f, 0.24057344f, 0.6931496f, 0.99999976f);
+    case ISOBIT_BF16_EXP: return quartic(r, EXP_FIT);
+    case ISOBIT_BF16_EXP2: return quartic(r, EXP2_FIT);
+    case ISOBIT_BF16_EXP10: return quartic(r, EXP10_FIT);
+    default: return quartic(r, SIGMOID_FIT);
     }
 }
 
@@ -65,8 +85,7 @@ FORMULA vec square_of(vec x) { return horner(x, x, 0x1p-60f); }
 
 FORMULA vec tanh_of(vec x) {
     const vec near = at_least(at_most(x, 4.0f), -4.0f), square = square_of(near);
-    return near * quadratic(square, 0.000842346f, 0.10718438f, 0.9999918f) /
-           quadratic(square, 0.014374466f, 0.44051003f, 1.0f);
+    return near * quadratic(square, TANH_NUMERATOR_FIT) / quadratic(square, TANH_DENOMINATOR_FIT);
 }
 
 FORMULA vec_bits bf16_tanh(vec x, bool general) {
@@ -81,16 +100,9 @@ FORMULA vec_bits bf16_tanh(vec x, bool general) {
 FORMULA vec normal_log(isobit_bf16_function function, vec x, vec_bits lifted_by) {
     const vec line = vec_from_signed(as_bits(x) - ONE_BITS - lifted_by),
               m = as_vec((as_bits(x) & FRACTION_BITS) | ONE_BITS);
-    if (function == ISOBIT_BF16_LOG2) {
-        const vec high = quartic(m, 0.041139077f, -0.38881478f, 1.55017f, -3.434971f, 4.0106497f);
-        return vec_fma(line, vec_splat(0x1p-23f), horner(high, m, -1.778173f));
-    }
-    if (function == ISOBIT_BF16_LOG10) {
-        const vec high = quartic(m, 0.013493891f, -0.12515685f, 0.4899349f, -1.066808f, 1.2299255f);
-        return vec_fma(line, vec_splat(0.30103001f * 0x1p-23f), horner(high, m, -0.54138947f));
-    }
-    const vec high = quartic(m, -0.031956412f, 0.32105127f, -1.3734072f, 3.27095f, -4.8096213f);
-    return vec_fma(line, vec_splat(0.693147182f * 0x1p-23f), horner(horner(high, m, 4.193978f), m, -1.5709941f));
+    if (function == ISOBIT_BF16_LOG2) return vec_fma(line, vec_splat(0x1p-23f), quintic(m, LOG2_FIT));
+    if (function == ISOBIT_BF16_LOG10) return vec_fma(line, vec_splat(0.30103001f * 0x1p-23f), quintic(m, LOG10_FIT));
+    return vec_fma(line, vec_splat(0.693147182f * 0x1p-23f), sextic(m, LOG_FIT));
 }
 
 FORMULA vec_bits bf16_log(isobit_bf16_function function, vec x, bool general) {
@@ -106,8 +118,7 @@ FORMULA vec_bits bf16_log(isobit_bf16_function function, vec x, bool general) {
 // Halving the bits gives 1/√x within 9%, and a polynomial in the guess's square corrects that.
 FORMULA vec normal_root(vec x, bool inverse) {
     const vec guess = as_vec(0x5F3F0000U - (as_bits(x) >> 1)), root = x * guess;
-    return inverse ? guess * quadratic(root * guess, 0.31168514f, -1.120901f, 1.8092885f)
-                   : root * quadratic(root * guess, 0.22600493f, -0.927898f, 1.7007505f);
+    return inverse ? guess * quadratic(root * guess, RSQRT_FIT) : root * quadratic(root * guess, SQRT_FIT);
 }
 
 // The hardware's root is slower, but knows the special values. No root of an 8-bit number is within 2⁻¹⁹ of a tie, so
@@ -128,8 +139,7 @@ FORMULA vec_bits moderate_sine(vec x, bool cosine) {
     const vec rounded = cosine ? ratio + 0x1.8p23f : ratio, whole = rounded - 0x1.8p23f;
     const vec count = cosine ? whole - 0.5f : whole;
     const vec r = vec_fma(count, vec_splat(-1.50995803e-7f), vec_fma(count, vec_splat(-3.1415925f), x));
-    const vec square = square_of(r), high = quadratic(square, -0.00018651896f, 0.008319591f, -0.16666456f);
-    return nearest(r * horner(high, square, 0.9999994f)) ^ as_bits(rounded) << 31;
+    return nearest(r * cubic(square_of(r), MODERATE_SINE_FIT)) ^ as_bits(rounded) << 31;
 }
 
 // The 32 bits that start `skip` bits into two words.
@@ -157,8 +167,7 @@ FORMULA vec_bits any_sine(vec size, bool cosine) {
     const uint32_t quarter = 1U << 30;
     const vec_bits turn = turn_of(size) + (cosine ? quarter : 0U);
     const vec r = vec_from_signed(turn << 1) * (3.14159274f * 0x1p-32f), square = r * r;
-    const vec high = quadratic(square, 2.60792217e-6f, -0.000198046866f, 0.00833304971f);
-    return nearest(vec_fma(horner(high, square, -0.166666627f), r * square, r)) ^ ((turn + quarter) & SIGN_BIT);
+    return nearest(vec_fma(cubic(square, ANY_SINE_FIT), r * square, r)) ^ ((turn + quarter) & SIGN_BIT);
 }
 
 FORMULA vec_bits bf16_sine(vec x, bool cosine, bool general) {
