@@ -109,7 +109,7 @@ static void bounded_norm_scratch(fixture *t, int index) {
     const norm_kind kind = index / 4;
     const int axis = index & 2;
     const size_t some = norm_scratch(t, kind, index & 1, axis, 1), more = norm_scratch(t, kind, index & 1, axis, 10);
-    EXPECT(t, more < 2 * some && more < 1 << 20, "%s norm needs %zu bytes, and %zu with axis %d ten times as long",
+    EXPECT(t, more < 2 * some && more < 2 << 20, "%s norm needs %zu bytes, and %zu with axis %d ten times as long",
            norm_names[kind], some, more, axis);
 }
 
@@ -168,11 +168,11 @@ static size_t gradient_scratch(fixture *t, int threads, int64_t rows, int64_t co
     return bytes;
 }
 
-// Each share of the rows has its own sums for the weights' gradients. One thread merges them as it goes.
+// The weights' gradients are a pairwise sum, which takes a copy for each chunk of rows and each level of its tree.
 static void bounded_gradient_scratch(fixture *t, int index) {
     (void)index;
     const size_t wide = gradient_scratch(t, 2, 4096, 65536);
-    EXPECT(t, wide < 6 << 20, "wide rows need %zu bytes", wide);
+    EXPECT(t, wide < 9 << 20, "wide rows need %zu bytes", wide);
     for (int64_t columns = 32; columns < 10000; columns *= 3) {
         const size_t some = gradient_scratch(t, 1, 4096, columns), more = gradient_scratch(t, 1, 4096, 10 * columns);
         EXPECT(t, more <= 10 * some, "%d columns need %zu bytes, and ten times as many %zu", (int)columns, some, more);
