@@ -30,7 +30,7 @@ if(NOT TARGET CUDA::cudart_static OR NOT TARGET CUDA::cublas)
   skip_library("the toolkit of ${CMAKE_CUDA_COMPILER} lacks cuBLAS or the static runtime")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.c *.cu resident/*.c resident/*.cu ../gpu/*.c ../gpu/recurrent/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c *.cu persistent/*.c persistent/*.cu ../gpu/*.c ../gpu/norm/*.c ../gpu/recurrent/*.c)
 add_library(isobit_cuda ${sources})
 add_library(isobit::cuda ALIAS isobit_cuda)
 set_target_properties(isobit_cuda PROPERTIES EXPORT_NAME cuda LINKER_LANGUAGE C CUDA_STANDARD 17
@@ -44,5 +44,5 @@ set(options --threads=0 --fmad=false $<$<BOOL:${ISOBIT_WERROR}>:--Werror=all-war
 target_compile_options(isobit_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
 
 # The hardware's division and square roots are within 2 ulp. Exact ones would cost these more than their memory traffic.
-set_source_files_properties(elementwise.cu groups.cu rows.cu sweep.cu PROPERTIES
+set_source_files_properties(elementwise.cu norm_groups.cu norm_passes.cu norm_rows.cu PROPERTIES
                             COMPILE_OPTIONS "--prec-div=false;--prec-sqrt=false")

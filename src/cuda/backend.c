@@ -36,7 +36,7 @@ static isobit_status check_memory(const isobit_context *context, const char *nam
 }
 
 static isobit_status read_back(const gpu_queue *queue, void *to, const void *from, size_t bytes) {
-    cudaStream_t stream = lane_of(queue->context)->stream;
+    cudaStream_t stream = queue_of(queue->context)->stream;
     enum cudaStreamCaptureStatus capture;
     TRY(isobit_cuda_status(cudaStreamIsCapturing(stream, &capture), "ask about the stream"));
     if (capture != cudaStreamCaptureStatusNone) return ISOBIT_OK;
@@ -44,12 +44,12 @@ static isobit_status read_back(const gpu_queue *queue, void *to, const void *fro
     return isobit_cuda_status(cudaStreamSynchronize(stream), "wait for the stream");
 }
 
-static const gpu_driver driver = {
-    isobit_cuda_launch_shared, read_back,         isobit_cuda_can_hold, isobit_cuda_hold, isobit_cuda_multiply,
-    BLAS_WORKSPACE_BYTES,      isobit_cuda_reside};
+static const gpu_driver driver = {isobit_cuda_launch_shared,  read_back,        isobit_cuda_fits_on_chip,
+                                  isobit_cuda_plan_on_chip,   isobit_cuda_gemm, BLAS_WORKSPACE_BYTES,
+                                  isobit_cuda_plan_persistent};
 
-static gpu_queue queue_of(const isobit_context *context, bool rehearsing, char *scratch) {
-    return (gpu_queue){context,    &driver,     device_of(context)->processors, MAX_BLOCK_THREADS, MAX_SHARED_BYTES,
+static gpu_queue gpu_queue_of(const isobit_context *context, bool rehearsing, char *scratch) {
+    return (gpu_queue){context,    &driver,     device_of(context)->sm_count, MAX_BLOCK_THREADS, MAX_SHARED_BYTES,
                        rehearsing, {scratch, 0}};
 }
 
@@ -64,7 +64,7 @@ static isobit_status borrow(const isobit_context *context, int64_t bytes, void *
         int previous;
         TRY(isobit_cuda_enter(device->ordinal, &previous));
         const isobit_status status = isobit_cuda_status(
-            cudaMallocFromPoolAsync(memory, (size_t)bytes, device->scratch_pool, lane_of(context)->stream),
+            cudaMallocFromPoolAsync(memory, (size_t)bytes, device->scratch_pool, queue_of(context)->stream),
             "get scratch");
         isobit_cuda_leave(device->ordinal, previous);
         if (status != ISOBIT_OUT_OF_MEMORY) return status;
@@ -81,7 +81,7 @@ static void give_back(const isobit_context *context, void *memory) {
     if (allocator->allocate != allocate) {
         allocator->release(allocator->user, memory);
     } else if (isobit_cuda_enter(ordinal, &previous) == ISOBIT_OK) {
-        (void)cudaFreeAsync(memory, lane_of(context)->stream);
+        (void)cudaFreeAsync(memory, queue_of(context)->stream);
         isobit_cuda_leave(ordinal, previous);
     }
 }
@@ -97,14 +97,14 @@ static isobit_status perform_on_device(gpu_operation *perform, gpu_queue *queue,
 
 static isobit_status rehearse(gpu_operation *perform, const isobit_context *context, const void *problem,
                               int64_t *bytes) {
-    gpu_queue rehearsal = queue_of(context, true, NULL);
+    gpu_queue rehearsal = gpu_queue_of(context, true, NULL);
     TRY(perform_on_device(perform, &rehearsal, problem));
     *bytes = rehearsal.scratch.used;
     return ISOBIT_OK;
 }
 
 static isobit_status run(gpu_operation *perform, const isobit_context *context, const void *problem, char *scratch) {
-    gpu_queue queue = queue_of(context, false, scratch);
+    gpu_queue queue = gpu_queue_of(context, false, scratch);
     return perform_on_device(perform, &queue, problem);
 }
 
@@ -122,7 +122,7 @@ isobit_status isobit_cuda_context_create(const isobit_context_options *options, 
     const isobit_context model = {.backend = &cuda_backend,
                                   .device = device,
                                   .name = device->name,
-                                  .queue = calloc(1, sizeof(cuda_lane)),
+                                  .queue = calloc(1, sizeof(cuda_queue)),
                                   .allocator = {allocate, release, (void *)device}};
     if (!model.queue) return FAIL(ISOBIT_OUT_OF_MEMORY, "out of memory for a context");
     const isobit_status status = isobit_private_context_create(ISOBIT_VERSION, &model, options, context);
@@ -133,6 +133,6 @@ isobit_status isobit_cuda_context_create(const isobit_context_options *options, 
 isobit_status isobit_cuda_context_set_stream(isobit_context *context, void *stream) {
     REQUIRE(context && context->backend == &cuda_backend, "context is %s; expected one from isobit_cuda_context_create",
             context ? "of another back end" : "NULL");
-    lane_of(context)->stream = stream;
+    queue_of(context)->stream = stream;
     return ISOBIT_OK;
 }

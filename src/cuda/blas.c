@@ -14,7 +14,7 @@ static isobit_status blas_status(cublasStatus_t error, const char *action) {
 }
 
 isobit_status isobit_cuda_open_blas(const isobit_context *context) {
-    if (lane_of(context)->blas) return ISOBIT_OK;
+    if (queue_of(context)->blas) return ISOBIT_OK;
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed; // A graph may be being captured.
     (void)cudaThreadExchangeStreamCaptureMode(&mode);
     cublasHandle_t opened;
@@ -23,12 +23,12 @@ isobit_status isobit_cuda_open_blas(const isobit_context *context) {
     TRY(blas_status(error, "start"));
     const cublasStatus_t mode_error = cublasSetMathMode(opened, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
     if (mode_error) (void)cublasDestroy(opened);
-    lane_of(context)->blas = mode_error ? NULL : opened;
+    queue_of(context)->blas = mode_error ? NULL : opened;
     return blas_status(mode_error, "keep sums in f32");
 }
 
 void isobit_cuda_close_blas(const isobit_context *context) {
-    if (lane_of(context)->blas) (void)cublasDestroy(lane_of(context)->blas);
+    if (queue_of(context)->blas) (void)cublasDestroy(queue_of(context)->blas);
 }
 
 static cudaDataType type_of(matrices m) {
@@ -38,17 +38,17 @@ static cudaDataType type_of(matrices m) {
 static int64_t stride_of(matrices m) { return m.pitch / size_of(m.type); }
 
 // cuBLAS is column-major, so it makes sumsᵀ = weightsᵀ · inputsᵀ.
-static isobit_status multiply_floats(const cuda_lane *lane, const product_job *job, char *workspace) {
+static isobit_status float_gemm(const cuda_queue *on, const gemm_job *job, char *workspace) {
     const matrices inputs = job->inputs, weights = job->weights, sums = job->sums;
-    const float one = 1, kept = job->added;
+    const float one = 1, kept = job->accumulates;
     const cublasComputeType_t arithmetic =
         job->tf32 && inputs.type == ISOBIT_F32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
-    TRY(blas_status(cublasSetStream(lane->blas, lane->stream), "take the stream"));
-    TRY(blas_status(cublasSetWorkspace(lane->blas, workspace + -(uintptr_t)workspace % WORKSPACE_ALIGNMENT,
+    TRY(blas_status(cublasSetStream(on->blas, on->stream), "take the stream"));
+    TRY(blas_status(cublasSetWorkspace(on->blas, workspace + -(uintptr_t)workspace % WORKSPACE_ALIGNMENT,
                                        BLAS_WORKSPACE_BYTES - WORKSPACE_ALIGNMENT),
                     "take its workspace"));
-    return blas_status(cublasGemmEx_64(lane->blas, job->turned_weights ? CUBLAS_OP_T : CUBLAS_OP_N,
-                                       job->turned ? CUBLAS_OP_T : CUBLAS_OP_N, job->columns, job->rows, job->depth,
+    return blas_status(cublasGemmEx_64(on->blas, job->transposed_weights ? CUBLAS_OP_T : CUBLAS_OP_N,
+                                       job->transposed ? CUBLAS_OP_T : CUBLAS_OP_N, job->columns, job->rows, job->k,
                                        &one, weights.data, type_of(weights), stride_of(weights), inputs.data,
                                        type_of(inputs), stride_of(inputs), &kept, sums.data, type_of(sums),
                                        stride_of(sums), arithmetic, CUBLAS_GEMM_DEFAULT),
@@ -56,36 +56,36 @@ static isobit_status multiply_floats(const cuda_lane *lane, const product_job *j
 }
 
 // As many rows at a time as the workspace takes.
-static isobit_status multiply_integers(const gpu_queue *queue, product_job whole, char *workspace) {
-    const matrices integers = {workspace, whole.depth + CHUNK_BYTES, 0, ISOBIT_I8};
+static isobit_status int8_gemm(const gpu_queue *queue, gemm_job whole, char *workspace) {
+    const matrices integers = {workspace, whole.k + CHUNK_BYTES, 0, ISOBIT_I8};
     const int64_t most = BLAS_WORKSPACE_BYTES / integers.pitch;
     for (int64_t index = 0; index < div_up(whole.rows, most); index++) {
-        const integer_job job = {product_rows(whole, block_of(whole.rows, most, index)), integers};
+        const int8_gemm_job job = {gemm_rows(whole, block_of(whole.rows, most, index)), integers};
         launch_shape shape = {job.whole.rows, MAX_BLOCK_THREADS, 1, .cluster = 1};
-        TRY(isobit_cuda_launch(queue, isobit_cuda_integer_kernel(false), shape, &job));
-        shape.blocks = div_up(job.whole.rows, INTEGER_TILE) * div_up(whole.columns, INTEGER_TILE);
-        TRY(isobit_cuda_launch(queue, isobit_cuda_integer_kernel(true), shape, &job));
+        TRY(isobit_cuda_launch(queue, isobit_cuda_int8_kernel(false), shape, &job));
+        shape.blocks = div_up(job.whole.rows, INT8_TILE) * div_up(whole.columns, INT8_TILE);
+        TRY(isobit_cuda_launch(queue, isobit_cuda_int8_kernel(true), shape, &job));
     }
     return ISOBIT_OK;
 }
 
-static isobit_status multiply_direction(const gpu_queue *queue, product_job job, int direction, char *workspace) {
-    const cuda_lane *lane = lane_of(queue->context);
+static isobit_status direction_gemm(const gpu_queue *queue, gemm_job job, int direction, char *workspace) {
+    const cuda_queue *on = queue_of(queue->context);
     if (job.scales) job.scales = (column_scale *)((char *)job.scales + direction * job.weights.direction_pitch);
     if (job.balance) job.balance = (float *)((char *)job.balance + direction * job.weights.direction_pitch);
     job.inputs = one_direction(job.inputs, direction);
     job.weights = one_direction(job.weights, direction);
     job.sums = one_direction(job.sums, direction);
-    if (job.weights.type == ISOBIT_I8) return multiply_integers(queue, job, workspace);
-    if (job.depth) return multiply_floats(lane, &job, workspace);
+    if (job.weights.type == ISOBIT_I8) return int8_gemm(queue, job, workspace);
+    if (job.k) return float_gemm(on, &job, workspace);
     const size_t row_bytes = (size_t)job.columns * size_of(job.sums.type);
-    return isobit_cuda_status(cudaMemset2DAsync(job.sums.data, job.sums.pitch, 0, row_bytes, job.rows, lane->stream),
+    return isobit_cuda_status(cudaMemset2DAsync(job.sums.data, job.sums.pitch, 0, row_bytes, job.rows, on->stream),
                               "clear sums");
 }
 
-isobit_status isobit_cuda_multiply(const gpu_queue *queue, const product_job *job, char *workspace) {
-    if (job->rows == 0 || (job->depth == 0 && job->added)) return ISOBIT_OK;
+isobit_status isobit_cuda_gemm(const gpu_queue *queue, const gemm_job *job, char *workspace) {
+    if (job->rows == 0 || (job->k == 0 && job->accumulates)) return ISOBIT_OK;
     for (int direction = 0; direction < job->directions; direction++)
-        TRY(multiply_direction(queue, *job, direction, workspace));
+        TRY(direction_gemm(queue, *job, direction, workspace));
     return ISOBIT_OK;
 }

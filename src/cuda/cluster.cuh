@@ -1,8 +1,8 @@
-// Stores from one block of a cluster into another's shared memory, which signal their own arrival. A barrier across the
-// cluster would also wait for earlier results to reach global memory.
+// Stores from one block of a cluster into another's shared memory. Each store signals an mbarrier when it arrives,
+// which is cheaper than a cluster barrier: that would also wait for earlier results to reach global memory.
 //
-// `arrivals` counts the bytes that reach a block, a round at a time. A block must wait for all that is sent to it, so
-// that nothing reaches one that has left.
+// `arrivals` is the mbarrier, and counts the bytes that reach a block in each round. A block must wait for all that is
+// sent to it, so that no store reaches a block that has exited.
 #pragma once
 
 #include "cuda/prelude.cuh"
@@ -35,7 +35,7 @@ INLINE void open_arrivals(uint64_t arrivals[2]) {
 
 INLINE void await_openings(void) { IN_CLUSTER("barrier.cluster.wait;" ::: "memory"); }
 
-// One thread of the block says how much a round brings.
+// One thread of the block says how many bytes the round will bring.
 INLINE void expect_bytes(const uint64_t *arrivals, int bytes) {
     IN_CLUSTER("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(arrivals)), "r"(bytes)
                : "memory");

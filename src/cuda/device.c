@@ -7,7 +7,7 @@ enum { MAX_DEVICES = 64, OLDEST_GENERATION = 8, HOPPER_GENERATION = 9 };
 
 isobit_status isobit_cuda_status(cudaError_t error, const char *action) {
     if (error == cudaSuccess) return ISOBIT_OK;
-    (void)cudaGetLastError(); // It is reported here, so nobody else should find it.
+    (void)cudaGetLastError(); // Clears the error, which is reported here.
     return FAIL(error == cudaErrorMemoryAllocation ? ISOBIT_OUT_OF_MEMORY : ISOBIT_DEVICE_ERROR,
                 "CUDA could not %s: %s", action, cudaGetErrorString(error));
 }
@@ -46,20 +46,20 @@ static isobit_status create_scratch_pool(int ordinal, cudaMemPool_t *pool) {
     return isobit_cuda_status(error, "create a memory pool");
 }
 
-// A whole H100 takes MAX_CLUSTER_BLOCKS, but a share of one may not. Asks about blocks that each fill a processor.
-static isobit_status find_most_cluster(const void *kernel, cuda_device *device) {
+// A whole H100 takes MAX_CLUSTER_BLOCKS, but a MIG slice may not. This asks about blocks that each fill an SM.
+static isobit_status find_max_cluster(const void *kernel, cuda_device *device) {
     const cudaLaunchConfig_t config = {.gridDim = {MAX_CLUSTER_BLOCKS, 1, 1}, .blockDim = {MAX_GROUP_THREADS, 1, 1}};
     int most = 1;
     cudaError_t error = cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, true);
     if (!error) error = cudaOccupancyMaxPotentialClusterSize(&most, kernel, &config);
-    while (2 * device->most_cluster <= imin(most, MAX_CLUSTER_BLOCKS)) device->most_cluster *= 2;
+    while (2 * device->max_cluster <= imin(most, MAX_CLUSTER_BLOCKS)) device->max_cluster *= 2;
     return isobit_cuda_status(error, "tell the size of a cluster");
 }
 
-// A cluster lies within one part of the chip, and the parts differ in size.
+// A cluster lies within one GPC, and GPCs differ in size, so only the runtime knows how many clusters fit.
 static isobit_status count_clusters(const void *kernel, cuda_device *device) {
     cudaError_t error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, device->shared_bytes);
-    for (unsigned size = 2; size <= (unsigned)device->most_cluster && !error; size++) {
+    for (unsigned size = 2; size <= (unsigned)device->max_cluster && !error; size++) {
         cudaLaunchAttribute cluster = {.id = cudaLaunchAttributeClusterDimension, .val.clusterDim = {size, 1, 1}};
         const cudaLaunchConfig_t config = {
             {size, 1, 1}, {MAX_BLOCK_THREADS, 1, 1}, (size_t)device->shared_bytes, NULL, &cluster, 1};
@@ -81,11 +81,11 @@ static isobit_status describe_targets(const struct cudaDeviceProp *properties, c
     TRY(isobit_cuda_status(cudaFuncGetAttributes(&code, kernel), "load the kernels"));
     device.shared_bytes = (int)(properties->sharedMemPerBlockOptin - code.sharedSizeBytes);
     targets->general = device;
-    device.resident = true;
+    device.persistent = true;
     targets->sm_80 = targets->best = device;
     // What counts is the code that this GPU gets, which may have been compiled for an older one.
     targets->best.hopper = code.ptxVersion >= 10 * HOPPER_GENERATION;
-    if (targets->best.hopper) TRY(find_most_cluster(kernel, &targets->best));
+    if (targets->best.hopper) TRY(find_max_cluster(kernel, &targets->best));
     TRY(count_clusters(kernel, &targets->best));
     TRY(create_scratch_pool(device.ordinal, &targets->best.scratch_pool));
     targets->general.scratch_pool = targets->sm_80.scratch_pool = targets->best.scratch_pool;
@@ -100,7 +100,7 @@ static isobit_status describe(int ordinal, device_targets *targets) {
         return FAIL(ISOBIT_UNSUPPORTED, "device %d (%.80s) has compute capability %d.%d; expected %d.0 or more",
                     ordinal, properties.name, properties.major, properties.minor, OLDEST_GENERATION);
 
-    cuda_device device = {.ordinal = ordinal, .processors = properties.multiProcessorCount, .most_cluster = 1};
+    cuda_device device = {.ordinal = ordinal, .sm_count = properties.multiProcessorCount, .max_cluster = 1};
     memcpy(device.name, properties.name, sizeof device.name);
     int previous;
     TRY(isobit_cuda_enter(ordinal, &previous));

@@ -8,12 +8,12 @@
 
 typedef struct cuda_device {
     int ordinal;
-    int processors;
+    int sm_count;
     int shared_bytes;                     // The most that a launch can ask for, for each block.
-    int most_cluster;                     // Blocks.
+    int max_cluster;                      // Blocks.
     bool hopper;                          // Clusters of blocks, and launches that overlap the end of the kernel before.
-    bool resident;                        // Recurrent layers may keep their weights on chip.
-    int clusters[MAX_CLUSTER_BLOCKS + 1]; // How many of each size run at once, with a processor for each block.
+    bool persistent;                      // Recurrent layers may keep their weights on chip.
+    int clusters[MAX_CLUSTER_BLOCKS + 1]; // How many of each size run at once, with an SM for each block.
     cudaMemPool_t scratch_pool;
     char name[256];
 } cuda_device;
@@ -21,12 +21,12 @@ typedef struct cuda_device {
 static inline const cuda_device *device_of(const isobit_context *context) { return context->device; }
 
 // What a context has to itself.
-typedef struct cuda_lane {
+typedef struct cuda_queue {
     cudaStream_t stream;
     struct cublasContext *blas; // NULL until the first recurrent layer.
-} cuda_lane;
+} cuda_queue;
 
-static inline cuda_lane *lane_of(const isobit_context *context) { return context->queue; }
+static inline cuda_queue *queue_of(const isobit_context *context) { return context->queue; }
 
 // `action` completes "could not ...".
 isobit_status isobit_cuda_status(cudaError_t error, const char *action);

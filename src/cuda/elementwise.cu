@@ -22,26 +22,26 @@ static __global__ void bf16_element_kernel(const __grid_constant__ map_job job) 
     bf16_element(&job);
 }
 
-template <int function> static __global__ void bf16_bundles_kernel(const __grid_constant__ map_job job) {
+template <int function> static __global__ void bf16_vectors_kernel(const __grid_constant__ map_job job) {
     await_earlier_work();
-    bf16_bundles(&job, (isobit_bf16_function)function);
+    bf16_vectors(&job, (isobit_bf16_function)function);
 }
 
-template <int candidate = 0> static const void *bf16_bundles_for(int function) {
+template <int candidate = 0> static const void *bf16_vectors_for(int function) {
     if constexpr (candidate + 1 < BF16_FUNCTIONS)
-        if (function != candidate) return bf16_bundles_for<candidate + 1>(function);
-    return (const void *)bf16_bundles_kernel<candidate>;
+        if (function != candidate) return bf16_vectors_for<candidate + 1>(function);
+    return (const void *)bf16_vectors_kernel<candidate>;
 }
 
 template <isobit_type type, bool packed, int reach, bool backward>
 static __global__ void __launch_bounds__(THREADS, backward ? 2 : 4)
-    lrn_strips_kernel(const __grid_constant__ lrn_strips_job job) {
-    lrn_strips(&job, variant{type, packed}, reach, backward);
+    lrn_segments_kernel(const __grid_constant__ lrn_segments_job job) {
+    lrn_segments(&job, variant{type, packed}, reach, backward);
 }
 
-template <int reach> static const void *lrn_strips_for(variant v) {
-    return v.form & LRN_BACKWARD ? FOR_VARIANT(v, lrn_strips_kernel, reach, true)
-                                 : FOR_VARIANT(v, lrn_strips_kernel, reach, false);
+template <int reach> static const void *lrn_segments_for(variant v) {
+    return v.form & LRN_BACKWARD ? FOR_VARIANT(v, lrn_segments_kernel, reach, true)
+                                 : FOR_VARIANT(v, lrn_segments_kernel, reach, false);
 }
 
 static __global__ void lrn_pass_kernel(const __grid_constant__ lrn_pass_job job) {
@@ -52,11 +52,11 @@ static __global__ void lrn_pass_kernel(const __grid_constant__ lrn_pass_job job)
 const void *isobit_cuda_elementwise_kernel(gpu_kernel kernel, variant v) {
     switch (kernel) {
     case MAP_CONVERT: return FOR_VARIANT(v, convert_kernel);
-    case MAP_BF16: return v.packed ? bf16_bundles_for(v.form) : (const void *)bf16_element_kernel;
+    case MAP_BF16: return v.packed ? bf16_vectors_for(v.form) : (const void *)bf16_element_kernel;
     case TRANSPOSE: return FOR_TYPE(v.type, transpose_kernel);
-    case LRN_STRIPS:
-        return v.form % LRN_BACKWARD == LRN_SHORT_REACH ? lrn_strips_for<LRN_SHORT_REACH>(v)
-                                                        : lrn_strips_for<LRN_LONG_REACH>(v);
+    case LRN_SEGMENTS:
+        return v.form % LRN_BACKWARD == LRN_SHORT_REACH ? lrn_segments_for<LRN_SHORT_REACH>(v)
+                                                        : lrn_segments_for<LRN_LONG_REACH>(v);
     default: return (const void *)lrn_pass_kernel;
     }
 }

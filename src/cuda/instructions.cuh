@@ -4,16 +4,17 @@
 #include "cuda/cluster.cuh"
 #include "cuda/kernels.h"
 
-// Keeps a value in a register. The assembler would otherwise work it out again for each use, and even ask the hardware.
+// Keeps a value in a register. ptxas would otherwise recompute it for each use, even from special registers.
 INLINE uint32_t settled_word(uint32_t x) { return __shfl_sync(~0U, x, threadIdx.x % WARP); }
 
-// sums += weights · operands, for a tile, a file and half a slice. f32 is read as TF32, by dropping its low bits.
+// One MMA: sums += weights · operands, for 16 units (M) by 8 sequences (N), over half a K fragment. f32 is read as
+// TF32, by dropping its low bits.
 //
-// Lane 4·r + c gives rows r and r + 8 of the weights by turns, and column r of the operands. It gets columns 2·c and
-// 2·c + 1 of the sums' row r, and then of row r + 8.
-INLINE void tensor_product(isobit_type type, float sums[4], raw_chunk weights, uint32_t first, uint32_t second) {
-#define MMA(depth, name)                                                                                      \
-    asm("mma.sync.aligned.m16n8k" #depth ".row.col.f32." #name "." #name ".f32 "                              \
+// Lane 4·r + c supplies rows r and r + 8 of the weights alternately, and column r of the operands. It receives columns
+// 2·c and 2·c + 1 of the sums' row r, and then of row r + 8.
+INLINE void mma(isobit_type type, float sums[4], raw_chunk weights, uint32_t first, uint32_t second) {
+#define MMA(k_size, name)                                                                                     \
+    asm("mma.sync.aligned.m16n8k" #k_size ".row.col.f32." #name "." #name ".f32 "                             \
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                     \
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                          \
         : "r"(weights.word[0]), "r"(weights.word[1]), "r"(weights.word[2]), "r"(weights.word[3]), "r"(first), \
@@ -25,7 +26,7 @@ INLINE void tensor_product(isobit_type type, float sums[4], raw_chunk weights, u
 }
 
 // The same for int8, which is exact.
-INLINE void integer_product(int sums[4], raw_chunk weights, uint32_t first, uint32_t second) {
+INLINE void int8_mma(int sums[4], raw_chunk weights, uint32_t first, uint32_t second) {
     asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, "
         "%3};"
         : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
@@ -43,14 +44,14 @@ INLINE uint32_t round_to_tf32(uint32_t bits) {
     return bits;
 }
 
-// What a tensor core drops. It is volatile to keep it inside the loop, since no registers are left to hold it.
+// The low bits that a TF32 MMA drops. It is volatile to keep it inside the loop, since no register is free to hold it.
 INLINE uint32_t beyond_tf32(uint32_t bits) {
     uint32_t kept;
     asm volatile("and.b32 %0, %1, 0xFFFFE000;" : "=r"(kept) : "r"(bits));
     return as_bits(as_vec(bits) - as_vec(kept));
 }
 
-// From global to shared memory, in the background. Only whole chunks can pass the first-level cache by.
+// An asynchronous copy from global to shared memory. Only a copy of a whole chunk can bypass the L1 cache.
 template <int bytes> INLINE void start_copy(void *to, const void *from) {
     if constexpr (bytes == CHUNK_BYTES) {
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
@@ -62,7 +63,7 @@ template <int bytes> INLINE void start_copy(void *to, const void *from) {
 
 INLINE void await_copies(void) { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
-// The whole GPU sees these two, and a chunk is never torn.
+// A store and a load that are coherent across the GPU, and atomic for the whole chunk.
 INLINE void store_for_all(char *at, raw_chunk x) {
     asm volatile("{ .reg .b128 x; mov.b128 x, {%1, %2, %3, %4}; st.relaxed.gpu.global.b128 [%0], x; }" ::"l"(at),
                  "r"(x.word[0]), "r"(x.word[1]), "r"(x.word[2]), "r"(x.word[3])

@@ -14,16 +14,16 @@ static isobit_status configure(const gpu_queue *queue, const void *kernel, launc
     const cuda_device *device = device_of(queue->context);
     settings->attributes[0] = (cudaLaunchAttribute){.id = cudaLaunchAttributeProgrammaticStreamSerialization,
                                                     .val.programmaticStreamSerializationAllowed = 1};
-    if (shape.together)
+    if (shape.cooperative)
         settings->attributes[0] = (cudaLaunchAttribute){.id = cudaLaunchAttributeCooperative, .val.cooperative = 1};
     settings->attributes[1] =
         (cudaLaunchAttribute){.id = cudaLaunchAttributeClusterDimension, .val.clusterDim = {shape.cluster, 1, 1}};
     settings->config = (cudaLaunchConfig_t){.gridDim = {(unsigned)shape.blocks, 1, 1},
-                                            .blockDim = {shape.threads, shape.teams, 1},
+                                            .blockDim = {shape.threads, shape.groups, 1},
                                             .dynamicSmemBytes = (size_t)shape.shared_bytes,
-                                            .stream = lane_of(queue->context)->stream,
+                                            .stream = queue_of(queue->context)->stream,
                                             .attrs = settings->attributes,
-                                            .numAttrs = (device->hopper || shape.together) + (shape.cluster > 1)};
+                                            .numAttrs = (device->hopper || shape.cooperative) + (shape.cluster > 1)};
     cudaError_t error = cudaSuccess;
     if (shape.shared_bytes > USUAL_SHARED_BYTES)
         error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, device->shared_bytes);
@@ -53,7 +53,7 @@ isobit_status isobit_cuda_fit_clusters(const gpu_queue *queue, const void *kerne
 
 isobit_status isobit_cuda_launch_shared(const gpu_queue *queue, gpu_kernel kernel, variant v, int64_t blocks,
                                         const void *job) {
-    const void *entry = kernel <= GATHER_SUMS ? isobit_cuda_sweep_kernel(kernel, v)
+    const void *entry = kernel <= REDUCE_SUMS ? isobit_cuda_norm_kernel(kernel, v)
                         : kernel <= LRN_PASS  ? isobit_cuda_elementwise_kernel(kernel, v)
                                               : isobit_cuda_recurrent_kernel(kernel, v);
     return isobit_cuda_launch(queue, entry, (launch_shape){blocks, queue->threads, 1, .cluster = 1}, job);

@@ -5,10 +5,10 @@
 
 typedef struct launch_shape {
     int64_t blocks;
-    int threads, teams; // A block has the product of the two.
+    int threads, groups; // A block has the product of the two.
     int cluster;
     int64_t shared_bytes;
-    bool together; // The blocks wait for each other.
+    bool cooperative; // The blocks wait for each other.
 } launch_shape;
 
 // ISOBIT_UNSUPPORTED means that the stream has too little of the chip for blocks that must run at once.
@@ -20,6 +20,6 @@ isobit_status isobit_cuda_fit_clusters(const gpu_queue *queue, const void *kerne
 // The members of the back end's gpu_driver.
 isobit_status isobit_cuda_launch_shared(const gpu_queue *queue, gpu_kernel kernel, variant v, int64_t blocks,
                                         const void *job);
-bool isobit_cuda_can_hold(const gpu_queue *queue, const norm_job *job, held_pass pass);
-isobit_status isobit_cuda_hold(gpu_queue *queue, norm_job *job, variant v, held_pass pass, int64_t *parts);
-isobit_status isobit_cuda_reside(gpu_queue *queue, const struct layer_problem *problem, bool backward);
+bool isobit_cuda_fits_on_chip(const gpu_queue *queue, const norm_job *job, on_chip_mode mode);
+isobit_status isobit_cuda_plan_on_chip(gpu_queue *queue, norm_job *job, variant v, on_chip_mode mode, int64_t *parts);
+isobit_status isobit_cuda_plan_persistent(gpu_queue *queue, const struct layer_problem *problem, bool backward);

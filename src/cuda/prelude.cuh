@@ -40,21 +40,21 @@ INLINE float hardware_reciprocal(float x) {
     return x;
 }
 
-// Left to itself, the compiler would spend five instructions on this where `a` is a constant.
-INLINE int64_t product(int32_t a, int32_t b) {
+// A 32 × 32 → 64-bit multiply. The compiler would spend five instructions on it where `a` is a constant.
+INLINE int64_t mul_wide(int32_t a, int32_t b) {
     int64_t wide;
     asm("mul.wide.s32 %0, %1, %2;" : "=l"(wide) : "r"(a), "r"(b));
     return wide;
 }
 
-// Keeps the compiler from taking an address apart, and so from working it out again for each access.
+// Hides how an address was computed, so that the compiler keeps it rather than recomputing it for each access.
 INLINE char *settled(char *address) {
     asm("" : "+l"(address));
     __builtin_assume(__isGlobal(address));
     return address;
 }
 
-// Keeps the compiler from reusing what it has made of these four words before.
+// Hides four words' values, so that the compiler cannot reuse what it has already computed from them.
 INLINE void forget_origin(uint32_t *words) {
     asm volatile("" : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3]));
 }
@@ -82,11 +82,11 @@ INLINE void store_four_words(char *at, const uint32_t *words) {
     __stwb((uint4 *)at, make_uint4(words[0], words[1], words[2], words[3]));
 }
 
-// Into the second-level cache, which every processor shares. So it may even come before await_earlier_work.
+// Into the L2 cache, which every SM shares. So it may even come before await_earlier_work.
 INLINE void prefetch_line(const char *at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 
-// Every kernel calls this before it loads or stores. On Hopper it is launched while the kernel before it still runs,
-// which hides the cost of the launch and of working out indices.
+// Every kernel calls this before it loads or stores. On Hopper a kernel is launched while the one before it still runs
+// (programmatic dependent launch), which hides the cost of the launch and of computing indices.
 INLINE void await_earlier_work(void) {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");

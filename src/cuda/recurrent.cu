@@ -4,24 +4,24 @@
 
 #undef HARDWARE_EXP // A gate has a relative bound.
 
+#include "gpu/kernels/recurrent/gemm.h"
 #include "gpu/kernels/recurrent/pack.h"
-#include "gpu/kernels/recurrent/product.h"
 #include "gpu/kernels/recurrent/steps.h"
 
 static __global__ void check_kernel(const __grid_constant__ check_job job) { check_values(&job); }
 static __global__ void balance_kernel(const __grid_constant__ balance_job job) { balance_weights(&job); }
 static __global__ void quantise_kernel(const __grid_constant__ quantise_job job) { quantise_weights(&job); }
 static __global__ void lengths_kernel(const __grid_constant__ lengths_job job) { store_lengths(&job); }
-static __global__ void timetable_kernel(const __grid_constant__ timetable_job job) { fill_timetable(&job); }
+static __global__ void offsets_kernel(const __grid_constant__ offsets_job job) { fill_offsets(&job); }
 
 template <bool packed> static __global__ void move_kernel(const __grid_constant__ move_job job) {
     move_rows(&job, packed);
 }
 
 template <isobit_type type>
-static __global__ void __launch_bounds__(THREADS) product_kernel(const __grid_constant__ product_job job) {
-    __shared__ product_memory shared;
-    multiply_tile(&job, type, &shared);
+static __global__ void __launch_bounds__(THREADS) gemm_kernel(const __grid_constant__ gemm_job job) {
+    __shared__ gemm_memory shared;
+    gemm_tile(&job, type, &shared);
 }
 
 template <isobit_type type, bool backward>
@@ -36,10 +36,10 @@ const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v) {
     case RECURRENT_BALANCE: return (const void *)balance_kernel;
     case RECURRENT_QUANTISE: return (const void *)quantise_kernel;
     case RECURRENT_LENGTHS: return (const void *)lengths_kernel;
-    case RECURRENT_TIMETABLE: return (const void *)timetable_kernel;
+    case RECURRENT_OFFSETS: return (const void *)offsets_kernel;
     case RECURRENT_MOVE: return v.packed ? (const void *)move_kernel<true> : (const void *)move_kernel<false>;
-    case RECURRENT_PRODUCT:
-        return v.type == ISOBIT_I8 ? (const void *)product_kernel<ISOBIT_I8> : FOR_TYPE(v.type, product_kernel);
+    case RECURRENT_GEMM:
+        return v.type == ISOBIT_I8 ? (const void *)gemm_kernel<ISOBIT_I8> : FOR_TYPE(v.type, gemm_kernel);
     default:
         if (v.type == ISOBIT_I8) return (const void *)steps_kernel<ISOBIT_I8, false>;
         return v.form ? FOR_TYPE(v.type, steps_kernel, true) : FOR_TYPE(v.type, steps_kernel, false);

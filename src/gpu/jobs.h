@@ -18,31 +18,31 @@
 enum {
     MAX_BLOCK_THREADS = 256,
     MAX_SHARED_BYTES = 48 << 10,
-    CHUNK_BYTES = 16, // What a thread takes of a tensor at a time. Each element of a chunk is in a *lane*.
-    MAX_LANES = 8,
-    GATHERED_AT_ONCE = 4, // The terms of a total that a thread takes, if there are threads enough.
+    CHUNK_BYTES = 16, // What a thread takes of a tensor at a time. Each element of a chunk is in a *element*.
+    MAX_CHUNK_ELEMENTS = 8,
+    REDUCED_AT_ONCE = 4, // The terms of a total that a thread takes, if there are threads enough.
 };
 
 static inline HOST_DEVICE int size_of(isobit_type type) { return type == ISOBIT_F32 ? 4 : 2; }
-static inline HOST_DEVICE int lanes_of(isobit_type type) { return CHUNK_BYTES / size_of(type); }
+static inline HOST_DEVICE int chunk_elements(isobit_type type) { return CHUNK_BYTES / size_of(type); }
 
 typedef enum gpu_kernel {
-    // Sweeps over a norm's tensors.
-    SWEEP_MOMENTS,
-    SWEEP_APPLY,
-    SWEEP_GRADIENT_SUMS,
-    SWEEP_WEIGHT_SUMS,
-    SWEEP_GRADIENT_APPLY,
-    // These finish the partial results of a sweep. The form is whether the statistics are the running ones.
-    GATHER_MOMENTS,
-    GATHER_SUMS,
+    // Passes over a norm's tensors.
+    PASS_MOMENTS,
+    PASS_APPLY,
+    PASS_GRADIENT_SUMS,
+    PASS_WEIGHT_SUMS,
+    PASS_GRADIENT_APPLY,
+    // These finish the partial results of a pass. The form is whether the statistics are the running ones.
+    REDUCE_MOMENTS,
+    REDUCE_SUMS,
 
-    HELD_ROWS, // The form is whether it goes backward. CUDA launches its own, in teams of any shape.
+    ON_CHIP_ROWS, // The form is whether it goes backward. CUDA launches its own, in thread groups of any shape.
 
     MAP_CONVERT,
     MAP_BF16,
     TRANSPOSE,
-    LRN_STRIPS,
+    LRN_SEGMENTS,
     LRN_PASS,
 
     // recurrent/jobs.h has their jobs.
@@ -50,20 +50,18 @@ typedef enum gpu_kernel {
     RECURRENT_BALANCE,
     RECURRENT_QUANTISE,
     RECURRENT_LENGTHS,
-    RECURRENT_TIMETABLE,
+    RECURRENT_OFFSETS,
     RECURRENT_MOVE,
-    RECURRENT_PRODUCT,
+    RECURRENT_GEMM,
     RECURRENT_STEPS,
     RECURRENT_SEQUENCE,
 } gpu_kernel;
 
-// Whether a sweep writes a tensor. The others leave partial results.
-static inline HOST_DEVICE bool applies(gpu_kernel which) {
-    return which == SWEEP_APPLY || which == SWEEP_GRADIENT_APPLY;
-}
+// Whether a pass writes a tensor. The others leave partial results.
+static inline HOST_DEVICE bool applies(gpu_kernel which) { return which == PASS_APPLY || which == PASS_GRADIENT_APPLY; }
 
-// The blocks of a sweep that share a processor, and so its registers. In columns, each lane has terms of its own.
-#define RESIDENT_BLOCKS(which, columns) (((which) == SWEEP_MOMENTS ? 4 : 3) - (columns))
+// The blocks of a pass that share an SM, and so its registers. In columns, each element has terms of its own.
+#define BLOCKS_PER_SM(which, columns) (((which) == PASS_MOMENTS ? 4 : 3) - (columns))
 
 // What a kernel is compiled for. Packed or not, it gives the same bits.
 typedef struct variant {
@@ -86,7 +84,7 @@ typedef struct variant {
 // A tensor of x's shape and type, by the three indices of ops/norm.h.
 typedef struct operand {
     GLOBAL char *data; // NULL if absent.
-    int64_t sample_pitch, line_pitch, depth_pitch;
+    int64_t sample_pitch, line_pitch, element_pitch;
 } operand;
 
 // A parameter, or a few rows of values for each group.
@@ -96,17 +94,17 @@ typedef struct table {
     isobit_type type;
 } table;
 
-// How a line is taken in steps. Step s begins at depth s·stride, and has `lanes` elements, `spacing` apart. The first
-// `longer` steps have one more.
-typedef struct line_cut {
+// How a line is taken in steps. Step s begins at length s·stride, and has `elements` elements, `spacing` apart. The
+// first `longer` steps have one more.
+typedef struct line_split {
     int64_t steps, stride, spacing, longer;
-    int lanes;
-} line_cut;
+    int elements;
+} line_split;
 
 // Sums of a value, and of that value times another.
-typedef struct __attribute__((aligned(8))) pair {
-    float plain, product;
-} pair;
+typedef struct __attribute__((aligned(8))) sum_pair {
+    float x, xy;
+} sum_pair;
 
 // In the order of the rows of batch norm's exchanged moments.
 typedef struct __attribute__((aligned(16))) moments {
@@ -117,33 +115,33 @@ typedef struct epsilon {
     float value, root;
 } epsilon;
 
-// A block of a sweep takes one segment of a tile of lines, with 2^across_bits threads side by side.
-typedef struct sweep_shape {
+// A block of a pass takes one segment of a tile of lines, with 2^across_bits threads side by side.
+typedef struct pass_shape {
     int across_bits, segment_steps;
     uint32_t tiles, segments;
     uint32_t early_blocks; // As many as run at once.
-} sweep_shape;
+} pass_shape;
 
 // Which of the partial results, an array [samples][parts][lines], go into each total: those of `span` neighbouring
 // lines, in all of a sample's parts. A block makes 2^across_bits totals.
-typedef struct gathering {
+typedef struct final_reduction {
     int64_t totals, sample_totals, blocks;
     uint32_t parts, span;
     int across_bits;
-} gathering;
+} final_reduction;
 
 typedef struct norm_job {
     isobit_type type;
-    int64_t samples, lines, depth;
+    int64_t samples, lines, length;
     int64_t group_lines, weight_lines; // How many neighbouring lines share statistics, and a weight.
     int64_t sample_groups;             // 0 if all samples share their statistics, as in batch norm.
-    line_cut cut;
+    line_split split;
 
     bool elementwise, centred, fixed_statistics;
-    bool has_addend;    // Known even in a rehearsal, where pointers may be NULL.
-    bool running;       // The statistics come from `mean` and `variance`.
-    bool counts_differ; // Only the partial moments know how many elements a group has.
-    float count, share; // Of a group's elements, and its inverse.
+    bool has_addend;            // Known even in a rehearsal, where pointers may be NULL.
+    bool running;               // The statistics come from `mean` and `variance`.
+    bool counts_differ;         // Only the partial moments know how many elements a group has.
+    float count, inverse_count; // Of a group's elements, and its inverse.
     epsilon eps;
     float keep, momentum; // Of the running statistics.
     bool unbiased;
@@ -155,10 +153,10 @@ typedef struct norm_job {
     operand second_result; // The sum, or the residual's gradient.
     table weight, bias, statistics, mean, variance, exchanged_moments, sums, dweight, dbias;
 
-    sweep_shape sweep;
-    gathering by_group, by_weight;
+    pass_shape pass;
+    final_reduction by_group, by_weight;
     GLOBAL moments *partial_moments;
-    GLOBAL pair *group_sums, *weight_sums; // Partial sums of dy·weight, and of dy. Either may be NULL.
+    GLOBAL sum_pair *group_sums, *weight_sums; // Partial sums of dy·weight, and of dy. Either may be NULL.
 } norm_job;
 
 static inline HOST_DEVICE bool is_plain(const norm_job *job, variant v, isobit_activation_kind activation) {
@@ -175,7 +173,7 @@ static inline HOST_DEVICE bool is_plain(const norm_job *job, variant v, isobit_a
     X(dbias, n dbias.data) X(partial_moments, n partial_moments) X(group_sums, n group_sums)                       \
     X(weight_sums, n weight_sums)
 #define NORM_POINTERS(X) POINTERS_OF_NORM(X, )
-#define HELD_POINTERS(X) POINTERS_OF_NORM(X, norm.)
+#define ON_CHIP_POINTERS(X) POINTERS_OF_NORM(X, norm.)
 // clang-format on
 
 enum {
@@ -183,12 +181,12 @@ enum {
     PREFETCHED_CHUNKS = ROW_CHUNKS, // One prefetch brings at least these.
 };
 
-// A *team* holds one group on chip: some of a block's threads, or on CUDA those of every block in a cluster.
-typedef struct held_job {
+// A *thread group* holds one group on chip: some of a block's threads, or on CUDA those of every block in a cluster.
+typedef struct on_chip_job {
     norm_job norm;
     int cluster_bits;
-    int team_bits; // OpenCL's teams have 2^team_bits threads.
-    int ahead;     // How many groups ahead to prefetch.
+    int thread_bits; // OpenCL's thread groups have 2^team_bits threads.
+    int ahead;       // How many groups ahead to prefetch.
 
     // For rows.
     bool plain;             // There is one result and no activation, and backward has no addend.
@@ -199,7 +197,7 @@ typedef struct held_job {
     uint32_t tensors; // x, then dy in a backward pass, then the addend if there is one.
     uint32_t block_steps;
     uint32_t run_stride, step_stride; // From one of a thread's chunks to its next.
-} held_job;
+} on_chip_job;
 
 // Element-by-element work.
 
@@ -210,8 +208,8 @@ typedef struct flat_tensor {
     flat_axis axis;
 } flat_tensor;
 
-// A thread takes so many *bundles* of MAX_LANES elements.
-enum { MAPPED_BUNDLES = 2 };
+// A thread takes so many *vectors* of MAX_LANES elements.
+enum { MAPPED_VECTORS = 2 };
 
 // For bfloat16 math on packed tensors, the form is the function.
 typedef struct map_job {
@@ -241,8 +239,8 @@ typedef struct lrn_window {
     float scale, beta, k;
 } lrn_window;
 
-// A thread takes a *strip* of elements along the window's axis. Kernels exist for windows that reach so far each way.
-enum { LRN_STRIP = 16, LRN_SHORT_REACH = 2, LRN_LONG_REACH = 4 };
+// A thread takes a *segment* of elements along the window's axis. Kernels exist for windows that reach so far each way.
+enum { LRN_SEGMENT = 16, LRN_SHORT_REACH = 2, LRN_LONG_REACH = 4 };
 
 // A *position* is a place on the axes before the window's, and one on those after it.
 typedef struct lrn_operand {
@@ -254,15 +252,15 @@ typedef struct lrn_operand {
 // The form is the reach, plus LRN_BACKWARD for that pass.
 enum { LRN_BACKWARD = 2 * LRN_LONG_REACH };
 
-typedef struct lrn_strips_job {
+typedef struct lrn_segments_job {
     lrn_window window;
     int64_t positions, inner_positions;
-    uint32_t strips; // At each position.
+    uint32_t segments; // At each position.
     bool window_innermost;
     lrn_operand x, dy, result;
-} lrn_strips_job;
+} lrn_segments_job;
 
-#define LRN_STRIPS_POINTERS(X) X(x, x.data) X(dy, dy.data) X(result, result.data)
+#define LRN_SEGMENTS_POINTERS(X) X(x, x.data) X(dy, dy.data) X(result, result.data)
 
 // What a pass makes of each element's window sum.
 typedef enum lrn_step { LRN_SUM, LRN_RESPOND, LRN_INFLUENCE, LRN_GRADIENT } lrn_step;

@@ -1,6 +1,6 @@
 // Local response normalisation on a GPU.
 //
-// A short window along one axis is done in one launch, a strip to each thread. Any other takes a pass for each of its
+// A short window along one axis is done in one launch, a segment to each thread. Any other takes a pass for each of its
 // axes, with the sums so far in scratch.
 #include "ops/lrn.h"
 #include "gpu/queue.h"
@@ -17,7 +17,7 @@ static lrn_window window_along(const lrn_problem *p, int axis) {
 
 static axis_set axes_after(int axis) { return ALL_AXES & ~axes_from(0, axis + 1); }
 
-static bool suits_strips(const isobit_tensor *tensor, int axis) {
+static bool suits_segments(const isobit_tensor *tensor, int axis) {
     return !tensor || (is_aligned(tensor) && iabs(pitch_of(tensor, axis)) <= INT32_MAX &&
                        is_even(tensor, axes_from(0, axis)) && is_even(tensor, axes_after(axis)));
 }
@@ -33,26 +33,26 @@ static bool is_packed(const lrn_operand *o, isobit_type type) {
                         is_packed_offset((uintptr_t)o->data | (uint64_t)(o->outer_pitch | o->inner_pitch)));
 }
 
-static isobit_status by_strips(const gpu_queue *queue, const lrn_problem *p, int axis, lrn_window window) {
-    const int64_t strips = div_up(window.extent, LRN_STRIP);
-    TRY(check_count(strips));
-    const lrn_strips_job job = {
+static isobit_status by_segments(const gpu_queue *queue, const lrn_problem *p, int axis, lrn_window window) {
+    const int64_t segments = div_up(window.extent, LRN_SEGMENT);
+    TRY(check_count(segments));
+    const lrn_segments_job job = {
         .window = window,
         .positions = element_count(p->x) / window.extent,
         .inner_positions = extent_of(p->x, axes_after(axis)),
-        .strips = (uint32_t)strips,
+        .segments = (uint32_t)segments,
         .window_innermost = iabs(pitch_of(p->x, axis)) == size_of(p->x->type),
         .x = operand_of(p->x, axis),
         .dy = operand_of(p->dy, axis),
         .result = operand_of(p->result, axis),
     };
-    const bool packed = window.extent % lanes_of(p->x->type) == 0 && is_packed(&job.x, p->x->type) &&
+    const bool packed = window.extent % chunk_elements(p->x->type) == 0 && is_packed(&job.x, p->x->type) &&
                         is_packed(&job.dy, p->x->type) && is_packed(&job.result, p->x->type);
-    const int64_t blocks = job.window_innermost ? div_up(job.positions * strips, queue->threads)
-                                                : div_up(job.positions, queue->threads) * strips;
+    const int64_t blocks = job.window_innermost ? div_up(job.positions * segments, queue->threads)
+                                                : div_up(job.positions, queue->threads) * segments;
     const int reach = imax(window.before, window.after) <= LRN_SHORT_REACH ? LRN_SHORT_REACH : LRN_LONG_REACH;
     const variant v = {p->x->type, .packed = packed, .form = reach + (p->dy ? LRN_BACKWARD : 0)};
-    return launch(queue, LRN_STRIPS, v, blocks, &job);
+    return launch(queue, LRN_SEGMENTS, v, blocks, &job);
 }
 
 // Every tensor here has its axes in x's order in memory.
@@ -122,6 +122,6 @@ isobit_status isobit_gpu_lrn(gpu_queue *queue, const void *problem) {
     const int axis = p->window_axes ? __builtin_ctz(p->window_axes) : 1;
     const lrn_window window = window_along(p, axis);
     const bool fits = __builtin_popcount(p->window_axes) <= 1 && imax(window.before, window.after) <= LRN_LONG_REACH;
-    const bool suits = suits_strips(p->x, axis) && suits_strips(p->dy, axis) && suits_strips(p->result, axis);
-    return fits && suits ? by_strips(queue, p, axis, window) : by_passes(queue, p);
+    const bool suits = suits_segments(p->x, axis) && suits_segments(p->dy, axis) && suits_segments(p->result, axis);
+    return fits && suits ? by_segments(queue, p, axis, window) : by_passes(queue, p);
 }

@@ -8,17 +8,17 @@ static bool is_packed(const flat_tensor *tensor) {
            is_packed_offset((uintptr_t)tensor->data);
 }
 
-// Whole bundles go to the packed variant if they can, and whatever is left goes one element to a thread.
+// Whole vectors go to the packed variant if they can, and whatever is left goes one element to a thread.
 static isobit_status map(const gpu_queue *queue, gpu_kernel kernel, map_job *job, int64_t count) {
     bool packed = is_packed(&job->result);
     for (int i = 0; i < job->operand_count; i++) packed &= is_packed(&job->operands[i]);
-    const int64_t bundles = packed ? count / MAX_LANES : 0, bundled = bundles * MAX_LANES;
-    job->elements = (range){0, bundled};
+    const int64_t vectors = packed ? count / MAX_CHUNK_ELEMENTS : 0, vectorised = vectors * MAX_CHUNK_ELEMENTS;
+    job->elements = (range){0, vectorised};
     TRY(launch(queue, kernel, (variant){job->result.type, .packed = true, .form = (int)job->function},
-               div_up(bundles, (int64_t)queue->threads * MAPPED_BUNDLES), job));
-    job->elements = (range){bundled, count - bundled};
-    return launch(queue, kernel, (variant){job->result.type, .packed = false}, div_up(count - bundled, queue->threads),
-                  job);
+               div_up(vectors, (int64_t)queue->threads * MAPPED_VECTORS), job));
+    job->elements = (range){vectorised, count - vectorised};
+    return launch(queue, kernel, (variant){job->result.type, .packed = false},
+                  div_up(count - vectorised, queue->threads), job);
 }
 
 isobit_status isobit_gpu_convert(gpu_queue *queue, const void *problem) {

@@ -8,9 +8,9 @@
 typedef struct gpu_queue gpu_queue;
 
 struct layer_problem;
-struct product_job;
+struct gemm_job;
 
-typedef enum held_pass { HOLD_FORWARD, HOLD_BACKWARD, HOLD_BACKWARD_WITH_WEIGHTS } held_pass;
+typedef enum on_chip_mode { ON_CHIP_FORWARD, ON_CHIP_BACKWARD, ON_CHIP_BACKWARD_WITH_WEIGHTS } on_chip_mode;
 
 typedef struct gpu_driver {
     isobit_status (*launch)(const gpu_queue *queue, gpu_kernel kernel, variant v, int64_t blocks, const void *job);
@@ -20,11 +20,11 @@ typedef struct gpu_driver {
 
     // Optional kernels that keep each group on chip, and so read it once. They take groups that lie along runs. Unless
     // they finish the weights' gradients themselves, they leave `*parts` partial sums of each in job->weight_sums.
-    bool (*can_hold)(const gpu_queue *queue, const norm_job *job, held_pass pass);
-    isobit_status (*hold)(gpu_queue *queue, norm_job *job, variant v, held_pass pass, int64_t *parts);
+    bool (*fits_on_chip)(const gpu_queue *queue, const norm_job *job, on_chip_mode mode);
+    isobit_status (*plan_on_chip)(gpu_queue *queue, norm_job *job, variant v, on_chip_mode mode, int64_t *parts);
 
     // A vendor's matrix product, if there is one. The operands are of one type, but int8 takes f32 inputs.
-    isobit_status (*multiply)(const gpu_queue *queue, const struct product_job *job, char *workspace);
+    isobit_status (*gemm)(const gpu_queue *queue, const struct gemm_job *job, char *workspace);
     int workspace_bytes;
 
     // Optional: a pass over a recurrent layer with its weights on chip. It declines with ISOBIT_UNSUPPORTED,
@@ -36,7 +36,7 @@ typedef struct gpu_driver {
 struct gpu_queue {
     const isobit_context *context;
     const gpu_driver *driver;
-    int processors;
+    int sm_count;
     int threads;      // In a block: a power of two, from 32 to MAX_BLOCK_THREADS.
     int shared_bytes; // For a block: at least 128 for each thread, and at most MAX_SHARED_BYTES.
     bool rehearsing;

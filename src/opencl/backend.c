@@ -43,14 +43,14 @@ static isobit_status read_nothing(const gpu_queue *queue, void *to, const void *
     return ISOBIT_OK;
 }
 
-static const gpu_driver preparing = {isobit_opencl_prepare, read_nothing, isobit_opencl_can_hold,
-                                     .hold = isobit_opencl_hold};
-static const gpu_driver launching = {isobit_opencl_launch, read_back, isobit_opencl_can_hold,
-                                     .hold = isobit_opencl_hold};
+static const gpu_driver preparing = {isobit_opencl_prepare, read_nothing, isobit_opencl_fits_on_chip,
+                                     .plan_on_chip = isobit_opencl_plan_on_chip};
+static const gpu_driver launching = {isobit_opencl_launch, read_back, isobit_opencl_fits_on_chip,
+                                     .plan_on_chip = isobit_opencl_plan_on_chip};
 
 static gpu_queue queue_of(const isobit_context *context, const gpu_driver *driver, bool rehearsing, char *scratch) {
     const opencl_device *device = device_of(context);
-    return (gpu_queue){context,    driver,      device->processors, device->threads, device->shared_bytes,
+    return (gpu_queue){context,    driver,      device->sm_count, device->threads, device->shared_bytes,
                        rehearsing, {scratch, 0}};
 }
 

@@ -44,19 +44,19 @@ static isobit_status check_layout(const opencl_device *device) {
 }
 
 static isobit_status read_limits(opencl_device *device) {
-    cl_uint processors;
+    cl_uint sm_count;
     size_t group_size, extents[16];
     cl_ulong local_bytes;
     cl_device_fp_config arithmetic;
     cl_device_type kind;
     ASK_DEVICE(CL_DEVICE_TYPE, kind);
-    ASK_DEVICE(CL_DEVICE_MAX_COMPUTE_UNITS, processors);
+    ASK_DEVICE(CL_DEVICE_MAX_COMPUTE_UNITS, sm_count);
     ASK_DEVICE(CL_DEVICE_MAX_WORK_GROUP_SIZE, group_size);
     ASK_DEVICE(CL_DEVICE_MAX_WORK_ITEM_SIZES, extents);
     ASK_DEVICE(CL_DEVICE_LOCAL_MEM_SIZE, local_bytes);
     ASK_DEVICE(CL_DEVICE_SINGLE_FP_CONFIG, arithmetic);
     device->is_cpu = kind & CL_DEVICE_TYPE_CPU;
-    device->processors = (int)processors;
+    device->sm_count = (int)sm_count;
     device->exact_division = arithmetic & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     device->shared_bytes = (int)imin((int64_t)local_bytes, MAX_SHARED_BYTES);
 

@@ -19,7 +19,7 @@ typedef struct kernel_cache {
 typedef struct opencl_device {
     cl_context context;
     cl_device_id id;
-    int processors, threads, shared_bytes;
+    int sm_count, threads, shared_bytes;
     bool exact_division, is_cpu;
     char name[256];
     kernel_cache *cache;

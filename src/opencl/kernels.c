@@ -19,26 +19,26 @@
 
 const kernel_source *isobit_opencl_source(gpu_kernel kernel) {
     switch (kernel) {
-    case SWEEP_MOMENTS:
-    case SWEEP_APPLY:
-    case SWEEP_GRADIENT_SUMS:
-    case SWEEP_WEIGHT_SUMS:
-    case SWEEP_GRADIENT_APPLY: SOURCE(sweep, norm_job, NORM_POINTERS, false)
-    case GATHER_MOMENTS:
-    case GATHER_SUMS: SOURCE(gather, norm_job, NORM_POINTERS, false)
-    case HELD_ROWS: SOURCE(rows, held_job, HELD_POINTERS, false)
+    case PASS_MOMENTS:
+    case PASS_APPLY:
+    case PASS_GRADIENT_SUMS:
+    case PASS_WEIGHT_SUMS:
+    case PASS_GRADIENT_APPLY: SOURCE(norm_pass, norm_job, NORM_POINTERS, false)
+    case REDUCE_MOMENTS:
+    case REDUCE_SUMS: SOURCE(final_reduction, norm_job, NORM_POINTERS, false)
+    case ON_CHIP_ROWS: SOURCE(norm_rows, on_chip_job, ON_CHIP_POINTERS, false)
     case MAP_CONVERT: SOURCE(convert, map_job, MAP_POINTERS, false)
     case MAP_BF16: SOURCE(bf16, map_job, MAP_POINTERS, false)
     case TRANSPOSE: SOURCE(transpose, transpose_job, TRANSPOSE_POINTERS, false)
-    case LRN_STRIPS: SOURCE(lrn_strips, lrn_strips_job, LRN_STRIPS_POINTERS, false)
+    case LRN_SEGMENTS: SOURCE(lrn_segments, lrn_segments_job, LRN_SEGMENTS_POINTERS, false)
     case LRN_PASS: SOURCE(lrn_pass, lrn_pass_job, LRN_PASS_POINTERS, false)
     case RECURRENT_CHECK: SOURCE(check, check_job, CHECK_POINTERS, false)
     case RECURRENT_BALANCE: SOURCE(balance, balance_job, BALANCE_POINTERS, true)
     case RECURRENT_QUANTISE: SOURCE(quantise, quantise_job, QUANTISE_POINTERS, true)
     case RECURRENT_LENGTHS: SOURCE(lengths, lengths_job, LENGTHS_POINTERS, false)
-    case RECURRENT_TIMETABLE: SOURCE(timetable, timetable_job, TIMETABLE_POINTERS, false)
+    case RECURRENT_OFFSETS: SOURCE(offsets, offsets_job, OFFSETS_POINTERS, false)
     case RECURRENT_MOVE: SOURCE(move, move_job, MOVE_POINTERS, true)
-    case RECURRENT_PRODUCT: SOURCE(product, product_job, PRODUCT_POINTERS, true)
+    case RECURRENT_GEMM: SOURCE(gemm, gemm_job, GEMM_POINTERS, true)
     case RECURRENT_STEPS: SOURCE(steps, steps_job, STEPS_POINTERS, true)
     case RECURRENT_SEQUENCE: SOURCE(sequence, steps_job, STEPS_POINTERS, false)
     }

@@ -14,5 +14,5 @@ isobit_status isobit_opencl_prepare(const gpu_queue *queue, gpu_kernel kernel, v
 isobit_status isobit_opencl_launch(const gpu_queue *queue, gpu_kernel kernel, variant v, int64_t blocks,
                                    const void *job);
 
-bool isobit_opencl_can_hold(const gpu_queue *queue, const norm_job *job, held_pass pass);
-isobit_status isobit_opencl_hold(gpu_queue *queue, norm_job *job, variant v, held_pass pass, int64_t *parts);
+bool isobit_opencl_fits_on_chip(const gpu_queue *queue, const norm_job *job, on_chip_mode mode);
+isobit_status isobit_opencl_plan_on_chip(gpu_queue *queue, norm_job *job, variant v, on_chip_mode mode, int64_t *parts);

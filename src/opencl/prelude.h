@@ -65,7 +65,7 @@ INLINE bool block_any(bool condition, LOCAL void *spare) {
 #define HARDWARE_ROOT sqrt
 #define FAST_SUBNORMALS
 
-INLINE int64_t product(int32_t a, int32_t b) { return (int64_t)a * b; }
+INLINE int64_t mul_wide(int32_t a, int32_t b) { return (int64_t)a * b; }
 INLINE GLOBAL char *settled(GLOBAL char *address) { return address; }
 
 INLINE void forget_origin(uint32_t *words) {}

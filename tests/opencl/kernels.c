@@ -10,12 +10,12 @@ static void print(gpu_kernel kernel, variant v) {
 
 int main(void) {
     for (gpu_kernel kernel = 0; isobit_opencl_source(kernel); kernel++) {
-        const int form =
-            kernel == LRN_STRIPS ? LRN_SHORT_REACH + LRN_BACKWARD : kernel == RECURRENT_STEPS || kernel == HELD_ROWS;
+        const int form = kernel == LRN_SEGMENTS ? LRN_SHORT_REACH + LRN_BACKWARD
+                                                : kernel == RECURRENT_STEPS || kernel == ON_CHIP_ROWS;
         print(kernel, (variant){ISOBIT_F16, .packed = kernel != MAP_BF16, .columns = kernel % 2, .form = form});
     }
-    print(HELD_ROWS, (variant){.type = ISOBIT_BF16});
-    print(RECURRENT_PRODUCT, (variant){.type = ISOBIT_I8});
+    print(ON_CHIP_ROWS, (variant){.type = ISOBIT_BF16});
+    print(RECURRENT_GEMM, (variant){.type = ISOBIT_I8});
     print(RECURRENT_STEPS, (variant){.type = ISOBIT_I8});
     return 0;
 }

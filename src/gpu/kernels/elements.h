@@ -11,11 +11,11 @@
     UNROLL                       \
     for (int i = (first); i < (end); i++)
 
-// A chunk of f32 fills only half of the lanes. Nothing stores the others, so the compiler drops their arithmetic.
-#define EACH_LANE(lane) EACH_FROM (lane, 0, MAX_LANES)
+// A chunk of f32 uses only half of the values. Nothing stores the others, so the compiler drops their arithmetic.
+#define EACH_ELEMENT(e) EACH_FROM (e, 0, MAX_CHUNK_ELEMENTS)
 
 typedef struct chunk {
-    float lane[MAX_LANES];
+    float value[MAX_CHUNK_ELEMENTS];
 } chunk;
 
 // A chunk as it lies in memory.
@@ -25,7 +25,7 @@ typedef struct __attribute__((aligned(CHUNK_BYTES))) raw_chunk {
 
 INLINE chunk splat(float x) {
     chunk all;
-    EACH_LANE (lane) all.lane[lane] = x;
+    EACH_ELEMENT (e) all.value[e] = x;
     return all;
 }
 
@@ -103,54 +103,54 @@ INLINE raw_chunk load_packed(const GLOBAL char *at) {
 
 INLINE void store_packed(GLOBAL char *at, raw_chunk raw) { store_four_words(at, raw.word); }
 
-// The bits of elements that lie `pitch` apart. Lanes from `count` on load as zero.
-INLINE void load_lanes(GLOBAL char *at, int64_t pitch, int count, isobit_type type, uint32_t *bits) {
-    EACH_LANE (lane) {
-        at = settled(lane ? at + pitch : at);
-        bits[lane] = lane < count ? load_bits(at, size_of(type)) : 0;
+// The bits of elements that lie `pitch` apart. Elements from `count` on load as zero.
+INLINE void load_elements(GLOBAL char *at, int64_t pitch, int count, isobit_type type, uint32_t *bits) {
+    EACH_ELEMENT (e) {
+        at = settled(e ? at + pitch : at);
+        bits[e] = e < count ? load_bits(at, size_of(type)) : 0;
     }
 }
 
 INLINE raw_chunk load_strided(GLOBAL char *at, int64_t pitch, int count, isobit_type type) {
-    uint32_t bits[MAX_LANES];
-    load_lanes(at, pitch, count, type, bits);
+    uint32_t bits[MAX_CHUNK_ELEMENTS];
+    load_elements(at, pitch, count, type, bits);
     raw_chunk raw;
     EACH_FROM (i, 0, CHUNK_BYTES / 4) raw.word[i] = type == ISOBIT_F32 ? bits[i] : bits[2 * i] | bits[2 * i + 1] << 16;
     return raw;
 }
 
-INLINE uint32_t bits_in_lane(isobit_type type, raw_chunk raw, int lane) {
-    if (type == ISOBIT_F32) return raw.word[lane % 4];
-    return lane % 2 ? raw.word[lane / 2] >> 16 : raw.word[lane / 2] & 0xFFFF;
+INLINE uint32_t element_bits(isobit_type type, raw_chunk raw, int e) {
+    if (type == ISOBIT_F32) return raw.word[e % 4];
+    return e % 2 ? raw.word[e / 2] >> 16 : raw.word[e / 2] & 0xFFFF;
 }
 
 INLINE void store_strided(GLOBAL char *at, int64_t pitch, int count, isobit_type type, raw_chunk raw) {
-    EACH_LANE (lane) {
-        at = settled(lane ? at + pitch : at);
-        if (lane < lanes_of(type) && lane < count) store_bits(at, size_of(type), bits_in_lane(type, raw, lane));
+    EACH_ELEMENT (e) {
+        at = settled(e ? at + pitch : at);
+        if (e < chunk_elements(type) && e < count) store_bits(at, size_of(type), element_bits(type, raw, e));
     }
 }
 
 INLINE chunk unpack(isobit_type type, raw_chunk raw) {
     chunk x;
-    EACH_LANE (lane) x.lane[lane] = widen(type, bits_in_lane(type, raw, lane));
+    EACH_ELEMENT (e) x.value[e] = widen(type, element_bits(type, raw, e));
     return x;
 }
 
 INLINE raw_chunk pack(isobit_type type, chunk x) {
     raw_chunk raw;
     EACH_FROM (i, 0, CHUNK_BYTES / 4)
-        raw.word[i] = type == ISOBIT_F32 ? as_bits(x.lane[i]) : narrow_two(type, x.lane[2 * i], x.lane[2 * i + 1]);
+        raw.word[i] = type == ISOBIT_F32 ? as_bits(x.value[i]) : narrow_two(type, x.value[2 * i], x.value[2 * i + 1]);
     return raw;
 }
 
-// Fills all the lanes with f32, from dense and aligned memory.
+// Loads MAX_CHUNK_ELEMENTS of f32, which is two chunks, from dense and aligned memory.
 INLINE chunk load_wide(const GLOBAL char *at) {
     const isobit_type type = ISOBIT_F32;
     chunk x = unpack(type, load_packed(at));
     const chunk rest = unpack(type, load_packed(at + CHUNK_BYTES));
-    EACH_LANE (lane)
-        if (lane >= lanes_of(type)) x.lane[lane] = rest.lane[lane - lanes_of(type)];
+    EACH_ELEMENT (e)
+        if (e >= chunk_elements(type)) x.value[e] = rest.value[e - chunk_elements(type)];
     return x;
 }
 
@@ -167,8 +167,8 @@ INLINE raw_chunk load_quad(const GLOBAL char *at, isobit_type type) {
 
 INLINE void store_quad(GLOBAL char *at, isobit_type type, chunk x) {
     uint64_t halves = 0;
-    EACH_LANE (lane)
-        if (lane < QUAD) halves |= (uint64_t)converted(type, x.lane[lane]) << 16 * lane;
+    EACH_ELEMENT (e)
+        if (e < QUAD) halves |= (uint64_t)converted(type, x.value[e]) << 16 * e;
     if (type == ISOBIT_F32) store_packed(at, pack(type, x));
     if (type != ISOBIT_F32) *(GLOBAL uint64_t *)at = halves;
 }

@@ -9,56 +9,56 @@ INLINE lrn_constants constants_of(const lrn_window *window) {
     return constants;
 }
 
-// Strips. A thread's arrays have its strip in the middle, and on either side a margin that other threads read too.
+// A thread takes a segment of the window's axis. Its arrays have the segment in the middle, and a halo on either side.
 
 // A gradient depends on the window of each element whose window holds it.
-enum { LRN_MARGIN = 2 * LRN_LONG_REACH, LRN_SPAN = LRN_STRIP + 2 * LRN_MARGIN };
+enum { LRN_HALO = 2 * LRN_LONG_REACH, LRN_SPAN = LRN_SEGMENT + 2 * LRN_HALO };
 
-#define EACH_WITHIN(i, margin) EACH_FROM (i, LRN_MARGIN - (margin), LRN_MARGIN + LRN_STRIP + (margin))
+#define EACH_WITHIN(i, halo) EACH_FROM (i, LRN_HALO - (halo), LRN_HALO + LRN_SEGMENT + (halo))
 
-typedef struct strip {
+typedef struct segment {
     int64_t position, place; // Where index 0 of the arrays lies.
     int first, end;          // The indices that lie within the tensor.
-} strip;
+} segment;
 
 // Neighbouring threads take neighbours in memory.
-INLINE strip find_strip(const lrn_strips_job *job) {
+INLINE segment find_segment(const lrn_segments_job *job) {
     const uint64_t across = job->window_innermost ? (uint64_t)block_index() * THREADS + thread_index() : block_index();
-    strip s;
-    s.position = job->window_innermost ? across / job->strips : across / job->strips * THREADS + thread_index();
-    s.place = (int64_t)(across % job->strips) * LRN_STRIP - LRN_MARGIN;
-    s.first = s.place < 0 ? LRN_MARGIN : 0;
+    segment s;
+    s.position = job->window_innermost ? across / job->segments : across / job->segments * THREADS + thread_index();
+    s.place = (int64_t)(across % job->segments) * LRN_SEGMENT - LRN_HALO;
+    s.first = s.place < 0 ? LRN_HALO : 0;
     s.end = (int)min(job->window.extent - s.place, (int64_t)LRN_SPAN);
     return s;
 }
 
-INLINE bool is_present(strip s, int i) { return (i >= LRN_MARGIN || i >= s.first) && i < s.end; }
+INLINE bool is_present(segment s, int i) { return (i >= LRN_HALO || i >= s.first) && i < s.end; }
 
-INLINE GLOBAL char *start_of(const lrn_strips_job *job, const lrn_operand *o, strip s) {
+INLINE GLOBAL char *start_of(const lrn_segments_job *job, const lrn_operand *o, segment s) {
     const int64_t outer = s.position / job->inner_positions, inner = s.position - outer * job->inner_positions;
     return o->data + outer * o->outer_pitch + inner * o->inner_pitch + s.place * o->pitch;
 }
 
 // What lies outside the tensor loads as zero.
-INLINE void load_strip(const GLOBAL char *start, int32_t pitch, variant v, strip s, int margin, float *values) {
-    const int lanes = v.packed ? lanes_of(v.type) : 1;
-    EACH_WITHIN (i, (margin + lanes - 1) / lanes * lanes) {
+INLINE void load_segment(const GLOBAL char *start, int32_t pitch, variant v, segment s, int halo, float *values) {
+    const int elements = v.packed ? chunk_elements(v.type) : 1;
+    EACH_WITHIN (i, (halo + elements - 1) / elements * elements) {
         if (!v.packed)
-            values[i] = widen(v.type, is_present(s, i) ? load_bits(start + product(i, pitch), size_of(v.type)) : 0);
-        if (!v.packed || i % lanes) continue;
+            values[i] = widen(v.type, is_present(s, i) ? load_bits(start + mul_wide(i, pitch), size_of(v.type)) : 0);
+        if (!v.packed || i % elements) continue;
         raw_chunk raw = {{0, 0, 0, 0}};
         if (is_present(s, i)) raw = load_packed(start + i * size_of(v.type));
-        EACH_LANE (lane)
-            if (lane < lanes) values[i + lane] = widen(v.type, bits_in_lane(v.type, raw, lane));
+        EACH_ELEMENT (e)
+            if (e < elements) values[i + e] = widen(v.type, element_bits(v.type, raw, e));
     }
 }
 
-INLINE void store_strip(GLOBAL char *start, int32_t pitch, variant v, strip s, const float *values) {
+INLINE void store_segment(GLOBAL char *start, int32_t pitch, variant v, segment s, const float *values) {
     EACH_WITHIN (i, 0) {
-        if (!v.packed && is_present(s, i)) store_element(start + product(i, pitch), v.type, values[i]);
-        if (!v.packed || i % lanes_of(v.type)) continue;
+        if (!v.packed && is_present(s, i)) store_element(start + mul_wide(i, pitch), v.type, values[i]);
+        if (!v.packed || i % chunk_elements(v.type)) continue;
         chunk part;
-        EACH_LANE (lane) part.lane[lane] = values[i + lane % lanes_of(v.type)];
+        EACH_ELEMENT (e) part.value[e] = values[i + e % chunk_elements(v.type)];
         if (is_present(s, i)) store_packed(start + i * size_of(v.type), pack(v.type, part));
     }
 }
@@ -73,36 +73,36 @@ INLINE float window_sum(const float *terms, int i, int reach, int before, int af
     return sum;
 }
 
-INLINE void damp_strip(const float *base, float beta, int margin, float *values) {
-    EACH_WITHIN (i, margin) values[i] = lrn_damp(values[i], base[i], beta);
+INLINE void damp_segment(const float *base, float beta, int halo, float *values) {
+    EACH_WITHIN (i, halo) values[i] = lrn_damp(values[i], base[i], beta);
 }
 
 // `reach` and `backward` are constants.
-INLINE void lrn_strips(const lrn_strips_job *job, variant v, int reach, bool backward) {
-    const strip s = find_strip(job);
+INLINE void lrn_segments(const lrn_segments_job *job, variant v, int reach, bool backward) {
+    const segment s = find_segment(job);
     const lrn_constants constants = constants_of(&job->window);
-    const int before = (int)job->window.before, after = (int)job->window.after, margin = backward ? reach : 0;
+    const int before = (int)job->window.before, after = (int)job->window.after, halo = backward ? reach : 0;
     await_earlier_work();
     if (s.position >= job->positions) return;
 
     float x[LRN_SPAN], dy[LRN_SPAN], terms[LRN_SPAN], base[LRN_SPAN];
     const GLOBAL char *x_start = start_of(job, &job->x, s), *dy_start = backward ? start_of(job, &job->dy, s) : x_start;
-    load_strip(x_start, job->x.pitch, v, s, margin + reach, x);
-    if (backward) load_strip(dy_start, job->dy.pitch, v, s, margin, dy);
+    load_segment(x_start, job->x.pitch, v, s, halo + reach, x);
+    if (backward) load_segment(dy_start, job->dy.pitch, v, s, halo, dy);
     GLOBAL char *result = start_of(job, &job->result, s);
 
-    EACH_WITHIN (i, margin + reach) terms[i] = x[i] * x[i];
-    EACH_WITHIN (i, margin) base[i] = lrn_base(constants, window_sum(terms, i, reach, before, after));
+    EACH_WITHIN (i, halo + reach) terms[i] = x[i] * x[i];
+    EACH_WITHIN (i, halo) base[i] = lrn_base(constants, window_sum(terms, i, reach, before, after));
     float *damped = backward ? dy : x;
-    constants.beta == 0.75f ? damp_strip(base, 0.75f, margin, damped)
-                            : damp_strip(base, constants.beta, margin, damped);
+    constants.beta == 0.75f ? damp_segment(base, 0.75f, halo, damped)
+                            : damp_segment(base, constants.beta, halo, damped);
     if (backward) {
-        EACH_WITHIN (i, margin) terms[i] = is_present(s, i) ? lrn_influence(damped[i], x[i], base[i]) : 0.0f;
-        // The windows that hold an element lie the other way round it.
+        EACH_WITHIN (i, halo) terms[i] = is_present(s, i) ? lrn_influence(damped[i], x[i], base[i]) : 0.0f;
+        // The windows that contain an element reach the opposite way from it.
         EACH_WITHIN (i, 0)
             damped[i] = lrn_gradient(constants, damped[i], x[i], window_sum(terms, i, reach, after, before));
     }
-    store_strip(result, job->result.pitch, v, s, damped);
+    store_segment(result, job->result.pitch, v, s, damped);
 }
 
 // Passes, for any other window: one element to each thread.

@@ -1,15 +1,15 @@
-// Conversions and bfloat16 math: a few bundles for each thread where tensors are packed, and otherwise one element.
+// Conversions and bfloat16 math: a few vectors for each thread where tensors are packed, and otherwise one element.
 #pragma once
 
 #include "formulas/bf16.h"
 #include "gpu/kernels/elements.h"
 
-#define EACH_BUNDLE(job, i)          \
-    EACH_FROM (i, 0, MAPPED_BUNDLES) \
-        if (bundle_start(i) < (job)->elements.count)
+#define EACH_VECTOR(job, i)          \
+    EACH_FROM (i, 0, MAPPED_VECTORS) \
+        if (vector_start(i) < (job)->elements.count)
 
-INLINE int64_t bundle_start(int i) {
-    return (((int64_t)block_index() * MAPPED_BUNDLES + i) * THREADS + thread_index()) * MAX_LANES;
+INLINE int64_t vector_start(int i) {
+    return (((int64_t)block_index() * MAPPED_VECTORS + i) * THREADS + thread_index()) * MAX_CHUNK_ELEMENTS;
 }
 
 INLINE int64_t own_element(const map_job *job) {
@@ -24,7 +24,7 @@ INLINE void convert_element(const map_job *job) {
     write_bits(&job->result, own_element(job), converted(job->result.type, x));
 }
 
-enum { MAPPED_QUADS = MAPPED_BUNDLES * MAX_LANES / QUAD };
+enum { MAPPED_QUADS = MAPPED_VECTORS * MAX_CHUNK_ELEMENTS / QUAD };
 
 #define EACH_QUAD(job, i)          \
     EACH_FROM (i, 0, MAPPED_QUADS) \
@@ -66,25 +66,25 @@ INLINE void bf16_element(const map_job *job) {
 
 INLINE void store_flags(GLOBAL char *at, raw_chunk flags) {
     uint64_t bytes = 0;
-    EACH_LANE (lane) bytes |= (uint64_t)bits_in_lane(ISOBIT_BF16, flags, lane) << 8 * lane;
+    EACH_ELEMENT (e) bytes |= (uint64_t)element_bits(ISOBIT_BF16, flags, e) << 8 * e;
     *(GLOBAL uint64_t *)at = bytes;
 }
 
-INLINE void bf16_bundles(const map_job *job, isobit_bf16_function function) {
+INLINE void bf16_vectors(const map_job *job, isobit_bf16_function function) {
     const int operand_count = function == ISOBIT_BF16_FMA ? 3 : function >= ISOBIT_BF16_ADD ? 2 : 1;
-    raw_chunk in[MAPPED_BUNDLES][MAX_OPERANDS] = {{{{0}}}};
-    EACH_BUNDLE (job, i) {
+    raw_chunk in[MAPPED_VECTORS][MAX_OPERANDS] = {{{{0}}}};
+    EACH_VECTOR (job, i) {
         EACH_FROM (operand, 0, operand_count)
-            in[i][operand] = load_packed(job->operands[operand].data + bundle_start(i) * 2);
+            in[i][operand] = load_packed(job->operands[operand].data + vector_start(i) * 2);
     }
-    EACH_BUNDLE (job, i) {
+    EACH_VECTOR (job, i) {
         raw_chunk result;
         EACH_FROM (word, 0, CHUNK_BYTES / 4)
             result.word[word] = bf16_pairs(function, in[i][0].word[word], in[i][1].word[word], in[i][2].word[word]);
         if (function == ISOBIT_BF16_ISNAN) {
-            store_flags(job->result.data + bundle_start(i), result);
+            store_flags(job->result.data + vector_start(i), result);
         } else {
-            store_packed(job->result.data + bundle_start(i) * 2, result);
+            store_packed(job->result.data + vector_start(i) * 2, result);
         }
     }
 }

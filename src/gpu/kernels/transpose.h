@@ -1,4 +1,4 @@
-// A copy that turns each tile in local memory, so that neighbouring threads are side by side in both matrices.
+// A copy that transposes each tile in shared memory, so that both its loads and its stores are coalesced.
 #pragma once
 
 #include "gpu/kernels/elements.h"

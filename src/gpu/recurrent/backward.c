@@ -1,34 +1,34 @@
-// A layer's backward pass. Only the state's gradient is carried from step to step. The other gradients are products
+// A layer's backward pass. Only the state's gradient is carried from step to step. The other gradients are GEMMs
 // over a whole span.
 #include "gpu/recurrent/gradients.h"
 #include "gpu/recurrent/moves.h"
 #include "gpu/recurrent/steps.h"
 
-typedef struct unwinder {
+typedef struct backward_pass {
     layer_pass pass;
     packed_layer transposed;
     weight_sums sums;
-} unwinder;
+} backward_pass;
 
-static isobit_status transpose(const layer_pass *pass, packed_matrix m, packed_matrix *turned) {
-    *turned = float_weights(take_rows_of(pass, m.weights.type, m.columns, m.depth), m.columns, m.depth);
-    for (int direction = 0; direction < pass->directions && m.depth && m.columns; direction++) {
-        const isobit_tensor from = as_tensor(one_direction(m.weights, direction), m.depth, m.columns);
+static isobit_status transpose(const layer_pass *pass, packed_matrix m, packed_matrix *transposed) {
+    *transposed = float_weights(take_rows_of(pass, m.weights.type, m.columns, m.k), m.columns, m.k);
+    for (int direction = 0; direction < pass->directions && m.k && m.columns; direction++) {
+        const isobit_tensor from = as_tensor(one_direction(m.weights, direction), m.k, m.columns);
         const isobit_tensor to =
-            isobit_move_axis(as_tensor(one_direction(turned->weights, direction), m.columns, m.depth), 0, 1);
+            isobit_move_axis(as_tensor(one_direction(transposed->weights, direction), m.columns, m.k), 0, 1);
         TRY(isobit_gpu_copy(pass->queue, &from, &to));
     }
     return ISOBIT_OK;
 }
 
-// Takes the gradients of some adjacent slots back through the recurrent matrix, to the part of each row at `column`.
-static product_job through_recurrent(const unwinder *u, int first, int slots, int column) {
+// Takes the gradients of some adjacent preacts back through the recurrent matrix, to the part of each row at `column`.
+static gemm_job through_recurrent(const backward_pass *u, int first, int preacts, int column) {
     const layer_pass *pass = &u->pass;
-    return product_of(pass, part_of(pass->gradients, column), slots_of(pass, pass->gradients, first),
-                      packed_rows(u->transposed.recurrent, recurrent_columns(pass, first, slots)));
+    return gemm_of(pass, part_of(pass->gradients, column), preacts_of(pass, pass->gradients, first),
+                   packed_rows(u->transposed.recurrent, recurrent_columns(pass, first, preacts)));
 }
 
-static isobit_status unwind_steps(const unwinder *u) {
+static isobit_status backward_steps(const backward_pass *u) {
     const layer_pass *pass = &u->pass;
     const layer_spec *spec = pass->spec;
     const row_layout *at = &pass->at;
@@ -36,12 +36,12 @@ static isobit_status unwind_steps(const unwinder *u) {
     if (spec->cell == ISOBIT_GRU_RESET_FIRST) {
         stages[0] = (stage){through_recurrent(u, GRU_RESET, 2, at->hidden), true, .formula = CELL_STAGE};
         stages[1] = (stage){through_recurrent(u, GRU_CANDIDATE, 1, at->inner), .formula = RESET_STAGE};
-        stages[1].product.added = false;
+        stages[1].gemm.accumulates = false;
     } else {
         const matrices output = part_of(pass->gradients, at->output), inner = part_of(pass->gradients, at->inner);
         stages[0] = (stage){through_recurrent(u, first_recurrent_preact(spec), spec->gates, at->hidden), true,
                             .formula = spec->projected ? PROJECTION_STAGE : CELL_STAGE};
-        stages[1] = (stage){fresh_product(pass, inner, output, u->transposed.projection), .formula = CELL_STAGE};
+        stages[1] = (stage){overwriting_gemm(pass, inner, output, u->transposed.projection), .formula = CELL_STAGE};
     }
     return isobit_gpu_take_steps(pass, true, stages, has_inner(spec) ? 2 : 1);
 }
@@ -49,26 +49,25 @@ static isobit_status unwind_steps(const unwinder *u) {
 // `values` says which columns of the rows.
 static isobit_status add_outer_product(const layer_pass *pass, matrices sums, range values, matrices gradients,
                                        int64_t columns) {
-    return isobit_gpu_multiply(pass, isobit_gpu_outer_product(pass, sums, part_of(pass->values, values.first),
-                                                              values.count, gradients, columns));
+    return isobit_gpu_gemm(pass, isobit_gpu_outer_product(pass, sums, part_of(pass->values, values.first), values.count,
+                                                          gradients, columns));
 }
 
-static isobit_status add_recurrent_gradient(const unwinder *u, int first, int slots, int column) {
+static isobit_status add_recurrent_gradient(const backward_pass *u, int first, int preacts, int column) {
     const layer_pass *pass = &u->pass;
-    const range columns = recurrent_columns(pass, first, slots);
-    return add_outer_product(pass, part_of(u->sums.recurrent, columns.first),
-                             (range){column, pass->layer.recurrent.depth}, slots_of(pass, pass->gradients, first),
-                             columns.count);
+    const range columns = recurrent_columns(pass, first, preacts);
+    return add_outer_product(pass, part_of(u->sums.recurrent, columns.first), (range){column, pass->layer.recurrent.k},
+                             preacts_of(pass, pass->gradients, first), columns.count);
 }
 
-static isobit_status add_weight_gradients(const unwinder *u) {
+static isobit_status add_weight_gradients(const backward_pass *u) {
     const layer_pass *pass = &u->pass;
     const row_layout *at = &pass->at;
     const packed_layer *layer = &pass->layer;
-    TRY(isobit_gpu_sum_slots(pass, &u->sums));
-    TRY(add_outer_product(pass, u->sums.input, (range){at->x, layer->input.depth}, slots_of(pass, pass->gradients, 0),
+    TRY(isobit_gpu_sum_preacts(pass, &u->sums));
+    TRY(add_outer_product(pass, u->sums.input, (range){at->x, layer->input.k}, preacts_of(pass, pass->gradients, 0),
                           layer->input.columns));
-    TRY(add_outer_product(pass, u->sums.projection, (range){at->inner, layer->projection.depth},
+    TRY(add_outer_product(pass, u->sums.projection, (range){at->inner, layer->projection.k},
                           part_of(pass->gradients, at->output), layer->projection.columns));
     if (pass->spec->cell != ISOBIT_GRU_RESET_FIRST)
         return add_recurrent_gradient(u, first_recurrent_preact(pass->spec), pass->spec->gates, at->hidden);
@@ -76,28 +75,28 @@ static isobit_status add_weight_gradients(const unwinder *u) {
     return add_recurrent_gradient(u, GRU_CANDIDATE, 1, at->inner);
 }
 
-static isobit_status write_input_gradient(const unwinder *u) {
+static isobit_status write_input_gradient(const backward_pass *u) {
     const layer_pass *pass = &u->pass;
-    const matrices dx = part_of(pass->gradients, pass->at.x), slots = slots_of(pass, pass->gradients, 0);
-    TRY(isobit_gpu_multiply(pass, fresh_product(pass, dx, slots, u->transposed.input)));
+    const matrices dx = part_of(pass->gradients, pass->at.x), preacts = preacts_of(pass, pass->gradients, 0);
+    TRY(isobit_gpu_gemm(pass, overwriting_gemm(pass, dx, preacts, u->transposed.input)));
     return isobit_gpu_move_inputs(pass, OUTWARD, pass->problem->dx, dx);
 }
 
-static isobit_status unwind_span(const unwinder *u) {
+static isobit_status backward_span(const backward_pass *u) {
     const layer_pass *pass = &u->pass;
     TRY(isobit_gpu_move_tape(pass, INWARD));
-    TRY(tape_kind_of(pass->problem) == WITH_SLOTS
+    TRY(tape_kind_of(pass->problem) == WITH_PREACTS
             ? isobit_gpu_move_inputs(pass, INWARD, pass->problem->x, part_of(pass->values, pass->at.x))
             : isobit_gpu_run_span(pass));
     TRY(isobit_gpu_move_outputs(pass, INWARD, part_of(pass->gradients, pass->at.output)));
-    TRY(unwind_steps(u));
+    TRY(backward_steps(u));
     TRY(isobit_gpu_copy_state(pass, pass->gradients, 0, pass->carried));
     if (is_given(pass->problem->dx)) TRY(write_input_gradient(u));
     return u->sums.wanted ? add_weight_gradients(u) : ISOBIT_OK;
 }
 
 isobit_status isobit_gpu_run_backward(gpu_queue *queue, const layer_problem *problem) {
-    unwinder u;
+    backward_pass u;
     layer_pass *pass = &u.pass;
     TRY(isobit_gpu_plan_pass(queue, problem, true, false, pass));
     u.sums = isobit_gpu_take_sums(pass);
@@ -110,9 +109,9 @@ isobit_status isobit_gpu_run_backward(gpu_queue *queue, const layer_problem *pro
     TRY(isobit_gpu_move_state(pass, INWARD, problem->after, pass->gradients));
     for (int64_t span = pass->spans - 1; span >= 0; span--) {
         TRY(isobit_gpu_begin_span(pass, span));
-        TRY(unwind_span(&u));
+        TRY(backward_span(&u));
     }
-    if (pass->spans == 0) TRY(add_weight_gradients(&u)); // Products over no rows, which are zero.
+    if (pass->spans == 0) TRY(add_weight_gradients(&u)); // GEMMs over no rows, which are zero.
     TRY(isobit_gpu_store_sums(pass, &u.sums));
     return isobit_gpu_move_state(pass, OUTWARD, problem->before, pass->gradients);
 }

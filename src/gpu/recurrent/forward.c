@@ -2,10 +2,10 @@
 #include "gpu/recurrent/moves.h"
 #include "gpu/recurrent/steps.h"
 
-// Some adjacent slots gain the recurrent matrix's product with the part of each row at `column`.
-static stage recurrent_stage(const layer_pass *pass, int first, int slots, int column, stage_formula formula) {
-    const packed_matrix weights = packed_columns(pass->layer.recurrent, recurrent_columns(pass, first, slots));
-    return (stage){product_of(pass, slots_of(pass, pass->values, first), part_of(pass->values, column), weights),
+// Some adjacent preacts gain the recurrent matrix's GEMM with the part of each row at `column`.
+static stage recurrent_stage(const layer_pass *pass, int first, int preacts, int column, stage_formula formula) {
+    const packed_matrix weights = packed_columns(pass->layer.recurrent, recurrent_columns(pass, first, preacts));
+    return (stage){gemm_of(pass, preacts_of(pass, pass->values, first), part_of(pass->values, column), weights),
                    .formula = formula};
 }
 
@@ -19,18 +19,18 @@ static isobit_status take_steps(const layer_pass *pass) {
     } else {
         const matrices output = part_of(pass->values, at->output), inner = part_of(pass->values, at->inner);
         stages[0] = recurrent_stage(pass, first_recurrent_preact(spec), spec->gates, at->hidden, CELL_STAGE);
-        stages[1] = (stage){fresh_product(pass, output, inner, pass->layer.projection), .formula = PROJECTION_STAGE};
+        stages[1] = (stage){overwriting_gemm(pass, output, inner, pass->layer.projection), .formula = PROJECTION_STAGE};
     }
     return isobit_gpu_take_steps(pass, false, stages, has_inner(spec) ? 2 : 1);
 }
 
 isobit_status isobit_gpu_run_span(const layer_pass *pass) {
-    const matrices slots = slots_of(pass, pass->values, 0), x = part_of(pass->values, pass->at.x);
+    const matrices preacts = preacts_of(pass, pass->values, 0), x = part_of(pass->values, pass->at.x);
     matrices bias = pass->layer.bias;
     bias.pitch = 0;
     TRY(isobit_gpu_move_inputs(pass, INWARD, pass->problem->x, x));
-    TRY(isobit_gpu_copy_rows(pass, bias, slots, pass->rows, slot_columns(pass, 0, pass->spec->preacts).count));
-    TRY(isobit_gpu_multiply(pass, product_of(pass, slots, x, pass->layer.input)));
+    TRY(isobit_gpu_copy_rows(pass, bias, preacts, pass->rows, preact_columns(pass, 0, pass->spec->preacts).count));
+    TRY(isobit_gpu_gemm(pass, gemm_of(pass, preacts, x, pass->layer.input)));
     TRY(isobit_gpu_copy_state(pass, pass->values, pass->carried, 0));
     return take_steps(pass);
 }
@@ -39,7 +39,7 @@ static isobit_status run_and_record(const layer_pass *pass) {
     const tape_kind tape = tape_kind_of(pass->problem);
     if (tape == STATES_ONLY) TRY(isobit_gpu_move_tape(pass, OUTWARD));
     TRY(isobit_gpu_run_span(pass));
-    if (tape == WITH_SLOTS) TRY(isobit_gpu_move_tape(pass, OUTWARD));
+    if (tape == WITH_PREACTS) TRY(isobit_gpu_move_tape(pass, OUTWARD));
     return isobit_gpu_move_outputs(pass, OUTWARD, part_of(pass->values, pass->at.output));
 }
 

@@ -3,11 +3,11 @@
 #include "gpu/recurrent/steps.h"
 
 static int64_t summed_columns(const layer_pass *pass) {
-    return slot_columns(pass, 0, gradient_preacts(pass->spec)).count;
+    return preact_columns(pass, 0, gradient_preacts(pass->spec)).count;
 }
 
 static matrices take_like(const layer_pass *pass, packed_matrix m) {
-    return take_rows_of(pass, ISOBIT_F32, m.depth, m.columns);
+    return take_rows_of(pass, ISOBIT_F32, m.k, m.columns);
 }
 
 weight_sums isobit_gpu_take_sums(const layer_pass *pass) {
@@ -16,34 +16,33 @@ weight_sums isobit_gpu_take_sums(const layer_pass *pass) {
                         .input = take_like(pass, pass->layer.input)};
     sums.recurrent = take_like(pass, pass->layer.recurrent);
     sums.projection = take_like(pass, pass->layer.projection);
-    sums.slots = take_rows_of(pass, ISOBIT_F32, PADDING, summed_columns(pass));
+    sums.preacts = take_rows_of(pass, ISOBIT_F32, PADDING, summed_columns(pass));
     return sums;
 }
 
-product_job isobit_gpu_outer_product(const layer_pass *pass, matrices sums, matrices values, int64_t value_columns,
-                                     matrices gradients, int64_t gradient_columns) {
-    product_job job = product_of(pass, sums, values, float_weights(gradients, pass->rows, gradient_columns));
+gemm_job isobit_gpu_outer_product(const layer_pass *pass, matrices sums, matrices values, int64_t value_columns,
+                                  matrices gradients, int64_t gradient_columns) {
+    gemm_job job = gemm_of(pass, sums, values, float_weights(gradients, pass->rows, gradient_columns));
     job.rows = value_columns;
-    job.turned = true;
-    job.added = pass->spans && pass->when.first_step + pass->when.steps < pass->when.all_steps;
+    job.transposed = true;
+    job.accumulates = pass->spans && pass->offsets.first_step + pass->offsets.steps < pass->offsets.all_steps;
     return job;
 }
 
-isobit_status isobit_gpu_sum_slots(const layer_pass *pass, const weight_sums *sums) {
+isobit_status isobit_gpu_sum_preacts(const layer_pass *pass, const weight_sums *sums) {
     const matrices ones = part_of(pass->values, pass->at.ones);
     for (int direction = 0; direction < pass->directions; direction++)
         TRY(isobit_gpu_fill(pass->queue, one_direction(ones, direction), pass->rows, PADDING, 1));
-    return isobit_gpu_multiply(pass,
-                               isobit_gpu_outer_product(pass, sums->slots, ones, PADDING,
-                                                        slots_of(pass, pass->gradients, 0), summed_columns(pass)));
+    return isobit_gpu_gemm(pass, isobit_gpu_outer_product(pass, sums->preacts, ones, PADDING,
+                                                          preacts_of(pass, pass->gradients, 0), summed_columns(pass)));
 }
 
-isobit_status isobit_gpu_sum_carried_slots(const layer_pass *pass, const weight_sums *sums) {
+isobit_status isobit_gpu_sum_carried_preacts(const layer_pass *pass, const weight_sums *sums) {
     layer_pass one_span = *pass;
-    one_span.rows = pass->when.batch;
-    one_span.when.steps = 1;
-    one_span.when.first_step = pass->when.all_steps - 1;
-    return isobit_gpu_sum_slots(&one_span, sums);
+    one_span.rows = pass->offsets.batch;
+    one_span.offsets.steps = 1;
+    one_span.offsets.first_step = pass->offsets.all_steps - 1;
+    return isobit_gpu_sum_preacts(&one_span, sums);
 }
 
 // `to` is a matrix or a vector, whose outputs are the columns of the sums from `column` on.
@@ -57,17 +56,17 @@ static isobit_status store(const layer_pass *pass, matrices sums, int64_t column
 
 static isobit_status store_direction(const layer_pass *pass, const weight_sums *sums, int direction) {
     const layer_weights *to = &pass->problem->gradients[direction];
-    const matrices slot_sums = one_direction(sums->slots, direction);
+    const matrices preact_sums = one_direction(sums->preacts, direction);
     const int64_t width = padded(pass->spec->units);
     for (int gate = 0; gate < pass->spec->gates; gate++) {
         TRY(store(pass, one_direction(sums->input, direction), gate * width, &to->input[gate].weights));
         TRY(store(pass, one_direction(sums->recurrent, direction), recurrent_place(pass->spec, gate) * width,
                   &to->recurrent[gate].weights));
-        TRY(store(pass, slot_sums, gate * width, &to->bias[gate]));
-        TRY(store(pass, slot_sums, recurrent_preact(pass->spec, gate) * width, &to->recurrent_bias[gate]));
+        TRY(store(pass, preact_sums, gate * width, &to->bias[gate]));
+        TRY(store(pass, preact_sums, recurrent_preact(pass->spec, gate) * width, &to->recurrent_bias[gate]));
     }
     for (int which = 0; which < PEEPHOLES; which++)
-        TRY(store(pass, slot_sums, (MAX_PREACTS + which) * width, &to->peepholes[which]));
+        TRY(store(pass, preact_sums, (MAX_PREACTS + which) * width, &to->peepholes[which]));
     return store(pass, one_direction(sums->projection, direction), 0, &to->projection.weights);
 }
 

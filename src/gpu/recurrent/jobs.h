@@ -4,11 +4,11 @@
 #include "formulas/cell_rules.h"
 #include "gpu/jobs.h"
 
-// Every width is padded with zeros to a multiple of this, which is the depth of a tensor core's operand. So a kernel
+// Every width is padded with zeros to a multiple of this, which is K of a tensor core's operand. So a kernel
 // takes FOUR elements at a time, and never meets a tail.
 enum { PADDING = 16, FOUR = 4 };
 
-// Products.
+// GEMMs.
 
 // A row-major matrix for each direction. Pitches are in bytes.
 typedef struct matrices {
@@ -19,7 +19,7 @@ typedef struct matrices {
 
 // Of a column of int8 weights: what an integer stands for, and the sum of them all.
 typedef struct column_scale {
-    float step, total;
+    float scale, total;
 } column_scale;
 
 // q = saturate(round(x·scale + shift)). A scale of 0 leaves each row to find its own.
@@ -28,20 +28,20 @@ typedef struct quantisation {
 } quantisation;
 
 // sums = inputs · weights, which are [rows, depth] and [depth, columns]. Our kernels take f32 inputs and sums.
-typedef struct product_job {
-    int64_t rows, depth, columns;
+typedef struct gemm_job {
+    int64_t rows, k, columns;
     int directions;
-    bool added;          // To what the sums hold.
-    bool turned;         // The inputs are stored as [depth, rows]. Then the rows are padded, and the depth need not be.
-    bool tf32;           // Operands may be rounded to it.
-    bool turned_weights; // Only for a vendor's product.
+    bool accumulates;        // To what the sums hold.
+    bool transposed;         // The inputs are stored as [depth, rows]. Then the rows are padded, and K need not be.
+    bool tf32;               // Operands may be rounded to it.
+    bool transposed_weights; // Only for a vendor's GEMM.
     matrices inputs, weights, sums;
     GLOBAL column_scale *scales; // As far apart as the weights, from one direction to the other.
     GLOBAL float *balance;       // Likewise: int8's factor for each input.
     quantisation quantiser;
-} product_job;
+} gemm_job;
 
-#define PRODUCT_POINTERS(X) \
+#define GEMM_POINTERS(X) \
     X(inputs, inputs.data) X(weights, weights.data) X(sums, sums.data) X(scales, scales) X(balance, balance)
 
 // A block makes one tile of the sums, and each thread FOUR by FOUR of them.
@@ -79,7 +79,7 @@ typedef struct balance_job {
 
 // Makes int8 of one gate's weights, a column to a thread.
 typedef struct quantise_job {
-    int64_t depth, columns;
+    int64_t k, columns;
     table weights, given_scales; // [columns, depth] and [columns].
     matrices integers;
     GLOBAL column_scale *scales;
@@ -95,16 +95,16 @@ typedef struct quantise_job {
 // Which row of scratch holds each step of each sequence, for a *span* of steps. Steps are counted in the order that a
 // direction takes them, so both directions have the same timetable. Sequences take their places from the longest to the
 // shortest, so those that are still running come first, and padding has no rows.
-typedef struct timetable {
+typedef struct sequence_offsets {
     int64_t first_step, all_steps;
     int steps, batch;
     // These are NULL if every sequence has every step.
     GLOBAL int64_t *lengths;
     GLOBAL int *places; // Of each sequence. Also NULL for packed sequences, which come sorted.
     GLOBAL int *starts; // Each step's first row, and then the count of rows.
-} timetable;
+} sequence_offsets;
 
-#define TIMETABLE_POINTERS(X) X(lengths, when.lengths) X(places, when.places) X(starts, when.starts)
+#define OFFSETS_POINTERS(X) X(lengths, offsets.lengths) X(places, offsets.places) X(starts, offsets.starts)
 
 // How many of `steps` steps from `first` a sequence takes.
 static inline HOST_DEVICE int steps_within(int64_t length, int64_t first, int steps) {
@@ -123,15 +123,15 @@ typedef struct lengths_job {
 #define LENGTHS_POINTERS(X) X(to, to)
 
 // Works out a timetable's starts from its lengths, and its places too if `placing`.
-typedef struct timetable_job {
-    timetable when;
+typedef struct offsets_job {
+    sequence_offsets offsets;
     bool placing;
-} timetable_job;
+} offsets_job;
 
 // Between a [steps, batch, columns] tensor of any type, strides and alignment, and rows. The packed variant takes FOUR
 // dense and aligned floating-point elements at a time, and neither adds nor pads.
 typedef struct move_job {
-    timetable when;
+    sequence_offsets offsets;
     bool outward, reversed;
     range added; // A value is added to what is there if the other direction reaches its position in one of these steps.
 
@@ -148,28 +148,28 @@ typedef struct move_job {
     int across_bits;        // 2^across_bits threads share a row.
 } move_job;
 
-#define MOVE_POINTERS(X) TIMETABLE_POINTERS(X) X(data, data) X(step_offsets, step_offsets) X(rows, rows.data)
+#define MOVE_POINTERS(X) OFFSETS_POINTERS(X) X(data, data) X(step_offsets, step_offsets) X(rows, rows.data)
 
 // Steps.
 
 // Where a row keeps each thing, in floats. Gradients have rows of the same form.
 typedef struct row_layout {
     int x;
-    int slots;        // Each has a padded width of units. The peepholes' gradients follow the slots'.
+    int preacts;      // Each has a padded width of units. The peepholes' gradients follow the preacts'.
     int hidden, cell; // The state before the step.
     int inner, output;
-    int ones; // To sum gradients by a product.
+    int ones; // To sum gradients by a GEMM.
     int end;
 } row_layout;
 
 typedef enum stage_formula { CELL_STAGE, RESET_STAGE, PROJECTION_STAGE } stage_formula;
 
-// A step is one or two *stages*: a product, and then a formula for each unit.
+// A step is one or two *stages*: a GEMM, and then a formula for each unit.
 typedef struct stage {
-    product_job product; // Over the rows of the whole span. It has no columns if it is made elsewhere.
-    bool lagging;        // It takes the rows of the next step, whose gradients a backward pass has just found.
+    gemm_job gemm; // Over the rows of the whole span. It has no columns if it is made elsewhere.
+    bool lagging;  // It takes the rows of the next step, whose gradients a backward pass has just found.
     stage_formula formula;
-    int units, width; // Before and after padding. The product has that width for each gate.
+    int units, width; // Before and after padding. The GEMM has that width for each gate.
     int tile;         // The units that one block takes.
 } stage;
 
@@ -178,14 +178,14 @@ enum { MAX_STAGES = 2, MAX_SEQUENCES = 4 };
 // A block takes a tile of the units of a few sequences, in one direction. Blocks never wait for each other, so a launch
 // has more than one stage or step only if one tile has all the units. The form is whether it goes backward.
 typedef struct steps_job {
-    timetable when;
+    sequence_offsets offsets;
     int first_step, step_count; // Backward, they count down.
     int sequences, tiles;       // The first is for each block.
     int stage_count;
     stage stages[MAX_STAGES];
 
     isobit_cell cell;
-    int slots;
+    int preacts;
     bool projected, taped;
     cell_rules rules[2];
     matrices peepholes;
@@ -197,10 +197,10 @@ typedef struct steps_job {
 
 // clang-format off
 #define STAGE_POINTERS(X, index)                                                                                 \
-    X(inputs##index, stages[index].product.inputs.data) X(weights##index, stages[index].product.weights.data)    \
-    X(sums##index, stages[index].product.sums.data) X(scales##index, stages[index].product.scales)                \
-    X(balance##index, stages[index].product.balance)
+    X(inputs##index, stages[index].gemm.inputs.data) X(weights##index, stages[index].gemm.weights.data)    \
+    X(sums##index, stages[index].gemm.sums.data) X(scales##index, stages[index].gemm.scales)                \
+    X(balance##index, stages[index].gemm.balance)
 #define STEPS_POINTERS(X)                                                                                        \
-    TIMETABLE_POINTERS(X) STAGE_POINTERS(X, 0) STAGE_POINTERS(X, 1) X(peepholes, peepholes.data)                 \
+    OFFSETS_POINTERS(X) STAGE_POINTERS(X, 0) STAGE_POINTERS(X, 1) X(peepholes, peepholes.data)                 \
     X(values, values.data) X(gradients, gradients.data)
 // clang-format on

@@ -1,6 +1,8 @@
 #include "gpu/recurrent/moves.h"
 
-static timetable one_step(int64_t rows) { return (timetable){.all_steps = 1, .steps = 1, .batch = (int)rows}; }
+static sequence_offsets one_step(int64_t rows) {
+    return (sequence_offsets){.all_steps = 1, .steps = 1, .batch = (int)rows};
+}
 
 static bool can_be_packed(const move_job *job) {
     const int64_t size = isobit_type_size(job->type),
@@ -15,7 +17,7 @@ static isobit_status move(const gpu_queue *queue, move_job *job) {
     const variant v = {ISOBIT_F32, .packed = can_be_packed(job)};
     const int64_t across = div_up(job->width, v.packed ? FOUR * FOUR : FOUR);
     job->across_bits = __builtin_ctz((unsigned)power_of_two_from(across, queue->threads));
-    if (!job->step_offsets) job->count = job->when.steps * job->when.batch;
+    if (!job->step_offsets) job->count = job->offsets.steps * job->offsets.batch;
     return launch(queue, RECURRENT_MOVE, v, div_up(job->count, queue->threads >> job->across_bits), job);
 }
 
@@ -35,13 +37,13 @@ static isobit_status move_tensor(const layer_pass *pass, move_job job, const iso
 
 // The steps whose results the other direction has written by now. Within a span, the first direction writes first.
 static range written_by_other(const layer_pass *pass, int direction) {
-    const int64_t first = pass->when.first_step, end = first + pass->when.steps;
-    return pass->backward ? (range){direction ? first : end, pass->when.all_steps}
+    const int64_t first = pass->offsets.first_step, end = first + pass->offsets.steps;
+    return pass->backward ? (range){direction ? first : end, pass->offsets.all_steps}
                           : (range){0, direction ? end : first};
 }
 
 static move_job span_job(const layer_pass *pass, way heading, int direction, bool shared, matrices rows) {
-    move_job job = {pass->when,
+    move_job job = {pass->offsets,
                     heading == OUTWARD,
                     runs_reversed(pass->problem, direction),
                     .step_offsets = pass->step_offsets,
@@ -79,8 +81,8 @@ static isobit_status move_hidden_and_cell(const layer_pass *pass, move_job job, 
 
 static isobit_status move_carried(const layer_pass *pass, way heading, const isobit_state *state, int64_t plane,
                                   matrices rows) {
-    move_job job = {one_step(pass->when.batch), heading == OUTWARD, .rows = matrices_from(rows, pass->carried, 0)};
-    job.when.places = pass->when.places;
+    move_job job = {one_step(pass->offsets.batch), heading == OUTWARD, .rows = matrices_from(rows, pass->carried, 0)};
+    job.offsets.places = pass->offsets.places;
     const range one = {plane, 1};
     return move_hidden_and_cell(pass, job,
                                 &(isobit_state){slice_of(&state->hidden, 0, one), slice_of(&state->cell, 0, one)});
@@ -108,9 +110,9 @@ static isobit_status move_one_tape(const layer_pass *pass, way heading, const la
                     .rows = matrices_from(rows, states_only ? pass->carried : 0, 0)};
     TRY(move_hidden_and_cell(
         pass, job, &(isobit_state){taped_rows(pass, &tape->hidden, count), taped_rows(pass, &tape->cell, count)}));
-    for (int slot = 0; slot < pass->spec->preacts && !states_only; slot++) {
-        job.rows = slots_of(pass, rows, slot);
-        const isobit_tensor taped = taped_rows(pass, &tape->preacts[slot], count);
+    for (int preact = 0; preact < pass->spec->preacts && !states_only; preact++) {
+        job.rows = preacts_of(pass, rows, preact);
+        const isobit_tensor taped = taped_rows(pass, &tape->preacts[preact], count);
         TRY(move_tensor(pass, job, &taped, pass->spec->units));
     }
     return ISOBIT_OK;

@@ -13,8 +13,8 @@ isobit_status isobit_gpu_move_outputs(const layer_pass *pass, way heading, matri
 // Moves a state, or its gradient, to or from the carried rows.
 isobit_status isobit_gpu_move_state(const layer_pass *pass, way heading, const isobit_state *state, matrices rows);
 
-// A tape has the state and the slots of each row, in the timetable's order. One without slots has only the state that
-// each span starts from.
+// A tape has the state and the preacts of each row, in the order of the sequence offsets. One without preacts has only
+// the state that each span starts from.
 isobit_status isobit_gpu_move_tape(const layer_pass *pass, way heading);
 
 // Copies `count` rows of f32 in each direction. With a pitch of 0, `from` is one row for them all.

@@ -1,15 +1,15 @@
 #include "gpu/recurrent/pass.h"
 
-// A span is large enough for its products and launches to be efficient, and small enough to stay in a large cache.
-// Resident kernels fetch their rows well ahead, and load the weights for each span, so they prefer longer ones.
+// A span is large enough for its GEMMs and launches to be efficient, and small enough to stay in a large cache.
+// Persistent kernels fetch their rows well ahead, and load the weights for each span, so they prefer longer ones.
 enum { SPAN_FLOATS = 1 << 23, SPAN_ROWS = 1 << 13, LONG_SPAN_FLOATS = 1 << 27, LONG_SPAN_ROWS = 1 << 17 };
 
 _Static_assert((int)TAPE_PADDING == PADDING, "the resident path takes a tape as padded rows");
 
 static row_layout lay_out_row(const layer_spec *spec, bool training) {
     const int width = padded(spec->units), outputs = padded(spec->outputs);
-    row_layout at = {.x = 0, .slots = padded(spec->inputs)};
-    at.hidden = at.slots + (training ? gradient_preacts(spec) : spec->preacts) * width;
+    row_layout at = {.x = 0, .preacts = padded(spec->inputs)};
+    at.hidden = at.preacts + (training ? gradient_preacts(spec) : spec->preacts) * width;
     at.cell = at.hidden + outputs;
     at.inner = at.cell + (HAS_CELL_STATE(spec->cell) ? width : 0);
     at.output = at.inner + (has_inner(spec) ? width : 0);
@@ -18,56 +18,56 @@ static row_layout lay_out_row(const layer_spec *spec, bool training) {
     return at;
 }
 
-// Each span goes through the weights, and their gradients, once more. A tape without slots is read in the spans that it
-// was written in, whichever path did that, so those are in between.
-static int64_t wanted_rows(const layer_problem *problem, const row_layout *at, bool resident) {
+// Each span goes through the weights, and their gradients, once more. A tape without preacts is read in the spans that
+// it was written in, whichever path did that, so those are in between.
+static int64_t wanted_rows(const layer_problem *problem, const row_layout *at, bool persistent) {
     const bool states_only = tape_kind_of(problem) == STATES_ONLY;
-    if (resident && !states_only) return iclamp(LONG_SPAN_FLOATS / at->end, 1, LONG_SPAN_ROWS);
+    if (persistent && !states_only) return iclamp(LONG_SPAN_FLOATS / at->end, 1, LONG_SPAN_ROWS);
     const layer_spec *spec = problem->spec;
     const int64_t weights = spec->gates * spec->units * (spec->inputs + spec->outputs);
     const int64_t longer = states_only ? 4 : 1;
     return iclamp(imax(longer * SPAN_FLOATS, 2 * weights) / at->end, 1, SPAN_ROWS);
 }
 
-static void take_rows(layer_pass *pass, bool resident) {
+static void take_rows(layer_pass *pass, bool persistent) {
     const gpu_driver *driver = pass->queue->driver;
     const isobit_type precision = pass->spec->precision;
     const int64_t batch = pass->problem->batch;
-    pass->carried = resident ? 0 : pass->room;
+    pass->carried = persistent ? 0 : pass->room;
     pass->values = take_rows_of(pass, ISOBIT_F32, pass->carried + batch, pass->at.end);
     if (pass->backward) pass->gradients = take_rows_of(pass, ISOBIT_F32, pass->carried + batch, pass->at.end);
-    if (!driver->multiply) return;
+    if (!driver->gemm) return;
     pass->workspace = TAKE(&pass->queue->scratch, char, driver->workspace_bytes);
-    if (!resident && isobit_type_size(precision) == 2)
+    if (!persistent && isobit_type_size(precision) == 2)
         pass->narrowed = take_rows_of(pass, precision, pass->room, pass->at.end);
 }
 
 // Among the problem's steps, which may be a chunk of those that the lengths count.
 static int64_t length_of(const layer_pass *pass, int64_t sequence) {
-    return iclamp(pass->problem->lengths[sequence] - pass->problem->first_step, 0, pass->when.all_steps);
+    return iclamp(pass->problem->lengths[sequence] - pass->problem->first_step, 0, pass->offsets.all_steps);
 }
 
 static int64_t rows_before(const layer_pass *pass, int64_t step) {
-    if (!pass->problem->lengths) return step * pass->when.batch;
+    if (!pass->problem->lengths) return step * pass->offsets.batch;
     int64_t rows = 0;
-    for (int sequence = 0; sequence < pass->when.batch; sequence++) rows += imin(length_of(pass, sequence), step);
+    for (int sequence = 0; sequence < pass->offsets.batch; sequence++) rows += imin(length_of(pass, sequence), step);
     return rows;
 }
 
 // The span that has this step. Padded sequences are cut every so many steps. Packed ones are cut every so many rows,
 // with room left for the last step to run over, so their spans grow longer as the sequences end.
 static int64_t span_of(const layer_pass *pass, int64_t step) {
-    const int batch = pass->when.batch;
+    const int batch = pass->offsets.batch;
     return pass->problem->packed_sequences ? rows_before(pass, step) / (pass->room - batch)
                                            : step / (pass->room / batch);
 }
 
-isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *problem, bool backward, bool resident,
+isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *problem, bool backward, bool persistent,
                                    layer_pass *pass) {
     const int64_t batch = problem->batch;
     const int directions = direction_count(problem->direction);
     const row_layout at = lay_out_row(problem->spec, problem->tape);
-    const int64_t wanted = wanted_rows(problem, &at, resident);
+    const int64_t wanted = wanted_rows(problem, &at, persistent);
     int64_t room = imax(block_capacity(row_count(problem), batch, wanted), imin(problem->chunk_rows, wanted));
     if (problem->packed_sequences) {
         room += batch; // See span_of.
@@ -78,44 +78,44 @@ isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *proble
     *pass = (layer_pass){queue, problem, problem->spec, backward, directions, .at = at, .room = (int)room};
     isobit_gpu_open_layer(problem->spec, problem->weights[0], problem->weights[directions - 1] - problem->weights[0],
                           &pass->layer);
-    take_rows(pass, resident);
-    pass->when = (timetable){.all_steps = problem->steps, .batch = (int)batch};
+    take_rows(pass, persistent);
+    pass->offsets = (sequence_offsets){.all_steps = problem->steps, .batch = (int)batch};
     pass->spans = batch && problem->steps ? span_of(pass, problem->steps - 1) + 1 : 0;
     if (!problem->lengths) return ISOBIT_OK;
-    pass->when.lengths = TAKE(&queue->scratch, int64_t, batch);
-    pass->when.starts = TAKE(&queue->scratch, int, room + 1);
+    pass->offsets.lengths = TAKE(&queue->scratch, int64_t, batch);
+    pass->offsets.starts = TAKE(&queue->scratch, int, room + 1);
     if (problem->packed_sequences) {
         pass->step_offsets = TAKE(&queue->scratch, int, problem->steps + 1);
     } else {
-        pass->when.places = TAKE(&queue->scratch, int, batch);
+        pass->offsets.places = TAKE(&queue->scratch, int, batch);
     }
     return ISOBIT_OK;
 }
 
-static isobit_status fill_timetable(const gpu_queue *queue, timetable when, bool placing) {
-    const int64_t threads = placing ? when.batch : when.steps + 1;
-    return launch(queue, RECURRENT_TIMETABLE, untyped, div_up(threads, queue->threads),
-                  &(timetable_job){when, placing});
+static isobit_status fill_offsets(const gpu_queue *queue, sequence_offsets offsets, bool placing) {
+    const int64_t threads = placing ? offsets.batch : offsets.steps + 1;
+    return launch(queue, RECURRENT_OFFSETS, untyped, div_up(threads, queue->threads), &(offsets_job){offsets, placing});
 }
 
 isobit_status isobit_gpu_begin_pass(layer_pass *pass) {
     if (!pass->problem->lengths) return ISOBIT_OK;
-    for (int64_t index = 0; index < div_up(pass->when.batch, LENGTHS_AT_ONCE); index++) {
-        const range some = block_of(pass->when.batch, LENGTHS_AT_ONCE, index);
-        lengths_job job = {pass->when.lengths + some.first, .count = (int)some.count};
+    for (int64_t index = 0; index < div_up(pass->offsets.batch, LENGTHS_AT_ONCE); index++) {
+        const range some = block_of(pass->offsets.batch, LENGTHS_AT_ONCE, index);
+        lengths_job job = {pass->offsets.lengths + some.first, .count = (int)some.count};
         for (int i = 0; i < job.count; i++) job.lengths[i] = length_of(pass, some.first + i);
         TRY(launch(pass->queue, RECURRENT_LENGTHS, untyped, div_up(job.count, pass->queue->threads), &job));
     }
-    if (!pass->problem->packed_sequences) return fill_timetable(pass->queue, pass->when, true);
+    if (!pass->problem->packed_sequences) return fill_offsets(pass->queue, pass->offsets, true);
     // Packed sequences have the rows of one span over all the steps.
-    timetable whole = pass->when;
+    sequence_offsets whole = pass->offsets;
     whole.steps = (int)whole.all_steps;
     whole.starts = pass->step_offsets;
-    return fill_timetable(pass->queue, whole, false);
+    return fill_offsets(pass->queue, whole, false);
 }
 
 static int start_of(const layer_pass *pass, int step) {
-    return (int)(rows_before(pass, pass->when.first_step + iclamp(step, 0, pass->when.steps)) - pass->earlier_rows);
+    return (int)(rows_before(pass, pass->offsets.first_step + iclamp(step, 0, pass->offsets.steps)) -
+                 pass->earlier_rows);
 }
 
 range isobit_gpu_rows_at(const layer_pass *pass, int step) {
@@ -125,7 +125,7 @@ range isobit_gpu_rows_at(const layer_pass *pass, int step) {
 
 // The first step of a span, or the count of steps if there is no such span.
 static int64_t span_start(const layer_pass *pass, int64_t index) {
-    int64_t low = 0, high = pass->when.all_steps;
+    int64_t low = 0, high = pass->offsets.all_steps;
     while (low < high) {
         const int64_t middle = (low + high) / 2;
         if (span_of(pass, middle) < index) {
@@ -138,9 +138,9 @@ static int64_t span_start(const layer_pass *pass, int64_t index) {
 }
 
 isobit_status isobit_gpu_begin_span(layer_pass *pass, int64_t index) {
-    pass->when.first_step = span_start(pass, index);
-    pass->when.steps = (int)(span_start(pass, index + 1) - pass->when.first_step);
-    pass->earlier_rows = rows_before(pass, pass->when.first_step);
-    pass->rows = start_of(pass, pass->when.steps);
-    return pass->problem->lengths ? fill_timetable(pass->queue, pass->when, false) : ISOBIT_OK;
+    pass->offsets.first_step = span_start(pass, index);
+    pass->offsets.steps = (int)(span_start(pass, index + 1) - pass->offsets.first_step);
+    pass->earlier_rows = rows_before(pass, pass->offsets.first_step);
+    pass->rows = start_of(pass, pass->offsets.steps);
+    return pass->problem->lengths ? fill_offsets(pass->queue, pass->offsets, false) : ISOBIT_OK;
 }

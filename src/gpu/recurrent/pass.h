@@ -21,19 +21,19 @@ typedef struct layer_pass {
     int64_t spans;
     int *step_offsets; // For packed sequences, each step's first row in the caller's tensors.
 
-    timetable when; // The present span's.
+    sequence_offsets offsets; // The present span's.
     int rows;
     int64_t earlier_rows;
 
-    // For a vendor's product.
+    // For a vendor's GEMM.
     char *workspace;
     matrices narrowed;
 } layer_pass;
 
-typedef enum tape_kind { NO_TAPE, STATES_ONLY, WITH_SLOTS } tape_kind;
+typedef enum tape_kind { NO_TAPE, STATES_ONLY, WITH_PREACTS } tape_kind;
 
 static inline tape_kind tape_kind_of(const layer_problem *problem) {
-    return !problem->tape ? NO_TAPE : is_given(&problem->tape->preacts[0]) ? WITH_SLOTS : STATES_ONLY;
+    return !problem->tape ? NO_TAPE : is_given(&problem->tape->preacts[0]) ? WITH_PREACTS : STATES_ONLY;
 }
 
 static inline matrices take_rows_of(const layer_pass *pass, isobit_type type, int64_t rows, int64_t columns) {
@@ -43,8 +43,8 @@ static inline matrices take_rows_of(const layer_pass *pass, isobit_type type, in
 // For the kernels that have one variant.
 static const variant untyped = {.type = ISOBIT_F32};
 
-// Lays out the rows, which is all that a rehearsal needs. A resident pass gets only the carried ones.
-isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *problem, bool backward, bool resident,
+// Lays out the rows, which is all that a rehearsal needs. A persistent pass gets only the carried ones.
+isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *problem, bool backward, bool persistent,
                                    layer_pass *pass);
 
 // Sends the lengths, and gives each sequence its place.
@@ -54,21 +54,21 @@ isobit_status isobit_gpu_begin_span(layer_pass *pass, int64_t index);
 // The rows of one of the span's steps. As in a kernel, the steps on either side of it have none.
 range isobit_gpu_rows_at(const layer_pass *pass, int step);
 
-// The columns of some adjacent slots, among those of all of them.
-static inline range slot_columns(const layer_pass *pass, int first, int count) {
+// The columns of some adjacent preacts, among those of all of them.
+static inline range preact_columns(const layer_pass *pass, int first, int count) {
     return (range){(int64_t)first * padded(pass->spec->units), (int64_t)count * padded(pass->spec->units)};
 }
 
 // The same among the recurrent matrix's.
 static inline range recurrent_columns(const layer_pass *pass, int first, int count) {
-    return slot_columns(pass, first - first_recurrent_preact(pass->spec), count);
+    return preact_columns(pass, first - first_recurrent_preact(pass->spec), count);
 }
 
 // The part of each row from that column on.
 static inline matrices part_of(matrices rows, int64_t column) { return matrices_from(rows, 0, column); }
 
-static inline matrices slots_of(const layer_pass *pass, matrices rows, int first) {
-    return part_of(rows, pass->at.slots + slot_columns(pass, first, 0).first);
+static inline matrices preacts_of(const layer_pass *pass, matrices rows, int first) {
+    return part_of(rows, pass->at.preacts + preact_columns(pass, first, 0).first);
 }
 
 // The general path. The first takes the span's steps, from x and the carried state.

@@ -2,14 +2,14 @@
 #include "formulas/packing.h"
 #include "gpu/recurrent/moves.h"
 
-static packed_matrix take_matrix(arena *memory, isobit_type type, int64_t depth, int64_t columns,
+static packed_matrix take_matrix(arena *memory, isobit_type type, int64_t k_size, int64_t columns,
                                  int64_t direction_pitch) {
     const int64_t pitch = columns * isobit_type_size(type);
     packed_matrix m =
-        float_weights((matrices){arena_take(memory, depth, pitch), pitch, direction_pitch, type}, depth, columns);
-    if (type != ISOBIT_I8 || !depth || !columns) return m;
+        float_weights((matrices){arena_take(memory, k_size, pitch), pitch, direction_pitch, type}, k_size, columns);
+    if (type != ISOBIT_I8 || !k_size || !columns) return m;
     m.scales = TAKE(memory, column_scale, columns);
-    m.balance = TAKE(memory, float, depth);
+    m.balance = TAKE(memory, float, k_size);
     return m;
 }
 
@@ -58,7 +58,7 @@ static isobit_status check_values(const gpu_queue *queue, const pack_problem *p,
 static isobit_status balance(const gpu_queue *queue, const layer_spec *spec, packed_matrix to,
                              const scaled_matrix *gates, int count) {
     if (!to.balance) return ISOBIT_OK;
-    if (!is_balanced(spec, gates)) return fill_floats(queue, to.balance, to.depth, 1);
+    if (!is_balanced(spec, gates)) return fill_floats(queue, to.balance, to.k, 1);
     const int outputs = (int)gates->weights.shape[0], inputs = (int)gates->weights.shape[1];
     balance_job job = {FIRST_FOR_INPUTS, count, inputs, outputs, padded(outputs), .scales = to.scales, to.balance};
     for (int gate = 0; gate < count; gate++) job.weights[gate] = table_of(&gates[gate].weights);

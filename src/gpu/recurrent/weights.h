@@ -10,14 +10,14 @@
 
 typedef struct packed_matrix {
     matrices weights;
-    int64_t depth, columns;
+    int64_t k, columns;
     column_scale *scales; // These two are for int8.
     float *balance;
 } packed_matrix;
 
 typedef struct packed_layer {
     packed_matrix input, recurrent, projection;
-    matrices bias, peepholes; // f32: one row of all the slots, and a row for each peephole.
+    matrices bias, peepholes; // f32: one row of all the preacts, and a row for each peephole.
     float *found;             // What each of a load's checks has found.
 } packed_layer;
 
@@ -46,12 +46,12 @@ static inline matrices one_direction(matrices m, int direction) {
 }
 
 static inline packed_matrix packed_columns(packed_matrix m, range columns) {
-    return (packed_matrix){matrices_from(m.weights, 0, columns.first), m.depth, columns.count,
+    return (packed_matrix){matrices_from(m.weights, 0, columns.first), m.k, columns.count,
                            m.scales ? m.scales + columns.first : NULL, m.balance};
 }
 
-static inline packed_matrix float_weights(matrices weights, int64_t depth, int64_t columns) {
-    return (packed_matrix){weights, depth, columns, NULL, NULL};
+static inline packed_matrix float_weights(matrices weights, int64_t k_size, int64_t columns) {
+    return (packed_matrix){weights, k_size, columns, NULL, NULL};
 }
 
 static inline packed_matrix packed_rows(packed_matrix m, range rows) {

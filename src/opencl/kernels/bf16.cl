@@ -5,7 +5,7 @@
 KERNEL(map_job, MAP_POINTERS) {
     OPEN_JOB(map_job, MAP_POINTERS);
     if (PACKED) {
-        bf16_bundles(&job, FORM);
+        bf16_vectors(&job, FORM);
     } else {
         bf16_element(&job);
     }

@@ -8,6 +8,6 @@ KERNEL(steps_job, STEPS_POINTERS) {
     OPEN_JOB(steps_job, STEPS_POINTERS);
     LOCAL sequence_memory shared;
     job.cell = FORM;
-    job.slots = PREACTS_OF(FORM);
+    job.preacts = PREACTS_OF(FORM);
     take_sequence(&job, TYPE, &shared);
 }

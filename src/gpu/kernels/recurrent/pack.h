@@ -23,7 +23,7 @@ INLINE void measure_input(const balance_job *job, int input) {
     for (int gate = 0; gate < job->gates; gate++)
         for (int output = 0; output < job->outputs; output++)
             sum = add_magnitude(sum, read_weight(&job->weights[gate], output, input),
-                                job->pass == FIRST_FOR_INPUTS ? 1.0f : job->scales[gate * job->width + output].step);
+                                job->pass == FIRST_FOR_INPUTS ? 1.0f : job->scales[gate * job->width + output].scale);
     job->balance[input] = mean_magnitude(sum, job->gates * job->outputs);
 }
 
@@ -31,7 +31,7 @@ INLINE void measure_output(const balance_job *job, int gate, int output) {
     float sum = 0.0f;
     for (int input = 0; input < job->inputs; input++)
         sum = add_magnitude(sum, read_weight(&job->weights[gate], output, input), job->balance[input]);
-    job->scales[gate * job->width + output].step = mean_magnitude(sum, job->inputs);
+    job->scales[gate * job->width + output].scale = mean_magnitude(sum, job->inputs);
 }
 
 INLINE void balance_weights(const balance_job *job) {
@@ -43,16 +43,16 @@ INLINE void balance_weights(const balance_job *job) {
 }
 
 // Unless it is given, the scale takes the largest balanced weight to 127.
-INLINE float find_scale(const quantise_job *job, int64_t column, float *step) {
+INLINE float find_scale(const quantise_job *job, int64_t column, float *scale) {
     if (job->given_scales.data) {
         const float given = read_weight(&job->given_scales, column, 0);
-        *step = given_scale(given);
+        *scale = given_scale(given);
         return given;
     }
     float largest = 0.0f;
-    for (int64_t k = 0; k < job->depth; k++)
+    for (int64_t k = 0; k < job->k; k++)
         largest = at_least(largest, vec_abs(read_weight(&job->weights, column, k) / job->balance[k]));
-    *step = int8_scale(largest);
+    *scale = int8_scale(largest);
     return int8_inverse_scale(largest);
 }
 
@@ -61,11 +61,11 @@ INLINE void quantise_weights(const quantise_job *job) {
     await_earlier_work();
     if (column >= job->columns) return;
     column_scale found = {0.0f, 0.0f};
-    const float scale = find_scale(job, column, &found.step);
-    for (int64_t k = 0; k < job->depth; k++) {
+    const float inverse = find_scale(job, column, &found.scale);
+    for (int64_t k = 0; k < job->k; k++) {
         float weight = read_weight(&job->weights, column, k);
-        if (job->weights.type != ISOBIT_I8) weight = quantise_weight(weight, job->balance[k], scale);
-        if (weight != weight) found.step = NAN, weight = 0.0f;
+        if (job->weights.type != ISOBIT_I8) weight = quantise_weight(weight, job->balance[k], inverse);
+        if (weight != weight) found.scale = NAN, weight = 0.0f;
         ((GLOBAL int8_t *)row_of(&job->integers, 0, k))[column] = (int8_t)weight;
         found.total += weight;
     }

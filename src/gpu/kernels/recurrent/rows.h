@@ -1,4 +1,5 @@
-// Timetables, and moving the caller's tensors to and from rows of scratch. Only these kernels see such tensors.
+// Sequence offsets, and moves between the caller's tensors and rows of scratch. No other kernel of the general path
+// sees the caller's tensors.
 #pragma once
 
 #include "gpu/kernels/recurrent/terms.h"
@@ -6,9 +7,9 @@
 INLINE int64_t grid_index(void) { return (int64_t)block_index() * THREADS + thread_index(); }
 
 // The steps on either side of the span have no rows.
-INLINE int start_of(const timetable *when, int step) {
-    const int inside = step < 0 ? 0 : step > when->steps ? when->steps : step;
-    return when->starts ? when->starts[inside] : inside * when->batch;
+INLINE int start_of(const sequence_offsets *offsets, int step) {
+    const int inside = step < 0 ? 0 : step > offsets->steps ? offsets->steps : step;
+    return offsets->starts ? offsets->starts[inside] : inside * offsets->batch;
 }
 
 INLINE void store_lengths(const lengths_job *job) {
@@ -16,27 +17,27 @@ INLINE void store_lengths(const lengths_job *job) {
     if (grid_index() < job->count) job->to[grid_index()] = job->lengths[grid_index()];
 }
 
-// Ties go by position, so that the order, and with it every sum over the batch, is settled.
-INLINE int place_of(const timetable *when, int sequence) {
-    const int64_t own = when->lengths[sequence];
+// A sequence's place in order of length. Ties go by index, so that every sum over the batch has a fixed order.
+INLINE int place_of(const sequence_offsets *offsets, int sequence) {
+    const int64_t own = offsets->lengths[sequence];
     int place = 0;
-    for (int other = 0; other < when->batch; other++) place += when->lengths[other] + (other < sequence) > own;
+    for (int other = 0; other < offsets->batch; other++) place += offsets->lengths[other] + (other < sequence) > own;
     return place;
 }
 
-INLINE int rows_before(const timetable *when, int step) {
+INLINE int rows_before(const sequence_offsets *offsets, int step) {
     int rows = 0;
-    for (int sequence = 0; sequence < when->batch; sequence++)
-        rows += steps_within(when->lengths[sequence], when->first_step, step);
+    for (int sequence = 0; sequence < offsets->batch; sequence++)
+        rows += steps_within(offsets->lengths[sequence], offsets->first_step, step);
     return rows;
 }
 
-INLINE void fill_timetable(const timetable_job *job) {
-    const timetable *when = &job->when;
+INLINE void fill_offsets(const offsets_job *job) {
+    const sequence_offsets *offsets = &job->offsets;
     const int64_t index = grid_index();
     await_earlier_work();
-    if (job->placing && index < when->batch) when->places[index] = place_of(when, (int)index);
-    if (index <= when->steps) when->starts[index] = rows_before(when, (int)index);
+    if (job->placing && index < offsets->batch) offsets->places[index] = place_of(offsets, (int)index);
+    if (index <= offsets->steps) offsets->starts[index] = rows_before(offsets, (int)index);
 }
 
 INLINE float read_value(const move_job *job, const GLOBAL char *at) {
@@ -79,11 +80,11 @@ INLINE void move_elements(const move_job *job, int64_t offset, GLOBAL char *row,
 }
 
 // The step that has this row of the span.
-INLINE int step_of_row(const timetable *when, int row) {
-    int low = 0, high = when->steps - 1;
+INLINE int step_of_row(const sequence_offsets *offsets, int row) {
+    int low = 0, high = offsets->steps - 1;
     while (low < high) {
         const int middle = (low + high + 1) / 2;
-        if (when->starts[middle] <= row) {
+        if (offsets->starts[middle] <= row) {
             low = middle;
         } else {
             high = middle - 1;
@@ -93,22 +94,22 @@ INLINE int step_of_row(const timetable *when, int row) {
 }
 
 INLINE void move_rows(const move_job *job, bool packed) {
-    const timetable *when = &job->when;
+    const sequence_offsets *offsets = &job->offsets;
     const int64_t index = grid_index() >> job->across_bits;
     await_earlier_work();
     if (index >= job->count) return;
-    const int step = job->step_offsets ? step_of_row(when, (int)index) : (int)index / when->batch;
-    const int sequence = (int)index - (job->step_offsets ? when->starts[step] : step * when->batch);
-    const int64_t taken = when->first_step + step;
-    const int64_t left = (when->lengths ? when->lengths[sequence] : when->all_steps) - 1 - taken;
+    const int step = job->step_offsets ? step_of_row(offsets, (int)index) : (int)index / offsets->batch;
+    const int sequence = (int)index - (job->step_offsets ? offsets->starts[step] : step * offsets->batch);
+    const int64_t taken = offsets->first_step + step;
+    const int64_t left = (offsets->lengths ? offsets->lengths[sequence] : offsets->all_steps) - 1 - taken;
     const bool running = left >= 0, added = left >= job->added.first && left - job->added.first < job->added.count;
     if (!running && !job->outward) return;
 
     const int64_t time = running && job->reversed ? left : taken;
     const int64_t offset =
         (job->step_offsets ? job->step_offsets[time] : time) * job->step_pitch + sequence * job->sequence_pitch;
-    const int place = when->places ? when->places[sequence] : sequence;
-    GLOBAL char *row = row_of(&job->rows, 0, running ? start_of(when, step) + place : 0);
+    const int place = offsets->places ? offsets->places[sequence] : sequence;
+    GLOBAL char *row = row_of(&job->rows, 0, running ? start_of(offsets, step) + place : 0);
     if (packed) {
         move_fours(job, job->data + offset, row, running);
     } else {

@@ -1,5 +1,5 @@
-// Taking steps. For a few rows, a product is as fast as its weights can be read, so all of a block's threads read them:
-// each takes FOUR columns over a part of the depth. The thread that adds up a unit's parts then runs its formula.
+// The general path's time steps. With few rows a GEMM is bound by reading its weights, so all of a block's threads read
+// them: each takes FOUR columns over a part of K. The thread that adds up a unit's parts then runs its formula.
 #pragma once
 
 #include "gpu/kernels/recurrent/cells.h"
@@ -18,43 +18,43 @@ typedef struct own_rows {
 } own_rows;
 
 INLINE own_rows rows_at(const steps_job *job, int first_place, int step) {
-    const int first = start_of(&job->when, step) + first_place, left = start_of(&job->when, step + 1) - first;
+    const int first = start_of(&job->offsets, step) + first_place, left = start_of(&job->offsets, step + 1) - first;
     const own_rows rows = {first, left < job->sequences ? left : job->sequences};
     return rows;
 }
 
-// A block's share of a stage's product.
-typedef struct share {
+// A block's part of a stage's GEMM.
+typedef struct gemm_part {
     int direction, first_unit;
     own_rows rows;
     int gates, fours, parts;
-} share;
+} gemm_part;
 
-INLINE share share_of_stage(const stage *now, int direction, int tile, own_rows rows) {
-    share own = {direction, tile * now->tile, rows, (int)now->product.columns / now->width, 1, 0};
+INLINE gemm_part part_of_stage(const stage *now, int direction, int tile, own_rows rows) {
+    gemm_part own = {direction, tile * now->tile, rows, (int)now->gemm.columns / now->width, 1, 0};
     if (own.gates == 0) own.rows.count = 0;
     if (own.rows.count <= 0) return own;
     own.fours = own.gates * now->tile / FOUR;
-    own.parts = (int)now->product.depth / FOUR;
+    own.parts = (int)now->gemm.k / FOUR;
     if (own.parts > THREADS / own.fours) own.parts = THREADS / own.fours;
     return own;
 }
 
-INLINE void search_rows(const product_job *product, share own, LOCAL steps_memory *shared) {
+INLINE void search_rows(const gemm_job *gemm, gemm_part own, LOCAL steps_memory *shared) {
     const int row = thread_index() / SEARCHERS;
     if (row >= own.rows.count) return;
-    shared->largest[thread_index()] = largest_in(input_row_of(product, own.direction, own.rows.first + row),
-                                                 product->depth, thread_index() % SEARCHERS, SEARCHERS);
+    shared->largest[thread_index()] = largest_in(input_row_of(gemm, own.direction, own.rows.first + row), gemm->k,
+                                                 thread_index() % SEARCHERS, SEARCHERS);
 }
 
-INLINE row_scale scale_at(const product_job *product, isobit_type type, int row, const LOCAL steps_memory *shared) {
-    return scale_of_row(type, product->quantiser, shared->largest + row * SEARCHERS, SEARCHERS);
+INLINE row_scale scale_at(const gemm_job *gemm, isobit_type type, int row, const LOCAL steps_memory *shared) {
+    return scale_of_row(type, gemm->quantiser, shared->largest + row * SEARCHERS, SEARCHERS);
 }
 
 // `height` is a constant. Any rows that the block lacks repeat its first.
-INLINE void sum_part(const stage *now, isobit_type type, share own, int height, bool upward,
+INLINE void sum_part(const stage *now, isobit_type type, gemm_part own, int height, bool upward,
                      LOCAL steps_memory *shared) {
-    const product_job *product = &now->product;
+    const gemm_job *gemm = &now->gemm;
     const int part = thread_index() / own.fours, within_tile = thread_index() % own.fours * FOUR;
     const int column = within_tile / now->tile * now->width + own.first_unit + within_tile % now->tile;
     input_row inputs[MAX_SEQUENCES];
@@ -62,16 +62,16 @@ INLINE void sum_part(const stage *now, isobit_type type, share own, int height, 
     four_terms sums[MAX_SEQUENCES];
     EACH_FROM (row, 0, height) {
         const int real = row < own.rows.count ? row : 0;
-        inputs[row] = input_row_of(product, own.direction, own.rows.first + real);
-        scales[row] = scale_at(product, type, real, shared);
+        inputs[row] = input_row_of(gemm, own.direction, own.rows.first + real);
+        scales[row] = scale_at(gemm, type, real, shared);
         sums[row] = zero_terms();
     }
-    const int depth = (int)product->depth;
+    const int k_size = (int)gemm->k;
     UNROLL_BY_FOUR
-    for (int ahead = part * FOUR; ahead < depth; ahead += own.parts * FOUR) {
-        const int k = upward ? depth - FOUR - ahead : ahead;
+    for (int ahead = part * FOUR; ahead < k_size; ahead += own.parts * FOUR) {
+        const int k = upward ? k_size - FOUR - ahead : ahead;
         four_terms weights[FOUR];
-        EACH_OF_FOUR(i) weights[i] = load_terms(type, row_of(&product->weights, own.direction, k + i), column);
+        EACH_OF_FOUR(i) weights[i] = load_terms(type, row_of(&gemm->weights, own.direction, k + i), column);
         EACH_FROM (row, 0, height) {
             const four_terms values = load_inputs(type, inputs[row], k, scales[row]);
             EACH_OF_FOUR(i) sums[row] = add_products(type, sums[row], values.of[i], weights[i]);
@@ -80,26 +80,26 @@ INLINE void sum_part(const stage *now, isobit_type type, share own, int height, 
     EACH_FROM (row, 0, height) shared->parts[row][thread_index()] = sums[row];
 }
 
-INLINE void add_parts(const stage *now, isobit_type type, share own, int row, int within_tile,
+INLINE void add_parts(const stage *now, isobit_type type, gemm_part own, int row, int within_tile,
                       const LOCAL steps_memory *shared) {
-    const product_job *product = &now->product;
+    const gemm_job *gemm = &now->gemm;
     const int column = own.first_unit + within_tile;
-    GLOBAL float *sums = floats_of(&product->sums, own.direction, own.rows.first + row) + column;
+    GLOBAL float *sums = floats_of(&gemm->sums, own.direction, own.rows.first + row) + column;
     float before[MAX_PREACTS];
-    EACH_FROM (g, 0, MAX_PREACTS) before[g] = product->added && g < own.gates ? sums[g * now->width] : 0.0f;
-    const row_scale scale = scale_at(product, type, row, shared);
+    EACH_FROM (g, 0, MAX_PREACTS) before[g] = gemm->accumulates && g < own.gates ? sums[g * now->width] : 0.0f;
+    const row_scale scale = scale_at(gemm, type, row, shared);
     EACH_FROM (g, 0, MAX_PREACTS) {
         if (g >= own.gates) continue;
         const int index = g * now->tile + within_tile;
         term sum = 0;
         for (int part = 0; part < own.parts; part++)
             sum = add_terms(type, sum, shared->parts[row][part * own.fours + index / FOUR].of[index % FOUR]);
-        sums[g * now->width] = finish_sum(product, type, own.direction, g * now->width + column, scale, sum, before[g]);
+        sums[g * now->width] = finish_sum(gemm, type, own.direction, g * now->width + column, scale, sum, before[g]);
     }
 }
 
 INLINE void take_steps(const steps_job *job, isobit_type type, bool backward, LOCAL steps_memory *shared) {
-    const uint32_t directions = job->stages[0].product.directions, piece = block_index() / directions;
+    const uint32_t directions = job->stages[0].gemm.directions, piece = block_index() / directions;
     const int direction = block_index() % directions, tile = piece % job->tiles;
     const int first_place = piece / job->tiles * job->sequences;
     const cell_rules rules = job->rules[direction];
@@ -108,9 +108,9 @@ INLINE void take_steps(const steps_job *job, isobit_type type, bool backward, LO
         const stage *now = &job->stages[turn % job->stage_count];
         const int step = job->first_step + (backward ? -turn : turn) / job->stage_count;
         const own_rows rows = rows_at(job, first_place, step), later = rows_at(job, first_place, step + 1);
-        const share own = share_of_stage(now, direction, tile, now->lagging ? later : rows);
+        const gemm_part own = part_of_stage(now, direction, tile, now->lagging ? later : rows);
         if (type == ISOBIT_I8) {
-            search_rows(&now->product, own, shared);
+            search_rows(&now->gemm, own, shared);
             block_barrier();
         }
         // Successive steps read the weights in opposite orders, so each starts with what is still in cache.
@@ -124,9 +124,9 @@ INLINE void take_steps(const steps_job *job, isobit_type type, bool backward, LO
             if (row < own.rows.count) add_parts(now, type, own, row, within_tile, shared);
             if (row >= rows.count) continue;
             const int next = row + (row < later.count ? later.first : job->carried + first_place);
-            const site s = {direction, column, now->width, rows.first + row, next, column >= now->units};
+            const work_item s = {direction, column, now->width, rows.first + row, next, column >= now->units};
             if (backward) {
-                unwind_unit(job, now->formula, rules, s);
+                backward_unit(job, now->formula, rules, s);
             } else {
                 step_unit(job, now->formula, rules, s);
             }

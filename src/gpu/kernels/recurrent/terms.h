@@ -1,11 +1,12 @@
-// The arithmetic of a matrix product, for each type of weights. int8 quantises its inputs as it loads them.
+// The arithmetic of a GEMM, for each type of weights. int8 quantises its inputs as it loads them.
 #pragma once
 
 #include "formulas/quantisation.h"
 #include "gpu/kernels/elements.h"
 #include "gpu/recurrent/jobs.h"
 
-// The bits of an f32, or with int8 weights an integer. So few inputs are allowed that no sum of those overflows.
+// The bits of an f32, or with int8 weights an integer. The limit on a layer's inputs keeps integer sums from
+// overflowing.
 typedef uint32_t term;
 
 typedef struct __attribute__((aligned(CHUNK_BYTES))) four_terms {
@@ -62,18 +63,18 @@ INLINE uint32_t quantised(quantisation q, float x) {
 typedef struct row_scale {
     quantisation quantiser;
     uint32_t whole_shift;
-    float step;
+    float scale;
 } row_scale;
 
 // Magnitudes are compared by their bits, so that a NaN is the largest.
 INLINE uint32_t larger_bits(uint32_t a, uint32_t b) { return a > b ? a : b; }
 
-// A row of a product's inputs.
+// A row of a GEMM's inputs.
 typedef struct input_row {
     const GLOBAL char *values, *balance;
 } input_row;
 
-INLINE input_row input_row_of(const product_job *job, int direction, int64_t row) {
+INLINE input_row input_row_of(const gemm_job *job, int direction, int64_t row) {
     const input_row found = {row_of(&job->inputs, direction, row),
                              (const GLOBAL char *)job->balance + direction * job->weights.direction_pitch};
     return found;
@@ -87,16 +88,16 @@ INLINE four_terms load_balanced(input_row row, int64_t column) {
 }
 
 // One thread's part of the search for a row's largest balanced magnitude.
-INLINE uint32_t largest_in(input_row row, int64_t depth, int part, int parts) {
+INLINE uint32_t largest_in(input_row row, int64_t k_size, int part, int parts) {
     uint32_t largest = 0;
-    for (int64_t k = part * FOUR; k < depth; k += parts * FOUR) {
+    for (int64_t k = part * FOUR; k < k_size; k += parts * FOUR) {
         const four_terms inputs = load_balanced(row, k);
         EACH_OF_FOUR(i) largest = larger_bits(largest, inputs.of[i] & 0x7FFFFFFF);
     }
     return largest;
 }
 
-// A NaN comes out in the step.
+// A NaN among the inputs comes out in the scale.
 INLINE row_scale scale_of_row(isobit_type type, quantisation fixed, const LOCAL uint32_t *found, int parts) {
     uint32_t bits = 0;
     for (int part = 0; type == ISOBIT_I8 && part < parts; part++) bits = larger_bits(bits, found[part]);
@@ -116,11 +117,11 @@ INLINE four_terms load_inputs(isobit_type type, input_row row, int64_t column, r
 }
 
 // `before`, plus what the sum of a column's terms stands for.
-INLINE float finish_sum(const product_job *job, isobit_type type, int direction, int64_t column, row_scale scale,
-                        term sum, float before) {
+INLINE float finish_sum(const gemm_job *job, isobit_type type, int direction, int64_t column, row_scale scale, term sum,
+                        float before) {
     if (type != ISOBIT_I8) return before + as_vec(sum);
     const GLOBAL char *scales = (const GLOBAL char *)job->scales + direction * job->weights.direction_pitch;
     const column_scale weights = ((const GLOBAL column_scale *)scales)[column];
     const float total = vec_fma(weights.total, (float)scale.whole_shift - scale.quantiser.shift, vec_from_signed(sum));
-    return vec_fma(total, weights.step * scale.step, before);
+    return vec_fma(total, weights.scale * scale.scale, before);
 }

@@ -1,0 +1,23 @@
+// The single-pass kernels for layer and RMS norm, compiled for CUDA.
+#include "cuda/thread_group.cuh"
+
+#include "gpu/kernels/norm/rows.h"
+
+template <isobit_type type, bool packed>
+static __global__ void __launch_bounds__(FORWARD_ROW_THREADS, packed ? 2 : 1)
+    forward_kernel(const __grid_constant__ on_chip_job on_chip) {
+    thread_group t = join_thread_group(&on_chip);
+    forward_rows(&on_chip, variant{type, packed}, &t);
+}
+
+template <isobit_type type, bool packed>
+static __global__ void __launch_bounds__(BACKWARD_ROW_THREADS, 1)
+    backward_kernel(const __grid_constant__ on_chip_job on_chip) {
+    __shared__ element_sums table;
+    thread_group t = join_thread_group(&on_chip);
+    backward_rows(&on_chip, variant{type, packed}, &t, &table);
+}
+
+const void *isobit_cuda_rows_kernel(bool backward, variant v) {
+    return backward ? FOR_VARIANT(v, backward_kernel) : FOR_VARIANT(v, forward_kernel);
+}

@@ -1,0 +1,152 @@
+// Plans the single-pass norm kernels: which groups fit on chip, and how many threads and blocks take each.
+#include "cuda/device.h"
+#include "cuda/kernels.h"
+#include "cuda/launch.h"
+#include "gpu/norm/rows.h"
+
+enum {
+    SHARED_BLOCK = 128,          // The threads of a block whose thread groups are no larger than a warp.
+    PREFETCHED_BYTES = 24 << 10, // How far ahead to prefetch, for each SM.
+};
+
+// Rounds up to a power of two within a warp, or else to whole warps.
+static int round_up_threads(int64_t threads) {
+    return threads <= WARP ? power_of_two_from(threads, WARP) : (int)round_up(threads, WARP);
+}
+
+static int groups_ahead(const cuda_device *device, int64_t group_bytes) {
+    return (int)div_up((int64_t)device->sm_count * PREFETCHED_BYTES, group_bytes);
+}
+
+// Rows.
+
+enum { CLUSTERED_ROW_THREADS = 256 }; // Several such blocks share an SM, and one computes while another waits.
+
+static int most_row_threads(on_chip_mode mode) {
+    return mode == ON_CHIP_FORWARD ? FORWARD_ROW_THREADS : BACKWARD_ROW_THREADS;
+}
+
+// A thread group's size decides the order of its additions, so it depends on the row's size and type alone.
+static launch_shape shape_rows(const cuda_device *device, const norm_job *job, on_chip_mode mode) {
+    const int64_t size = div_up(job->split.steps, ROW_CHUNKS);
+    const int64_t blocks = size <= most_row_threads(mode) ? 1 : div_up(size, CLUSTERED_ROW_THREADS);
+    launch_shape shape = {.cluster = power_of_two_from(blocks, device->max_cluster), .groups = 1};
+    shape.threads = round_up_threads(div_up(size, shape.cluster));
+    if (mode == ON_CHIP_FORWARD && shape.threads <= WARP) shape.groups = SHARED_BLOCK / shape.threads;
+    if (mode != ON_CHIP_FORWARD) shape.groups = BACKWARD_ROW_THREADS / shape.threads;
+    shape.blocks = div_up(job->lines, shape.groups) * shape.cluster;
+    return shape;
+}
+
+static isobit_status plan_rows(gpu_queue *queue, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
+    const cuda_device *device = device_of(queue->context);
+    launch_shape shape = shape_rows(device, job, mode);
+    const int64_t wave = imax(device->sm_count / shape.cluster, 1) * shape.cluster;
+    const int64_t waves = backward_waves(shape.blocks, wave);
+    if (mode != ON_CHIP_FORWARD) shape.blocks = imin(shape.blocks, waves * wave);
+    TRY(check_count(shape.blocks));
+    if (mode == ON_CHIP_BACKWARD_WITH_WEIGHTS)
+        job->weight_sums = TAKE(&queue->scratch, sum_pair, shape.blocks / shape.cluster * job->length);
+    if (queue->rehearsing) return ISOBIT_OK;
+
+    // Clusters share out the rows evenly, so one that had to wait for room would double the time.
+    const void *kernel = isobit_cuda_rows_kernel(mode != ON_CHIP_FORWARD, v);
+    if (mode != ON_CHIP_FORWARD && shape.cluster > 1) TRY(isobit_cuda_fit_clusters(queue, kernel, waves, &shape));
+    if (job->weight_sums) *parts = shape.blocks / shape.cluster;
+    on_chip_job on_chip = job_for_rows(job, mode);
+    on_chip.cluster_bits = __builtin_ctz(shape.cluster);
+    on_chip.ahead = groups_ahead(device, job->split.steps * CHUNK_BYTES);
+    return isobit_cuda_launch(queue, kernel, shape, &on_chip);
+}
+
+// Other groups.
+
+enum {
+    USUAL_BLOCK_BYTES = 52 << 10, // Four such blocks share an SM.
+    FEWEST_BLOCK_STEPS = 512,     // A smaller portion of a group is not worth a block.
+    FEWEST_THREADS = 8,           // Of a thread group, so that it reads whole cache lines.
+    // Chunks for each thread. Many amortise its set-up, but a small problem needs more threads to fill the chip.
+    USUAL_STEPS = 16,
+    FEWER_STEPS = 6,
+};
+
+// A channel of batch norm is a group with a run for each sample.
+static norm_job with_a_sample_for_each_channel(const norm_job *job) {
+    norm_job swapped = *job;
+    swapped.samples = job->lines;
+    swapped.lines = swapped.group_lines = job->samples;
+    swapped.sample_groups = 1;
+    operand *operands[] = {&swapped.x, &swapped.dy, &swapped.addend, &swapped.result, &swapped.second_result};
+    for (int i = 0; i < COUNT_OF(operands); i++) {
+        const operand o = *operands[i];
+        *operands[i] = (operand){o.data, o.line_pitch, o.sample_pitch, o.element_pitch};
+    }
+    return swapped;
+}
+
+// The blocks for each group: enough to share SMs, and to fill the chip when groups are few.
+static int cluster_for(const cuda_device *device, int64_t groups, int64_t steps, int64_t bytes) {
+    const int64_t to_fit = div_up(bytes, USUAL_BLOCK_BYTES);
+    const int64_t to_fill = imin(div_up(device->sm_count, 2 * groups), steps / FEWEST_BLOCK_STEPS);
+    return power_of_two_from(imax(to_fit, to_fill), device->max_cluster);
+}
+
+static int threads_for(const cuda_device *device, int64_t groups, int cluster, int64_t block_steps) {
+    const bool one_wave = groups * cluster <= 4 * (int64_t)device->sm_count;
+    const int64_t wanted = div_up(block_steps, one_wave ? FEWER_STEPS : USUAL_STEPS);
+    const int64_t fewest = cluster > 1 ? 2 * (int64_t)WARP : imin(block_steps, FEWEST_THREADS);
+    return power_of_two_from(imax(wanted, fewest), (int)imin(MAX_GROUP_THREADS, MAX_CLUSTER_WARPS * WARP / cluster));
+}
+
+// Returns false if the groups do not fit. A block that has an SM to itself leaves memory idle while it computes,
+// and is slower than reading twice, so only half of shared memory counts.
+static bool shape_groups(const cuda_device *device, const norm_job *job, on_chip_mode mode, on_chip_job *on_chip,
+                         launch_shape *shape) {
+    const bool batch = !job->sample_groups;
+    *on_chip = (on_chip_job){batch ? with_a_sample_for_each_channel(job) : *job, .batch = batch,
+                             .tensors = 1 + (mode != ON_CHIP_FORWARD) + job->has_addend};
+    const int64_t groups = on_chip->norm.samples * on_chip->norm.sample_groups,
+                  steps = on_chip->norm.group_lines * job->split.steps;
+    const int64_t step_bytes = (int64_t)CHUNK_BYTES * on_chip->tensors, bytes = mul_sat(steps, step_bytes);
+    if (bytes > (int64_t)device->max_cluster * (device->shared_bytes / 2) || groups > INT32_MAX / MAX_CLUSTER_BLOCKS)
+        return false;
+
+    const int cluster = cluster_for(device, groups, steps, bytes);
+    const int64_t block_steps = round_up(div_up(steps, cluster), 2); // Whole sectors.
+    const int threads = threads_for(device, groups, cluster, block_steps),
+              per_block = threads <= WARP ? SHARED_BLOCK / threads : 1;
+    on_chip->cluster_bits = __builtin_ctz(cluster);
+    on_chip->ahead = 2 * groups_ahead(device, bytes);
+    on_chip->block_steps = (uint32_t)block_steps;
+    on_chip->run_stride = (uint32_t)(threads / job->split.steps);
+    on_chip->step_stride = (uint32_t)(threads % job->split.steps);
+
+    const int64_t pairs = batch ? 1 : job->group_lines + (mode == ON_CHIP_BACKWARD_WITH_WEIGHTS ? block_steps : 0);
+    *shape = (launch_shape){div_up(groups, per_block) * cluster, threads, per_block, cluster,
+                            .shared_bytes = per_block * (block_steps * step_bytes + pairs * (int64_t)sizeof(sum_pair))};
+    return shape->shared_bytes <= device->shared_bytes;
+}
+
+static isobit_status plan_groups(gpu_queue *queue, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
+    on_chip_job on_chip;
+    launch_shape shape = {0};
+    (void)shape_groups(device_of(queue->context), job, mode, &on_chip, &shape);
+    if (mode == ON_CHIP_BACKWARD_WITH_WEIGHTS && !on_chip.batch) {
+        *parts = job->samples * shape.cluster;
+        job->weight_sums = on_chip.norm.weight_sums = TAKE(&queue->scratch, sum_pair, *parts * job->lines);
+    }
+    if (queue->rehearsing) return ISOBIT_OK;
+    return isobit_cuda_launch(queue, isobit_cuda_groups_kernel(mode != ON_CHIP_FORWARD, v), shape, &on_chip);
+}
+
+bool isobit_cuda_fits_on_chip(const gpu_queue *queue, const norm_job *job, on_chip_mode mode) {
+    const cuda_device *device = device_of(queue->context);
+    on_chip_job on_chip;
+    launch_shape shape;
+    return job->elementwise ? can_take_rows(job, mode, (int64_t)device->max_cluster * most_row_threads(mode))
+                            : shape_groups(device, job, mode, &on_chip, &shape);
+}
+
+isobit_status isobit_cuda_plan_on_chip(gpu_queue *queue, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
+    return (job->elementwise ? plan_rows : plan_groups)(queue, job, v, mode, parts);
+}

@@ -1,0 +1,173 @@
+// The cells of a block's units. Each sends its operands as soon as it has them, and only then writes to global memory.
+#pragma once
+
+#include "cuda/persistent/exchange.cuh"
+#include "cuda/persistent/work_items.cuh"
+
+#include "formulas/cell.h"
+
+// A cell's formula reads only this plane of the state. On a tape, the preacts follow it.
+template <class F> constexpr int last_state = HAS_CELL_STATE(F::cell) ? CELL_PLANE : HIDDEN_PLANE;
+
+template <class F> INLINE bool has_wide_outputs(const persistent_job *job) { return F::size == 4 || job->wide_outputs; }
+
+// The pairs of two neighbouring threads make one chunk, so each thread fetches alternate planes for them both.
+template <int planes> INLINE void fetch_planes(two *to, char *from, int64_t pitch, int odd) {
+    from = settled(from + (odd ? pitch - sizeof(two) : 0));
+    EACH_FROM (turn, 0, (planes + 1) / 2) {
+        if (2 * turn + 1 < planes || !odd) start_copy<CHUNK_BYTES>(to - odd + (2 * turn + odd) * THREADS, from);
+        from = settled(from + 2 * pitch);
+    }
+}
+
+// Each thread fetches for its mirror image in the block. With few work items, that gives the fetching to idle warps.
+template <class F>
+INLINE void fetch_inputs(const persistent_job *job, const block_state *own, const thread_state *d, time_step now) {
+    const uint32_t mirrored = own->thread ^ (THREADS - max((int)WARP, 1 << pair_bits(&job->config)));
+    each_work_item<F>(job, own, d, mirrored, now.running, [&](work_item at) {
+        if (!at.real) return;
+        if (!F::backward)
+            return fetch_planes<F::gates>(staged<F>(at, now, 0), preacts_at(job, d, at, now), job->width * 4,
+                                          own->thread % 2);
+        const int64_t pitch = job->tape_plane_pitch;
+        fetch_planes<1 + F::preacts>(staged<F>(at, now, 0), tape_at(job, d, at, now) + last_state<F> * pitch, pitch,
+                                     own->thread % 2);
+        if (d->unit >= job->output_columns) return;
+        two *dy = staged<F>(at, now, 1 + F::preacts);
+        has_wide_outputs<F>(job) ? start_copy<8>(dy, output_at(job, d, at, now))
+                                 : start_copy<4>(dy, output_at(job, d, at, now));
+    });
+}
+
+// `totals` gain the sums of every part of K.
+template <class F>
+INLINE void add_parts(const persistent_job *job, const block_state *own, const thread_state *d, work_item at,
+                      two *totals) {
+    const part_sums<F> *parts =
+        (const part_sums<F> *)(own->shared + d->sums + at.sequence * job->config.sequence_sums_pitch +
+                               (uint32_t)at.sequence / 2 * SUMS_SHIFT);
+    EACH_FROM (part, 0, PERSISTENT_WARPS) {
+        const part_sums<F> sums = parts[part];
+        EACH_FROM (sum, 0, F::sums) EACH_OF_TWO(i) totals[sum].of[i] += sums.of[sum].of[i];
+        if ((part & (part + 1)) == 0 && part + 1 == job->config.parts) break; // There are 1, 2, 4 or 8.
+    }
+}
+
+// Only an RNN's cell is cheap enough to choose its activation at run time.
+template <class F> INLINE cell_rules rules_of(const persistent_job *job, const block_state *own) {
+    return F::cell == ISOBIT_RNN && !job->rules[own->direction].usual ? job->rules[own->direction] : usual_rules();
+}
+
+template <class F> INLINE unit unit_from(const two *preacts, two state, int i) {
+    unit u = zero_unit();
+    EACH_FROM (preact, 0, F::preacts) u.preact[preact] = preacts[preact].of[i];
+    u.hidden = u.cell = state.of[i];
+    return u;
+}
+
+// The weights of padding units are zero, but zero times a NaN is still a NaN.
+INLINE float unless_padding(const persistent_job *job, const thread_state *d, int i, float x) {
+    return d->unit + i < job->units ? x : 0.0f;
+}
+
+template <class F>
+INLINE void record_step(const persistent_job *job, const thread_state *d, work_item at, time_step now,
+                        const two *before, const two *preacts, two hidden) {
+    if (d->unit < job->output_columns) {
+        char *y = output_at(job, d, at, now);
+        has_wide_outputs<F>(job) ? (void)(*(two *)y = hidden) : store_operands<F>(y, hidden);
+    }
+    if (!job->tape.data) return;
+    char *to = tape_at(job, d, at, now);
+    EACH_FROM (plane, 0, last_state<F> + 1 + F::preacts) {
+        *(two *)to = plane <= last_state<F> ? before[plane] : preacts[plane - last_state<F> - 1];
+        to = settled(to + job->tape_plane_pitch);
+    }
+}
+
+// The first `later` sequences take another step.
+template <class F>
+INLINE void step_cells(const persistent_job *job, const block_state *own, const thread_state *d, time_step now,
+                       int later, const two *bias) {
+    each_work_item<F>(job, own, d, own->thread, now.running, [&](work_item at) {
+        two preacts[F::preacts], before[STATE_PLANES], after[STATE_PLANES];
+        EACH_FROM (preact, 0, F::preacts) {
+            preacts[preact] = preact < F::gates ? *staged<F>(at, now, preact) : two{};
+            EACH_OF_TWO(i) preacts[preact].of[i] += bias[preact].of[i];
+        }
+        EACH_FROM (plane, 0, last_state<F> + 1) before[plane] = *state_of(at, plane);
+        add_parts<F>(job, own, d, at, preacts + F::preacts - F::gates);
+        EACH_OF_TWO(i) {
+            const unit_state next =
+                step_of(F::cell, rules_of<F>(job, own), unit_from<F>(preacts, before[last_state<F>], i));
+            after[HIDDEN_PLANE].of[i] = unless_padding(job, d, i, next.hidden);
+            after[CELL_PLANE].of[i] = next.cell;
+        }
+        send_operands<F>(job, own, now.step + 1, at.real && at.sequence < later, at.sequence, d->unit,
+                         &after[HIDDEN_PLANE]);
+        if (!at.real) return;
+        EACH_FROM (plane, 0, last_state<F> + 1) *state_of(at, plane) = after[plane];
+        record_step<F>(job, d, at, now, before, preacts, after[HIDDEN_PLANE]);
+    });
+}
+
+template <class F>
+INLINE two output_gradient(const persistent_job *job, const thread_state *d, work_item at, time_step now) {
+    const two fetched = *staged<F>(at, now, 1 + F::preacts);
+    const uint32_t both = as_bits(fetched.of[0]);
+    if (d->unit >= job->output_columns) return two{};
+    return has_wide_outputs<F>(job) ? fetched : two{{widen(F::type, both & 0xFFFF), widen(F::type, both >> 16)}};
+}
+
+// The first `later` sequences took a later step, and so have sums.
+template <class F>
+INLINE void backward_cells(const persistent_job *job, const block_state *own, const thread_state *d, time_step now,
+                           int later, uint32_t round, two *bias) {
+    each_work_item<F>(job, own, d, own->thread, now.running, [&](work_item at) {
+        two preacts[F::preacts], found[F::preacts], state[STATE_PLANES] = {};
+        EACH_FROM (preact, 0, F::preacts) preacts[preact] = *staged<F>(at, now, 1 + preact);
+        const two before = *staged<F>(at, now, 0), dy = output_gradient<F>(job, d, at, now);
+        EACH_FROM (plane, 0, last_state<F> + 1) state[plane] = *state_of(at, plane);
+        if (at.sequence < later) add_parts<F>(job, own, d, at, &state[HIDDEN_PLANE]);
+        EACH_OF_TWO(i) {
+            const state_gradient next = {state[HIDDEN_PLANE].of[i] + dy.of[i], state[CELL_PLANE].of[i], 0.0f};
+            const unit gradient = gradient_of(F::cell, rules_of<F>(job, own), unit_from<F>(preacts, before, i), next);
+            state[HIDDEN_PLANE].of[i] = gradient.hidden, state[CELL_PLANE].of[i] = gradient.cell;
+            EACH_FROM (preact, 0, F::preacts) found[preact].of[i] = unless_padding(job, d, i, gradient.preact[preact]);
+        }
+        send_operands<F>(job, own, round, at.real, at.sequence, d->unit, found + F::preacts - F::gates);
+        if (!at.real) return;
+        EACH_FROM (plane, 0, last_state<F> + 1) *state_of(at, plane) = state[plane];
+        char *to = preacts_at(job, d, at, now);
+        EACH_FROM (preact, 0, F::preacts) {
+            store_operands<F>(to + mul_wide(preact * F::size, job->width), found[preact]);
+            EACH_OF_TWO(i) bias[preact].of[i] += found[preact].of[i];
+        }
+    });
+}
+
+// Forward, this sends the first round.
+template <class F>
+INLINE void load_state(const persistent_job *job, const block_state *own, const thread_state *d, int running) {
+    each_work_item<F>(job, own, d, own->thread, running, [&](work_item at) {
+        EACH_FROM (plane, 0, last_state<F> + 1)
+            if (at.real) *state_of(at, plane) = *carried(job, own, d, at, job->at.hidden + plane * job->width);
+        if (!F::backward) send_operands<F>(job, own, 0, at.real, at.sequence, d->unit, state_of(at, HIDDEN_PLANE));
+    });
+}
+
+// In backward, a thread adds its sums for the biases' gradients to the carried row of its first sequence.
+template <class F>
+INLINE void store_state(const persistent_job *job, const block_state *own, const thread_state *d, int running,
+                        two *bias) {
+    each_work_item<F>(job, own, d, own->thread, running, [&](work_item at) {
+        if (!at.real) return;
+        if (F::backward) add_parts<F>(job, own, d, at, state_of(at, HIDDEN_PLANE));
+        EACH_FROM (plane, 0, last_state<F> + 1)
+            *carried(job, own, d, at, job->at.hidden + plane * job->width) = *state_of(at, plane);
+        EACH_FROM (preact, 0, F::backward ? F::preacts : 0) {
+            EACH_OF_TWO(i) carried(job, own, d, at, job->at.preacts + preact * job->width)->of[i] += bias[preact].of[i];
+            bias[preact] = two{};
+        }
+    });
+}

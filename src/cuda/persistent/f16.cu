@@ -1,0 +1,5 @@
+#define HARDWARE_TANH hardware_tanh
+
+#include "cuda/persistent/kernel.cuh"
+
+const void *isobit_cuda_persistent_f16(persistent_variant v) { return kernel_for<ISOBIT_F16, true>(v); }

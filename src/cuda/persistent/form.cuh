@@ -1,0 +1,53 @@
+// What a persistent kernel is compiled for, and the state that a block's threads share.
+#pragma once
+
+#include "cuda/instructions.cuh"
+#include "cuda/persistent/job.h"
+
+// f32 operands are either `rounded` to TF32, or take three MMAs (3xTF32), which keep all but a few of their bits.
+template <isobit_type operand_type, bool rounded_operands, isobit_cell own_cell, bool goes_backward, bool across_grid>
+struct form {
+    static constexpr isobit_type type = operand_type;
+    static constexpr isobit_cell cell = own_cell;
+    static constexpr bool rounded = rounded_operands, backward = goes_backward, grid = across_grid;
+    static constexpr int size = type == ISOBIT_F32 ? 4 : 2;
+    static constexpr int gates = GATES_OF(cell), preacts = PREACTS_OF(cell);
+    static constexpr int operands = backward ? gates : 1, sums = backward ? 1 : gates; // For each unit.
+    static constexpr int fragments = K_BLOCK_FRAGMENTS(sums);
+};
+
+// The values of a pair of units.
+typedef struct __attribute__((aligned(8))) two {
+    float of[2];
+} two;
+
+#define EACH_OF_TWO(i) EACH_FROM (i, 0, 2)
+
+// A pair's sums from one part of K.
+template <class F> struct alignas(F::sums > 1 ? CHUNK_BYTES : sizeof(two)) part_sums {
+    two of[PART_BYTES(F::sums) / sizeof(two)];
+};
+
+typedef struct block_state {
+    int direction, group, first_unit;
+    uint32_t thread;
+    char *shared;
+} block_state;
+
+INLINE block_state own_block(const persistent_job *job) {
+    const uint32_t group = job->first_group + block_index() / job->config.blocks,
+                   block = block_index() % job->config.blocks;
+    return block_state{(int)(group % job->directions), (int)(group / job->directions),
+                       (int)block * M_TILE << job->config.tile_bits, settled_word(threadIdx.x),
+                       (char *)__cvta_shared_to_generic(settled_word(shared_address(shared_chunks)))};
+}
+
+INLINE char *in_direction(const matrices *rows, const block_state *own) {
+    return rows->data + own->direction * rows->direction_pitch;
+}
+
+INLINE int pair_bits(const persistent_config *config) { return config->tile_bits + 3; }
+
+INLINE int sums_offset(const persistent_config *config, uint32_t sequence, int pair) {
+    return config->sums + ((sequence << pair_bits(config)) + pair) * config->sums_pitch + sequence / 2 * SUMS_SHIFT;
+}

@@ -1,0 +1,84 @@
+// The persistent kernel. One file compiles it for each type of operand, so that a build can take them in parallel.
+#pragma once
+
+#include "cuda/persistent/cells.cuh"
+#include "cuda/persistent/gemm.cuh"
+
+template <class F>
+INLINE void round_gemm(const persistent_job *job, const block_state *own, const warp_weights<F> *weights,
+                       uint32_t round, int running) {
+    await_operands<F>(job, own, round);
+    warp_gemm(job, own, weights, rows_of_round<F>(job, own, round), running);
+    await_copies();
+    block_barrier();
+}
+
+template <class F>
+INLINE void run_forward(const persistent_job *job, const block_state *own, const thread_state *d,
+                        const warp_weights<F> *weights) {
+    two bias[F::preacts] = {};
+    EACH_FROM (preact, 0, F::preacts)
+        if (d->unit < job->width)
+            bias[preact] = *(const two *)(in_direction(&job->bias, own) + (preact * job->width + d->unit) * 4);
+    time_step now = time_step_at(job, own, d, 0), next = time_step_at(job, own, d, 1);
+    const int running = now.running;
+    expect_operands<F>(job, own, 0, running);
+    load_state<F>(job, own, d, running);
+    fetch_inputs<F>(job, own, d, now);
+    while (now.running) {
+        round_gemm(job, own, weights, now.step, now.running);
+        expect_operands<F>(job, own, next.step, next.running);
+        step_cells<F>(job, own, d, now, next.running, bias);
+        fetch_inputs<F>(job, own, d, next);
+        now = next, next = time_step_at(job, own, d, next.step + 1);
+    }
+    store_state<F>(job, own, d, running, bias);
+}
+
+template <class F>
+INLINE void run_backward(const persistent_job *job, const block_state *own, const thread_state *d,
+                         const warp_weights<F> *weights) {
+    two bias[F::preacts] = {};
+    time_step now = time_step_at(job, own, d, job->offsets.steps - 1);
+    while (!now.running && now.step > 0) now = time_step_at(job, own, d, now.step - 1);
+    load_state<F>(job, own, d, time_step_at(job, own, d, 0).running);
+    fetch_inputs<F>(job, own, d, now);
+    await_copies();
+    block_barrier();
+    int later = 0;
+    for (uint32_t round = 0; now.running; round++) {
+        expect_operands<F>(job, own, round, now.running);
+        backward_cells<F>(job, own, d, now, later, round, bias);
+        later = now.running, now = time_step_at(job, own, d, now.step - 1);
+        fetch_inputs<F>(job, own, d, now);
+        round_gemm(job, own, weights, round, later);
+    }
+    store_state<F>(job, own, d, later, bias);
+}
+
+template <class F>
+static __global__ void __launch_bounds__(THREADS, 1) persistent_kernel(const __grid_constant__ persistent_job job) {
+    const block_state own = own_block(&job);
+    const thread_state d = own_thread<F>(&job, &own);
+    if (!F::grid) clear_receive_buffers<F>(&job, &own);
+    if (in_cluster<F>(&job)) open_arrivals(arrivals_of(&job, &own, 0));
+    await_earlier_work();
+    warp_weights<F> weights;
+    load_weights(&job, &own, &weights);
+    if (in_cluster<F>(&job)) await_openings();
+    if constexpr (F::backward) run_backward(&job, &own, &d, &weights);
+    if constexpr (!F::backward) run_forward(&job, &own, &d, &weights);
+}
+
+template <isobit_type type, bool rounded, isobit_cell cell, bool backward> static const void *kernel_for(bool grid) {
+    return grid ? (const void *)persistent_kernel<form<type, rounded, cell, backward, true>>
+                : (const void *)persistent_kernel<form<type, rounded, cell, backward, false>>;
+}
+
+template <isobit_type type, bool rounded, isobit_cell cell = ISOBIT_RNN>
+static const void *kernel_for(persistent_variant v) {
+    if constexpr (cell != LAST_PERSISTENT_CELL)
+        if (v.cell != cell) return kernel_for<type, rounded, (isobit_cell)(cell + 1)>(v);
+    return v.backward ? kernel_for<type, rounded, cell, true>(v.across_grid)
+                      : kernel_for<type, rounded, cell, false>(v.across_grid);
+}

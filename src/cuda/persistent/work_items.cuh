@@ -1,0 +1,89 @@
+// Where a thread's cells find their data. A *work item* is one pair of units in one sequence. A thread takes the same
+// pair in several sequences, and has a record in shared memory for each.
+#pragma once
+
+#include "cuda/persistent/form.cuh"
+
+// One of the span's time steps, as a block group sees it. Sequences go to the groups round-robin, so that all groups
+// have about as many running at any step.
+typedef struct time_step {
+    int step, first_row, running;
+} time_step;
+
+// What is the same for all of a thread's work items. The pointers are at its pair, in the first row.
+typedef struct thread_state {
+    int unit, sequences;
+    int sums; // Its first work item's, in shared memory.
+    char *preacts, *tape;
+    output_rows outputs;
+} thread_state;
+
+typedef struct work_item {
+    bool real; // A warp's lanes loop together, and some have fewer items.
+    int sequence, place;
+    char *record;
+} work_item;
+
+template <class F> INLINE thread_state own_thread(const persistent_job *job, const block_state *own) {
+    const int pair = own->thread & ((1 << pair_bits(&job->config)) - 1),
+              unit = settled_word(own->first_unit + 2 * pair), groups = job->config.groups;
+    thread_state d = {unit,
+                      (job->offsets.batch + groups - 1 - own->group) / groups,
+                      (int)settled_word(sums_offset(&job->config, 0, pair)),
+                      settled(in_direction(&job->preacts, own) + unit * (F::backward ? F::size : 4)),
+                      settled(in_direction(&job->tape, own) + unit * 4),
+                      job->outputs[own->direction]};
+    d.outputs.data = settled(d.outputs.data + unit * (job->wide_outputs ? 4 : 2));
+    return d;
+}
+
+INLINE time_step time_step_at(const persistent_job *job, const block_state *own, const thread_state *d, int step) {
+    const bool inside = (uint32_t)step < job->offsets.steps;
+    if (!job->offsets.starts || !inside) return time_step{step, step * job->offsets.batch, inside ? d->sequences : 0};
+    const int first = job->offsets.starts[step], groups = job->config.groups;
+    return time_step{step, first,
+                     (int)((uint32_t)(job->offsets.starts[step + 1] - first + groups - 1 - own->group) / groups)};
+}
+
+template <class F> INLINE int stage_bytes(void) {
+    return staged_planes(F::gates, F::preacts, F::backward) * PLANE_BYTES;
+}
+
+// The work items of `thread`, which need not be this one, but has the same pair.
+template <class F, class Visit>
+INLINE void each_work_item(const persistent_job *job, const block_state *own, const thread_state *d, uint32_t thread,
+                           int running, Visit visit) {
+    const int bits = pair_bits(&job->config);
+    char *record = own->shared + job->config.records + thread * sizeof(two);
+    NO_UNROLL
+    for (uint32_t index = thread; index / WARP * WARP < running << bits; index += THREADS) {
+        const int sequence = index >> bits;
+        visit(work_item{sequence < running && d->unit < job->width, sequence,
+                        own->group + sequence * job->config.groups, record});
+        record += STATE_PLANES * PLANE_BYTES + STAGES * stage_bytes<F>();
+    }
+}
+
+INLINE two *state_of(work_item at, int plane) { return (two *)(at.record + plane * PLANE_BYTES); }
+
+template <class F> INLINE two *staged(work_item at, time_step now, int plane) {
+    return (two *)(at.record + (uint32_t)now.step % STAGES * stage_bytes<F>() + (STATE_PLANES + plane) * PLANE_BYTES);
+}
+
+INLINE two *carried(const persistent_job *job, const block_state *own, const thread_state *d, work_item at,
+                    int column) {
+    return (two *)(in_direction(&job->carried, own) + at.place * job->carried.pitch + (column + d->unit) * 4);
+}
+
+INLINE char *preacts_at(const persistent_job *job, const thread_state *d, work_item at, time_step now) {
+    return settled(d->preacts + mul_wide(now.first_row + at.place, (int)job->preacts.pitch));
+}
+
+INLINE char *tape_at(const persistent_job *job, const thread_state *d, work_item at, time_step now) {
+    return settled(d->tape + mul_wide(now.first_row + at.place, (int)job->tape.pitch));
+}
+
+INLINE char *output_at(const persistent_job *job, const thread_state *d, work_item at, time_step now) {
+    return d->outputs.data + mul_wide(job->outputs_by_row ? now.first_row : now.step, d->outputs.step_pitch) +
+           mul_wide(at.place, d->outputs.pitch);
+}

@@ -1,0 +1,281 @@
+// The multi-pass norm kernels, which stream tensors through the chip whatever their size and layout.
+//
+// A block takes a tile of lines, over one segment of their length. Each thread keeps to one line (or, in the column
+// layout, to one chunk of lines) and steps along it, so everything that belongs to a line stays in its registers.
+#pragma once
+
+#include "gpu/kernels/norm/arithmetic.h"
+
+typedef struct line_terms {
+    float scale, shift; // While measuring.
+    statistics statistics;
+    float weight, bias; // Neutral if they vary along the line.
+    float mean_gradient, mean_projection;
+} line_terms;
+
+// Each line of the tile has a slot in shared memory. The thread with the slot's index owns it.
+typedef struct thread_state {
+    int64_t sample, first_line, first_step; // Of the block.
+    int lines, steps, slots;
+    int64_t first_partial;
+    int across, along;          // The block's threads, across the lines and along them.
+    int first_slot, own_step;   // This thread's position. In columns, its lines' slots are `across` apart.
+    int line, count, slot_line; // Its first line, how many it has, and the line of the slot that it owns.
+} thread_state;
+
+INLINE thread_state own_state(const norm_job *job, variant v, uint32_t block) {
+    const pass_shape shape = job->pass;
+    const uint32_t part = block / shape.tiles, thread = thread_index();
+    const int elements = v.columns ? chunk_elements(v.type) : 1;
+    thread_state w;
+    w.across = 1 << shape.across_bits;
+    w.along = THREADS >> shape.across_bits;
+    w.slots = w.across * elements;
+    w.sample = part / shape.segments;
+    w.first_line = (int64_t)(block % shape.tiles) * w.slots;
+    w.first_step = (int64_t)(part % shape.segments) * shape.segment_steps;
+    w.lines = (int)min(job->lines - w.first_line, (int64_t)w.slots);
+    w.steps = (int)min(job->split.steps - w.first_step, (int64_t)shape.segment_steps);
+    w.first_partial = part * job->lines + w.first_line;
+
+    // Neighbouring threads take neighbours in memory.
+    w.first_slot = v.columns ? thread & (w.across - 1) : thread * w.across / THREADS;
+    w.own_step = v.columns ? thread >> shape.across_bits : thread & (w.along - 1);
+    const bool adjacent = v.columns && v.packed; // A thread's lines are neighbours.
+    w.line = adjacent ? w.first_slot * elements : w.first_slot;
+    w.count = v.packed ? elements : (w.lines - w.line + w.across - 1) >> shape.across_bits;
+    w.slot_line = adjacent && (int)thread < w.slots ? w.first_slot * elements + w.own_step : thread;
+    return w;
+}
+
+INLINE int slot_of(variant v, const thread_state *w, int e) {
+    return w->first_slot + (v.columns ? e % chunk_elements(v.type) * w->across : 0);
+}
+
+INLINE chunk_index chunk_of(const norm_job *job, variant v, const thread_state *w, int step) {
+    const norm_index origin = {w->sample, w->first_line + w->line, w->first_step};
+    const chunk_index in_columns = {origin, 0, (uint32_t)step, 1, w->across, w->count};
+    return v.columns ? in_columns : chunk_along(job, v, origin, 0, step);
+}
+
+// In columns each of a chunk's elements has its own sums. Along a line, two chains are enough to keep the adder busy.
+INLINE void accumulate(sum_pair *sums, variant v, chunk_index s, chunk values, chunk others) {
+    EACH_ELEMENT (e)
+        if (has_element_at(v, s, e)) add_term(&sums[v.columns ? e : e % 2], values.value[e], others.value[e]);
+}
+
+INLINE chunk standardise_step(const norm_job *job, gpu_kernel which, variant v, chunk_index s, const line_terms *terms,
+                              chunk x) {
+    if (which != PASS_WEIGHT_SUMS) {
+        EACH_ELEMENT (e) x.value[e] = standardised(x.value[e], terms[e].statistics);
+        return x;
+    }
+    // The job is transposed, so here the statistics vary along a line.
+    chunk rows[ISOBIT_STATISTICS_ROWS];
+    EACH_FROM (row, 0, ISOBIT_STATISTICS_ROWS) {
+        GLOBAL float *first = cell(&job->statistics, row, s.origin.sample * job->sample_groups);
+        rows[row] = entries((GLOBAL char *)first, job->statistics.pitch, ISOBIT_F32, v, s);
+    }
+    EACH_ELEMENT (e) {
+        const statistics here = {rows[ISOBIT_SAVED_MEAN].value[e], rows[ISOBIT_SAVED_REMAINDER].value[e],
+                                 rows[ISOBIT_SAVED_INVERSE_DEVIATION].value[e]};
+        x.value[e] = standardised(x.value[e], here);
+    }
+    return x;
+}
+
+// The input of the activation.
+INLINE chunk linear_part(const norm_job *job, variant v, chunk_index s, const line_terms *terms, chunk z,
+                         raw_chunk addend) {
+    if (is_elementwise(job, v))
+        return weighted(z, parameters(&job->weight, v, s, NEUTRAL_WEIGHT), parameters(&job->bias, v, s, NEUTRAL_BIAS));
+    EACH_ELEMENT (e) z.value[e] = vec_fma(z.value[e], terms[e].weight, terms[e].bias);
+    return has_addend(job, v) ? added(z, unpack(v.type, addend)) : z;
+}
+
+INLINE void store_gradients(const norm_job *job, variant v, const operands *all, chunk_index s, const line_terms *terms,
+                            chunk standard, chunk gradient, raw_chunk addend) {
+    if (!v.plain && job->fixed_statistics) standard = splat(0.0f); // Not even a NaN in x reaches dx this way.
+    chunk dx;
+    EACH_ELEMENT (e) {
+        const line_terms t = terms[e];
+        dx.value[e] = standardise_gradient(gradient.value[e] * t.weight, standard.value[e], t.statistics.rstd,
+                                           t.mean_gradient, t.mean_projection);
+    }
+    if (is_elementwise(job, v) && job->has_addend) dx = added(dx, unpack(v.type, addend));
+    if (v.plain || job->result.data) store(&all->result, v, s, dx);
+    if (!v.plain && job->second_result.data) store(&all->second_result, v, s, job->elementwise ? dx : gradient);
+}
+
+typedef struct inputs {
+    raw_chunk x, dy, addend;
+} inputs;
+
+INLINE void take_step(const norm_job *job, gpu_kernel which, variant v, const operands *all, chunk_index s,
+                      const inputs *in, const line_terms *terms, sum_pair *sums) {
+    chunk x = unpack(v.type, in->x);
+    if (which == PASS_MOMENTS) {
+        if (!v.plain)
+            EACH_ELEMENT (e) x.value[e] = vec_fma(x.value[e], terms[e].scale, terms[e].shift);
+        accumulate(sums, v, s, x, x);
+        return;
+    }
+
+    x = standardise_step(job, which, v, s, terms, x);
+    const isobit_activation activation = activation_of(job, v);
+    if (which == PASS_APPLY) {
+        store(&all->result, v, s, activated(activation, linear_part(job, v, s, terms, x, in->addend)));
+        return;
+    }
+
+    chunk gradient = unpack(v.type, in->dy);
+    if (activation.kind != ISOBIT_IDENTITY)
+        gradient = before_activation(activation, linear_part(job, v, s, terms, x, in->addend), gradient);
+    if (is_elementwise(job, v)) gradient = multiplied(gradient, parameters(&job->weight, v, s, NEUTRAL_WEIGHT));
+    if (which == PASS_GRADIENT_APPLY) {
+        store_gradients(job, v, all, s, terms, x, gradient, in->addend);
+    } else {
+        accumulate(sums, v, s, gradient, x);
+    }
+}
+
+enum { MAX_IN_FLIGHT = 8 };
+
+// How many steps are loaded before any is used. Memory is only kept busy by many loads, but each costs registers.
+INLINE int steps_in_flight(gpu_kernel which, variant v) {
+    if (which == PASS_MOMENTS) return v.packed && v.plain ? MAX_IN_FLIGHT : 2;
+    return !v.packed ? 1 : v.plain || which == PASS_APPLY ? 4 : 2;
+}
+
+#define EACH_IN_FLIGHT(i, which, v) EACH_FROM (i, 0, steps_in_flight(which, v))
+
+INLINE void load_steps(const norm_job *job, gpu_kernel which, variant v, const operands *all, const thread_state *w,
+                       int first, inputs *in) {
+    const int steps = w->line < w->lines ? w->steps : 0;
+    EACH_IN_FLIGHT (i, which, v) {
+        const int step = first + i * w->along;
+        const chunk_index s = chunk_of(job, v, w, step);
+        in[i].x = load(&all->x, v, s, step < steps);
+        if (which > PASS_APPLY) in[i].dy = load(&all->dy, v, s, step < steps);
+        if (which != PASS_MOMENTS && !v.plain) in[i].addend = load(&all->addend, v, s, step < steps && job->has_addend);
+    }
+}
+
+INLINE void prefetch_steps(const norm_job *job, gpu_kernel which, variant v, const operands *all, const thread_state *w,
+                           int first) {
+    EACH_IN_FLIGHT (i, which, v) {
+        const int step = first + i * w->along;
+        if (!v.packed || step >= w->steps || w->line >= w->lines) continue;
+        prefetch_line(address_of(&all->x, v, chunk_of(job, v, w, step)));
+        if (which > PASS_APPLY) prefetch_line(address_of(&all->dy, v, chunk_of(job, v, w, step)));
+    }
+}
+
+// `own` has the terms of the slot that this thread owns. The first steps are loaded before those terms are needed, so
+// that the two latencies overlap.
+INLINE void stream_segment(const norm_job *job, variant v, gpu_kernel which, const thread_state *w, line_terms own,
+                           LOCAL line_terms *slots, sum_pair *sums) {
+    const operands all = all_from_origin(job, v, chunk_of(job, v, w, 0));
+    inputs in[MAX_IN_FLIGHT];
+    load_steps(job, which, v, &all, w, w->own_step, in);
+    line_terms terms[MAX_CHUNK_ELEMENTS];
+    if (which != PASS_MOMENTS || !v.plain) {
+        if (thread_index() < w->slots) slots[thread_index()] = own;
+        block_barrier();
+        EACH_ELEMENT (e) terms[e] = slots[slot_of(v, w, e)];
+    }
+    EACH_ELEMENT (e) sums[e].x = sums[e].xy = 0.0f;
+    if (w->line >= w->lines) return;
+
+    for (int first = w->own_step;;) {
+        if (which == PASS_APPLY) prefetch_steps(job, which, v, &all, w, first + steps_in_flight(which, v) * w->along);
+        EACH_IN_FLIGHT (i, which, v) {
+            const int step = first + i * w->along;
+            if (step < w->steps) take_step(job, which, v, &all, chunk_of(job, v, w, step), &in[i], terms, sums);
+        }
+        first += steps_in_flight(which, v) * w->along;
+        if (first >= w->steps) return;
+        load_steps(job, which, v, &all, w, first, in);
+    }
+}
+
+// Gives each thread the sums of the slot that it owns.
+INLINE sum_pair sum_slots(variant v, const thread_state *w, sum_pair *sums, LOCAL sum_pair *shared_sums) {
+    if (!v.columns) sums[0] = add_pairs(sums[0], sums[1]);
+    EACH_ELEMENT (e)
+        if (e < (v.columns ? chunk_elements(v.type) : 1))
+            shared_sums[w->own_step * w->slots + slot_of(v, w, e)] = sums[e];
+    tree_sum(shared_sums, w->slots, w->along);
+    return shared_sums[thread_index()];
+}
+
+// The first measurement takes the plain variant, which sums x itself.
+INLINE void measure_segment(const norm_job *job, variant v, const thread_state *w, LOCAL line_terms *slots,
+                            LOCAL sum_pair *shared_sums) {
+    const int64_t longer = max(min(job->split.longer - w->first_step, (int64_t)w->steps), (int64_t)0);
+    const float count = (float)(w->steps * job->split.elements + (int)longer), inverse = inverse_count(count);
+    const bool owner = w->slot_line < w->lines;
+    line_terms own = {1.0f, 0.0f};
+    sum_pair sums[MAX_CHUNK_ELEMENTS];
+    stream_segment(job, made_plain(v, ISOBIT_IDENTITY), PASS_MOMENTS, w, own, slots, sums);
+    measurement m = first_measurement(means_of(sum_slots(v, w, sums, shared_sums), inverse, job->centred));
+    while (block_any(owner && improve_frame(&m, job->eps), shared_sums)) {
+        own.scale = m.scale;
+        own.shift = m.shift;
+        stream_segment(job, v, PASS_MOMENTS, w, own, slots, sums);
+        m.means = means_of(sum_slots(v, w, sums, shared_sums), inverse, job->centred);
+    }
+    if (owner) job->partial_moments[w->first_partial + w->slot_line] = moments_from(m, count);
+}
+
+INLINE line_terms terms_of_line(const norm_job *job, gpu_kernel which, int64_t sample, int64_t line) {
+    const int64_t group = sample * job->sample_groups + line / job->group_lines;
+    const int64_t weight = job->sample_groups ? line : group;
+    line_terms t = {0.0f, 0.0f, {0.0f, 0.0f, 1.0f}};
+    if (which != PASS_WEIGHT_SUMS && job->statistics.data) t.statistics = saved_statistics(job, group);
+    if (job->running) t.statistics = running_statistics(job, group);
+    t.weight = job->elementwise ? NEUTRAL_WEIGHT : parameter(&job->weight, weight, NEUTRAL_WEIGHT);
+    t.bias = job->elementwise ? NEUTRAL_BIAS : parameter(&job->bias, weight, NEUTRAL_BIAS);
+    if (which != PASS_GRADIENT_APPLY || job->fixed_statistics) return t;
+
+    const sum_pair sums = {*cell(&job->sums, SUMS_GRADIENT, group), *cell(&job->sums, SUMS_PROJECTION, group)};
+    const sum_pair means = means_of(sums, inverse_count(*cell(&job->sums, SUMS_COUNT, group)), job->centred);
+    const float lacking = job->sample_groups ? 1.0f : t.weight; // Batch norm's sums come without the weight.
+    t.mean_gradient = means.x * lacking;
+    t.mean_projection = means.xy * lacking;
+    return t;
+}
+
+// `slots` has room for THREADS, and `shared_sums` for each element of each thread.
+INLINE void run_pass(const norm_job *job, gpu_kernel which, variant v, LOCAL line_terms *slots,
+                     LOCAL sum_pair *shared_sums) {
+    // A second pass starts where the first one ended, which is still in cache.
+    const thread_state w = own_state(job, v, applies(which) ? block_count() - 1 - block_index() : block_index());
+    const operands all = all_from_origin(job, v, chunk_of(job, v, &w, 0));
+    // The first wave of blocks is launched early, and prefetches while it waits.
+    if (block_index() < job->pass.early_blocks)
+        prefetch_steps(job, which, made_plain(v, ISOBIT_IDENTITY), &all, &w, w.own_step);
+    await_earlier_work();
+    if (which == PASS_MOMENTS) {
+        measure_segment(job, v, &w, slots, shared_sums);
+        return;
+    }
+
+    const bool owner = w.slot_line < w.lines;
+    line_terms own = {0.0f, 0.0f};
+    if (owner) own = terms_of_line(job, which, w.sample, w.first_line + w.slot_line);
+    sum_pair sums[MAX_CHUNK_ELEMENTS];
+    if (which == PASS_WEIGHT_SUMS) {
+        stream_segment(job, v, which, &w, own, slots, sums);
+    } else {
+        WITH_OPTIONS_FIXED(stream_segment, job, v, which, &w, own, slots, sums);
+    }
+    if (applies(which)) return;
+
+    const sum_pair total = sum_slots(v, &w, sums, shared_sums);
+    if (!owner) return;
+    const float weight = slots[thread_index()].weight;
+    const sum_pair weighted_total = {total.x * weight, total.xy * weight};
+    if (job->weight_sums) job->weight_sums[w.first_partial + w.slot_line] = total;
+    if (job->group_sums) job->group_sums[w.first_partial + w.slot_line] = weighted_total;
+}

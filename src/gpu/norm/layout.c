@@ -1,0 +1,182 @@
+#include "gpu/norm/layout.h"
+
+#include <math.h>
+
+enum { SHORT_RUN = 256, LONG_COLUMN = 8 };
+
+// With channels first, batch norm's length is two axes that lie apart in memory. So the batch becomes the samples.
+// Short runs would leave threads idle, so there each position becomes a line instead, and the batch alone is the
+// length.
+static int64_t part_batch_from_space(norm_layout *layout) {
+    norm_problem *p = &layout->problem;
+    if (is_even(p->x, p->reduced_axes) && is_even(p->dy, p->reduced_axes)) return 1;
+    const axis_set batch = axes_from(0, 1), space = p->reduced_axes & ~batch;
+    const int64_t positions = extent_of(p->x, space);
+    const bool by_position = !layout->columns && positions > 0 && positions < SHORT_RUN &&
+                             p->x->shape[0] >= LONG_COLUMN && is_even(p->x, p->line_axes | space);
+    if (!by_position) {
+        p->sample_axes = batch;
+        p->reduced_axes = space;
+        return 1;
+    }
+    p->line_axes |= space;
+    p->reduced_axes = batch;
+    layout->columns = true;
+    return p->group_lines = positions;
+}
+
+// `sets` are the tensor's axes, innermost first. NULL stands for a table, which may have any strides.
+static isobit_status stage(gpu_queue *queue, norm_layout *layout, const isobit_tensor **tensor, const axis_set *sets,
+                           bool read, bool written) {
+    const isobit_tensor *original = *tensor;
+    if (!original) return ISOBIT_OK;
+    const bool even = !sets || (is_even(original, sets[0]) && is_even(original, sets[1]) && is_even(original, sets[2]));
+    if (even && is_aligned(original)) return ISOBIT_OK;
+
+    struct staged_tensor *staged = &layout->staged[layout->staged_count++];
+    *staged = (struct staged_tensor){isobit_dense(NULL, original->type, original->rank, original->shape),
+                                     written ? original : NULL};
+    int64_t elements = 1;
+    for (int set = 0; sets && set < 3; set++)
+        for (int axis = original->rank - 1; axis >= 0; axis--) {
+            if (!has_axis(sets[set], axis)) continue;
+            staged->copy.strides[axis] = elements;
+            elements *= original->shape[axis];
+        }
+    staged->copy.data = arena_take(&queue->scratch, element_count(original), size_of(original->type));
+    *tensor = &staged->copy;
+    return read ? isobit_gpu_copy(queue, original, &staged->copy) : ISOBIT_OK;
+}
+
+static isobit_status stage_all(gpu_queue *queue, norm_layout *layout) {
+    norm_problem *p = &layout->problem;
+    const axis_set whole[3] = {ALL_AXES}, runs[3] = {p->reduced_axes, p->line_axes, p->sample_axes},
+                   columns[3] = {p->line_axes, p->reduced_axes, p->sample_axes};
+    const isobit_tensor **inputs[] = {&p->weight, &p->bias, &p->x, &p->residual, &p->dy, &p->dsum};
+    const isobit_tensor **results[] = {&p->dweight, &p->dbias, &p->y, &p->sum, &p->dx, &p->dresidual};
+    for (int i = 0; i < COUNT_OF(inputs); i++) {
+        const axis_set *sets = i < 2 ? whole : layout->columns ? columns : runs;
+        TRY(stage(queue, layout, inputs[i], sets, true, false));
+        TRY(stage(queue, layout, results[i], sets, false, true));
+    }
+    TRY(stage(queue, layout, &p->mean, NULL, true, p->source != READ_RUNNING));
+    TRY(stage(queue, layout, &p->variance, NULL, true, p->source != READ_RUNNING));
+    TRY(stage(queue, layout, &p->statistics, NULL, p->source == READ_SAVED, p->source != READ_SAVED));
+    TRY(stage(queue, layout, &p->sums, NULL, p->pass == NORM_GRADIENT_APPLY, p->pass != NORM_GRADIENT_APPLY));
+    return p->x ? stage(queue, layout, &p->moments, NULL, false, true) : ISOBIT_OK;
+}
+
+isobit_status isobit_gpu_deliver_norm(gpu_queue *queue, const norm_layout *layout) {
+    for (const struct staged_tensor *staged = layout->staged; staged < layout->staged + layout->staged_count; staged++)
+        if (staged->destination) TRY(isobit_gpu_copy(queue, &staged->copy, staged->destination));
+    return ISOBIT_OK;
+}
+
+static operand operand_of(const norm_problem *p, const isobit_tensor *tensor) {
+    if (!tensor) return (operand){0};
+    return (operand){origin_of(tensor), pitch_along(tensor, p->sample_axes), pitch_along(tensor, p->line_axes),
+                     pitch_along(tensor, p->reduced_axes)};
+}
+
+static table parameter_of(const isobit_tensor *tensor) {
+    return tensor ? (table){origin_of(tensor), 0, pitch_along(tensor, ALL_AXES), tensor->type} : (table){0};
+}
+
+static table rows_of(const isobit_tensor *tensor) {
+    return tensor ? (table){origin_of(tensor), pitch_of(tensor, 0), pitch_of(tensor, 1), tensor->type} : (table){0};
+}
+
+// The job's numbers and tables, without the tensors of x's shape.
+static norm_job job_with_tables(const norm_problem *p) {
+    return (norm_job){
+        .elementwise = p->elementwise,
+        .centred = p->centred,
+        .fixed_statistics = p->fixed_statistics && p->dy,
+        .running = p->source == READ_RUNNING,
+        .eps = {(float)p->eps, (float)sqrt(p->eps)},
+        .keep = (float)(1 - p->momentum),
+        .momentum = (float)p->momentum,
+        .unbiased = p->unbiased,
+        .activation = p->activation,
+        .weight = parameter_of(p->weight),
+        .bias = parameter_of(p->bias),
+        .statistics = rows_of(p->statistics),
+        .mean = parameter_of(p->mean),
+        .variance = parameter_of(p->variance),
+        .exchanged_moments = rows_of(p->x ? p->moments : NULL),
+        .sums = rows_of(p->sums),
+        .dweight = parameter_of(p->dweight),
+        .dbias = parameter_of(p->dbias),
+    };
+}
+
+// A run that is no multiple of a chunk is dealt out like cards, so that neighbouring threads still touch neighbouring
+// elements. The split decides the order of additions, so it depends on the length alone.
+line_split isobit_gpu_split_line(int64_t length, isobit_type type, bool columns) {
+    if (columns) return (line_split){.steps = length, .stride = 1, .elements = 1};
+    const int elements = chunk_elements(type);
+    const int64_t steps = div_up(length, elements);
+    if (length % elements == 0) return (line_split){steps, .stride = elements, .spacing = 1, .elements = elements};
+    return (line_split){steps, .stride = 1, .spacing = steps, .longer = length % steps,
+                        .elements = (int)(length / steps)};
+}
+
+// Settles which way chunks lie and what each set of axes holds. Returns how many lines share a weight.
+static int64_t arrange_axes(norm_layout *layout) {
+    norm_problem *p = &layout->problem;
+    layout->columns = !reduces_innermost_axis(p) && !(p->elementwise && p->length == 1);
+    layout->batch = !p->elementwise && has_axis(p->reduced_axes, 0);
+    if (p->elementwise && !layout->columns) { // One row is like another, whichever sample it is in.
+        p->line_axes |= p->sample_axes;
+        p->sample_axes = 0;
+    }
+    return layout->batch ? part_batch_from_space(layout) : 1;
+}
+
+isobit_status isobit_gpu_lay_out_norm(gpu_queue *queue, const norm_problem *problem, norm_layout *layout) {
+    norm_problem *p = &layout->problem;
+    *p = *problem;
+    layout->staged_count = 0;
+    layout->columns = layout->batch = false;
+    const int64_t weight_lines = p->x ? arrange_axes(layout) : 1;
+    TRY(stage_all(queue, layout));
+
+    norm_job *job = &layout->job;
+    *job = job_with_tables(p);
+    if (!p->x) return ISOBIT_OK;
+    job->type = p->x->type;
+    job->samples = extent_of(p->x, p->sample_axes);
+    job->lines = extent_of(p->x, p->line_axes);
+    job->length = extent_of(p->x, p->reduced_axes);
+    job->group_lines = p->group_lines;
+    job->weight_lines = weight_lines;
+    job->sample_groups = layout->batch ? 0 : job->lines / job->group_lines;
+    job->split = isobit_gpu_split_line(job->length, job->type, layout->columns);
+    job->count = (float)(problem->length * problem->group_lines);
+    job->inverse_count = job->count > 0 ? 1 / job->count : 0;
+    job->has_addend = p->dsum || p->residual;
+    job->x = operand_of(p, p->x);
+    job->dy = operand_of(p, p->dy);
+    job->addend = operand_of(p, p->dsum ? p->dsum : p->residual);
+    job->result = operand_of(p, p->dy ? p->dx : p->y);
+    job->second_result = operand_of(p, p->dy ? p->dresidual : p->sum);
+    return ISOBIT_OK;
+}
+
+variant isobit_gpu_norm_variant(const norm_job *job, bool columns, const table *const *element_tables) {
+    bool packed = (columns ? job->lines : job->length) % chunk_elements(job->type) == 0;
+    const operand *operands[] = {&job->x, &job->dy, &job->addend, &job->result, &job->second_result};
+    for (int i = 0; i < COUNT_OF(operands); i++) {
+        const operand *o = operands[i];
+        const int64_t inner = columns ? o->line_pitch : o->element_pitch,
+                      outer = columns ? o->element_pitch : o->line_pitch;
+        packed &= !o->data || (inner == isobit_type_size(job->type) &&
+                               is_packed_offset((uintptr_t)o->data | (uint64_t)(o->sample_pitch | outer)));
+    }
+    for (; !columns && *element_tables; element_tables++) {
+        const table *t = *element_tables;
+        packed &= !t->data || (t->pitch == isobit_type_size(t->type) &&
+                               is_packed_offset((uintptr_t)t->data | (uint64_t)t->row_pitch));
+    }
+    return (variant){job->type, .packed = packed, .columns = columns};
+}

@@ -1,0 +1,23 @@
+// What the back ends share in planning a kernel that holds rows.
+#pragma once
+
+#include "gpu/queue.h"
+
+static inline bool can_take_rows(const norm_job *job, on_chip_mode mode, int64_t most_threads) {
+    return job->split.steps <= most_threads * ROW_CHUNKS &&
+           (mode == ON_CHIP_FORWARD || job->activation.kind == ISOBIT_IDENTITY);
+}
+
+// In backward each block leaves its own sums for the weights, so there are as few as will fill the chip. But a thread
+// group takes only so many rows, which keeps its f32 sums accurate.
+static inline int64_t backward_waves(int64_t blocks, int64_t wave) { return div_up(blocks, wave * 256); }
+
+static inline bool is_narrow(const norm_job *job, const table *parameter) {
+    return !parameter->data || parameter->type == job->type;
+}
+
+static inline on_chip_job job_for_rows(const norm_job *job, on_chip_mode mode) {
+    const bool extras = mode != ON_CHIP_FORWARD && (job->has_addend || job->second_result.data);
+    return (on_chip_job){*job, .plain = job->result.data && job->activation.kind == ISOBIT_IDENTITY && !extras,
+                         .narrow_parameters = is_narrow(job, &job->weight) && is_narrow(job, &job->bias)};
+}

@@ -1,0 +1,74 @@
+// A *thread group* is the part of a work-group that holds one row on chip. Its all-reduce needs no sub-groups.
+#pragma once
+
+#include "opencl/prelude.h"
+
+#include "gpu/kernels/elements.h"
+#include "gpu/kernels/norm/moments.h"
+
+enum { LEADERS = 16 }; // The square root of the largest thread group.
+
+typedef struct group_memory {
+    sum_pair thread_sums[THREADS], parts[THREADS];
+    int doubts[MAX_PASSES + 1];
+} group_memory;
+
+// The members are those of cuda/thread_group.cuh.
+typedef struct thread_group {
+    uint32_t threads, blocks, block, rank, index, per_block, cluster_index;
+    int64_t number;
+    uint32_t rounds;
+    LOCAL group_memory *memory;
+} thread_group;
+
+INLINE thread_group join_thread_group(const on_chip_job *on_chip, LOCAL group_memory *memory) {
+    const uint32_t threads = 1U << on_chip->thread_bits, index = thread_index() >> on_chip->thread_bits,
+                   per_block = THREADS >> on_chip->thread_bits;
+    const thread_group t = {threads,
+                            1,
+                            0,
+                            thread_index() & (threads - 1),
+                            index,
+                            per_block,
+                            block_index(),
+                            (int64_t)block_index() * per_block + index,
+                            0,
+                            memory};
+    if (thread_index() <= MAX_PASSES) memory->doubts[thread_index()] = false;
+    return t;
+}
+
+INLINE int64_t thread_group_count(const thread_group *t) { return (int64_t)block_count() * t->per_block; }
+
+// A work-group's thread groups repeat a measurement together, and one whose frame was good gets the same sums again.
+INLINE bool any_in_neighbourhood(thread_group *t, bool condition) {
+    if (condition) atomic_or(&t->memory->doubts[t->rounds], true);
+    block_barrier();
+    return t->memory->doubts[t->rounds++];
+}
+
+// The short cut that this allows would branch around a barrier.
+INLINE bool none_is_doubtful(thread_group *t, bool doubts) { return false; }
+
+// The sum of `count` pairs, `stride` apart. It is a power of two, and no more than LEADERS.
+INLINE sum_pair sum_of(const LOCAL sum_pair *terms, uint32_t count, uint32_t stride) {
+    sum_pair sum = terms[0];
+    EACH_FROM (i, 1, LEADERS) {
+        if ((i & (i - 1)) == 0 && i == count) break;
+        sum = add_pairs(sum, terms[i * stride]);
+    }
+    return sum;
+}
+
+// A few leaders each add up some threads' sums, and then every thread adds up the leaders' parts, to the same bits. All
+// threads of the work-group call this together.
+INLINE sum_pair thread_group_means(const norm_job *job, thread_group *t, sum_pair sums) {
+    const uint32_t first = t->index * t->threads, bits = 31 - clz(t->threads), leaders = 1U << bits / 2;
+    t->memory->thread_sums[thread_index()] = sums;
+    block_barrier();
+    if (t->rank < leaders)
+        t->memory->parts[thread_index()] =
+            sum_of(t->memory->thread_sums + thread_index(), t->threads >> bits / 2, leaders);
+    block_barrier();
+    return means_of(sum_of(t->memory->parts + first, leaders, 1), job->inverse_count, job->centred);
+}
