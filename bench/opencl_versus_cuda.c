@@ -72,9 +72,9 @@ static isobit_tensor draw_like(fixture *t, isobit_tensor model, double spread) {
     for (int64_t i = 0; i < count; i++)
         write_number(model.type, pattern + i * size, round_to(model.type, spread * draw_signed(t)));
     char *data = model.data = take_on_device(t, bytes);
-    t->device->driver->copy(data, pattern, count * size);
+    t->device->driver->copy(data, 0, pattern, 0, count * size);
     for (size_t done = count * size; done < bytes; done *= 2)
-        t->device->driver->copy(data + done, data, done < bytes - done ? done : bytes - done);
+        t->device->driver->copy(data, done, data, 0, done < bytes - done ? done : bytes - done);
     return model;
 }
 
@@ -219,7 +219,7 @@ static void measure(fixture *t, const void *work) {
     const isobit_tensor *result = s.backward ? s.dx : s.y;
     const size_t size = (size_t)isobit_type_size(result->type);
     char *fetched = take_memory(t, COMPARED, size);
-    t->device->driver->copy(fetched, (char *)result->data + bytes_of(result) - COMPARED * size, COMPARED * size);
+    t->device->driver->copy(fetched, 0, result->data, bytes_of(result) - COMPARED * size, COMPARED * size);
     for (int i = 0; i < COMPARED; i++) found->last_values[i] = read_number(result->type, fetched + i * size);
 }
 

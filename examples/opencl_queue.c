@@ -11,10 +11,8 @@ enum { ROWS = 2, WIDTH = 4 };
 
 static isobit_status normalise(cl_command_queue queue, cl_mem buffer) {
     isobit_context *context = NULL; // In a real program, keep it: it holds the compiled kernels.
-    void *address = NULL;
     isobit_status status = isobit_opencl_context_create(NULL, queue, &context);
-    if (status == ISOBIT_OK) status = isobit_opencl_address(buffer, &address);
-    const isobit_tensor x = isobit_matrix(address, ISOBIT_F32, ROWS, WIDTH);
+    const isobit_tensor x = isobit_matrix(buffer, ISOBIT_F32, ROWS, WIDTH);
     if (status == ISOBIT_OK) status = isobit_layer_norm(context, NULL, &x, &x);
     isobit_context_destroy(context);
     return status;

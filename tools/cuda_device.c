@@ -33,7 +33,9 @@ static void *allocate(size_t bytes) {
 
 static void release(void *memory) { insist(cudaFree(memory)); }
 
-static void copy(void *to, const void *from, size_t bytes) { insist(cudaMemcpy(to, from, bytes, cudaMemcpyDefault)); }
+static void copy(void *to, size_t to_offset, const void *from, size_t from_offset, size_t bytes) {
+    insist(cudaMemcpy((char *)to + to_offset, (const char *)from + from_offset, bytes, cudaMemcpyDefault));
+}
 
 static void wait_for_device(void) { insist(cudaDeviceSynchronize()); }
 

@@ -19,7 +19,8 @@ typedef struct driver {
     // The rest are NULL for the CPU. They act on the device of the latest context, and exit if the device fails.
     void *(*allocate)(size_t bytes); // NULL if that is more than the device allows.
     void (*release)(void *memory);
-    void (*copy)(void *to, const void *from, size_t bytes); // Either may be on the host. Follows the queued work.
+    // Either side may be on the host. It follows the queued work. Offsets come apart, as memory may be a handle.
+    void (*copy)(void *to, size_t to_offset, const void *from, size_t from_offset, size_t bytes);
     void (*wait)(void);
 
     bool has_tensor_cores; // A recurrent layer's operands are rounded to its precision.

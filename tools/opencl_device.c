@@ -63,10 +63,9 @@ static isobit_status create_context(const device *on, const isobit_context_optio
     return isobit_opencl_context_create(options, current->queue, context);
 }
 
+// The buffers that are live, by which `copy` tells them from host memory.
 typedef struct allocation {
     cl_mem buffer;
-    void *address;
-    size_t bytes;
     struct allocation *older;
 } allocation;
 
@@ -74,18 +73,17 @@ static allocation *newest;
 
 static void *allocate(size_t bytes) {
     allocation *made = malloc(sizeof *made);
-    cl_mem buffer = clCreateBuffer(current->context, CL_MEM_READ_WRITE, bytes ? bytes : 1, NULL, NULL);
-    if (!made || !buffer) return free(made), NULL;
-    *made = (allocation){buffer, NULL, bytes, newest};
-    if (isobit_opencl_address(buffer, &made->address) != ISOBIT_OK) quit("%s", isobit_last_error());
+    cl_mem buffer = made ? clCreateBuffer(current->context, CL_MEM_READ_WRITE, bytes ? bytes : 1, NULL, NULL) : NULL;
+    if (!buffer) return free(made), NULL;
+    *made = (allocation){buffer, newest};
     newest = made;
-    return made->address;
+    return buffer;
 }
 
 // Points at NULL for host memory.
-static allocation **link_to(const void *address) {
+static allocation **link_to(const void *memory) {
     allocation **link = &newest;
-    while (*link && (uintptr_t)address - (uintptr_t)(*link)->address > (*link)->bytes) link = &(*link)->older;
+    while (*link && (*link)->buffer != memory) link = &(*link)->older;
     return link;
 }
 
@@ -96,17 +94,18 @@ static void release(void *memory) {
     free(released);
 }
 
-static void copy(void *to, const void *from, size_t bytes) {
-    const allocation *target = *link_to(to), *source = *link_to(from);
-    const size_t to_offset = target ? (size_t)((char *)to - (char *)target->address) : 0;
-    const size_t from_offset = source ? (size_t)((const char *)from - (char *)source->address) : 0;
+static void copy(void *to, size_t to_offset, const void *from, size_t from_offset, size_t bytes) {
     cl_command_queue queue = current->queue;
     if (bytes == 0) return;
-    insist_on_opencl(
-        !source ? clEnqueueWriteBuffer(queue, target->buffer, CL_TRUE, to_offset, bytes, from, 0, NULL, NULL)
-        : !target
-            ? clEnqueueReadBuffer(queue, source->buffer, CL_TRUE, from_offset, bytes, to, 0, NULL, NULL)
-            : clEnqueueCopyBuffer(queue, source->buffer, target->buffer, from_offset, to_offset, bytes, 0, NULL, NULL));
+    if (!*link_to(from)) {
+        insist_on_opencl(clEnqueueWriteBuffer(queue, to, CL_TRUE, to_offset, bytes, (const char *)from + from_offset, 0,
+                                              NULL, NULL));
+    } else if (!*link_to(to)) {
+        insist_on_opencl(clEnqueueReadBuffer(queue, (cl_mem)from, CL_TRUE, from_offset, bytes, (char *)to + to_offset,
+                                             0, NULL, NULL));
+    } else {
+        insist_on_opencl(clEnqueueCopyBuffer(queue, (cl_mem)from, to, from_offset, to_offset, bytes, 0, NULL, NULL));
+    }
 }
 
 static void wait_for_device(void) { insist_on_opencl(clFinish(current->queue)); }

@@ -46,36 +46,8 @@ ISOBIT_API isobit_bf16 isobit_bf16_fmax(isobit_bf16 x, isobit_bf16 y);
 // x·y + z
 ISOBIT_API isobit_bf16 isobit_bf16_fma(isobit_bf16 x, isobit_bf16 y, isobit_bf16 z);
 
-// The same functions, for tensors.
-typedef enum isobit_bf16_function {
-    ISOBIT_BF16_CEIL,
-    ISOBIT_BF16_COS,
-    ISOBIT_BF16_EXP,
-    ISOBIT_BF16_EXP10,
-    ISOBIT_BF16_EXP2,
-    ISOBIT_BF16_FABS,
-    ISOBIT_BF16_FLOOR,
-    ISOBIT_BF16_ISNAN,
-    ISOBIT_BF16_LOG,
-    ISOBIT_BF16_LOG10,
-    ISOBIT_BF16_LOG2,
-    ISOBIT_BF16_RINT,
-    ISOBIT_BF16_RSQRT,
-    ISOBIT_BF16_SIGMOID,
-    ISOBIT_BF16_SIN,
-    ISOBIT_BF16_SQRT,
-    ISOBIT_BF16_TANH,
-    ISOBIT_BF16_TRUNC,
-    ISOBIT_BF16_ADD,
-    ISOBIT_BF16_SUB,
-    ISOBIT_BF16_MUL,
-    ISOBIT_BF16_DIV,
-    ISOBIT_BF16_FMIN,
-    ISOBIT_BF16_FMAX,
-    ISOBIT_BF16_FMA,
-} isobit_bf16_function;
-
-// "ceil", "cos" and so on, and how many operands each takes. NULL and 0 past the last function.
+// constants.h lists the same functions, for tensors. These give "ceil", "cos" and so on, and how many operands each
+// takes. NULL and 0 past the last function.
 ISOBIT_API const char *isobit_bf16_function_name(isobit_bf16_function function);
 ISOBIT_API int isobit_bf16_function_operands(isobit_bf16_function function);
 

@@ -12,10 +12,6 @@
 #include <isobit/tensor.h>
 #include <stdbool.h>
 
-// The rows of isobit_norm.statistics, an f32 [3, groups] tensor. The remainder is what rounding the mean to f32 lost.
-// Groups are in row-major order: of x's other axes for layer and RMS norm, and of [sample, group] for group norm.
-enum { ISOBIT_SAVED_MEAN, ISOBIT_SAVED_REMAINDER, ISOBIT_SAVED_INVERSE_DEVIATION, ISOBIT_STATISTICS_ROWS };
-
 typedef struct isobit_norm {
     size_t size;
     double eps;

@@ -13,31 +13,12 @@
 
 typedef struct isobit_network isobit_network;
 
-typedef enum isobit_cell {
-    ISOBIT_RNN = 0,
-    ISOBIT_LSTM,
-    ISOBIT_GRU,             // Linear before reset, as in PyTorch and cuDNN.
-    ISOBIT_GRU_RESET_FIRST, // ONNX's default.
-} isobit_cell;
-
 typedef enum isobit_direction {
     ISOBIT_FORWARD = 0,
     ISOBIT_REVERSE,
     ISOBIT_BOTH_JOINED, // After every layer the two outputs are put side by side,
     ISOBIT_BOTH_SUMMED, // or added.
 } isobit_direction;
-
-// The places that have an activation. An RNN has only the candidate.
-enum {
-    ISOBIT_INPUT_GATE = 0,
-    ISOBIT_FORGET_GATE = 1,
-    ISOBIT_RESET_GATE = 0,
-    ISOBIT_UPDATE_GATE = 1,
-    ISOBIT_CANDIDATE = 2,
-    ISOBIT_OUTPUT_GATE = 3,
-    ISOBIT_CELL_OUTPUT = 4,
-    ISOBIT_ROLES = 5,
-};
 
 typedef struct isobit_network_options {
     size_t size;

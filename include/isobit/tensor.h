@@ -2,23 +2,13 @@
 #ifndef ISOBIT_TENSOR_H
 #define ISOBIT_TENSOR_H
 
+#include <isobit/constants.h>
 #include <isobit/status.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define ISOBIT_MAX_RANK 8
-
-typedef enum isobit_type {
-    ISOBIT_ABSENT = 0, // A zeroed tensor stands for an optional argument that is not given.
-    ISOBIT_F32,
-    ISOBIT_BF16,
-    ISOBIT_F16,
-    ISOBIT_I8,
-    ISOBIT_U8,
-} isobit_type;
-
 typedef struct isobit_tensor {
-    void *data;     // A pointer into the memory of the context's device.
+    void *data;     // A pointer into the memory of the context's device, or on OpenCL a cl_mem.
     int64_t offset; // Bytes from `data` to the element whose indices are all zero.
     isobit_type type;
     int rank;

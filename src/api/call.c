@@ -14,15 +14,21 @@ isobit_status isobit_open_call(call *opened) {
     return opened->context ? ISOBIT_OK : isobit_cpu_context(NULL, &opened->checker.context);
 }
 
+static isobit_status run_or_measure(const call *opened, const isobit_plan *plan) {
+    if (!is_measured(opened)) return plan->routine ? isobit_run_with_scratch(plan) : ISOBIT_OK;
+    opened->context->measured = imax(opened->context->measured, with_slack(plan->scratch_bytes));
+    return ISOBIT_OK;
+}
+
 isobit_status isobit_submit(const call *opened, const operation *which, const void *problem) {
-    isobit_plan plan = {opened->checker.context, .scratch_owner = opened->context};
+    isobit_plan plan = {opened->checker.context, opened->context, .covers_smaller = is_measured(opened)};
     if (opened->keeps_plan) return isobit_create_plan(which, problem, &plan, opened->plan);
 
     _Alignas(max_align_t) char state[MAX_PLAN_STATE_BYTES];
-    TRY(isobit_plan_in_place(which, problem, state, &plan));
-    if (!is_measured(opened)) return plan.routine ? isobit_run_with_scratch(&plan) : ISOBIT_OK;
-    opened->context->measured = imax(opened->context->measured, with_slack(plan.scratch_bytes));
-    return ISOBIT_OK;
+    isobit_status status = isobit_plan_in_place(which, problem, state, &plan);
+    if (status == ISOBIT_OK) status = run_or_measure(opened, &plan);
+    release_state(&plan);
+    return status;
 }
 
 isobit_status isobit_scratch_measure_begin(isobit_context *context) {

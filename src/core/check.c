@@ -41,8 +41,11 @@ static isobit_status check_sizes(const char *name, const isobit_tensor *tensor, 
     return ISOBIT_OK;
 }
 
+// Stands for the tensor's data in comparisons with another tensor of the same buffer.
 static void *canonical_data(const isobit_context *context, const isobit_tensor *tensor) {
-    return context->backend->canonical_address ? context->backend->canonical_address(tensor->data) : tensor->data;
+    if (!context->backend->has_handles || isobit_private_buffer_index(tensor->data) >= 0) return tensor->data;
+    const device_location at = context->backend->location_of(tensor->data);
+    return (char *)at.buffer + at.offset;
 }
 
 static isobit_status check_view(const checker *check, const argument *view, byte_span *span) {
@@ -61,12 +64,16 @@ static isobit_status check_view(const checker *check, const argument *view, byte
     REQUIRE(!(view->use & WRITTEN) || !isobit_overlaps_itself(tensor),
             "%s overlaps itself: shape %s with strides %s; expected an output's elements to be distinct", name,
             describe(tensor->rank, tensor->shape).text, describe(tensor->rank, tensor->strides).text);
-    REQUIRE(span->buffer < 0 || (check->pointers == POINTERS_OR_BUFFERS && tensor->data == isobit_buffer(span->buffer)),
+    REQUIRE(span->buffer < 0 ||
+                (check->pointers == POINTERS_OR_BUFFERS && tensor->data == isobit_buffer((int)span->buffer)),
             "%s points into an isobit_buffer; expected that only in a plan, with any bytes to skip in its offset",
             name);
     if (span->buffer >= 0 || !context->backend->check_memory) return ISOBIT_OK;
     TRY(context->backend->check_memory(context, name, tensor, view->use & WRITTEN));
-    span->start += (uintptr_t)canonical_data(context, tensor) - (uintptr_t)tensor->data;
+    if (!context->backend->has_handles) return ISOBIT_OK;
+    const device_location at = context->backend->location_of(tensor->data);
+    span->start += (uintptr_t)at.offset - (uintptr_t)tensor->data;
+    span->buffer = (intptr_t)at.buffer;
     return ISOBIT_OK;
 }
 

@@ -2,6 +2,12 @@
 // A new compiler needs only this file.
 #pragma once
 
+// OpenCL C has no standard headers, and its prelude defines what kernels use of these.
+#ifndef __OPENCL_C_VERSION__
+#include <stdbool.h>
+#include <stdint.h>
+#endif
+
 // Visible outside the shared library, for the GPU libraries. It does not make a name public.
 #define EXPORTED __attribute__((visibility("default")))
 

@@ -3,7 +3,7 @@
 
 #include "core/compiler.h"
 
-#include <isobit/tensor.h>
+#include <isobit/constants.h>
 
 typedef struct range {
     int64_t first, count;

@@ -57,7 +57,7 @@ static isobit_status run_with_temporary_scratch(const isobit_plan *plan, int64_t
     const backend *on = context->backend;
     void *memory;
     TRY((on->acquire_scratch ? on->acquire_scratch : allocate_scratch)(context, bytes, &memory));
-    const isobit_status status = plan->routine->run(plan, aligned(memory));
+    const isobit_status status = plan->routine->run(plan, start_of_scratch(plan, memory));
     if (on->release_scratch) {
         on->release_scratch(context, memory);
     } else {
@@ -72,5 +72,5 @@ isobit_status isobit_run_with_scratch(const isobit_plan *plan) {
     if (bytes && (!owner || (owner->backend->acquire_scratch && !owner->scratch.fixed)))
         return run_with_temporary_scratch(plan, bytes);
     if (bytes && bytes > owner->scratch.bytes) TRY(grow_scratch(owner, bytes));
-    return plan->routine->run(plan, aligned(plan->context->scratch.memory));
+    return plan->routine->run(plan, start_of_scratch(plan, plan->context->scratch.memory));
 }

@@ -1,7 +1,10 @@
 // Everything that the library asks of the operating system. A port to another one changes only os.c.
 #pragma once
 
+#include "core/compiler.h"
+
 #include <isobit/context.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -10,7 +13,13 @@ void *isobit_os_allocate(void *user, size_t bytes);
 void isobit_os_release(void *user, void *memory);
 
 // NULL if the variable is not set.
-const char *isobit_os_environment(const char *name);
+EXPORTED const char *isobit_private_environment(const char *name);
+
+// For the GPU libraries' tables of devices and kernels.
+typedef pthread_mutex_t os_mutex;
+#define UNLOCKED_MUTEX PTHREAD_MUTEX_INITIALIZER
+EXPORTED void isobit_private_lock(os_mutex *mutex);
+EXPORTED void isobit_private_unlock(os_mutex *mutex);
 
 // From a clock that never goes back.
 int64_t isobit_os_nanoseconds(void);

@@ -6,7 +6,7 @@
 typedef struct byte_span {
     uintptr_t start;
     int64_t bytes;
-    int buffer; // The index of its isobit_buffer, or −1. Each of those is an address space of its own.
+    intptr_t buffer; // Its address space: the index of an isobit_buffer, a device's handle, or −1 for pointers.
 } byte_span;
 
 static inline bool spans_meet(byte_span a, byte_span b) {

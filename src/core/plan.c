@@ -93,6 +93,7 @@ isobit_status isobit_create_plan(const operation *which, const void *problem, co
 
 void isobit_plan_destroy(isobit_plan *plan) {
     if (!plan) return;
+    release_state(plan);
     for (stored_block *block = plan->storage.blocks, *next; block; block = next) {
         next = block->next;
         free(block);
@@ -110,5 +111,6 @@ isobit_status isobit_plan_run(isobit_plan *plan, void *const *buffers, void *scr
                 next->buffer);
         *next->data = buffers[next->buffer];
     }
-    return scratch ? plan->routine->run(plan, aligned(scratch)) : isobit_run_with_scratch(plan);
+    plan->buffers = buffers;
+    return scratch ? plan->routine->run(plan, start_of_scratch(plan, scratch)) : isobit_run_with_scratch(plan);
 }

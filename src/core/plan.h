@@ -37,6 +37,8 @@ struct isobit_plan {
     const void *problem;
     void *state; // The routine's own.
     int64_t scratch_bytes;
+    bool covers_smaller;  // The scratch is being measured, and so must also serve any smaller problem.
+    void *const *buffers; // Those of the present isobit_plan_run.
     plan_storage storage;
 };
 

@@ -72,7 +72,7 @@ static isobit_status default_target(const isobit_context **found) {
     static const isobit_context *_Atomic kept;
     *found = atomic_load_explicit(&kept, memory_order_relaxed);
     if (*found) return ISOBIT_OK;
-    TRY(find_target("ISOBIT_TARGET", isobit_os_environment("ISOBIT_TARGET"), found));
+    TRY(find_target("ISOBIT_TARGET", isobit_private_environment("ISOBIT_TARGET"), found));
     atomic_store_explicit(&kept, *found, memory_order_relaxed);
     return ISOBIT_OK;
 }

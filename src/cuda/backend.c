@@ -1,4 +1,4 @@
-// The CUDA back end: its contexts, its memory, and its table of routines.
+// The CUDA back end: its contexts, its memory, and what it supports.
 #include "cuda/blas.h"
 #include "cuda/device.h"
 #include "cuda/launch.h"
@@ -35,8 +35,14 @@ static isobit_status check_memory(const isobit_context *context, const char *nam
     return ISOBIT_OK;
 }
 
-static isobit_status read_back(const gpu_queue *queue, void *to, const void *from, size_t bytes) {
-    cudaStream_t stream = queue_of(queue->context)->stream;
+static isobit_status locate(const isobit_context *context, const char *name, void *data, int64_t scratch_bytes,
+                            device_location *found) {
+    (void)context, (void)name, (void)scratch_bytes;
+    *found = (device_location){NULL, (int64_t)(uintptr_t)data};
+    return ISOBIT_OK;
+}
+
+static isobit_status copy_to_host(cudaStream_t stream, void *to, const void *from, size_t bytes) {
     enum cudaStreamCaptureStatus capture;
     TRY(isobit_cuda_status(cudaStreamIsCapturing(stream, &capture), "ask about the stream"));
     if (capture != cudaStreamCaptureStatusNone) return ISOBIT_OK;
@@ -44,14 +50,29 @@ static isobit_status read_back(const gpu_queue *queue, void *to, const void *fro
     return isobit_cuda_status(cudaStreamSynchronize(stream), "wait for the stream");
 }
 
-static const gpu_driver driver = {isobit_cuda_launch_shared,  read_back,        isobit_cuda_fits_on_chip,
-                                  isobit_cuda_plan_on_chip,   isobit_cuda_gemm, BLAS_WORKSPACE_BYTES,
-                                  isobit_cuda_plan_persistent};
-
-static gpu_queue gpu_queue_of(const isobit_context *context, bool rehearsing, char *scratch) {
-    return (gpu_queue){context,    &driver,     device_of(context)->sm_count, MAX_BLOCK_THREADS, MAX_SHARED_BYTES,
-                       rehearsing, {scratch, 0}};
+static isobit_status read_back(const isobit_context *context, void *to, device_location from, size_t bytes) {
+    const int ordinal = device_of(context)->ordinal;
+    int previous;
+    TRY(isobit_cuda_enter(ordinal, &previous));
+    const isobit_status status = copy_to_host(queue_of(context)->stream, to, (void *)(uintptr_t)from.offset, bytes);
+    isobit_cuda_leave(ordinal, previous);
+    return status;
 }
+
+const gpu_driver isobit_cuda_driver = {
+    .find_kernel = isobit_cuda_find_kernel,
+    .fits_on_chip = isobit_cuda_fits_on_chip,
+    .plan_on_chip = isobit_cuda_plan_on_chip,
+    .has_vendor_gemm = true,
+    .gemm_workspace_bytes = BLAS_WORKSPACE_BYTES,
+    .plan_vendor_gemm = isobit_cuda_plan_gemm,
+    .has_persistent_kernel = true,
+    .plan_persistent = isobit_cuda_plan_persistent,
+    .one_block_bytes = 1 << 16,
+    .locate = locate,
+    .enqueue = isobit_cuda_enqueue,
+    .read = read_back,
+};
 
 // Scratch that the context kept could still be in use on another stream, or by a captured graph. So unless the caller
 // has fixed it, each call borrows its own, in stream order.
@@ -86,34 +107,17 @@ static void give_back(const isobit_context *context, void *memory) {
     }
 }
 
-static isobit_status perform_on_device(gpu_operation *perform, gpu_queue *queue, const void *problem) {
-    const int ordinal = device_of(queue->context)->ordinal;
-    int previous;
-    TRY(isobit_cuda_enter(ordinal, &previous));
-    const isobit_status status = perform(queue, problem);
-    isobit_cuda_leave(ordinal, previous);
-    return status;
-}
-
-static isobit_status rehearse(gpu_operation *perform, const isobit_context *context, const void *problem,
-                              int64_t *bytes) {
-    gpu_queue rehearsal = gpu_queue_of(context, true, NULL);
-    TRY(perform_on_device(perform, &rehearsal, problem));
-    *bytes = rehearsal.scratch.used;
-    return ISOBIT_OK;
-}
-
-static isobit_status run(gpu_operation *perform, const isobit_context *context, const void *problem, char *scratch) {
-    gpu_queue queue = gpu_queue_of(context, false, scratch);
-    return perform_on_device(perform, &queue, problem);
-}
-
 static void close_context(const isobit_context *context) {
     isobit_cuda_close_blas(context);
     free(context->queue);
 }
 
-static const backend cuda_backend = {"CUDA", gpu_routines, check_memory, NULL, borrow, give_back, close_context};
+static const backend cuda_backend = {"CUDA",
+                                     isobit_gpu_routines,
+                                     check_memory,
+                                     .acquire_scratch = borrow,
+                                     .release_scratch = give_back,
+                                     .close = close_context};
 
 isobit_status isobit_cuda_context_create(const isobit_context_options *options, int ordinal, isobit_context **context) {
     const bool has_target = options && options->size > offsetof(isobit_context_options, target);

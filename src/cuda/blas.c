@@ -7,19 +7,34 @@
 
 enum { WORKSPACE_ALIGNMENT = 256 };
 
+// One direction of a floating-point GEMM.
+typedef struct blas_job {
+    gemm_job gemm;
+    char *workspace;
+} blas_job;
+
+#define BLAS_POINTERS(X) \
+    X(inputs, gemm.inputs.data) X(weights, gemm.weights.data) X(sums, gemm.sums.data) X(workspace, workspace)
+
+static DEFINE_JOB_TYPE(blas_job_type, blas_job, BLAS_POINTERS);
+static DEFINE_JOB_TYPE(int8_job_type, int8_gemm_job, INT8_GEMM_POINTERS);
+
 static isobit_status blas_status(cublasStatus_t error, const char *action) {
     if (error == CUBLAS_STATUS_SUCCESS) return ISOBIT_OK;
     return FAIL(error == CUBLAS_STATUS_ALLOC_FAILED ? ISOBIT_OUT_OF_MEMORY : ISOBIT_DEVICE_ERROR,
                 "cuBLAS could not %s: %s", action, cublasGetStatusString(error));
 }
 
-isobit_status isobit_cuda_open_blas(const isobit_context *context) {
+static isobit_status open_blas(const isobit_context *context) {
     if (queue_of(context)->blas) return ISOBIT_OK;
+    int previous;
+    TRY(isobit_cuda_enter(device_of(context)->ordinal, &previous));
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed; // A graph may be being captured.
     (void)cudaThreadExchangeStreamCaptureMode(&mode);
     cublasHandle_t opened;
     const cublasStatus_t error = cublasCreate(&opened);
     (void)cudaThreadExchangeStreamCaptureMode(&mode);
+    isobit_cuda_leave(device_of(context)->ordinal, previous);
     TRY(blas_status(error, "start"));
     const cublasStatus_t mode_error = cublasSetMathMode(opened, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
     if (mode_error) (void)cublasDestroy(opened);
@@ -37,55 +52,63 @@ static cudaDataType type_of(matrices m) {
 
 static int64_t stride_of(matrices m) { return m.pitch / size_of(m.type); }
 
-// cuBLAS is column-major, so it makes sumsᵀ = weightsᵀ · inputsᵀ.
-static isobit_status float_gemm(const cuda_queue *on, const gemm_job *job, char *workspace) {
+// cuBLAS is column-major, so it computes sumsᵀ = weightsᵀ · inputsᵀ.
+static isobit_status call_gemm(const cuda_queue *queue, const gemm_job *job, char *workspace) {
     const matrices inputs = job->inputs, weights = job->weights, sums = job->sums;
-    const float one = 1, kept = job->accumulates;
+    const float alpha = 1, beta = job->accumulates;
     const cublasComputeType_t arithmetic =
         job->tf32 && inputs.type == ISOBIT_F32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
-    TRY(blas_status(cublasSetStream(on->blas, on->stream), "take the stream"));
-    TRY(blas_status(cublasSetWorkspace(on->blas, workspace + -(uintptr_t)workspace % WORKSPACE_ALIGNMENT,
+    TRY(blas_status(cublasSetStream(queue->blas, queue->stream), "take the stream"));
+    TRY(blas_status(cublasSetWorkspace(queue->blas, workspace + -(uintptr_t)workspace % WORKSPACE_ALIGNMENT,
                                        BLAS_WORKSPACE_BYTES - WORKSPACE_ALIGNMENT),
                     "take its workspace"));
-    return blas_status(cublasGemmEx_64(on->blas, job->transposed_weights ? CUBLAS_OP_T : CUBLAS_OP_N,
+    return blas_status(cublasGemmEx_64(queue->blas, job->transposed_weights ? CUBLAS_OP_T : CUBLAS_OP_N,
                                        job->transposed ? CUBLAS_OP_T : CUBLAS_OP_N, job->columns, job->rows, job->k,
-                                       &one, weights.data, type_of(weights), stride_of(weights), inputs.data,
-                                       type_of(inputs), stride_of(inputs), &kept, sums.data, type_of(sums),
+                                       &alpha, weights.data, type_of(weights), stride_of(weights), inputs.data,
+                                       type_of(inputs), stride_of(inputs), &beta, sums.data, type_of(sums),
                                        stride_of(sums), arithmetic, CUBLAS_GEMM_DEFAULT),
                        "multiply");
 }
 
-// As many rows at a time as the workspace takes.
-static isobit_status int8_gemm(const gpu_queue *queue, gemm_job whole, char *workspace) {
+isobit_status isobit_cuda_call_blas(const isobit_context *context, replay *r) {
+    blas_job job;
+    memcpy(&job, &r->job, sizeof job);
+    const cuda_queue *queue = queue_of(context);
+    if (job.gemm.k) return call_gemm(queue, &job.gemm, job.workspace);
+    const matrices sums = job.gemm.sums;
+    const size_t row_bytes = (size_t)job.gemm.columns * size_of(sums.type);
+    return isobit_cuda_status(cudaMemset2DAsync(sums.data, sums.pitch, 0, row_bytes, job.gemm.rows, queue->stream),
+                              "clear sums");
+}
+
+// Quantises as many rows at a time as the workspace holds, and multiplies them.
+static isobit_status plan_int8(gpu_plan *plan, gemm_job whole, char *workspace) {
     const matrices integers = {workspace, whole.k + CHUNK_BYTES, 0, ISOBIT_I8};
     const int64_t most = BLAS_WORKSPACE_BYTES / integers.pitch;
     for (int64_t index = 0; index < div_up(whole.rows, most); index++) {
         const int8_gemm_job job = {gemm_rows(whole, block_of(whole.rows, most, index)), integers};
         launch_shape shape = {job.whole.rows, MAX_BLOCK_THREADS, 1, .cluster = 1};
-        TRY(isobit_cuda_launch(queue, isobit_cuda_int8_kernel(false), shape, &job));
+        TRY(isobit_cuda_add_launch(plan, isobit_cuda_int8_kernel(false), shape, int8_job_type(), &job));
         shape.blocks = div_up(job.whole.rows, INT8_TILE) * div_up(whole.columns, INT8_TILE);
-        TRY(isobit_cuda_launch(queue, isobit_cuda_int8_kernel(true), shape, &job));
+        TRY(isobit_cuda_add_launch(plan, isobit_cuda_int8_kernel(true), shape, int8_job_type(), &job));
     }
     return ISOBIT_OK;
 }
 
-static isobit_status direction_gemm(const gpu_queue *queue, gemm_job job, int direction, char *workspace) {
-    const cuda_queue *on = queue_of(queue->context);
+static isobit_status plan_direction(gpu_plan *plan, gemm_job job, int direction, char *workspace) {
     if (job.scales) job.scales = (column_scale *)((char *)job.scales + direction * job.weights.direction_pitch);
     if (job.balance) job.balance = (float *)((char *)job.balance + direction * job.weights.direction_pitch);
     job.inputs = one_direction(job.inputs, direction);
     job.weights = one_direction(job.weights, direction);
     job.sums = one_direction(job.sums, direction);
-    if (job.weights.type == ISOBIT_I8) return int8_gemm(queue, job, workspace);
-    if (job.k) return float_gemm(on, &job, workspace);
-    const size_t row_bytes = (size_t)job.columns * size_of(job.sums.type);
-    return isobit_cuda_status(cudaMemset2DAsync(job.sums.data, job.sums.pitch, 0, row_bytes, job.rows, on->stream),
-                              "clear sums");
+    if (job.weights.type == ISOBIT_I8) return plan_int8(plan, job, workspace);
+    TRY(open_blas(plan->context));
+    return isobit_gpu_append(plan, (gpu_launch){VENDOR_GEMM, .type = blas_job_type()}, &(blas_job){job, workspace});
 }
 
-isobit_status isobit_cuda_gemm(const gpu_queue *queue, const gemm_job *job, char *workspace) {
+isobit_status isobit_cuda_plan_gemm(gpu_plan *plan, const gemm_job *job, char *workspace) {
     if (job->rows == 0 || (job->k == 0 && job->accumulates)) return ISOBIT_OK;
     for (int direction = 0; direction < job->directions; direction++)
-        TRY(direction_gemm(queue, *job, direction, workspace));
+        TRY(plan_direction(plan, *job, direction, workspace));
     return ISOBIT_OK;
 }

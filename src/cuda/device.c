@@ -1,7 +1,5 @@
 #include "cuda/device.h"
-
-#include <pthread.h>
-#include <stdlib.h>
+#include "core/os.h"
 
 enum { MAX_DEVICES = 64, OLDEST_GENERATION = 8, HOPPER_GENERATION = 9 };
 
@@ -100,7 +98,8 @@ static isobit_status describe(int ordinal, device_targets *targets) {
         return FAIL(ISOBIT_UNSUPPORTED, "device %d (%.80s) has compute capability %d.%d; expected %d.0 or more",
                     ordinal, properties.name, properties.major, properties.minor, OLDEST_GENERATION);
 
-    cuda_device device = {.ordinal = ordinal, .sm_count = properties.multiProcessorCount, .max_cluster = 1};
+    cuda_device device = {
+        {&isobit_cuda_driver, properties.multiProcessorCount, MAX_BLOCK_THREADS}, ordinal, .max_cluster = 1};
     memcpy(device.name, properties.name, sizeof device.name);
     int previous;
     TRY(isobit_cuda_enter(ordinal, &previous));
@@ -110,17 +109,17 @@ static isobit_status describe(int ordinal, device_targets *targets) {
 }
 
 isobit_status isobit_cuda_find_device(int ordinal, const char *target, const cuda_device **device) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static os_mutex lock = UNLOCKED_MUTEX;
     static device_targets known[MAX_DEVICES];
     TRY(check_ordinal(ordinal));
     device_targets *targets = &known[ordinal];
-    pthread_mutex_lock(&lock);
+    isobit_private_lock(&lock);
     const isobit_status status = targets->described ? ISOBIT_OK : describe(ordinal, targets);
-    pthread_mutex_unlock(&lock);
+    isobit_private_unlock(&lock);
     TRY(status);
 
     const char *asked_by = target ? "options.target" : "ISOBIT_CUDA_TARGET";
-    const char *name = target ? target : getenv(asked_by);
+    const char *name = target ? target : isobit_private_environment(asked_by);
     const bool best = !name || !*name || (targets->best.hopper && strcmp(name, "sm_90") == 0);
     *device = best                           ? &targets->best
               : strcmp(name, "sm_80") == 0   ? &targets->sm_80

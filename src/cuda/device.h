@@ -1,14 +1,14 @@
 // A CUDA device, and how its runtime's errors become statuses.
 #pragma once
 
-#include "core/backend.h"
 #include "cuda/kernels.h"
+#include "gpu/driver.h"
 
 #include <cuda_runtime_api.h>
 
 typedef struct cuda_device {
+    gpu_device gpu;
     int ordinal;
-    int sm_count;
     int shared_bytes;                     // The most that a launch can ask for, for each block.
     int max_cluster;                      // Blocks.
     bool hopper;                          // Clusters of blocks, and launches that overlap the end of the kernel before.
@@ -18,12 +18,14 @@ typedef struct cuda_device {
     char name[256];
 } cuda_device;
 
+extern const gpu_driver isobit_cuda_driver;
+
 static inline const cuda_device *device_of(const isobit_context *context) { return context->device; }
 
 // What a context has to itself.
 typedef struct cuda_queue {
     cudaStream_t stream;
-    struct cublasContext *blas; // NULL until the first recurrent layer.
+    struct cublasContext *blas; // NULL until a plan needs it.
 } cuda_queue;
 
 static inline cuda_queue *queue_of(const isobit_context *context) { return context->queue; }

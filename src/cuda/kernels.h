@@ -1,7 +1,7 @@
 // The entry points of the compiled kernels, for cudaLaunchKernelExC.
 #pragma once
 
-#include "gpu/recurrent/jobs.h"
+#include "gpu/jobs/gemm.h"
 
 enum {
     WARP = 32,
@@ -21,6 +21,12 @@ typedef struct int8_gemm_job {
     gemm_job whole;
     matrices integers;
 } int8_gemm_job;
+
+// clang-format off
+#define INT8_GEMM_POINTERS(X)                                                                   \
+    X(inputs, whole.inputs.data) X(weights, whole.weights.data) X(sums, whole.sums.data)        \
+    X(scales, whole.scales) X(balance, whole.balance) X(integers, integers.data)
+// clang-format on
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,25 +1,19 @@
-// Launching kernels.
+// Adding CUDA's kernels to a plan, and launching them.
 #pragma once
 
-#include "gpu/queue.h"
+#include "gpu/replay.h"
 
-typedef struct launch_shape {
-    int64_t blocks;
-    int threads, groups; // A block has the product of the two.
-    int cluster;
-    int64_t shared_bytes;
-    bool cooperative; // The blocks wait for each other.
-} launch_shape;
+// Adds a launch of one of CUDA's own kernels. `job` is of that `type`.
+isobit_status isobit_cuda_add_launch(gpu_plan *plan, const void *kernel, launch_shape shape, const job_type *type,
+                                     const void *job);
 
-// ISOBIT_UNSUPPORTED means that the stream has too little of the chip for blocks that must run at once.
-isobit_status isobit_cuda_launch(const gpu_queue *queue, const void *kernel, launch_shape shape, const void *job);
+// Lowers shape->blocks to so many waves of as many clusters as run at once.
+isobit_status isobit_cuda_fit_clusters(const gpu_plan *plan, const void *kernel, int64_t waves, launch_shape *shape);
 
-// Lowers shape->blocks to so many waves of as many as run at once.
-isobit_status isobit_cuda_fit_clusters(const gpu_queue *queue, const void *kernel, int64_t waves, launch_shape *shape);
-
-// The members of the back end's gpu_driver.
-isobit_status isobit_cuda_launch_shared(const gpu_queue *queue, gpu_kernel kernel, variant v, int64_t blocks,
-                                        const void *job);
-bool isobit_cuda_fits_on_chip(const gpu_queue *queue, const norm_job *job, on_chip_mode mode);
-isobit_status isobit_cuda_plan_on_chip(gpu_queue *queue, norm_job *job, variant v, on_chip_mode mode, int64_t *parts);
-isobit_status isobit_cuda_plan_persistent(gpu_queue *queue, const struct layer_problem *problem, bool backward);
+// Members of the back end's gpu_driver.
+isobit_status isobit_cuda_find_kernel(const isobit_context *context, gpu_kernel kernel, variant v, const void **handle);
+isobit_status isobit_cuda_enqueue(const isobit_context *context, replay *launches);
+bool isobit_cuda_fits_on_chip(const gpu_plan *plan, const norm_job *job, on_chip_mode mode);
+isobit_status isobit_cuda_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts);
+isobit_status isobit_cuda_plan_persistent(gpu_plan *plan, const struct layer_problem *problem, bool backward,
+                                          bool *planned);

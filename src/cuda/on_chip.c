@@ -15,7 +15,11 @@ static int round_up_threads(int64_t threads) {
 }
 
 static int groups_ahead(const cuda_device *device, int64_t group_bytes) {
-    return (int)div_up((int64_t)device->sm_count * PREFETCHED_BYTES, group_bytes);
+    return (int)div_up((int64_t)device->gpu.sm_count * PREFETCHED_BYTES, group_bytes);
+}
+
+static isobit_status add_launch(gpu_plan *plan, const void *kernel, launch_shape shape, const on_chip_job *job) {
+    return isobit_cuda_add_launch(plan, kernel, shape, TYPE_OF_JOB(job), job);
 }
 
 // Rows.
@@ -38,25 +42,24 @@ static launch_shape shape_rows(const cuda_device *device, const norm_job *job, o
     return shape;
 }
 
-static isobit_status plan_rows(gpu_queue *queue, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
-    const cuda_device *device = device_of(queue->context);
+static isobit_status plan_rows(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
+    const cuda_device *device = device_of(plan->context);
     launch_shape shape = shape_rows(device, job, mode);
-    const int64_t wave = imax(device->sm_count / shape.cluster, 1) * shape.cluster;
+    const int64_t wave = imax(device->gpu.sm_count / shape.cluster, 1) * shape.cluster;
     const int64_t waves = backward_waves(shape.blocks, wave);
     if (mode != ON_CHIP_FORWARD) shape.blocks = imin(shape.blocks, waves * wave);
     TRY(check_count(shape.blocks));
     if (mode == ON_CHIP_BACKWARD_WITH_WEIGHTS)
-        job->weight_sums = TAKE(&queue->scratch, sum_pair, shape.blocks / shape.cluster * job->length);
-    if (queue->rehearsing) return ISOBIT_OK;
+        job->weight_sums = TAKE(&plan->scratch, sum_pair, shape.blocks / shape.cluster * job->length);
 
     // Clusters share out the rows evenly, so one that had to wait for room would double the time.
     const void *kernel = isobit_cuda_rows_kernel(mode != ON_CHIP_FORWARD, v);
-    if (mode != ON_CHIP_FORWARD && shape.cluster > 1) TRY(isobit_cuda_fit_clusters(queue, kernel, waves, &shape));
+    if (mode != ON_CHIP_FORWARD && shape.cluster > 1) TRY(isobit_cuda_fit_clusters(plan, kernel, waves, &shape));
     if (job->weight_sums) *parts = shape.blocks / shape.cluster;
     on_chip_job on_chip = job_for_rows(job, mode);
-    on_chip.cluster_bits = __builtin_ctz(shape.cluster);
+    on_chip.cluster_bits = TRAILING_ZEROS(shape.cluster);
     on_chip.ahead = groups_ahead(device, job->split.steps * CHUNK_BYTES);
-    return isobit_cuda_launch(queue, kernel, shape, &on_chip);
+    return add_launch(plan, kernel, shape, &on_chip);
 }
 
 // Other groups.
@@ -87,12 +90,12 @@ static norm_job with_a_sample_for_each_channel(const norm_job *job) {
 // The blocks for each group: enough to share SMs, and to fill the chip when groups are few.
 static int cluster_for(const cuda_device *device, int64_t groups, int64_t steps, int64_t bytes) {
     const int64_t to_fit = div_up(bytes, USUAL_BLOCK_BYTES);
-    const int64_t to_fill = imin(div_up(device->sm_count, 2 * groups), steps / FEWEST_BLOCK_STEPS);
+    const int64_t to_fill = imin(div_up(device->gpu.sm_count, 2 * groups), steps / FEWEST_BLOCK_STEPS);
     return power_of_two_from(imax(to_fit, to_fill), device->max_cluster);
 }
 
 static int threads_for(const cuda_device *device, int64_t groups, int cluster, int64_t block_steps) {
-    const bool one_wave = groups * cluster <= 4 * (int64_t)device->sm_count;
+    const bool one_wave = groups * cluster <= 4 * (int64_t)device->gpu.sm_count;
     const int64_t wanted = div_up(block_steps, one_wave ? FEWER_STEPS : USUAL_STEPS);
     const int64_t fewest = cluster > 1 ? 2 * (int64_t)WARP : imin(block_steps, FEWEST_THREADS);
     return power_of_two_from(imax(wanted, fewest), (int)imin(MAX_GROUP_THREADS, MAX_CLUSTER_WARPS * WARP / cluster));
@@ -115,7 +118,7 @@ static bool shape_groups(const cuda_device *device, const norm_job *job, on_chip
     const int64_t block_steps = round_up(div_up(steps, cluster), 2); // Whole sectors.
     const int threads = threads_for(device, groups, cluster, block_steps),
               per_block = threads <= WARP ? SHARED_BLOCK / threads : 1;
-    on_chip->cluster_bits = __builtin_ctz(cluster);
+    on_chip->cluster_bits = TRAILING_ZEROS(cluster);
     on_chip->ahead = 2 * groups_ahead(device, bytes);
     on_chip->block_steps = (uint32_t)block_steps;
     on_chip->run_stride = (uint32_t)(threads / job->split.steps);
@@ -127,26 +130,26 @@ static bool shape_groups(const cuda_device *device, const norm_job *job, on_chip
     return shape->shared_bytes <= device->shared_bytes;
 }
 
-static isobit_status plan_groups(gpu_queue *queue, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
+static isobit_status plan_groups(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
     on_chip_job on_chip;
     launch_shape shape = {0};
-    (void)shape_groups(device_of(queue->context), job, mode, &on_chip, &shape);
+    (void)shape_groups(device_of(plan->context), job, mode, &on_chip, &shape);
     if (mode == ON_CHIP_BACKWARD_WITH_WEIGHTS && !on_chip.batch) {
         *parts = job->samples * shape.cluster;
-        job->weight_sums = on_chip.norm.weight_sums = TAKE(&queue->scratch, sum_pair, *parts * job->lines);
+        job->weight_sums = on_chip.norm.weight_sums = TAKE(&plan->scratch, sum_pair, *parts * job->lines);
     }
-    if (queue->rehearsing) return ISOBIT_OK;
-    return isobit_cuda_launch(queue, isobit_cuda_groups_kernel(mode != ON_CHIP_FORWARD, v), shape, &on_chip);
+
+    return add_launch(plan, isobit_cuda_groups_kernel(mode != ON_CHIP_FORWARD, v), shape, &on_chip);
 }
 
-bool isobit_cuda_fits_on_chip(const gpu_queue *queue, const norm_job *job, on_chip_mode mode) {
-    const cuda_device *device = device_of(queue->context);
+bool isobit_cuda_fits_on_chip(const gpu_plan *plan, const norm_job *job, on_chip_mode mode) {
+    const cuda_device *device = device_of(plan->context);
     on_chip_job on_chip;
     launch_shape shape;
     return job->elementwise ? can_take_rows(job, mode, (int64_t)device->max_cluster * most_row_threads(mode))
                             : shape_groups(device, job, mode, &on_chip, &shape);
 }
 
-isobit_status isobit_cuda_plan_on_chip(gpu_queue *queue, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
-    return (job->elementwise ? plan_rows : plan_groups)(queue, job, v, mode, parts);
+isobit_status isobit_cuda_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
+    return (job->elementwise ? plan_rows : plan_groups)(plan, job, v, mode, parts);
 }

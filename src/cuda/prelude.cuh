@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formulas/scalar.h"
-#include "gpu/jobs.h"
+#include "gpu/jobs/kernel.h"
 
 #define INLINE static __device__ __forceinline__
 #define UNROLL _Pragma("unroll")

@@ -7,7 +7,7 @@
 #include "formulas/bf16/arithmetic.h"
 #include "formulas/bf16/elementary.h"
 
-#include <isobit/bf16.h>
+#include <isobit/constants.h>
 
 // The tests below answer for both halves of a word at once, in their sign bits. The other bits mean nothing.
 #define BOTH_SIGNS 0x80008000U

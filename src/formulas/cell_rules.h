@@ -1,7 +1,10 @@
 // The options of the cells' formulas, and the order of their gates.
 #pragma once
 
-#include <isobit/recurrent.h>
+#include "core/compiler.h"
+
+#include <isobit/activation.h>
+#include <isobit/constants.h>
 
 // A cell's formula has the cell's number. The reset-first GRU has a second one, which runs before its own.
 enum { CELLS = ISOBIT_GRU_RESET_FIRST + 1, GRU_RESET_FORMULA = CELLS };

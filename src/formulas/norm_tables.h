@@ -1,7 +1,7 @@
 // The rows of the f32 tables that norms exchange with their callers.
 #pragma once
 
-#include <isobit/norm.h>
+#include <isobit/constants.h>
 
 // The moments start with ISOBIT_SAVED_MEAN and ISOBIT_SAVED_REMAINDER. They hold the standard deviation because the
 // variance could overflow.

@@ -3,7 +3,7 @@
 
 #include "formulas/vec.h"
 
-#include <isobit/tensor.h>
+#include <isobit/constants.h>
 
 // For int8 the value is a scale. Otherwise it is a weight, which must not become infinite by being rounded.
 FORMULA bool is_packable(isobit_type precision, float value) {

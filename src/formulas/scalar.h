@@ -4,10 +4,10 @@
 
 #include "core/compiler.h"
 
+#ifndef __OPENCL_C_VERSION__
 #include <math.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <string.h>
+#endif
 
 #ifdef __CUDACC__
 #define FORMULA static __device__ __forceinline__

@@ -2,14 +2,14 @@
 //
 // A short window along one axis is done in one launch, a segment to each thread. Any other takes a pass for each of its
 // axes, with the sums so far in scratch.
-#include "ops/lrn.h"
-#include "gpu/queue.h"
+#include "gpu/routines.h"
+#include "gpu/views.h"
 
 #include <math.h>
 
 static lrn_window window_along(const lrn_problem *p, int axis) {
     const int64_t extent = p->x->shape[axis], reach = has_axis(p->window_axes, axis) ? extent - 1 : 0;
-    const double divisor = pow((double)p->divisor_side, __builtin_popcount(p->window_axes));
+    const double divisor = pow((double)p->divisor_side, POPCOUNT(p->window_axes));
     return (lrn_window){
         extent,     imin(p->before, reach), imin(p->after, reach), (float)(p->alpha / divisor), (float)p->beta,
         (float)p->k};
@@ -33,7 +33,7 @@ static bool is_packed(const lrn_operand *o, isobit_type type) {
                         is_packed_offset((uintptr_t)o->data | (uint64_t)(o->outer_pitch | o->inner_pitch)));
 }
 
-static isobit_status by_segments(const gpu_queue *queue, const lrn_problem *p, int axis, lrn_window window) {
+static isobit_status by_segments(gpu_plan *plan, const lrn_problem *p, int axis, lrn_window window) {
     const int64_t segments = div_up(window.extent, LRN_SEGMENT);
     TRY(check_count(segments));
     const lrn_segments_job job = {
@@ -48,24 +48,24 @@ static isobit_status by_segments(const gpu_queue *queue, const lrn_problem *p, i
     };
     const bool packed = window.extent % chunk_elements(p->x->type) == 0 && is_packed(&job.x, p->x->type) &&
                         is_packed(&job.dy, p->x->type) && is_packed(&job.result, p->x->type);
-    const int64_t blocks = job.window_innermost ? div_up(job.positions * segments, queue->threads)
-                                                : div_up(job.positions, queue->threads) * segments;
+    const int64_t blocks = job.window_innermost ? div_up(job.positions * segments, plan->threads)
+                                                : div_up(job.positions, plan->threads) * segments;
     const int reach = imax(window.before, window.after) <= LRN_SHORT_REACH ? LRN_SHORT_REACH : LRN_LONG_REACH;
-    const variant v = {p->x->type, .packed = packed, .form = reach + (p->dy ? LRN_BACKWARD : 0)};
-    return launch(queue, LRN_SEGMENTS, v, blocks, &job);
+    const variant v = {p->x->type, .packed = packed, .form = reach + (p->backward ? LRN_BACKWARD : 0)};
+    return ADD_LAUNCH(plan, LRN_SEGMENTS, v, blocks, &job);
 }
 
 // Every tensor here has its axes in x's order in memory.
 typedef struct passes {
-    gpu_queue *queue;
+    gpu_plan *plan;
     const lrn_problem *problem;
     int order[ISOBIT_MAX_RANK];
     isobit_tensor x, dy, result, damped, sums[2];
     const isobit_tensor *source; // What the next pass sums.
 } passes;
 
-static isobit_tensor scratch_like(gpu_queue *queue, const isobit_tensor *model) {
-    return isobit_dense(TAKE(&queue->scratch, float, element_count(model)), ISOBIT_F32, model->rank, model->shape);
+static isobit_tensor scratch_like(gpu_plan *plan, const isobit_tensor *model) {
+    return isobit_dense(TAKE(&plan->scratch, float, element_count(model)), ISOBIT_F32, model->rank, model->shape);
 }
 
 // Sums the source over the whole window, an axis at a time, and ends with `last_step`.
@@ -91,37 +91,46 @@ static isobit_status sum_window(passes *all, lrn_step last_step) {
             .damped = flat_tensor_of(if_given(&all->damped), ALL_AXES),
             .result = flat_tensor_of(target, ALL_AXES),
         };
-        if (last_step == LRN_GRADIENT) { // The windows that hold an element lie the other way round it.
+        if (last_step == LRN_GRADIENT) { // The windows that contain an element reach the opposite way from it.
             const lrn_window forward = job.window;
             job.window.before = forward.after;
             job.window.after = forward.before;
         }
-        TRY(launch(all->queue, LRN_PASS, (variant){0}, div_up(job.elements, all->queue->threads), &job));
+        TRY(ADD_LAUNCH(all->plan, LRN_PASS, (variant){0}, div_up(job.elements, all->plan->threads), &job));
         all->source = target;
     }
     return ISOBIT_OK;
 }
 
-static isobit_status by_passes(gpu_queue *queue, const lrn_problem *p) {
-    passes all = {.queue = queue, .problem = p, .source = &all.x};
+static isobit_status by_passes(gpu_plan *plan, const lrn_problem *p) {
+    passes all = {.plan = plan, .problem = p, .source = &all.x};
     axes_in_memory_order(p->x, all.order);
     all.x = permuted(p->x, all.order);
     all.result = permuted(p->result, all.order);
-    const int pass_count = __builtin_popcount(p->window_axes) * (p->dy ? 2 : 1);
-    for (int i = 0; i < imin(pass_count - 1, 2); i++) all.sums[i] = scratch_like(queue, &all.x);
-    if (!p->dy) return sum_window(&all, LRN_RESPOND);
+    const int pass_count = POPCOUNT(p->window_axes) * (p->backward ? 2 : 1);
+    for (int i = 0; i < imin(pass_count - 1, 2); i++) all.sums[i] = scratch_like(plan, &all.x);
+    if (!p->backward) return sum_window(&all, LRN_RESPOND);
 
     all.dy = permuted(p->dy, all.order);
-    all.damped = scratch_like(queue, &all.x);
+    all.damped = scratch_like(plan, &all.x);
     TRY(sum_window(&all, LRN_INFLUENCE));
     return sum_window(&all, LRN_GRADIENT);
 }
 
-isobit_status isobit_gpu_lrn(gpu_queue *queue, const void *problem) {
-    const lrn_problem *p = problem;
-    const int axis = p->window_axes ? __builtin_ctz(p->window_axes) : 1;
+static isobit_status choose_kernel(gpu_plan *plan, const lrn_problem *p) {
+    const int axis = p->window_axes ? TRAILING_ZEROS(p->window_axes) : 1;
     const lrn_window window = window_along(p, axis);
-    const bool fits = __builtin_popcount(p->window_axes) <= 1 && imax(window.before, window.after) <= LRN_LONG_REACH;
+    const bool fits = POPCOUNT(p->window_axes) <= 1 && imax(window.before, window.after) <= LRN_LONG_REACH;
     const bool suits = suits_segments(p->x, axis) && suits_segments(p->dy, axis) && suits_segments(p->result, axis);
-    return fits && suits ? by_segments(queue, p, axis, window) : by_passes(queue, p);
+    return fits && suits ? by_segments(plan, p, axis, window) : by_passes(plan, p);
+}
+
+isobit_status isobit_gpu_plan_lrn(gpu_plan *plan, const lrn_problem *problem) {
+    const isobit_tensor x = bound(plan, problem->x), dy = bound(plan, problem->dy),
+                        result = bound(plan, problem->result);
+    lrn_problem p = *problem;
+    p.x = &x;
+    p.dy = if_given(&dy);
+    p.result = &result;
+    return choose_kernel(plan, &p);
 }

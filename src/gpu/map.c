@@ -1,7 +1,7 @@
 // Conversions and bfloat16 math on a GPU.
-#include "gpu/queue.h"
-#include "ops/bf16.h"
-#include "ops/convert.h"
+#include "gpu/copy.h"
+#include "gpu/routines.h"
+#include "gpu/views.h"
 
 static bool is_packed(const flat_tensor *tensor) {
     return tensor->axis.levels == 1 && tensor->axis.pitch[0] == isobit_type_size(tensor->type) &&
@@ -9,23 +9,22 @@ static bool is_packed(const flat_tensor *tensor) {
 }
 
 // Whole vectors go to the packed variant if they can, and whatever is left goes one element to a thread.
-static isobit_status map(const gpu_queue *queue, gpu_kernel kernel, map_job *job, int64_t count) {
+static isobit_status map(gpu_plan *plan, gpu_kernel kernel, map_job *job, int64_t count) {
     bool packed = is_packed(&job->result);
     for (int i = 0; i < job->operand_count; i++) packed &= is_packed(&job->operands[i]);
     const int64_t vectors = packed ? count / MAX_CHUNK_ELEMENTS : 0, vectorised = vectors * MAX_CHUNK_ELEMENTS;
     job->elements = (range){0, vectorised};
-    TRY(launch(queue, kernel, (variant){job->result.type, .packed = true, .form = (int)job->function},
-               div_up(vectors, (int64_t)queue->threads * MAPPED_VECTORS), job));
+    const variant by_vectors = {job->result.type, .packed = true, .form = (int)job->function};
+    const variant by_elements = {job->result.type, .packed = false};
+    TRY(ADD_LAUNCH(plan, kernel, by_vectors, div_up(vectors, (int64_t)plan->threads * MAPPED_VECTORS), job));
     job->elements = (range){vectorised, count - vectorised};
-    return launch(queue, kernel, (variant){job->result.type, .packed = false},
-                  div_up(count - vectorised, queue->threads), job);
+    return ADD_LAUNCH(plan, kernel, by_elements, div_up(count - vectorised, plan->threads), job);
 }
 
-isobit_status isobit_gpu_convert(gpu_queue *queue, const void *problem) {
-    const convert_problem *p = problem;
+isobit_status isobit_gpu_convert(gpu_plan *plan, const isobit_tensor *from, const isobit_tensor *to) {
     map_job job = {
-        .operand_count = 1, .operands = {flat_tensor_of(&p->x, ALL_AXES)}, .result = flat_tensor_of(&p->y, ALL_AXES)};
-    return map(queue, MAP_CONVERT, &job, element_count(&p->y));
+        .operand_count = 1, .operands = {flat_tensor_of(from, ALL_AXES)}, .result = flat_tensor_of(to, ALL_AXES)};
+    return map(plan, MAP_CONVERT, &job, element_count(to));
 }
 
 static bool is_transposed(const isobit_tensor *from, const isobit_tensor *to) {
@@ -33,23 +32,32 @@ static bool is_transposed(const isobit_tensor *from, const isobit_tensor *to) {
            is_aligned(to);
 }
 
-static isobit_status transpose(const gpu_queue *queue, const isobit_tensor *from, const isobit_tensor *to) {
+static isobit_status transpose(gpu_plan *plan, const isobit_tensor *from, const isobit_tensor *to) {
     const transpose_job job = {to->shape[0], to->shape[1], table_of(from), table_of(to)};
-    return launch(queue, TRANSPOSE, (variant){.type = to->type},
-                  div_up(job.rows, TRANSPOSED_ROWS) * div_up(job.columns, queue->threads / 2), &job);
+    return ADD_LAUNCH(plan, TRANSPOSE, (variant){.type = to->type},
+                      div_up(job.rows, TRANSPOSED_ROWS) * div_up(job.columns, plan->threads / 2), &job);
 }
 
-isobit_status isobit_gpu_copy(gpu_queue *queue, const isobit_tensor *from, const isobit_tensor *to) {
+isobit_status isobit_gpu_copy(gpu_plan *plan, const isobit_tensor *from, const isobit_tensor *to) {
     int order[ISOBIT_MAX_RANK];
     axes_in_memory_order(to, order);
-    const convert_problem copy = {permuted(from, order), permuted(to, order)};
-    return is_transposed(&copy.x, &copy.y) ? transpose(queue, &copy.x, &copy.y) : isobit_gpu_convert(queue, &copy);
+    const isobit_tensor x = permuted(from, order), y = permuted(to, order);
+    return (is_transposed(&x, &y) ? transpose : isobit_gpu_convert)(plan, &x, &y);
 }
 
-isobit_status isobit_gpu_bf16(gpu_queue *queue, const void *problem) {
-    const bf16_problem *p = problem;
-    map_job job = {
-        .function = p->function, .operand_count = p->operand_count, .result = flat_tensor_of(&p->result, ALL_AXES)};
-    for (int i = 0; i < p->operand_count; i++) job.operands[i] = flat_tensor_of(&p->operands[i], ALL_AXES);
-    return map(queue, MAP_BF16, &job, element_count(&p->result));
+isobit_status isobit_gpu_plan_convert(gpu_plan *plan, const convert_problem *problem) {
+    const isobit_tensor x = bound(plan, &problem->x), y = bound(plan, &problem->y);
+    return isobit_gpu_convert(plan, &x, &y);
+}
+
+isobit_status isobit_gpu_plan_bf16(gpu_plan *plan, const bf16_problem *problem) {
+    const isobit_tensor result = bound(plan, &problem->result);
+    map_job job = {.function = problem->function,
+                   .operand_count = problem->operand_count,
+                   .result = flat_tensor_of(&result, ALL_AXES)};
+    for (int i = 0; i < problem->operand_count; i++) {
+        const isobit_tensor input = bound(plan, &problem->operands[i]);
+        job.operands[i] = flat_tensor_of(&input, ALL_AXES);
+    }
+    return map(plan, MAP_BF16, &job, element_count(&result));
 }

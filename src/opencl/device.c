@@ -1,5 +1,4 @@
 #include "opencl/device.h"
-#include "gpu/jobs.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,16 +52,17 @@ static isobit_status read_limits(opencl_device *device) {
     ASK_DEVICE(CL_DEVICE_MAX_COMPUTE_UNITS, sm_count);
     ASK_DEVICE(CL_DEVICE_MAX_WORK_GROUP_SIZE, group_size);
     ASK_DEVICE(CL_DEVICE_MAX_WORK_ITEM_SIZES, extents);
+    ASK_DEVICE(CL_DEVICE_GLOBAL_MEM_SIZE, device->memory_bytes);
     ASK_DEVICE(CL_DEVICE_LOCAL_MEM_SIZE, local_bytes);
     ASK_DEVICE(CL_DEVICE_SINGLE_FP_CONFIG, arithmetic);
     device->is_cpu = kind & CL_DEVICE_TYPE_CPU;
-    device->sm_count = (int)sm_count;
+    device->gpu.sm_count = (int)sm_count;
     device->exact_division = arithmetic & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     device->shared_bytes = (int)imin((int64_t)local_bytes, MAX_SHARED_BYTES);
 
     const int64_t most = imin((int64_t)group_size, (int64_t)extents[0]);
-    for (device->threads = MAX_BLOCK_THREADS; device->threads >= FEWEST_THREADS; device->threads /= 2)
-        if (device->threads <= most && device->threads * SHARED_BYTES_A_THREAD <= device->shared_bytes)
+    for (device->gpu.threads = MAX_BLOCK_THREADS; device->gpu.threads >= FEWEST_THREADS; device->gpu.threads /= 2)
+        if (device->gpu.threads <= most && device->gpu.threads * SHARED_BYTES_A_THREAD <= device->shared_bytes)
             return ISOBIT_OK;
     return FAIL(ISOBIT_UNSUPPORTED, "%s has work-groups of %d, with %d bytes of local memory; expected %d with %d",
                 device->name, (int)most, device->shared_bytes, FEWEST_THREADS, FEWEST_THREADS * SHARED_BYTES_A_THREAD);
@@ -70,17 +70,17 @@ static isobit_status read_limits(opencl_device *device) {
 
 static isobit_status apply_target(const char *target, opencl_device *device) {
     const char *asked_by = target ? "options.target" : "ISOBIT_OPENCL_TARGET";
-    const char *name = target ? target : getenv(asked_by);
+    const char *name = target ? target : isobit_private_environment(asked_by);
     if (!name || !*name) return ISOBIT_OK;
-    for (int threads = device->threads; threads >= FEWEST_THREADS; threads /= 2) {
+    for (int threads = device->gpu.threads; threads >= FEWEST_THREADS; threads /= 2) {
         char candidate[16];
         (void)snprintf(candidate, sizeof candidate, "group%d", threads);
         if (strcmp(name, candidate) != 0) continue;
-        device->threads = threads;
+        device->gpu.threads = threads;
         return ISOBIT_OK;
     }
     return FAIL(ISOBIT_UNSUPPORTED, "%s is \"%.40s\"; expected a target that this device runs: group%d to group%d",
-                asked_by, name, FEWEST_THREADS, device->threads);
+                asked_by, name, FEWEST_THREADS, device->gpu.threads);
 }
 
 typedef struct known_device {
@@ -91,22 +91,23 @@ typedef struct known_device {
 
 // A network outlives the context that made it, and knows its device by this address. Returns NULL if out of memory.
 static const opencl_device *remember(const opencl_device *device) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static os_mutex lock = UNLOCKED_MUTEX;
     static known_device *newest;
-    pthread_mutex_lock(&lock);
+    isobit_private_lock(&lock);
     known_device *known = newest;
     while (known && memcmp(&known->device, device, offsetof(opencl_device, cache)) != 0) known = known->older;
     if (!known && (known = malloc(sizeof *known))) {
-        *known = (known_device){.cache = {PTHREAD_MUTEX_INITIALIZER, 0, NULL}, .older = newest};
+        *known = (known_device){.cache = {UNLOCKED_MUTEX, 0, NULL}, .older = newest};
         memcpy(&known->device, device, sizeof *device);
         known->device.cache = &known->cache;
         newest = known;
     }
-    pthread_mutex_unlock(&lock);
+    isobit_private_unlock(&lock);
     return known ? &known->device : NULL;
 }
 
 static isobit_status describe(cl_command_queue queue, const char *target, opencl_device *device) {
+    device->gpu.driver = &isobit_opencl_driver;
     TRY(isobit_opencl_place_queue(queue, device));
     ASK_DEVICE(CL_DEVICE_NAME, device->name);
     TRY(check_layout(device));

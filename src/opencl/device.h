@@ -3,27 +3,31 @@
 
 #define CL_TARGET_OPENCL_VERSION 120
 
-#include "core/backend.h"
+#include "core/os.h"
+#include "gpu/driver.h"
 
 #include <CL/cl.h>
-#include <pthread.h>
 
 // The kernels that have been built for a device. All its contexts share them, and the last one releases them.
 typedef struct kernel_cache {
-    pthread_mutex_t lock; // A kernel's arguments are part of it, so this is held through a launch too.
+    os_mutex lock; // A kernel's arguments are part of it, so this is held through a launch too.
     int contexts;
     struct built_kernel *newest;
 } kernel_cache;
 
 // This retains nothing. Each context keeps the handles alive through its queue.
 typedef struct opencl_device {
+    gpu_device gpu;
     cl_context context;
     cl_device_id id;
-    int sm_count, threads, shared_bytes;
+    cl_ulong memory_bytes;
+    int shared_bytes;
     bool exact_division, is_cpu;
     char name[256];
     kernel_cache *cache;
 } opencl_device;
+
+extern const gpu_driver isobit_opencl_driver;
 
 static inline const opencl_device *device_of(const isobit_context *context) { return context->device; }
 

@@ -1,5 +1,4 @@
 #include "opencl/launch.h"
-#include "opencl/address.h"
 #include "opencl/kernels.h"
 
 #include <stdlib.h>
@@ -12,21 +11,21 @@ typedef struct built_kernel {
 } built_kernel;
 
 void isobit_opencl_keep_kernels(const opencl_device *device) {
-    pthread_mutex_lock(&device->cache->lock);
+    isobit_private_lock(&device->cache->lock);
     device->cache->contexts++;
-    pthread_mutex_unlock(&device->cache->lock);
+    isobit_private_unlock(&device->cache->lock);
 }
 
 void isobit_opencl_drop_kernels(const opencl_device *device) {
     kernel_cache *cache = device->cache;
-    pthread_mutex_lock(&cache->lock);
+    isobit_private_lock(&cache->lock);
     for (cache->contexts--; cache->contexts == 0 && cache->newest;) {
         built_kernel *dropped = cache->newest;
         cache->newest = dropped->older;
         (void)clReleaseKernel(dropped->entry);
         free(dropped);
     }
-    pthread_mutex_unlock(&cache->lock);
+    isobit_private_unlock(&cache->lock);
 }
 
 static isobit_status report_log(const opencl_device *device, const char *name, cl_program program, cl_int error) {
@@ -59,9 +58,9 @@ static isobit_status check_fit(const opencl_device *device, const built_kernel *
     TRY(isobit_opencl_status(
         clGetKernelWorkGroupInfo(built->entry, device->id, CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL),
         "describe a kernel"));
-    if (most >= (size_t)device->threads) return ISOBIT_OK;
+    if (most >= (size_t)device->gpu.threads) return ISOBIT_OK;
     return FAIL(ISOBIT_UNSUPPORTED, "%s runs the kernel %s in work-groups of %zu; expected %d. Choose a smaller target",
-                device->name, isobit_opencl_source(built->which)->name, most, device->threads);
+                device->name, isobit_opencl_source(built->which)->name, most, device->gpu.threads);
 }
 
 static bool is_built_for(const built_kernel *built, gpu_kernel which, variant v) {
@@ -71,7 +70,7 @@ static bool is_built_for(const built_kernel *built, gpu_kernel which, variant v)
 }
 
 // The caller holds the cache's lock.
-static isobit_status find_kernel(const opencl_device *device, gpu_kernel which, variant v, cl_kernel *entry) {
+static isobit_status find_or_build(const opencl_device *device, gpu_kernel which, variant v, cl_kernel *entry) {
     built_kernel *built = device->cache->newest;
     while (built && !is_built_for(built, which, v)) built = built->older;
     if (!built) {
@@ -90,53 +89,34 @@ static isobit_status find_kernel(const opencl_device *device, gpu_kernel which, 
     return ISOBIT_OK;
 }
 
-// A job as KERNEL in prelude.h takes it.
-typedef struct arguments {
-    const kernel_source *source;
-    char job[ARGUMENT_BYTES];
-    cl_mem buffers[ARGUMENT_BYTES / sizeof(cl_mem)];
-} arguments;
-
-static isobit_status part_job(const opencl_device *device, gpu_kernel kernel, const void *job, arguments *parted) {
-    const kernel_source *source = parted->source = isobit_opencl_source(kernel);
-    memcpy(parted->job, job, (size_t)source->job_bytes);
-    for (int i = 0; i < source->pointer_count; i++) {
-        void *address;
-        location found = {0};
-        memcpy(&address, parted->job + source->pointers[i], sizeof address);
-        if (address) TRY(isobit_opencl_locate(device, "an empty tensor, or the allocator's memory,", address, &found));
-        memcpy(parted->job + source->pointers[i], &found.offset, sizeof found.offset);
-        parted->buffers[i] = found.buffer;
-    }
-    return ISOBIT_OK;
-}
-
-static isobit_status enqueue(const gpu_queue *queue, cl_kernel entry, const arguments *parted, int64_t blocks) {
-    cl_int error = clSetKernelArg(entry, 0, (size_t)parted->source->job_bytes, parted->job);
-    for (int i = 0; i < parted->source->pointer_count && !error; i++)
-        error = clSetKernelArg(entry, 1 + i, sizeof(cl_mem), &parted->buffers[i]);
-    const size_t threads = (size_t)queue->threads, all_threads = (size_t)blocks * threads;
-    if (!error)
-        error = clEnqueueNDRangeKernel(queue->context->queue, entry, 1, NULL, &all_threads, &threads, 0, NULL, NULL);
-    return isobit_opencl_status(error, "launch a kernel");
-}
-
-// With no blocks, this only prepares.
-isobit_status isobit_opencl_launch(const gpu_queue *queue, gpu_kernel kernel, variant v, int64_t blocks,
-                                   const void *job) {
-    const opencl_device *device = device_of(queue->context);
-    arguments parted;
-    TRY(part_job(device, kernel, job, &parted));
-    cl_kernel entry;
-    pthread_mutex_lock(&device->cache->lock);
-    isobit_status status = find_kernel(device, kernel, v, &entry);
-    if (status == ISOBIT_OK && blocks) status = enqueue(queue, entry, &parted, blocks);
-    pthread_mutex_unlock(&device->cache->lock);
+isobit_status isobit_opencl_find_kernel(const isobit_context *context, gpu_kernel kernel, variant v,
+                                        const void **handle) {
+    const opencl_device *device = device_of(context);
+    cl_kernel entry = NULL;
+    isobit_private_lock(&device->cache->lock);
+    const isobit_status status = find_or_build(device, kernel, v, &entry);
+    isobit_private_unlock(&device->cache->lock);
+    *handle = entry;
     return status;
 }
 
-isobit_status isobit_opencl_prepare(const gpu_queue *queue, gpu_kernel kernel, variant v, int64_t blocks,
-                                    const void *job) {
-    (void)blocks;
-    return isobit_opencl_launch(queue, kernel, v, 0, job);
+// The arguments are those of KERNEL in prelude.h. The caller holds the cache's lock.
+static cl_int launch_kernel(cl_command_queue queue, const replay *r) {
+    cl_kernel entry = (cl_kernel)r->launch.kernel;
+    cl_int error = clSetKernelArg(entry, 0, (size_t)r->launch.type->bytes, &r->job);
+    for (int i = 0; i < r->launch.type->pointer_count && !error; i++)
+        error = clSetKernelArg(entry, 1 + i, sizeof(cl_mem), &r->buffers[i]);
+    const size_t threads = (size_t)r->launch.shape.threads, all_threads = (size_t)r->launch.shape.blocks * threads;
+    return error ? error : clEnqueueNDRangeKernel(queue, entry, 1, NULL, &all_threads, &threads, 0, NULL, NULL);
+}
+
+isobit_status isobit_opencl_enqueue(const isobit_context *context, replay *launches) {
+    kernel_cache *cache = device_of(context)->cache;
+    cl_int error = CL_SUCCESS;
+    while (!error && isobit_gpu_next_launch(launches)) {
+        isobit_private_lock(&cache->lock);
+        error = launch_kernel(context->queue, launches);
+        isobit_private_unlock(&cache->lock);
+    }
+    return isobit_opencl_status(error, "launch a kernel");
 }

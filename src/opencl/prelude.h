@@ -37,7 +37,7 @@
 #include "formulas/scalar.h"
 
 #include "formulas/rounding.h"
-#include "gpu/jobs.h"
+#include "gpu/jobs/kernel.h"
 
 // This equals get_local_id(0), with which PoCL 5 and 6 miscompile the norms and recurrent layers.
 INLINE int thread_index(void) { return (int)(get_global_id(0) % THREADS); }

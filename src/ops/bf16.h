@@ -5,6 +5,8 @@
 #include "core/plan.h"
 #include "formulas/bf16/functions.h"
 
+#include <isobit/bf16.h>
+
 // All the tensors have one shape, and their axes are in the result's order in memory.
 typedef struct bf16_problem {
     isobit_bf16_function function;

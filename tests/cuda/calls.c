@@ -33,6 +33,17 @@ static void captured(fixture *t, int index) {
     verify_norm(n);
 }
 
+static void plans_captured(fixture *t, int index) {
+    const norm_fixture *n = set_up_training(t, index);
+    run_as_graph(t, run_plans, plan_norm_training(n), n->y);
+    verify_norm(n);
+}
+
+static void unaligned_plan_buffer(fixture *t, int index) {
+    (void)index;
+    expect_unaligned_refused(t, take_on_device(t, sizeof(float[1 + 1024])) + sizeof(float));
+}
+
 static void host_pointer(fixture *t, int index) {
     norm_fixture *n = set_up_training(t, index);
     n->norm.bias.data = n->bias->host;
@@ -54,6 +65,8 @@ static void out_of_memory(fixture *t, int index) {
 
 const test_case cuda_call_cases[] = {
     {"call norm captured in a graph", captured, TRAINING_RECIPES, false},
+    {"plan of a norm captured in a graph", plans_captured, TRAINING_RECIPES, false},
+    {"error: a plan's buffer is not aligned", unaligned_plan_buffer, 1, false},
     {"error: a host pointer", host_pointer, 1, false},
     {"error: out of memory", out_of_memory, 1, false},
     {0},

@@ -24,14 +24,15 @@ static isobit_tensor repeated(fixture *t, const array *a) {
     isobit_tensor huge = a->view;
     huge.shape[0] *= repetitions(a);
     huge.data = take_on_device(t, bytes);
-    t->device->driver->copy(huge.data, a->view.data, a->bytes);
+    huge.offset -= (int64_t)a->skipped;
+    t->device->driver->copy(huge.data, 0, a->view.data, a->skipped, a->bytes);
     for (size_t filled = a->bytes; filled < bytes; filled *= 2)
-        t->device->driver->copy((char *)huge.data + filled, huge.data, filled);
+        t->device->driver->copy(huge.data, filled, huge.data, 0, filled);
     return huge;
 }
 
 static void take_last(const fixture *t, const array *a, const isobit_tensor *huge) {
-    t->device->driver->copy(a->view.data, (char *)huge->data + a->bytes * (size_t)(repetitions(a) - 1), a->bytes);
+    t->device->driver->copy(a->view.data, a->skipped, huge->data, a->bytes * (size_t)(repetitions(a) - 1), a->bytes);
 }
 
 static void huge_norm(fixture *t, int index) {
@@ -108,12 +109,12 @@ static void every_pair(fixture *t, int index) {
         for (size_t i = 0; i < count; i++)
             host[which][i] = (isobit_bf16)(which < 2 ? i + which * (i / VALUES_OF_BF16) : draw_bits(t));
         gpu[which] = (isobit_bf16 *)take_on_device(t, bytes);
-        t->device->driver->copy(gpu[which], host[which], bytes);
+        t->device->driver->copy(gpu[which], 0, host[which], 0, bytes);
     }
     for (int first = 0; first < VALUES_OF_BF16; first += OFFSETS) {
         apply_from(t, t->context, function, gpu, first);
         apply_from(t, NULL, function, host, first);
-        t->device->driver->copy(found, gpu[3], bytes);
+        t->device->driver->copy(found, 0, gpu[3], 0, bytes);
         if (memcmp(found, host[3], bytes) == 0) continue;
         for (size_t i = 0; i < PAIRS_A_CALL; i++)
             EXPECT(t, found[i] == host[3][i], "%s(0x%04X, 0x%04X) is 0x%04X; expected the CPU's 0x%04X",

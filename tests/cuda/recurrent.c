@@ -1,4 +1,5 @@
-// Recurrent layers at the sizes where the resident path changes its plan. The target `general` runs them on the other.
+// Recurrent layers at the sizes where the persistent path changes its configuration. The target `general` runs them on
+// the other.
 #include "suites.h"
 
 static network_config draw_layer(fixture *t, int index, int64_t steps, int64_t batch, int64_t units) {
@@ -67,7 +68,7 @@ static void many_spans(fixture *t, int index) {
     check_network(set_up_network(t, c));
 }
 
-// The resident path leaves such a tape to the general one, so this also tests that each reads the other's.
+// The persistent path leaves such a tape to the general one, so this also tests that each reads the other's.
 static void unaligned_tape(fixture *t, int index) {
     network_fixture *n = set_up_network(t, draw_layer(t, index, 4, 5, 21));
     const size_t bytes = (size_t)n->run.tape.shape[0];
@@ -76,7 +77,7 @@ static void unaligned_tape(fixture *t, int index) {
     n->run.tape.data = places[index % 2];
     n->run.tape.offset = 0;
     CALL(t, run_network(n));
-    t->device->driver->copy(places[1 - index % 2], places[index % 2], bytes);
+    t->device->driver->copy(places[1 - index % 2], 0, places[index % 2], 0, bytes);
     n->run.tape.data = places[1 - index % 2];
     CALL(t, run_network_backward(n));
     verify_network(n);
@@ -100,6 +101,12 @@ static network_fixture *set_up_each_scope(fixture *t, int index) {
 static void captured(fixture *t, int index) {
     const network_fixture *n = set_up_each_scope(t, index);
     run_as_graph(t, train_network, n, n->out[SEQUENCE]);
+    verify_network(n);
+}
+
+static void plans_captured(fixture *t, int index) {
+    const network_fixture *n = set_up_each_scope(t, index);
+    run_as_graph(t, run_plans, plan_network_training(n), n->out[SEQUENCE]);
     verify_network(n);
 }
 
@@ -151,6 +158,7 @@ const test_case cuda_recurrent_cases[] = {
     {"recurrent long spans", many_spans, 6, true},
     {"recurrent unaligned tape", unaligned_tape, FORMS, false},
     {"recurrent call captured in a graph", captured, 3, false},
+    {"recurrent plan captured in a graph", plans_captured, 3, false},
     {"recurrent call repeated", repeated, 3, false},
     {"recurrent call with fixed scratch", fixed_scratch, 3, false},
     {"recurrent call with a smaller batch", smaller_batch, 3, false},

@@ -1,9 +1,9 @@
-// Scratch, odd addresses, and LRN's plans.
+// Scratch, odd addresses, and LRN's kernels.
 #include "fixture/bf16.h"
 #include "fixture/lrn.h"
 #include "gpu_suites.h"
 
-// One of each plan that needs scratch.
+// One of each route that needs scratch.
 static const norm_config configs[TRAINING_RECIPES] = {
     {LAYER, .shape = {2, {300, 768}}},
     {RMS, .shape = {2, {5, 40000}}},
@@ -50,10 +50,8 @@ static void fixed_scratch(fixture *t, int index) {
 
 // Moves an array to an address that is not even a multiple of its element's size.
 static isobit_tensor unsettle(fixture *t, array *a) {
-    if (!a) return view_of(a);
-    a->view.data = take_on_device(t, a->bytes + 1) + 1;
-    t->device->driver->copy(a->view.data, a->host, a->bytes);
-    return a->view;
+    if (a) place_on_device(t, a, 1);
+    return view_of(a);
 }
 
 static void odd_norm(fixture *t, int index) {

@@ -1,7 +1,7 @@
 add_executable(opencl_tests calls.c)
 target_link_libraries(opencl_tests PRIVATE gpu_suites)
 
-add_executable(opencl_kernels kernels.c $<TARGET_OBJECTS:isobit_opencl_kernels>)
+add_executable(opencl_kernels kernels.c ${PROJECT_SOURCE_DIR}/src/gpu/job_types.c $<TARGET_OBJECTS:isobit_opencl_kernels>)
 target_link_libraries(opencl_kernels PRIVATE isobit_tools)
 
 # The other cases have a driver compile some two hundred kernels, so they are left to .ci/opencl.

@@ -53,11 +53,7 @@ static cl_mem sub_buffer_of(fixture *t, cl_mem parent, cl_mem_flags flags, size_
     return block;
 }
 
-static isobit_tensor floats_in(fixture *t, cl_mem buffer, int64_t count) {
-    void *address;
-    CALL(t, isobit_opencl_address(buffer, &address));
-    return isobit_vector(address, ISOBIT_F32, count);
-}
+static isobit_tensor floats_in(cl_mem buffer, int64_t count) { return isobit_vector(buffer, ISOBIT_F32, count); }
 
 // Backward needs what forward wrote on another queue, and the results are read on the first.
 static void moving_queues(fixture *t, int index) {
@@ -84,14 +80,13 @@ static void bad_queues(fixture *t, int index) {
     EXPECT(t, !context, "a refused call made a context");
 }
 
-static void bad_addresses(fixture *t, int index) {
+static void bad_buffers(fixture *t, int index) {
     norm_fixture *n = set_up_training(t, index);
     const int64_t count = n->bias->count;
-    n->norm.bias.data = n->bias->host;
-    expect_error(t, run_norm(n), ISOBIT_BAD_ARGUMENT, "bias is in no OpenCL buffer");
-    n->norm.bias = floats_in(t, new_buffer(t, new_cl_context(t), 0, count * sizeof(float)), count);
+
+    n->norm.bias = floats_in(new_buffer(t, new_cl_context(t), 0, count * sizeof(float)), count);
     expect_error(t, run_norm(n), ISOBIT_BAD_ARGUMENT, "bias is in another cl_context");
-    n->norm.bias = floats_in(t, new_buffer(t, current_session()->context, 0, count * sizeof(float)), count);
+    n->norm.bias = floats_in(new_buffer(t, current_session()->context, 0, count * sizeof(float)), count);
     n->norm.bias.offset = sizeof(float);
     expect_error(t, run_norm(n), ISOBIT_BAD_ARGUMENT, "bias spans bytes 4 to");
     expect_unwritten(t, n->y);
@@ -104,32 +99,32 @@ static void expect_refused(fixture *t, isobit_tensor x, isobit_tensor y, const c
 static void overlapping_sub_buffer(fixture *t, int index) {
     (void)index;
     cl_mem whole = new_blocks(t, 0, 2);
-    isobit_tensor x = floats_in(t, whole, BLOCK);
+    isobit_tensor x = floats_in(whole, BLOCK);
     x.offset = sizeof(float);
-    expect_refused(t, x, floats_in(t, sub_buffer_of(t, whole, 0, 1), BLOCK), "y overlaps x");
+    expect_refused(t, x, floats_in(sub_buffer_of(t, whole, 0, 1), BLOCK), "y overlaps x");
 }
 
 static void sub_buffer_bounds(fixture *t, int index) {
     (void)index;
     cl_mem middle = sub_buffer_of(t, new_blocks(t, 0, 3), 0, 1), other = new_blocks(t, 0, 2);
-    expect_refused(t, floats_in(t, other, 2 * BLOCK), floats_in(t, middle, 2 * BLOCK),
+    expect_refused(t, floats_in(other, 2 * BLOCK), floats_in(middle, 2 * BLOCK),
                    "y spans bytes 0 to 8192 of its buffer; expected 0 to 4096");
-    isobit_tensor reversed = floats_in(t, middle, 2);
+    isobit_tensor reversed = floats_in(middle, 2);
     reversed.strides[0] = -1;
-    expect_refused(t, reversed, floats_in(t, other, 2), "x spans bytes -4 to 4");
+    expect_refused(t, reversed, floats_in(other, 2), "x spans bytes -4 to 4");
 }
 
 static void access_flags(fixture *t, int index) {
-    const isobit_tensor any = floats_in(t, new_blocks(t, 0, 1), BLOCK);
+    const isobit_tensor any = floats_in(new_blocks(t, 0, 1), BLOCK);
     cl_mem read_only = new_blocks(t, CL_MEM_READ_ONLY, 2);
     cl_mem outputs[] = {read_only, sub_buffer_of(t, read_only, 0, 1),
                         sub_buffer_of(t, new_blocks(t, 0, 2), CL_MEM_READ_ONLY, 1)};
     for (int i = 0; i < COUNT_OF(outputs); i++)
-        expect_refused(t, any, floats_in(t, outputs[i], BLOCK), "y is in a read-only buffer");
-    expect_refused(t, floats_in(t, new_blocks(t, CL_MEM_WRITE_ONLY, 1), BLOCK), any, "x is in a write-only buffer");
+        expect_refused(t, any, floats_in(outputs[i], BLOCK), "y is in a read-only buffer");
+    expect_refused(t, floats_in(new_blocks(t, CL_MEM_WRITE_ONLY, 1), BLOCK), any, "x is in a write-only buffer");
 
     const norm_fixture *n = set_up_training(t, index);
-    const isobit_tensor scratch = floats_in(t, new_blocks(t, CL_MEM_READ_ONLY, BLOCK), BLOCK * BLOCK);
+    const isobit_tensor scratch = floats_in(new_blocks(t, CL_MEM_READ_ONLY, BLOCK), BLOCK * BLOCK);
     CALL(t, run_norm(n));
     CALL(t, isobit_scratch_fix(t->context, scratch.data, sizeof(float[BLOCK][BLOCK])));
     expect_error(t, run_norm_backward(n), ISOBIT_BAD_ARGUMENT, "scratch is in a read-only buffer");
@@ -143,9 +138,9 @@ static void sub_buffers(fixture *t, int index) {
     float values[3][BLOCK];
     const float pattern[] = {3, 7};
     insist_on_opencl(clEnqueueFillBuffer(queue, whole, pattern, sizeof pattern, 0, sizeof values, 0, NULL, NULL));
-    const isobit_tensor x = floats_in(t, sub_buffer_of(t, whole, CL_MEM_READ_ONLY, 2), BLOCK);
-    const isobit_tensor y = floats_in(t, sub_buffer_of(t, whole, CL_MEM_WRITE_ONLY, 1), BLOCK);
-    isobit_tensor y_in_parent = floats_in(t, whole, BLOCK);
+    const isobit_tensor x = floats_in(sub_buffer_of(t, whole, CL_MEM_READ_ONLY, 2), BLOCK);
+    const isobit_tensor y = floats_in(sub_buffer_of(t, whole, CL_MEM_WRITE_ONLY, 1), BLOCK);
+    isobit_tensor y_in_parent = floats_in(whole, BLOCK);
     y_in_parent.offset = sizeof(float[BLOCK]);
     CALL(t, isobit_layer_norm(t->context, NULL, &x, &y));
     CALL(t, isobit_layer_norm(t->context, NULL, &y_in_parent, &y));
@@ -155,6 +150,17 @@ static void sub_buffers(fixture *t, int index) {
                values[0][i] == pattern[i % 2] && fabsf(values[1][i] - (i % 2 ? 1 : -1)) < 1e-4 &&
                    values[2][i] == pattern[i % 2],
                "element %d of the blocks is %g, %g and %g", i, values[0][i], values[1][i], values[2][i]);
+}
+
+// Only a buffer over the host's own memory can be less aligned than the device needs.
+static void unaligned_plan_buffer(fixture *t, int index) {
+    (void)index;
+    static _Alignas(16) float values[1 + BLOCK];
+    cl_mem buffer =
+        clCreateBuffer(current_session()->context, CL_MEM_USE_HOST_PTR, sizeof(float[BLOCK]), values + 1, NULL);
+    if (!buffer) end_test(t, SKIPPED, "the driver refuses such a buffer");
+    add_cleanup(t, release_buffer, buffer);
+    expect_unaligned_refused(t, buffer);
 }
 
 // The context must still work afterwards.
@@ -223,10 +229,11 @@ static const test_case opencl_cases[] = {
     {"queue changed between calls", moving_queues, 1, false},
     {"sub-buffers", sub_buffers, 1, false},
     {"error: queues and targets", bad_queues, 1, false},
-    {"error: addresses", bad_addresses, 1, false},
+    {"error: buffers", bad_buffers, 1, false},
     {"error: a sub-buffer overlaps its parent", overlapping_sub_buffer, 1, false},
     {"error: the bounds of a sub-buffer", sub_buffer_bounds, 1, false},
     {"error: read-only and write-only buffers", access_flags, 1, false},
+    {"error: a plan's buffer is not aligned", unaligned_plan_buffer, 1, false},
     {"error: out of memory", out_of_memory, 1, false},
     {"error: linear layers", linear_layers, 1, false},
     {"error: an unsupported case fails", unsupported_case_fails, 1, false},
@@ -237,5 +244,5 @@ static const test_case opencl_cases[] = {
 int main(int count, char **arguments) {
     const request given = parse_request(count, arguments, "drh", help);
     return run_suites(&given, &opencl_driver,
-                      (const test_case *[]){gpu_norm_cases, gpu_call_cases, opencl_cases, NULL});
+                      (const test_case *[]){gpu_norm_cases, gpu_call_cases, gpu_plan_cases, opencl_cases, NULL});
 }

@@ -1,10 +1,11 @@
 // Prints each kernel's name and build options, in a variant that has all its code, for a compiler without a device.
 #include "opencl/kernels.h"
+#include "gpu/job_types.h"
 
 #include <stdio.h>
 
 static void print(gpu_kernel kernel, variant v) {
-    const opencl_device device = {.threads = MAX_BLOCK_THREADS, .shared_bytes = MAX_SHARED_BYTES};
+    const opencl_device device = {.gpu.threads = MAX_BLOCK_THREADS, .shared_bytes = MAX_SHARED_BYTES};
     printf("%s %s\n", isobit_opencl_source(kernel)->name, isobit_opencl_options(&device, kernel, v).text);
 }
 

@@ -17,7 +17,7 @@ static void run_copy(void *work) {
     const copy *job = work;
     const int threads = job->fixture->threads;
     if (!is_cpu(job->fixture->device)) {
-        job->fixture->device->driver->copy(job->to, job->from, (size_t)job->bytes);
+        job->fixture->device->driver->copy(job->to, 0, job->from, 0, (size_t)job->bytes);
         return;
     }
     IN_PARALLEL

@@ -33,7 +33,7 @@ static array *from_bits(fixture *t, isobit_type type, const void *bits, size_t p
     array *a = new_array(t, type, SHAPE(count), DENSE);
     const size_t size = (size_t)isobit_type_size(type);
     for (size_t i = 0; i < (size_t)count; i++) memcpy(a->host + i * size, (const char *)bits + i * pitch, size);
-    if (!is_cpu(t->device)) t->device->driver->copy(a->view.data, a->host, a->bytes);
+    if (!is_cpu(t->device)) t->device->driver->copy(a->view.data, a->skipped, a->host, 0, a->bytes);
     return a;
 }
 
@@ -196,6 +196,7 @@ static void layouts(fixture *t, int index) {
         const arrangement layout = dense ? DENSE : draw_arrangement(t);
         const array *operand = n.operands[i] = random_array(t, ISOBIT_BF16, broadcast ? SHAPE(1) : of, layout, 2, 3);
         n.views[i] = broadcast ? isobit_dense(operand->view.data, ISOBIT_BF16, of.rank, of.size) : operand->view;
+        n.views[i].offset = operand->view.offset;
         if (broadcast) memset(n.views[i].strides, 0, sizeof n.views[i].strides);
     }
     const arrangement layout = dense ? DENSE : draw_arrangement(t);
@@ -270,7 +271,7 @@ static void refusals(fixture *t, int index) {
     const double *before = copy_of_values(t, x);
     isobit_tensor in = x->view, out = x->view;
     if (index == 4) out = new_array(t, ISOBIT_BF16, SHAPE(7), DENSE)->view;
-    if (index == 5) in.shape[0] = out.shape[0] = 7, out.offset = 2;
+    if (index == 5) in.shape[0] = out.shape[0] = 7, out.offset += 2;
     const int function = index == 0   ? BF16_FUNCTIONS
                          : index == 1 ? ISOBIT_BF16_ADD
                          : index == 3 ? ISOBIT_BF16_ISNAN

@@ -84,11 +84,12 @@ static void many_rows(fixture *t, int index) {
     expect_values(t, "dbias", check_norm(n)->dbias, 0, VALUES(100000));
 }
 
-static void copy_bytes(const fixture *t, void *to, const void *from, size_t bytes) {
+static void copy_bytes(const fixture *t, void *to, size_t to_offset, const void *from, size_t from_offset,
+                       size_t bytes) {
     if (is_cpu(t->device)) {
-        memcpy(to, from, bytes);
+        memcpy((char *)to + to_offset, (const char *)from + from_offset, bytes);
     } else {
-        t->device->driver->copy(to, from, bytes);
+        t->device->driver->copy(to, to_offset, from, from_offset, bytes);
     }
 }
 
@@ -103,10 +104,10 @@ static void distant_rows(fixture *t, int index) {
 
     const isobit_tensor rows = {far, 0, ISOBIT_F32, 2, {2, WIDTH}, {(int64_t)1 << 31, 1}};
     for (size_t row = 0; row < 2; row++)
-        copy_bytes(t, far + row * distance, (char *)n->x->view.data + row * ROW_BYTES, ROW_BYTES);
+        copy_bytes(t, far, row * distance, n->x->view.data, n->x->skipped + row * ROW_BYTES, ROW_BYTES);
     CALL(t, (index ? isobit_rms_norm : isobit_layer_norm)(t->context, NULL, &rows, &rows));
     for (size_t row = 0; row < 2; row++)
-        copy_bytes(t, (char *)n->y->view.data + row * ROW_BYTES, far + row * distance, ROW_BYTES);
+        copy_bytes(t, n->y->view.data, n->y->skipped + row * ROW_BYTES, far, row * distance, ROW_BYTES);
     fetch(t, n->y);
     expect_each(t, "y", n->y, together, NULL, is_cpu(t->device) ? 0 : digits);
 }

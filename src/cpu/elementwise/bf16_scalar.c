@@ -6,6 +6,8 @@
 #include "formulas/bf16/functions.h"
 #include "formulas/rounding.h"
 
+#include <isobit/bf16.h>
+
 isobit_bf16 isobit_bf16_from_f32(float x) { return (isobit_bf16)round_to_bf16(x); }
 float isobit_bf16_to_f32(isobit_bf16 x) { return widen_bf16(x); }
 isobit_bf16 isobit_bf16_from_f16(uint16_t x) { return (isobit_bf16)round_to_bf16(widen_f16(x)); }

@@ -3,6 +3,8 @@
 #include "cuda/persistent/config.h"
 #include "gpu/recurrent/weights.h"
 
+#include <math.h>
+
 enum {
     WIDEST = 1 << 13,  // No chip holds more, and this keeps every size within an int.
     MAX_K_BLOCKS = 16, // More would not stay in the cache.
@@ -90,7 +92,7 @@ static double persistent_cycles(const workload *d, const persistent_config *conf
 // The general path's time step: its launches, its reading of the weights and rows, and its GEMMs.
 static double general_cycles(const workload *d) {
     const double weights = (double)d->spec->gates * d->width * d->width, rows = (double)d->batch;
-    const double terms_a_cycle = d->device->sm_count * (is_exact(d->spec) ? 100.0 : 2800.0 / d->size);
+    const double terms_a_cycle = d->device->gpu.sm_count * (is_exact(d->spec) ? 100.0 : 2800.0 / d->size);
     return 10000 + d->directions * ((weights * d->size + rows * d->width * (d->backward ? 400 : 150)) / 1600 +
                                     rows * weights / terms_a_cycle);
 }
@@ -98,7 +100,7 @@ static double general_cycles(const workload *d) {
 static bool split_units(const workload *d, persistent_config *config) {
     config->blocks = (int)div_up(d->width, M_TILE << config->tile_bits);
     if ((config->scope == ONE_BLOCK) != (config->blocks == 1)) return false;
-    config->groups_at_once = config->scope != CLUSTER               ? d->device->sm_count / config->blocks
+    config->groups_at_once = config->scope != CLUSTER               ? d->device->gpu.sm_count / config->blocks
                              : config->blocks <= MAX_CLUSTER_BLOCKS ? d->device->clusters[config->blocks]
                                                                     : 0;
     split_k(d, config);
@@ -108,7 +110,8 @@ static bool split_units(const workload *d, persistent_config *config) {
 // For weights that the chip cannot hold: as many blocks as there can be, with as many sequences each as will fit.
 static bool configure_streaming(const workload *d, persistent_config *config) {
     *config = (persistent_config){GRID, .may_stream = true};
-    while (1 << config->tile_bits < PERSISTENT_WARPS && (M_TILE << config->tile_bits) * d->device->sm_count < d->width)
+    while (1 << config->tile_bits < PERSISTENT_WARPS &&
+           (M_TILE << config->tile_bits) * d->device->gpu.sm_count < d->width)
         config->tile_bits++;
     if (!split_units(d, config) || config->k_blocks > MAX_K_BLOCKS) return false;
     const int beyond_registers = config->spare_k_blocks;
@@ -161,9 +164,9 @@ int64_t isobit_cuda_most_ring_bytes(const cuda_device *device, const layer_probl
     const int64_t width = padded(spec->units), row = (backward ? spec->gates : 1) * width * size_of(spec->precision);
     const int64_t least_record = (STATE_PLANES + STAGES * spec->gates) * width * (int64_t)sizeof(float);
     const int64_t sequences = problem->batch * direction_count(problem->direction);
-    const int64_t groups = imin(sequences, device->sm_count / div_up(width, (int64_t)PERSISTENT_WARPS * M_TILE));
-    const int64_t rows =
-        imin(2 * sequences, (int64_t)device->sm_count * device->shared_bytes / least_record) + groups * (N_TILE - 1);
+    const int64_t groups = imin(sequences, device->gpu.sm_count / div_up(width, (int64_t)PERSISTENT_WARPS * M_TILE));
+    const int64_t rows = imin(2 * sequences, (int64_t)device->gpu.sm_count * device->shared_bytes / least_record) +
+                         groups * (N_TILE - 1);
     const int64_t most_padding = imin(2 * row, (int64_t)PERSISTENT_WARPS * K_BLOCK_FRAGMENTS(1) * FRAGMENT_BYTES);
     return RING_SLOTS * rows * (row + imax(most_padding, (int64_t)K_BLOCK_FRAGMENTS(1) * FRAGMENT_BYTES));
 }

@@ -17,7 +17,7 @@ struct form {
 };
 
 // The values of a pair of units.
-typedef struct __attribute__((aligned(8))) two {
+typedef struct ALIGNED(8) two {
     float of[2];
 } two;
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "cuda/kernels.h"
-#include "gpu/recurrent/jobs.h"
+#include "gpu/jobs/steps.h"
 
 enum {
     PERSISTENT_WARPS = MAX_BLOCK_THREADS / WARP,
@@ -81,6 +81,13 @@ typedef struct persistent_job {
     char *ring, *streamed;
 } persistent_job;
 
+// clang-format off
+#define PERSISTENT_POINTERS(X)                                                                             \
+    OFFSETS_POINTERS(X) X(weights, weights.data) X(bias, bias.data) X(preacts, preacts.data)               \
+    X(tape, tape.data) X(outputs0, outputs[0].data) X(outputs1, outputs[1].data) X(carried, carried.data)  \
+    X(ring, ring) X(streamed, streamed)
+// clang-format on
+
 // A thread has a *record* in shared memory for each of its work items: the state, and then what is fetched for each
 // stage. That is the inputs' sums in forward, and in backward the taped state, the preacts and the output's gradient.
 enum { HIDDEN_PLANE, CELL_PLANE, STATE_PLANES };
@@ -103,6 +110,8 @@ typedef struct ring_job {
     int64_t bytes;
     int pitch, operand_bytes; // Of a row.
 } ring_job;
+
+#define RING_POINTERS(X) X(ring, ring)
 
 typedef struct persistent_variant {
     isobit_cell cell;

@@ -7,7 +7,7 @@
 
 #include "formulas/bf16/rounding.h"
 
-#include <isobit/bf16.h>
+#include <isobit/constants.h>
 
 // Coefficients, from the highest power down. tools/fit_bf16.py writes these lines.
 #define EXP_FIT 0.009572464f, 0.055831958f, 0.24022199f, 0.6931272f, 1.0000023f

@@ -1,7 +1,7 @@
 // Lists of the bfloat16 functions.
 #pragma once
 
-#include <isobit/bf16.h>
+#include <isobit/constants.h>
 
 enum { MAX_OPERANDS = 3, BF16_FUNCTIONS = ISOBIT_BF16_FMA + 1 };
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "formulas/rounding.h"
-#include "gpu/jobs.h"
+#include "gpu/jobs/kernel.h"
 
 #define EACH_FROM(i, first, end) \
     UNROLL                       \
@@ -19,7 +19,7 @@ typedef struct chunk {
 } chunk;
 
 // A chunk as it lies in memory.
-typedef struct __attribute__((aligned(CHUNK_BYTES))) raw_chunk {
+typedef struct ALIGNED(CHUNK_BYTES) raw_chunk {
     uint32_t word[CHUNK_BYTES / 4];
 } raw_chunk;
 

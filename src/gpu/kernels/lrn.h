@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formulas/lrn.h"
+#include "gpu/jobs/lrn.h"
 #include "gpu/kernels/elements.h"
 
 INLINE lrn_constants constants_of(const lrn_window *window) {

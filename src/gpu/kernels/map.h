@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formulas/bf16.h"
+#include "gpu/jobs/map.h"
 #include "gpu/kernels/elements.h"
 
 #define EACH_VECTOR(job, i)          \

@@ -1,6 +1,7 @@
 // A copy that transposes each tile in shared memory, so that both its loads and its stores are coalesced.
 #pragma once
 
+#include "gpu/jobs/map.h"
 #include "gpu/kernels/elements.h"
 
 enum { TRANSPOSED_COLUMNS = THREADS / 2, TRANSPOSED_EACH = TRANSPOSED_ROWS * TRANSPOSED_COLUMNS / THREADS };

@@ -4,9 +4,9 @@
 
 enum { SHORT_RUN = 256, LONG_COLUMN = 8 };
 
-// With channels first, batch norm's length is two axes that lie apart in memory. So the batch becomes the samples.
-// Short runs would leave threads idle, so there each position becomes a line instead, and the batch alone is the
-// length.
+// With channels first, batch norm reduces over the batch and over space, which cannot be merged into one axis. So the
+// batch becomes the samples. Short runs would leave threads idle, so there each position in space becomes a line
+// instead, which runs along the batch.
 static int64_t part_batch_from_space(norm_layout *layout) {
     norm_problem *p = &layout->problem;
     if (is_even(p->x, p->reduced_axes) && is_even(p->dy, p->reduced_axes)) return 1;
@@ -26,8 +26,8 @@ static int64_t part_batch_from_space(norm_layout *layout) {
 }
 
 // `sets` are the tensor's axes, innermost first. NULL stands for a table, which may have any strides.
-static isobit_status stage(gpu_queue *queue, norm_layout *layout, const isobit_tensor **tensor, const axis_set *sets,
-                           bool read, bool written) {
+static isobit_status stage_tensor(gpu_plan *plan, norm_layout *layout, const isobit_tensor **tensor,
+                                  const axis_set *sets, bool read, bool written) {
     const isobit_tensor *original = *tensor;
     if (!original) return ISOBIT_OK;
     const bool even = !sets || (is_even(original, sets[0]) && is_even(original, sets[1]) && is_even(original, sets[2]));
@@ -43,12 +43,12 @@ static isobit_status stage(gpu_queue *queue, norm_layout *layout, const isobit_t
             staged->copy.strides[axis] = elements;
             elements *= original->shape[axis];
         }
-    staged->copy.data = arena_take(&queue->scratch, element_count(original), size_of(original->type));
+    staged->copy.data = arena_take(&plan->scratch, element_count(original), size_of(original->type));
     *tensor = &staged->copy;
-    return read ? isobit_gpu_copy(queue, original, &staged->copy) : ISOBIT_OK;
+    return read ? isobit_gpu_copy(plan, original, &staged->copy) : ISOBIT_OK;
 }
 
-static isobit_status stage_all(gpu_queue *queue, norm_layout *layout) {
+static isobit_status stage_all(gpu_plan *plan, norm_layout *layout) {
     norm_problem *p = &layout->problem;
     const axis_set whole[3] = {ALL_AXES}, runs[3] = {p->reduced_axes, p->line_axes, p->sample_axes},
                    columns[3] = {p->line_axes, p->reduced_axes, p->sample_axes};
@@ -56,19 +56,19 @@ static isobit_status stage_all(gpu_queue *queue, norm_layout *layout) {
     const isobit_tensor **results[] = {&p->dweight, &p->dbias, &p->y, &p->sum, &p->dx, &p->dresidual};
     for (int i = 0; i < COUNT_OF(inputs); i++) {
         const axis_set *sets = i < 2 ? whole : layout->columns ? columns : runs;
-        TRY(stage(queue, layout, inputs[i], sets, true, false));
-        TRY(stage(queue, layout, results[i], sets, false, true));
+        TRY(stage_tensor(plan, layout, inputs[i], sets, true, false));
+        TRY(stage_tensor(plan, layout, results[i], sets, false, true));
     }
-    TRY(stage(queue, layout, &p->mean, NULL, true, p->source != READ_RUNNING));
-    TRY(stage(queue, layout, &p->variance, NULL, true, p->source != READ_RUNNING));
-    TRY(stage(queue, layout, &p->statistics, NULL, p->source == READ_SAVED, p->source != READ_SAVED));
-    TRY(stage(queue, layout, &p->sums, NULL, p->pass == NORM_GRADIENT_APPLY, p->pass != NORM_GRADIENT_APPLY));
-    return p->x ? stage(queue, layout, &p->moments, NULL, false, true) : ISOBIT_OK;
+    TRY(stage_tensor(plan, layout, &p->mean, NULL, true, p->source != READ_RUNNING));
+    TRY(stage_tensor(plan, layout, &p->variance, NULL, true, p->source != READ_RUNNING));
+    TRY(stage_tensor(plan, layout, &p->statistics, NULL, p->source == READ_SAVED, p->source != READ_SAVED));
+    TRY(stage_tensor(plan, layout, &p->sums, NULL, p->pass == NORM_GRADIENT_APPLY, p->pass != NORM_GRADIENT_APPLY));
+    return p->pass == NORM_MOMENTS ? stage_tensor(plan, layout, &p->moments, NULL, false, true) : ISOBIT_OK;
 }
 
-isobit_status isobit_gpu_deliver_norm(gpu_queue *queue, const norm_layout *layout) {
+isobit_status isobit_gpu_deliver_norm(gpu_plan *plan, const norm_layout *layout) {
     for (const struct staged_tensor *staged = layout->staged; staged < layout->staged + layout->staged_count; staged++)
-        if (staged->destination) TRY(isobit_gpu_copy(queue, &staged->copy, staged->destination));
+        if (staged->destination) TRY(isobit_gpu_copy(plan, &staged->copy, staged->destination));
     return ISOBIT_OK;
 }
 
@@ -91,7 +91,7 @@ static norm_job job_with_tables(const norm_problem *p) {
     return (norm_job){
         .elementwise = p->elementwise,
         .centred = p->centred,
-        .fixed_statistics = p->fixed_statistics && p->dy,
+        .fixed_statistics = p->fixed_statistics && is_backward(p),
         .running = p->source == READ_RUNNING,
         .eps = {(float)p->eps, (float)sqrt(p->eps)},
         .keep = (float)(1 - p->momentum),
@@ -103,15 +103,15 @@ static norm_job job_with_tables(const norm_problem *p) {
         .statistics = rows_of(p->statistics),
         .mean = parameter_of(p->mean),
         .variance = parameter_of(p->variance),
-        .exchanged_moments = rows_of(p->x ? p->moments : NULL),
+        .exchanged_moments = rows_of(p->pass == NORM_MOMENTS ? p->moments : NULL),
         .sums = rows_of(p->sums),
         .dweight = parameter_of(p->dweight),
         .dbias = parameter_of(p->dbias),
     };
 }
 
-// A run that is no multiple of a chunk is dealt out like cards, so that neighbouring threads still touch neighbouring
-// elements. The split decides the order of additions, so it depends on the length alone.
+// A line that is no multiple of a chunk is split into strided chunks, so that neighbouring threads still touch
+// neighbouring elements. The split decides the order of additions, so it depends on the length alone.
 line_split isobit_gpu_split_line(int64_t length, isobit_type type, bool columns) {
     if (columns) return (line_split){.steps = length, .stride = 1, .elements = 1};
     const int elements = chunk_elements(type);
@@ -133,17 +133,30 @@ static int64_t arrange_axes(norm_layout *layout) {
     return layout->batch ? part_batch_from_space(layout) : 1;
 }
 
-isobit_status isobit_gpu_lay_out_norm(gpu_queue *queue, const norm_problem *problem, norm_layout *layout) {
+static void bind_tensors(gpu_plan *plan, norm_layout *layout) {
+    norm_problem *p = &layout->problem;
+    const isobit_tensor **tensors[NORM_TENSORS] = {
+        &p->x,       &p->residual, &p->weight, &p->bias, &p->statistics, &p->mean,    &p->variance, &p->sum, &p->y,
+        &p->moments, &p->dy,       &p->dsum,   &p->dx,   &p->dresidual,  &p->dweight, &p->dbias,    &p->sums};
+    for (int i = 0; i < NORM_TENSORS; i++) {
+        if (!*tensors[i]) continue;
+        layout->bound[i] = bound(plan, *tensors[i]);
+        *tensors[i] = &layout->bound[i];
+    }
+}
+
+isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *problem, norm_layout *layout) {
     norm_problem *p = &layout->problem;
     *p = *problem;
+    bind_tensors(plan, layout);
     layout->staged_count = 0;
     layout->columns = layout->batch = false;
-    const int64_t weight_lines = p->x ? arrange_axes(layout) : 1;
-    TRY(stage_all(queue, layout));
+    const int64_t weight_lines = p->pass == NORM_MERGE ? 1 : arrange_axes(layout);
+    TRY(stage_all(plan, layout));
 
     norm_job *job = &layout->job;
     *job = job_with_tables(p);
-    if (!p->x) return ISOBIT_OK;
+    if (p->pass == NORM_MERGE) return ISOBIT_OK;
     job->type = p->x->type;
     job->samples = extent_of(p->x, p->sample_axes);
     job->lines = extent_of(p->x, p->line_axes);
@@ -158,8 +171,8 @@ isobit_status isobit_gpu_lay_out_norm(gpu_queue *queue, const norm_problem *prob
     job->x = operand_of(p, p->x);
     job->dy = operand_of(p, p->dy);
     job->addend = operand_of(p, p->dsum ? p->dsum : p->residual);
-    job->result = operand_of(p, p->dy ? p->dx : p->y);
-    job->second_result = operand_of(p, p->dy ? p->dresidual : p->sum);
+    job->result = operand_of(p, is_backward(p) ? p->dx : p->y);
+    job->second_result = operand_of(p, is_backward(p) ? p->dresidual : p->sum);
     return ISOBIT_OK;
 }
 

@@ -1,10 +1,11 @@
 // From a norm's problem to the job that its kernels see.
 #pragma once
 
-#include "gpu/queue.h"
+#include "gpu/copy.h"
+#include "gpu/views.h"
 #include "ops/norm.h"
 
-enum { MAX_STAGED = 17 }; // Every tensor of a problem.
+enum { NORM_TENSORS = 17 };
 
 typedef struct norm_layout {
     norm_problem problem; // With the axes as kernels walk them, and dense copies for the tensors that they cannot walk.
@@ -12,19 +13,20 @@ typedef struct norm_layout {
     bool columns;
     bool batch; // Statistics span the samples.
 
+    isobit_tensor bound[NORM_TENSORS];
     struct staged_tensor {
         isobit_tensor copy;
         const isobit_tensor *destination; // NULL for an input.
-    } staged[MAX_STAGED];
+    } staged[NORM_TENSORS];
     int staged_count;
 } norm_layout;
 
 // Kernels need aligned elements, and one pitch for each set of axes. An input that lacks them is copied now, and a
-// result by isobit_gpu_deliver_norm. A problem without x is a merge of moments.
-isobit_status isobit_gpu_lay_out_norm(gpu_queue *queue, const norm_problem *problem, norm_layout *layout);
-isobit_status isobit_gpu_deliver_norm(gpu_queue *queue, const norm_layout *layout);
+// result by isobit_gpu_deliver_norm.
+isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *problem, norm_layout *layout);
+isobit_status isobit_gpu_deliver_norm(gpu_plan *plan, const norm_layout *layout);
 
 line_split isobit_gpu_split_line(int64_t length, isobit_type type, bool columns);
 
-// The fastest variant that can run a job. `depth_tables` are read a chunk at a time, and end with NULL.
+// The fastest variant that can run a job. `element_tables` are read a chunk at a time, and end with NULL.
 variant isobit_gpu_norm_variant(const norm_job *job, bool columns, const table *const *element_tables);

@@ -3,10 +3,11 @@
 // A group that the back end can hold on chip is read once. Any other takes a pass for its sums, a final reduction of
 // the pass's partial results, and a second pass to apply them.
 #include "gpu/norm/layout.h"
+#include "gpu/routines.h"
 
 enum {
-    // For a thread. A few keep several loads in flight, and more spread the cost of fetching its lines' terms and of
-    // adding up their sums. In columns it has many lines, so adding up costs more.
+    // Steps for each thread. A few keep several loads in flight, and more amortise loading its lines' terms and
+    // reducing their sums. In columns a thread has many lines, so reducing costs more.
     FEWEST_STEPS = 4,
     USUAL_STEPS = 16,
     COLUMN_SUM_STEPS = 32,
@@ -18,8 +19,8 @@ static int64_t group_count(const norm_job *job) {
     return job->sample_groups ? job->samples * job->sample_groups : job->lines / job->group_lines;
 }
 
-static table scratch_table(gpu_queue *queue, int rows, int64_t columns) {
-    char *data = (char *)TAKE(&queue->scratch, float, mul_sat(rows, columns));
+static table scratch_table(gpu_plan *plan, int rows, int64_t columns) {
+    char *data = (char *)TAKE(&plan->scratch, float, mul_sat(rows, columns));
     return (table){data, columns * (int64_t)sizeof(float), sizeof(float), ISOBIT_F32};
 }
 
@@ -28,90 +29,88 @@ static variant variant_for(const norm_job *job, bool columns) {
     return isobit_gpu_norm_variant(job, columns, job->elementwise ? weights : weights + 2);
 }
 
-// Cuts the length so that the blocks make whole waves across the chip.
-static int64_t segments_in_waves(const gpu_queue *queue, int64_t blocks_a_segment, int64_t fewest, int64_t most,
+// Splits the lines into segments so that the blocks make whole waves across the chip.
+static int64_t segments_in_waves(const gpu_plan *plan, int64_t blocks_a_segment, int64_t fewest, int64_t most,
                                  int blocks_per_sm) {
-    const int64_t wave = (int64_t)queue->sm_count * blocks_per_sm;
+    const int64_t wave = (int64_t)plan->sm_count * blocks_per_sm;
     const int64_t waves = div_up(mul_sat(blocks_a_segment, fewest), wave);
     return iclamp(waves * wave / imax(blocks_a_segment, 1), fewest, most);
 }
 
 // A row of a layer norm must be summed alike in any batch, so there the split depends on the length alone.
-static isobit_status shape_pass(const gpu_queue *queue, gpu_kernel kernel, norm_job *job, bool columns) {
+static isobit_status shape_pass(const gpu_plan *plan, gpu_kernel kernel, norm_job *job, bool columns) {
     const int64_t steps = job->split.steps,
                   width = columns ? div_up(job->lines, chunk_elements(job->type)) : job->lines;
     const int blocks_per_sm = BLOCKS_PER_SM(kernel, columns);
     const int usual = columns && !applies(kernel) ? COLUMN_SUM_STEPS : USUAL_STEPS;
-    const int64_t threads = (int64_t)queue->sm_count * blocks_per_sm * queue->threads;
+    const int64_t threads = (int64_t)plan->sm_count * blocks_per_sm * plan->threads;
     const int64_t each = job->elementwise ? usual : iclamp(job->samples * width * steps / threads, FEWEST_STEPS, usual);
-    const int widest = (int)imin(CHUNKS_ACROSS, queue->threads / FEWEST_ALONG);
+    const int widest = (int)imin(CHUNKS_ACROSS, plan->threads / FEWEST_ALONG);
     const int fewest_across = columns ? power_of_two_from(job->elementwise ? widest : width, widest) : 1;
-    const int along = power_of_two_from(imax(div_up(steps, each), FEWEST_ALONG), queue->threads / fewest_across);
-    const int64_t tiles = div_up(width, queue->threads / along);
+    const int along = power_of_two_from(imax(div_up(steps, each), FEWEST_ALONG), plan->threads / fewest_across);
+    const int64_t tiles = div_up(width, plan->threads / along);
 
     int64_t segments = div_up(steps, (int64_t)along * usual);
     if (!job->elementwise)
-        segments = segments_in_waves(queue, job->samples * tiles, segments,
-                                     div_up(steps, (int64_t)along * FEWEST_STEPS), blocks_per_sm);
+        segments = segments_in_waves(plan, job->samples * tiles, segments, div_up(steps, (int64_t)along * FEWEST_STEPS),
+                                     blocks_per_sm);
     TRY(check_count(imax(mul_sat(mul_sat(job->samples, segments), imax(tiles, job->weight_lines)),
                          mul_sat(segments, job->group_lines))));
     const int segment_steps = segments ? (int)round_up(div_up(steps, segments), FEWEST_ALONG) : 1;
-    job->pass = (pass_shape){__builtin_ctz(queue->threads / along), segment_steps, (uint32_t)tiles,
-                             (uint32_t)div_up(steps, segment_steps), (uint32_t)(queue->sm_count * blocks_per_sm)};
+    job->pass = (pass_shape){TRAILING_ZEROS(plan->threads / along), segment_steps, (uint32_t)tiles,
+                             (uint32_t)div_up(steps, segment_steps), (uint32_t)(plan->sm_count * blocks_per_sm)};
     return ISOBIT_OK;
 }
 
 static int64_t partial_count(const norm_job *job) { return mul_sat(job->samples * job->pass.segments, job->lines); }
 
-static isobit_status add_pass(const gpu_queue *queue, gpu_kernel kernel, const norm_job *job, variant v) {
+static isobit_status add_pass(gpu_plan *plan, gpu_kernel kernel, const norm_job *job, variant v) {
     const isobit_activation_kind kind = job->activation.kind;
     v.plain =
         kernel != PASS_MOMENTS && kernel != PASS_WEIGHT_SUMS && kind != ISOBIT_LEAKY_RELU && is_plain(job, v, kind);
     v.activation = v.plain ? kind : ISOBIT_IDENTITY;
-    return launch(queue, kernel, v, job->samples * job->pass.segments * job->pass.tiles, job);
+    return ADD_LAUNCH(plan, kernel, v, job->samples * job->pass.segments * job->pass.tiles, job);
 }
 
-static isobit_status apply(const gpu_queue *queue, gpu_kernel kernel, norm_job job, bool columns) {
-    TRY(shape_pass(queue, kernel, &job, columns));
-    return add_pass(queue, kernel, &job, variant_for(&job, columns));
+static isobit_status apply(gpu_plan *plan, gpu_kernel kernel, norm_job job, bool columns) {
+    TRY(shape_pass(plan, kernel, &job, columns));
+    return add_pass(plan, kernel, &job, variant_for(&job, columns));
 }
 
-static final_reduction reduction_of(const gpu_queue *queue, int64_t samples, int64_t parts, int64_t lines,
-                                    int64_t span) {
-    const int across = queue->threads / power_of_two_from(div_up(parts * span, REDUCED_AT_ONCE), queue->threads);
+static final_reduction reduction_of(const gpu_plan *plan, int64_t samples, int64_t parts, int64_t lines, int64_t span) {
+    const int across = plan->threads / power_of_two_from(div_up(parts * span, REDUCED_AT_ONCE), plan->threads);
     const int64_t totals = samples * (lines / span);
     return (final_reduction){.totals = totals,
                              .sample_totals = lines / span,
                              .blocks = div_up(totals, across),
                              .parts = (uint32_t)parts,
                              .span = (uint32_t)span,
-                             .across_bits = __builtin_ctz(across)};
+                             .across_bits = TRAILING_ZEROS(across)};
 }
 
-static final_reduction by_weight(const gpu_queue *queue, const norm_job *job) {
-    return reduction_of(queue, 1, job->samples * job->pass.segments, job->lines, job->weight_lines);
+static final_reduction by_weight(const gpu_plan *plan, const norm_job *job) {
+    return reduction_of(plan, 1, job->samples * job->pass.segments, job->lines, job->weight_lines);
 }
 
-static final_reduction by_group(const gpu_queue *queue, const norm_job *job) {
-    if (!job->sample_groups) return by_weight(queue, job);
-    return reduction_of(queue, job->samples, job->pass.segments, job->lines, job->group_lines);
+static final_reduction by_group(const gpu_plan *plan, const norm_job *job) {
+    if (!job->sample_groups) return by_weight(plan, job);
+    return reduction_of(plan, job->samples, job->pass.segments, job->lines, job->group_lines);
 }
 
-static isobit_status add_final_reduction(const gpu_queue *queue, gpu_kernel kernel, const norm_job *job) {
-    return launch(queue, kernel, (variant){.form = job->running}, job->by_group.blocks + job->by_weight.blocks, job);
+static isobit_status add_final_reduction(gpu_plan *plan, gpu_kernel kernel, const norm_job *job) {
+    return ADD_LAUNCH(plan, kernel, (variant){.form = job->running}, job->by_group.blocks + job->by_weight.blocks, job);
 }
 
-static bool fits_on_chip(const gpu_queue *queue, const norm_layout *layout, const norm_job *job, on_chip_mode mode) {
-    return queue->driver->fits_on_chip && !layout->columns && job->samples && job->lines && job->length &&
-           queue->driver->fits_on_chip(queue, job, mode);
+static bool fits_on_chip(const gpu_plan *plan, const norm_layout *layout, const norm_job *job, on_chip_mode mode) {
+    return !layout->columns && job->samples && job->lines && job->length && plan->driver->fits_on_chip(plan, job, mode);
 }
 
-static isobit_status plan_on_chip(gpu_queue *queue, norm_job *job, on_chip_mode mode) {
+static isobit_status plan_on_chip(gpu_plan *plan, norm_job *job, on_chip_mode mode) {
     int64_t parts = 0;
-    TRY(queue->driver->plan_on_chip(queue, job, variant_for(job, false), mode, &parts));
+    TRY(plan->driver->plan_on_chip(plan, job, variant_for(job, false), mode, &parts));
     if (!parts) return ISOBIT_OK;
-    job->by_weight = reduction_of(queue, 1, parts, job->elementwise ? job->length : job->lines, 1);
-    return add_final_reduction(queue, REDUCE_SUMS, job);
+    job->by_weight = reduction_of(plan, 1, parts, job->elementwise ? job->length : job->lines, 1);
+    return add_final_reduction(plan, REDUCE_SUMS, job);
 }
 
 static void drop_addend(norm_job *job) {
@@ -120,23 +119,23 @@ static void drop_addend(norm_job *job) {
 }
 
 // Fills in job->statistics, which are scratch unless the caller wants them.
-static isobit_status measure(gpu_queue *queue, const norm_layout *layout, norm_job *job) {
-    if (!layout->problem.statistics) job->statistics = scratch_table(queue, ISOBIT_STATISTICS_ROWS, group_count(job));
+static isobit_status measure(gpu_plan *plan, const norm_layout *layout, norm_job *job) {
+    if (!layout->problem.statistics) job->statistics = scratch_table(plan, ISOBIT_STATISTICS_ROWS, group_count(job));
     norm_job input = *job;
     drop_addend(&input);
     input.dy = input.result = input.second_result = (operand){0};
     input.weight = input.bias = (table){0};
-    if (fits_on_chip(queue, layout, &input, ON_CHIP_FORWARD)) return plan_on_chip(queue, &input, ON_CHIP_FORWARD);
+    if (fits_on_chip(plan, layout, &input, ON_CHIP_FORWARD)) return plan_on_chip(plan, &input, ON_CHIP_FORWARD);
 
-    TRY(shape_pass(queue, PASS_MOMENTS, &input, layout->columns));
-    input.partial_moments = TAKE(&queue->scratch, moments, partial_count(&input));
-    TRY(add_pass(queue, PASS_MOMENTS, &input, variant_for(&input, layout->columns)));
-    input.by_group = by_group(queue, &input);
-    return add_final_reduction(queue, REDUCE_MOMENTS, &input);
+    TRY(shape_pass(plan, PASS_MOMENTS, &input, layout->columns));
+    input.partial_moments = TAKE(&plan->scratch, moments, partial_count(&input));
+    TRY(add_pass(plan, PASS_MOMENTS, &input, variant_for(&input, layout->columns)));
+    input.by_group = by_group(plan, &input);
+    return add_final_reduction(plan, REDUCE_MOMENTS, &input);
 }
 
 // What is normalised is the rounded sum. If the caller does not want it, y can hold it meanwhile.
-static isobit_status add_residual(const gpu_queue *queue, const norm_layout *layout, norm_job *job) {
+static isobit_status add_residual(gpu_plan *plan, const norm_layout *layout, norm_job *job) {
     norm_job addition = *job;
     addition.weight = addition.bias = addition.statistics = (table){0};
     addition.activation.kind = ISOBIT_IDENTITY;
@@ -144,26 +143,25 @@ static isobit_status add_residual(const gpu_queue *queue, const norm_layout *lay
     job->x = addition.result = layout->problem.sum ? job->second_result : job->result;
     job->second_result = addition.second_result = (operand){0};
     drop_addend(job);
-    return apply(queue, PASS_APPLY, addition, layout->columns);
+    return apply(plan, PASS_APPLY, addition, layout->columns);
 }
 
-static isobit_status forward(gpu_queue *queue, const norm_layout *layout, norm_job *job) {
+static isobit_status forward(gpu_plan *plan, const norm_layout *layout, norm_job *job) {
     const norm_problem *p = &layout->problem;
-    if (p->source == MEASURE_INPUT && fits_on_chip(queue, layout, job, ON_CHIP_FORWARD))
-        return plan_on_chip(queue, job, ON_CHIP_FORWARD);
-    if (p->elementwise && p->residual) TRY(add_residual(queue, layout, job));
-    if (p->source == MEASURE_INPUT) TRY(measure(queue, layout, job));
+    if (p->steps & NORM_REDUCE && fits_on_chip(plan, layout, job, ON_CHIP_FORWARD))
+        return plan_on_chip(plan, job, ON_CHIP_FORWARD);
+    if (p->steps & NORM_ADD_RESIDUAL) TRY(add_residual(plan, layout, job));
+    if (p->steps & NORM_REDUCE) TRY(measure(plan, layout, job));
     if (p->source == READ_RUNNING && p->statistics) {
-        job->by_group = by_weight(queue, job);
-        TRY(add_final_reduction(queue, REDUCE_MOMENTS, job));
+        job->by_group = by_weight(plan, job);
+        TRY(add_final_reduction(plan, REDUCE_MOMENTS, job));
     }
-    return p->y ? apply(queue, PASS_APPLY, *job, layout->columns) : ISOBIT_OK;
+    return p->steps & NORM_NORMALISE ? apply(plan, PASS_APPLY, *job, layout->columns) : ISOBIT_OK;
 }
 
 static operand transposed(operand o) { return (operand){o.data, o.sample_pitch, o.element_pitch, o.line_pitch}; }
 
-// An elementwise weight's gradient is a sum across lines, which is a sum along them once lines and length change
-// places.
+// An elementwise weight's gradient is a sum across lines, which is a sum along them in the transposed job.
 static norm_job with_a_line_for_each_weight(const norm_job *job) {
     norm_job swapped = *job;
     swapped.lines = job->length;
@@ -177,82 +175,81 @@ static norm_job with_a_line_for_each_weight(const norm_job *job) {
     return swapped;
 }
 
-static isobit_status sum_elementwise_weights(gpu_queue *queue, const norm_job *job, bool columns) {
+static isobit_status sum_elementwise_weights(gpu_plan *plan, const norm_job *job, bool columns) {
     norm_job swapped = with_a_line_for_each_weight(job);
     swapped.split = isobit_gpu_split_line(swapped.length, job->type, !columns);
-    TRY(shape_pass(queue, PASS_WEIGHT_SUMS, &swapped, !columns));
-    swapped.weight_sums = TAKE(&queue->scratch, sum_pair, partial_count(&swapped));
+    TRY(shape_pass(plan, PASS_WEIGHT_SUMS, &swapped, !columns));
+    swapped.weight_sums = TAKE(&plan->scratch, sum_pair, partial_count(&swapped));
     const table *const statistics[] = {&swapped.statistics, NULL};
-    TRY(add_pass(queue, PASS_WEIGHT_SUMS, &swapped, isobit_gpu_norm_variant(&swapped, !columns, statistics)));
-    swapped.by_weight = by_weight(queue, &swapped);
-    return add_final_reduction(queue, REDUCE_SUMS, &swapped);
+    TRY(add_pass(plan, PASS_WEIGHT_SUMS, &swapped, isobit_gpu_norm_variant(&swapped, !columns, statistics)));
+    swapped.by_weight = by_weight(plan, &swapped);
+    return add_final_reduction(plan, REDUCE_SUMS, &swapped);
 }
 
 // One pass gives the sums for each weight, which are its gradients, and those for each group, which dx needs. A batch
 // norm's groups are its weights, so it has only the first kind, and dx applies the weight afterwards.
-static isobit_status sum_gradients(gpu_queue *queue, const norm_layout *layout, norm_job *job, bool for_weights,
+static isobit_status sum_gradients(gpu_plan *plan, const norm_layout *layout, norm_job *job, bool for_weights,
                                    bool for_groups) {
-    if (for_groups && !layout->problem.sums) job->sums = scratch_table(queue, ISOBIT_SUMS_ROWS, group_count(job));
+    if (for_groups && !layout->problem.sums) job->sums = scratch_table(plan, ISOBIT_SUMS_ROWS, group_count(job));
     if (layout->batch) for_weights |= for_groups, for_groups = false;
     if (!for_weights && !for_groups) return ISOBIT_OK;
 
     norm_job sums = *job;
     sums.result = sums.second_result = (operand){0};
     if (job->elementwise) drop_addend(&sums);
-    TRY(shape_pass(queue, PASS_GRADIENT_SUMS, &sums, layout->columns));
+    TRY(shape_pass(plan, PASS_GRADIENT_SUMS, &sums, layout->columns));
     if (for_weights) {
-        sums.weight_sums = TAKE(&queue->scratch, sum_pair, partial_count(&sums));
-        sums.by_weight = by_weight(queue, &sums);
+        sums.weight_sums = TAKE(&plan->scratch, sum_pair, partial_count(&sums));
+        sums.by_weight = by_weight(plan, &sums);
     }
     if (for_groups) {
-        sums.group_sums = TAKE(&queue->scratch, sum_pair, partial_count(&sums));
-        sums.by_group = by_group(queue, &sums);
+        sums.group_sums = TAKE(&plan->scratch, sum_pair, partial_count(&sums));
+        sums.by_group = by_group(plan, &sums);
     }
-    TRY(add_pass(queue, PASS_GRADIENT_SUMS, &sums, variant_for(&sums, layout->columns)));
-    return add_final_reduction(queue, REDUCE_SUMS, &sums);
+    TRY(add_pass(plan, PASS_GRADIENT_SUMS, &sums, variant_for(&sums, layout->columns)));
+    return add_final_reduction(plan, REDUCE_SUMS, &sums);
 }
 
-static isobit_status backward(gpu_queue *queue, const norm_layout *layout, norm_job *job) {
+static isobit_status backward(gpu_plan *plan, const norm_layout *layout, norm_job *job) {
     const norm_problem *p = &layout->problem;
-    const bool weight_gradients = p->dweight || p->dbias, input_gradients = p->dx || p->dresidual;
-    if (p->source == MEASURE_INPUT) TRY(measure(queue, layout, job));
+    const bool weight_gradients = p->dweight || p->dbias, input_gradients = p->steps & NORM_INPUT_GRADIENT;
+    if (p->steps & NORM_REDUCE) TRY(measure(plan, layout, job));
     if (p->activation.kind == ISOBIT_IDENTITY) {
         job->bias = (table){0}; // Like batch norm's residual, it matters only for the activation's slope.
         if (!p->elementwise) drop_addend(job);
     }
     const on_chip_mode mode = weight_gradients ? ON_CHIP_BACKWARD_WITH_WEIGHTS : ON_CHIP_BACKWARD;
-    if (!p->fixed_statistics && !p->sums && fits_on_chip(queue, layout, job, mode))
-        return plan_on_chip(queue, job, mode);
+    if (p->pass == NORM_BACKWARD && !p->fixed_statistics && fits_on_chip(plan, layout, job, mode))
+        return plan_on_chip(plan, job, mode);
 
-    if (p->elementwise && weight_gradients) TRY(sum_elementwise_weights(queue, job, layout->columns));
-    const bool for_groups = p->sums || (input_gradients && !p->fixed_statistics);
-    if (p->pass != NORM_GRADIENT_APPLY)
-        TRY(sum_gradients(queue, layout, job, weight_gradients && !p->elementwise, for_groups));
-    return input_gradients ? apply(queue, PASS_GRADIENT_APPLY, *job, layout->columns) : ISOBIT_OK;
+    if (p->elementwise && weight_gradients) TRY(sum_elementwise_weights(plan, job, layout->columns));
+    const bool for_groups = p->pass == NORM_GRADIENT_SUMS || (input_gradients && !p->fixed_statistics);
+    if (p->steps & NORM_REDUCE_GRADIENT)
+        TRY(sum_gradients(plan, layout, job, weight_gradients && !p->elementwise, for_groups));
+    return input_gradients ? apply(plan, PASS_GRADIENT_APPLY, *job, layout->columns) : ISOBIT_OK;
 }
 
-isobit_status isobit_gpu_norm(gpu_queue *queue, const void *problem) {
+isobit_status isobit_gpu_plan_norm(gpu_plan *plan, const norm_problem *problem) {
     norm_layout layout;
-    TRY(isobit_gpu_lay_out_norm(queue, problem, &layout));
-    TRY((layout.problem.dy ? backward : forward)(queue, &layout, &layout.job));
-    return isobit_gpu_deliver_norm(queue, &layout);
+    TRY(isobit_gpu_lay_out_norm(plan, problem, &layout));
+    TRY((is_backward(problem) ? backward : forward)(plan, &layout, &layout.job));
+    return isobit_gpu_deliver_norm(plan, &layout);
 }
 
 // Other machines' moments are partial results like any other, once they are laid out as a pass leaves them.
-isobit_status isobit_gpu_norm_merge(gpu_queue *queue, const void *problem) {
-    const norm_problem *p = problem;
+isobit_status isobit_gpu_plan_norm_merge(gpu_plan *plan, const norm_problem *p) {
     const int64_t parts = p->moments->shape[0];
     TRY(check_count(parts));
     norm_layout layout;
-    TRY(isobit_gpu_lay_out_norm(queue, p, &layout));
+    TRY(isobit_gpu_lay_out_norm(plan, p, &layout));
     norm_job *job = &layout.job;
     job->centred = job->counts_differ = true;
-    job->partial_moments = TAKE(&queue->scratch, moments, mul_sat(parts, p->lines));
-    job->by_group = reduction_of(queue, 1, parts, p->lines, 1);
+    job->partial_moments = TAKE(&plan->scratch, moments, mul_sat(parts, p->lines));
+    job->by_group = reduction_of(plan, 1, parts, p->lines, 1);
 
     const int64_t shape[] = {parts, p->lines, ISOBIT_MOMENTS_ROWS};
     const isobit_tensor partials = isobit_move_axis(isobit_dense(job->partial_moments, ISOBIT_F32, 3, shape), 2, 1);
-    TRY(isobit_gpu_copy(queue, p->moments, &partials));
-    TRY(add_final_reduction(queue, REDUCE_MOMENTS, job));
-    return isobit_gpu_deliver_norm(queue, &layout);
+    TRY(isobit_gpu_copy(plan, layout.problem.moments, &partials));
+    TRY(add_final_reduction(plan, REDUCE_MOMENTS, job));
+    return isobit_gpu_deliver_norm(plan, &layout);
 }

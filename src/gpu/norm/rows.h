@@ -1,7 +1,7 @@
-// What the back ends share in planning a kernel that holds rows.
+// What the back ends share in planning single-pass layer and RMS norm.
 #pragma once
 
-#include "gpu/queue.h"
+#include "gpu/plan.h"
 
 static inline bool can_take_rows(const norm_job *job, on_chip_mode mode, int64_t most_threads) {
     return job->split.steps <= most_threads * ROW_CHUNKS &&

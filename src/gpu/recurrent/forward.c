@@ -2,14 +2,14 @@
 #include "gpu/recurrent/moves.h"
 #include "gpu/recurrent/steps.h"
 
-// Some adjacent preacts gain the recurrent matrix's GEMM with the part of each row at `column`.
+// Multiplies the part of each row at `column` by the recurrent matrix, and adds that to some adjacent preacts.
 static stage recurrent_stage(const layer_pass *pass, int first, int preacts, int column, stage_formula formula) {
     const packed_matrix weights = packed_columns(pass->layer.recurrent, recurrent_columns(pass, first, preacts));
     return (stage){gemm_of(pass, preacts_of(pass, pass->values, first), part_of(pass->values, column), weights),
                    .formula = formula};
 }
 
-static isobit_status take_steps(const layer_pass *pass) {
+static isobit_status plan_steps(const layer_pass *pass) {
     const layer_spec *spec = pass->spec;
     const row_layout *at = &pass->at;
     stage stages[MAX_STAGES];
@@ -21,10 +21,10 @@ static isobit_status take_steps(const layer_pass *pass) {
         stages[0] = recurrent_stage(pass, first_recurrent_preact(spec), spec->gates, at->hidden, CELL_STAGE);
         stages[1] = (stage){overwriting_gemm(pass, output, inner, pass->layer.projection), .formula = PROJECTION_STAGE};
     }
-    return isobit_gpu_take_steps(pass, false, stages, has_inner(spec) ? 2 : 1);
+    return isobit_gpu_plan_steps(pass, false, stages, has_inner(spec) ? 2 : 1);
 }
 
-isobit_status isobit_gpu_run_span(const layer_pass *pass) {
+isobit_status isobit_gpu_plan_span(const layer_pass *pass) {
     const matrices preacts = preacts_of(pass, pass->values, 0), x = part_of(pass->values, pass->at.x);
     matrices bias = pass->layer.bias;
     bias.pitch = 0;
@@ -32,26 +32,26 @@ isobit_status isobit_gpu_run_span(const layer_pass *pass) {
     TRY(isobit_gpu_copy_rows(pass, bias, preacts, pass->rows, preact_columns(pass, 0, pass->spec->preacts).count));
     TRY(isobit_gpu_gemm(pass, gemm_of(pass, preacts, x, pass->layer.input)));
     TRY(isobit_gpu_copy_state(pass, pass->values, pass->carried, 0));
-    return take_steps(pass);
+    return plan_steps(pass);
 }
 
-static isobit_status run_and_record(const layer_pass *pass) {
+static isobit_status plan_taped_span(const layer_pass *pass) {
     const tape_kind tape = tape_kind_of(pass->problem);
     if (tape == STATES_ONLY) TRY(isobit_gpu_move_tape(pass, OUTWARD));
-    TRY(isobit_gpu_run_span(pass));
+    TRY(isobit_gpu_plan_span(pass));
     if (tape == WITH_PREACTS) TRY(isobit_gpu_move_tape(pass, OUTWARD));
     return isobit_gpu_move_outputs(pass, OUTWARD, part_of(pass->values, pass->at.output));
 }
 
-isobit_status isobit_gpu_run_forward(gpu_queue *queue, const layer_problem *problem) {
+isobit_status isobit_gpu_plan_forward(gpu_plan *plan, const layer_problem *problem) {
     layer_pass pass;
-    TRY(isobit_gpu_plan_pass(queue, problem, false, false, &pass));
-    if (queue->rehearsing) return ISOBIT_OK;
+    TRY(isobit_gpu_lay_out_pass(plan, problem, false, false, &pass));
+
     TRY(isobit_gpu_begin_pass(&pass));
     TRY(isobit_gpu_move_state(&pass, INWARD, pass.problem->before, pass.values));
     for (int64_t span = 0; span < pass.spans; span++) {
         TRY(isobit_gpu_begin_span(&pass, span));
-        TRY(run_and_record(&pass));
+        TRY(plan_taped_span(&pass));
     }
     return isobit_gpu_move_state(&pass, OUTWARD, pass.problem->after, pass.values);
 }

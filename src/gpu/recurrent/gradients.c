@@ -32,7 +32,7 @@ gemm_job isobit_gpu_outer_product(const layer_pass *pass, matrices sums, matrice
 isobit_status isobit_gpu_sum_preacts(const layer_pass *pass, const weight_sums *sums) {
     const matrices ones = part_of(pass->values, pass->at.ones);
     for (int direction = 0; direction < pass->directions; direction++)
-        TRY(isobit_gpu_fill(pass->queue, one_direction(ones, direction), pass->rows, PADDING, 1));
+        TRY(isobit_gpu_fill(pass->plan, one_direction(ones, direction), pass->rows, PADDING, 1));
     return isobit_gpu_gemm(pass, isobit_gpu_outer_product(pass, sums->preacts, ones, PADDING,
                                                           preacts_of(pass, pass->gradients, 0), summed_columns(pass)));
 }
@@ -51,7 +51,8 @@ static isobit_status store(const layer_pass *pass, matrices sums, int64_t column
     sums = part_of(sums, column);
     const isobit_tensor from =
         to->rank == 2 ? as_weights(sums, to) : isobit_vector(sums.data, ISOBIT_F32, to->shape[0]);
-    return isobit_gpu_copy(pass->queue, &from, to);
+    const isobit_tensor result = bound(pass->plan, to);
+    return isobit_gpu_copy(pass->plan, &from, &result);
 }
 
 static isobit_status store_direction(const layer_pass *pass, const weight_sums *sums, int direction) {

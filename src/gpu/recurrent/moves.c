@@ -12,13 +12,13 @@ static bool can_be_packed(const move_job *job) {
 }
 
 // A thread takes up to FOUR turns, unless its row is wider than its block can take so.
-static isobit_status move(const gpu_queue *queue, move_job *job) {
+static isobit_status move(gpu_plan *plan, move_job *job) {
     if (job->width == 0) return ISOBIT_OK;
     const variant v = {ISOBIT_F32, .packed = can_be_packed(job)};
     const int64_t across = div_up(job->width, v.packed ? FOUR * FOUR : FOUR);
-    job->across_bits = __builtin_ctz((unsigned)power_of_two_from(across, queue->threads));
+    job->across_bits = TRAILING_ZEROS(power_of_two_from(across, plan->threads));
     if (!job->step_offsets) job->count = job->offsets.steps * job->offsets.batch;
-    return launch(queue, RECURRENT_MOVE, v, div_up(job->count, queue->threads >> job->across_bits), job);
+    return ADD_LAUNCH(plan, RECURRENT_MOVE, v, div_up(job->count, plan->threads >> job->across_bits), job);
 }
 
 // `job` has the timetable, the way and the rows.
@@ -26,13 +26,13 @@ static isobit_status move_tensor(const layer_pass *pass, move_job job, const iso
     job.columns = columns;
     job.width = job.outward ? columns : padded(columns);
     job.quantiser = (quantisation){pass->spec->static_scale, pass->spec->static_shift};
-    if (!is_given(tensor)) return job.outward ? ISOBIT_OK : move(pass->queue, &job);
+    if (!is_given(tensor)) return job.outward ? ISOBIT_OK : move(pass->plan, &job);
     job.data = origin_of(tensor);
     job.type = tensor->type;
     job.step_pitch = pitch_of(tensor, 0);
     job.sequence_pitch = pitch_of(tensor, job.step_offsets ? 0 : 1);
     job.pitch = pitch_of(tensor, 2);
-    return move(pass->queue, &job);
+    return move(pass->plan, &job);
 }
 
 // The steps whose results the other direction has written by now. Within a span, the first direction writes first.
@@ -134,7 +134,7 @@ isobit_status isobit_gpu_copy_rows(const layer_pass *pass, matrices from, matric
         job.data = one_direction(from, direction).data;
         job.sequence_pitch = from.pitch;
         job.pitch = sizeof(float);
-        TRY(move(pass->queue, &job));
+        TRY(move(pass->plan, &job));
     }
     return ISOBIT_OK;
 }
@@ -145,18 +145,19 @@ isobit_status isobit_gpu_copy_state(const layer_pass *pass, matrices rows, int f
                                 isobit_gpu_rows_at(pass, 0).count, at->inner - at->hidden);
 }
 
-isobit_status isobit_gpu_fill(const gpu_queue *queue, matrices to, int64_t rows, int64_t columns, float value) {
+isobit_status isobit_gpu_fill(gpu_plan *plan, matrices to, int64_t rows, int64_t columns, float value) {
     move_job job = rows_job(to, rows, columns);
     job.filler = value;
-    return move(queue, &job);
+    return move(plan, &job);
 }
 
-isobit_status isobit_gpu_add_vector(const gpu_queue *queue, matrices to, const isobit_tensor *vector) {
+isobit_status isobit_gpu_add_vector(gpu_plan *plan, matrices to, const isobit_tensor *vector) {
     if (!is_given(vector)) return ISOBIT_OK;
     move_job job = rows_job(to, 1, vector->shape[0]);
     job.added = (range){0, 1};
-    job.data = origin_of(vector);
+    const isobit_tensor values = bound(plan, vector);
+    job.data = origin_of(&values);
     job.type = vector->type;
     job.pitch = pitch_of(vector, 0);
-    return move(queue, &job);
+    return move(plan, &job);
 }

@@ -4,7 +4,7 @@
 // Persistent kernels fetch their rows well ahead, and load the weights for each span, so they prefer longer ones.
 enum { SPAN_FLOATS = 1 << 23, SPAN_ROWS = 1 << 13, LONG_SPAN_FLOATS = 1 << 27, LONG_SPAN_ROWS = 1 << 17 };
 
-_Static_assert((int)TAPE_PADDING == PADDING, "the resident path takes a tape as padded rows");
+_Static_assert((int)TAPE_PADDING == PADDING, "the persistent path takes a tape as padded rows");
 
 static row_layout lay_out_row(const layer_spec *spec, bool training) {
     const int width = padded(spec->units), outputs = padded(spec->outputs);
@@ -18,8 +18,8 @@ static row_layout lay_out_row(const layer_spec *spec, bool training) {
     return at;
 }
 
-// Each span goes through the weights, and their gradients, once more. A tape without preacts is read in the spans that
-// it was written in, whichever path did that, so those are in between.
+// Each span reads the weights, and their gradients, once more. A tape without preacts must be read in the spans that it
+// was written in, by either path, so its spans have a length between those that the two paths prefer.
 static int64_t wanted_rows(const layer_problem *problem, const row_layout *at, bool persistent) {
     const bool states_only = tape_kind_of(problem) == STATES_ONLY;
     if (persistent && !states_only) return iclamp(LONG_SPAN_FLOATS / at->end, 1, LONG_SPAN_ROWS);
@@ -30,14 +30,14 @@ static int64_t wanted_rows(const layer_problem *problem, const row_layout *at, b
 }
 
 static void take_rows(layer_pass *pass, bool persistent) {
-    const gpu_driver *driver = pass->queue->driver;
+    const gpu_driver *driver = pass->plan->driver;
     const isobit_type precision = pass->spec->precision;
     const int64_t batch = pass->problem->batch;
     pass->carried = persistent ? 0 : pass->room;
     pass->values = take_rows_of(pass, ISOBIT_F32, pass->carried + batch, pass->at.end);
     if (pass->backward) pass->gradients = take_rows_of(pass, ISOBIT_F32, pass->carried + batch, pass->at.end);
-    if (!driver->gemm) return;
-    pass->workspace = TAKE(&pass->queue->scratch, char, driver->workspace_bytes);
+    if (!driver->has_vendor_gemm) return;
+    pass->workspace = TAKE(&pass->plan->scratch, char, driver->gemm_workspace_bytes);
     if (!persistent && isobit_type_size(precision) == 2)
         pass->narrowed = take_rows_of(pass, precision, pass->room, pass->at.end);
 }
@@ -62,8 +62,8 @@ static int64_t span_of(const layer_pass *pass, int64_t step) {
                                            : step / (pass->room / batch);
 }
 
-isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *problem, bool backward, bool persistent,
-                                   layer_pass *pass) {
+isobit_status isobit_gpu_lay_out_pass(gpu_plan *plan, const layer_problem *problem, bool backward, bool persistent,
+                                      layer_pass *pass) {
     const int64_t batch = problem->batch;
     const int directions = direction_count(problem->direction);
     const row_layout at = lay_out_row(problem->spec, problem->tape);
@@ -75,26 +75,27 @@ isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *proble
     }
     TRY(check_count(mul_sat(room + batch, directions)));
 
-    *pass = (layer_pass){queue, problem, problem->spec, backward, directions, .at = at, .room = (int)room};
+    *pass = (layer_pass){plan, problem, problem->spec, backward, directions, .at = at, .room = (int)room};
     isobit_gpu_open_layer(problem->spec, problem->weights[0], problem->weights[directions - 1] - problem->weights[0],
                           &pass->layer);
     take_rows(pass, persistent);
     pass->offsets = (sequence_offsets){.all_steps = problem->steps, .batch = (int)batch};
     pass->spans = batch && problem->steps ? span_of(pass, problem->steps - 1) + 1 : 0;
     if (!problem->lengths) return ISOBIT_OK;
-    pass->offsets.lengths = TAKE(&queue->scratch, int64_t, batch);
-    pass->offsets.starts = TAKE(&queue->scratch, int, room + 1);
+    pass->offsets.lengths = TAKE(&plan->scratch, int64_t, batch);
+    pass->offsets.starts = TAKE(&plan->scratch, int, room + 1);
     if (problem->packed_sequences) {
-        pass->step_offsets = TAKE(&queue->scratch, int, problem->steps + 1);
+        pass->step_offsets = TAKE(&plan->scratch, int, problem->steps + 1);
     } else {
-        pass->offsets.places = TAKE(&queue->scratch, int, batch);
+        pass->offsets.places = TAKE(&plan->scratch, int, batch);
     }
     return ISOBIT_OK;
 }
 
-static isobit_status fill_offsets(const gpu_queue *queue, sequence_offsets offsets, bool placing) {
+static isobit_status fill_offsets(gpu_plan *plan, sequence_offsets offsets, bool placing) {
     const int64_t threads = placing ? offsets.batch : offsets.steps + 1;
-    return launch(queue, RECURRENT_OFFSETS, untyped, div_up(threads, queue->threads), &(offsets_job){offsets, placing});
+    const offsets_job job = {offsets, placing};
+    return ADD_LAUNCH(plan, RECURRENT_OFFSETS, untyped, div_up(threads, plan->threads), &job);
 }
 
 isobit_status isobit_gpu_begin_pass(layer_pass *pass) {
@@ -103,14 +104,14 @@ isobit_status isobit_gpu_begin_pass(layer_pass *pass) {
         const range some = block_of(pass->offsets.batch, LENGTHS_AT_ONCE, index);
         lengths_job job = {pass->offsets.lengths + some.first, .count = (int)some.count};
         for (int i = 0; i < job.count; i++) job.lengths[i] = length_of(pass, some.first + i);
-        TRY(launch(pass->queue, RECURRENT_LENGTHS, untyped, div_up(job.count, pass->queue->threads), &job));
+        TRY(ADD_LAUNCH(pass->plan, RECURRENT_LENGTHS, untyped, div_up(job.count, pass->plan->threads), &job));
     }
-    if (!pass->problem->packed_sequences) return fill_offsets(pass->queue, pass->offsets, true);
+    if (!pass->problem->packed_sequences) return fill_offsets(pass->plan, pass->offsets, true);
     // Packed sequences have the rows of one span over all the steps.
     sequence_offsets whole = pass->offsets;
     whole.steps = (int)whole.all_steps;
     whole.starts = pass->step_offsets;
-    return fill_offsets(pass->queue, whole, false);
+    return fill_offsets(pass->plan, whole, false);
 }
 
 static int start_of(const layer_pass *pass, int step) {
@@ -121,6 +122,17 @@ static int start_of(const layer_pass *pass, int step) {
 range isobit_gpu_rows_at(const layer_pass *pass, int step) {
     const int first = start_of(pass, step);
     return (range){first, start_of(pass, step + 1) - first};
+}
+
+range isobit_gpu_steps_like(const layer_pass *pass, int step) {
+    if (step < 0) return (range){step, 1};
+    int64_t first = 0, end = pass->offsets.steps;
+    for (int sequence = 0; pass->problem->lengths && sequence < pass->offsets.batch; sequence++) {
+        const int64_t ended = length_of(pass, sequence) - pass->offsets.first_step; // The first step that it lacks.
+        if (ended <= step) first = imax(first, ended);
+        if (ended > step) end = imin(end, ended);
+    }
+    return (range){first, end - first};
 }
 
 // The first step of a span, or the count of steps if there is no such span.
@@ -142,5 +154,5 @@ isobit_status isobit_gpu_begin_span(layer_pass *pass, int64_t index) {
     pass->offsets.steps = (int)(span_start(pass, index + 1) - pass->offsets.first_step);
     pass->earlier_rows = rows_before(pass, pass->offsets.first_step);
     pass->rows = start_of(pass, pass->offsets.steps);
-    return pass->problem->lengths ? fill_offsets(pass->queue, pass->offsets, false) : ISOBIT_OK;
+    return pass->problem->lengths ? fill_offsets(pass->plan, pass->offsets, false) : ISOBIT_OK;
 }

@@ -7,7 +7,7 @@
 #include "gpu/recurrent/weights.h"
 
 typedef struct layer_pass {
-    gpu_queue *queue;
+    gpu_plan *plan;
     const layer_problem *problem;
     const layer_spec *spec;
     bool backward;
@@ -37,22 +37,25 @@ static inline tape_kind tape_kind_of(const layer_problem *problem) {
 }
 
 static inline matrices take_rows_of(const layer_pass *pass, isobit_type type, int64_t rows, int64_t columns) {
-    return take_matrices(&pass->queue->scratch, type, pass->directions, rows, columns);
+    return take_matrices(&pass->plan->scratch, type, pass->directions, rows, columns);
 }
 
 // For the kernels that have one variant.
 static const variant untyped = {.type = ISOBIT_F32};
 
-// Lays out the rows, which is all that a rehearsal needs. A persistent pass gets only the carried ones.
-isobit_status isobit_gpu_plan_pass(gpu_queue *queue, const layer_problem *problem, bool backward, bool persistent,
-                                   layer_pass *pass);
+// Takes the pass's scratch. A persistent pass gets only the carried rows.
+isobit_status isobit_gpu_lay_out_pass(gpu_plan *plan, const layer_problem *problem, bool backward, bool persistent,
+                                      layer_pass *pass);
 
-// Sends the lengths, and gives each sequence its place.
+// Sends the lengths to the device, and gives each sequence its place.
 isobit_status isobit_gpu_begin_pass(layer_pass *pass);
 isobit_status isobit_gpu_begin_span(layer_pass *pass, int64_t index);
 
 // The rows of one of the span's steps. As in a kernel, the steps on either side of it have none.
 range isobit_gpu_rows_at(const layer_pass *pass, int step);
+
+// The span's steps at which the same sequences run as at this one.
+range isobit_gpu_steps_like(const layer_pass *pass, int step);
 
 // The columns of some adjacent preacts, among those of all of them.
 static inline range preact_columns(const layer_pass *pass, int first, int count) {
@@ -72,6 +75,9 @@ static inline matrices preacts_of(const layer_pass *pass, matrices rows, int fir
 }
 
 // The general path. The first takes the span's steps, from x and the carried state.
-isobit_status isobit_gpu_run_span(const layer_pass *pass);
-isobit_status isobit_gpu_run_forward(gpu_queue *queue, const layer_problem *problem);
-isobit_status isobit_gpu_run_backward(gpu_queue *queue, const layer_problem *problem);
+isobit_status isobit_gpu_plan_span(const layer_pass *pass);
+isobit_status isobit_gpu_plan_forward(gpu_plan *plan, const layer_problem *problem);
+isobit_status isobit_gpu_plan_backward(gpu_plan *plan, const layer_problem *problem);
+
+// Takes the general path's scratch, and adds no launches.
+isobit_status isobit_gpu_reserve_general_path(gpu_plan *plan, const layer_problem *problem, bool backward);

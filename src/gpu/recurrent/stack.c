@@ -1,43 +1,83 @@
-// Chooses a path for a pass over a layer. The two paths read each other's tapes.
+// Plans a network layer by layer, each on the persistent path or the general one. The two read each other's tapes.
 #include "ops/recurrent/stack.h"
+#include "gpu/copy.h"
 #include "gpu/recurrent/pass.h"
+#include "gpu/replay.h"
+#include "gpu/routines.h"
 
-// The persistent path declines what it would be slower at. It may also do so as late as its launch, so there is always
-// scratch for the general one.
-static isobit_status take_pass(gpu_queue *queue, const layer_problem *problem, bool backward) {
-    gpu_queue persistent = *queue;
-    const isobit_status status =
-        queue->driver->reside ? queue->driver->reside(&persistent, problem, backward) : ISOBIT_UNSUPPORTED;
-    if (status != ISOBIT_UNSUPPORTED && (status != ISOBIT_OK || !queue->rehearsing)) return status;
-    TRY(backward ? isobit_gpu_run_backward(queue, problem) : isobit_gpu_run_forward(queue, problem));
-    queue->scratch.used = imax(queue->scratch.used, persistent.scratch.used);
-    return ISOBIT_OK;
+enum { CHUNK_ROWS = 1 << 14 };
+
+// Each visit is one part of the plan.
+typedef struct stack_planner {
+    stack_visitor visitor;
+    gpu_plan *plan;
+    const stack_problem *problem;
+    bool tries_persistent;
+    int64_t layer_bytes; // The most scratch that any one layer takes.
+} stack_planner;
+
+// Layers run one after another, so each starts its scratch at the same place.
+static void restart_scratch(stack_planner *s) {
+    s->layer_bytes = imax(s->layer_bytes, s->plan->scratch.used);
+    s->plan->scratch = (arena){arena_take(&s->visitor.scratch, 0, 0), 0};
 }
 
-typedef struct stack_job {
-    stack_visitor visitor;
-    gpu_queue queue;
-    bool backward;
-    int64_t layer_bytes; // The most scratch that any one layer takes.
-} stack_job;
+static isobit_status visit_layer(stack_visitor *visitor, const layer_problem *given) {
+    stack_planner *s = (stack_planner *)visitor;
+    gpu_plan *plan = s->plan;
+    const bool backward = s->problem->backward;
+    layer_problem layer = *given;
+    for (int side = 0; side < 2; side++)
+        layer.weights[side] = packed_address(plan, &s->problem->network->weights, given->weights[side]);
 
-static isobit_status visit_layer(stack_visitor *visitor, const layer_problem *problem) {
-    stack_job *job = (stack_job *)visitor;
-    job->queue.scratch = (arena){arena_take(&visitor->scratch, 0, 0), 0};
-    TRY(take_pass(&job->queue, problem, job->backward));
-    job->layer_bytes = imax(job->layer_bytes, job->queue.scratch.used);
-    return ISOBIT_OK;
+    plan->part++;
+    bool persistent = false;
+    restart_scratch(s);
+    if (s->tries_persistent) TRY(plan->driver->plan_persistent(plan, &layer, backward, &persistent));
+    restart_scratch(s);
+    if (persistent) return isobit_gpu_reserve_general_path(plan, &layer, backward); // See isobit_gpu_run_stack.
+    return backward ? isobit_gpu_plan_backward(plan, &layer) : isobit_gpu_plan_forward(plan, &layer);
 }
 
 static isobit_status visit_conversion(stack_visitor *visitor, const convert_problem *problem) {
-    return isobit_gpu_convert(&((stack_job *)visitor)->queue, problem);
+    gpu_plan *plan = ((stack_planner *)visitor)->plan;
+    plan->part++;
+    return isobit_gpu_convert(plan, &problem->x, &problem->y);
 }
 
-isobit_status isobit_gpu_stack(gpu_queue *queue, const void *problem) {
-    const stack_problem *p = problem;
-    stack_job job = {
-        {visit_layer, visit_conversion, 1 << 14, queue->rehearsing, queue->scratch}, *queue, p->backward, 0};
-    TRY(isobit_private_visit_stack(p, &job.visitor));
-    queue->scratch.used = job.visitor.scratch.used + job.layer_bytes;
+static isobit_status plan_layers(gpu_plan *plan, const stack_problem *problem, bool tries_persistent) {
+    stack_problem p = *problem;
+    isobit_tensor *const tensors[] = {
+        &p.x, &p.y, &p.run.initial.hidden, &p.run.initial.cell, &p.run.final.hidden, &p.run.final.cell, &p.run.tape};
+    for (int i = 0; i < COUNT_OF(tensors); i++) *tensors[i] = bound(plan, tensors[i]);
+    if (p.backward) p.dx = bound(plan, &p.dx);
+
+    stack_planner s = {
+        {visit_layer, visit_conversion, CHUNK_ROWS, .scratch = plan->scratch}, plan, &p, tries_persistent, 0};
+    TRY(isobit_private_visit_stack(&p, &s.visitor));
+    restart_scratch(&s);
+    plan->scratch.used = s.visitor.scratch.used + s.layer_bytes;
     return ISOBIT_OK;
+}
+
+isobit_status isobit_gpu_plan_stack(gpu_plan *plan, const stack_problem *problem) {
+    return plan_layers(plan, problem, plan->driver->has_persistent_kernel);
+}
+
+static isobit_status run_general_path(const isobit_plan *plan, gpu_plan *general, int first_part, char *scratch) {
+    TRY(plan_layers(general, plan->problem, false));
+    TRY(isobit_gpu_finish_plan(general));
+    return isobit_gpu_replay(general, (range){first_part, INT32_MAX}, plan->buffers, scratch);
+}
+
+// A queue that has only part of the GPU may refuse a persistent kernel, and nothing says so before the launch. By then
+// that layer has written only what the general path overwrites, so the general path takes it and the remaining layers.
+isobit_status isobit_gpu_run_stack(const isobit_plan *plan, char *scratch) {
+    gpu_plan *launches = plan->state, general;
+    isobit_status status = isobit_gpu_replay(launches, ALL_PARTS, plan->buffers, scratch);
+    if (status != ISOBIT_UNSUPPORTED) return status;
+    isobit_gpu_start_plan(&general, plan);
+    status = run_general_path(plan, &general, launches->part, scratch);
+    isobit_gpu_release_plan(&general);
+    return status;
 }

@@ -1,4 +1,4 @@
-// Launching GEMMs and steps.
+// Planning a span's GEMMs and time steps.
 #pragma once
 
 #include "gpu/recurrent/pass.h"
@@ -30,4 +30,4 @@ isobit_status isobit_gpu_gemm(const layer_pass *pass, gemm_job job);
 
 // Takes each of the span's steps through these stages, of which it needs only the GEMMs, the lags and the formulas.
 // Backward has a step more, in which a lagging GEMM reaches the state before the span.
-isobit_status isobit_gpu_take_steps(const layer_pass *pass, bool backward, const stage *stages, int count);
+isobit_status isobit_gpu_plan_steps(const layer_pass *pass, bool backward, const stage *stages, int count);

@@ -4,8 +4,8 @@
 // threads then read neighbouring weights, a vendor's library takes it as it is, and any gates can be multiplied alone.
 #pragma once
 
-#include "gpu/queue.h"
-#include "gpu/recurrent/jobs.h"
+#include "gpu/copy.h"
+#include "gpu/views.h"
 #include "ops/recurrent/layer.h"
 
 typedef struct packed_matrix {
@@ -26,7 +26,10 @@ static inline int padded(int64_t count) { return (int)round_up(count, PADDING); 
 // Finds the arrays of a layer whose directions lie so far apart, and returns the size of one direction's.
 int64_t isobit_gpu_open_layer(const layer_spec *spec, const char *memory, int64_t direction_pitch, packed_layer *layer);
 
-int64_t isobit_gpu_packed_size(const isobit_context *context, const void *spec);
+// The address of a place that src/ops has worked out in a network's weights, as though their memory were a pointer.
+static inline char *packed_address(gpu_plan *plan, const packed_weights *weights, const char *place) {
+    return aligned(isobit_gpu_bind(&plan->buffers, weights->memory)) + (place - weights_data(weights));
+}
 
 // Room for a matrix for each direction.
 static inline matrices take_matrices(arena *memory, isobit_type type, int directions, int64_t rows, int64_t columns) {

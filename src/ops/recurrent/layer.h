@@ -4,6 +4,8 @@
 #include "formulas/cell_rules.h"
 #include "ops/weights.h"
 
+#include <isobit/recurrent.h>
+
 typedef struct layer_spec {
     isobit_cell cell;
     isobit_type precision;
@@ -53,6 +55,7 @@ typedef struct pack_problem {
     const layer_weights *weights;
     char *packed;
     value_checks checks;
+    const packed_weights *memory; // What `packed` lies in.
 } pack_problem;
 
 // Whether int8 balances a matrix, as formulas/packing.h describes. Scales that the caller has chosen rule that out.

@@ -171,7 +171,8 @@ isobit_status isobit_describe_load(const checker *check, const isobit_network *n
     TRY(check_loaded(check, spec, given, &weights));
     TRY(isobit_split_weights(network, layer, &weights, split));
 
-    *problem = (pack_problem){spec, side, split, layer_data(network, layer, side), {.precision = spec->precision}};
+    *problem = (pack_problem){
+        spec, side, split, layer_data(network, layer, side), {.precision = spec->precision}, &network->weights};
     if (weights.unchecked) return ISOBIT_OK;
     value_checks *checks = &problem->checks;
     isobit_add_value_checks(checks, "weights.input", "weights.input_scale", split->input, spec->gates);

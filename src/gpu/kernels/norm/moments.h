@@ -4,7 +4,7 @@
 // underflowed, they point to a better frame, and the pass is repeated.
 #pragma once
 
-#include "gpu/jobs.h"
+#include "gpu/jobs/norm.h"
 
 enum { MAX_PASSES = 6 }; // Rescaling once and re-centring thrice is enough for any finite input.
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formulas/cell.h"
+#include "gpu/jobs/steps.h"
 #include "gpu/kernels/recurrent/terms.h"
 
 typedef struct work_item {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formulas/packing.h"
+#include "gpu/jobs/pack.h"
 #include "gpu/kernels/recurrent/rows.h"
 
 INLINE float read_weight(const table *weights, int64_t column, int64_t k) {

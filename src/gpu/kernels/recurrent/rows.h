@@ -2,6 +2,7 @@
 // sees the caller's tensors.
 #pragma once
 
+#include "gpu/jobs/rows.h"
 #include "gpu/kernels/recurrent/terms.h"
 
 INLINE int64_t grid_index(void) { return (int64_t)block_index() * THREADS + thread_index(); }
@@ -42,7 +43,7 @@ INLINE void fill_offsets(const offsets_job *job) {
 
 INLINE float read_value(const move_job *job, const GLOBAL char *at) {
     if (job->type != ISOBIT_U8) return widen(job->type, load_anywhere(at, size_of(job->type)));
-    return ((float)*(const GLOBAL uint8_t *)at - job->quantiser.shift) / job->quantiser.scale;
+    return ((float)*(const GLOBAL uint8_t *)at - job->quantiser.shift) / job->quantiser.inverse_scale;
 }
 
 INLINE void write_value(const move_job *job, GLOBAL char *at, float x) {

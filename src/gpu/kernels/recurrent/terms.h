@@ -2,14 +2,14 @@
 #pragma once
 
 #include "formulas/quantisation.h"
+#include "gpu/jobs/gemm.h"
 #include "gpu/kernels/elements.h"
-#include "gpu/recurrent/jobs.h"
 
 // The bits of an f32, or with int8 weights an integer. The limit on a layer's inputs keeps integer sums from
 // overflowing.
 typedef uint32_t term;
 
-typedef struct __attribute__((aligned(CHUNK_BYTES))) four_terms {
+typedef struct ALIGNED(CHUNK_BYTES) four_terms {
     term of[FOUR];
 } four_terms;
 
@@ -56,7 +56,7 @@ INLINE four_terms load_terms(isobit_type type, const GLOBAL char *row, int64_t c
 // int8.
 
 INLINE uint32_t quantised(quantisation q, float x) {
-    return as_bits(at_most(at_least(vec_fma(x, q.scale, q.shift), 0.0f), 255.0f) + 0x1p23f) & 0xFF;
+    return as_bits(at_most(at_least(vec_fma(x, q.inverse_scale, q.shift), 0.0f), 255.0f) + 0x1p23f) & 0xFF;
 }
 
 // The shift's whole part comes off each integer, which is exact. Only its fraction is left for floating point.
@@ -103,9 +103,9 @@ INLINE row_scale scale_of_row(isobit_type type, quantisation fixed, const LOCAL 
     for (int part = 0; type == ISOBIT_I8 && part < parts; part++) bits = larger_bits(bits, found[part]);
     const float largest = as_vec(bits);
     const row_scale own = {{int8_inverse_scale(largest), 128.0f}, 128, int8_scale(largest)};
-    if (fixed.scale == 0.0f) return own;
+    if (fixed.inverse_scale == 0.0f) return own;
     const row_scale given = {fixed, (uint32_t)at_most(at_least(fixed.shift, 0.0f), 255.0f),
-                             largest != largest ? largest : 1.0f / fixed.scale};
+                             largest != largest ? largest : 1.0f / fixed.inverse_scale};
     return given;
 }
 

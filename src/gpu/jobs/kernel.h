@@ -1,0 +1,84 @@
+// The kernels that the GPU back ends share, and what each is compiled for.
+//
+// A kernel takes one argument, a struct called its *job*. The headers in this folder define the jobs, and both host and
+// device read them. After each job comes a list of its pointers, as X(name, member): a plan fills those in for each
+// run, and OpenCL passes their buffers as further arguments.
+#pragma once
+
+#include "core/indexing.h"
+
+#include <isobit/activation.h>
+#include <isobit/constants.h>
+
+// OpenCL C must be told which memory a pointer points into.
+#ifndef GLOBAL
+#define GLOBAL
+#define LOCAL
+#endif
+
+// In a kernel, THREADS and SHARED_BYTES are the threads and the shared memory of its block.
+enum {
+    MAX_BLOCK_THREADS = 256,
+    MAX_SHARED_BYTES = 48 << 10,
+    CHUNK_BYTES = 16, // A *chunk* is what a thread loads or stores at a time.
+    MAX_CHUNK_ELEMENTS = 8,
+};
+
+static inline HOST_DEVICE int size_of(isobit_type type) { return type == ISOBIT_F32 ? 4 : 2; }
+static inline HOST_DEVICE int chunk_elements(isobit_type type) { return CHUNK_BYTES / size_of(type); }
+
+typedef enum gpu_kernel {
+    // Passes over a norm's tensors, and the final reductions of their partial results.
+    PASS_MOMENTS,
+    PASS_APPLY,
+    PASS_GRADIENT_SUMS,
+    PASS_WEIGHT_SUMS,
+    PASS_GRADIENT_APPLY,
+    REDUCE_MOMENTS, // The form is whether the statistics are the running ones.
+    REDUCE_SUMS,
+    ON_CHIP_ROWS, // The form is whether it goes backward.
+
+    MAP_CONVERT,
+    MAP_BF16,
+    TRANSPOSE,
+    LRN_SEGMENTS,
+    LRN_PASS,
+
+    RECURRENT_CHECK,
+    RECURRENT_BALANCE,
+    RECURRENT_QUANTISE,
+    RECURRENT_LENGTHS,
+    RECURRENT_OFFSETS,
+    RECURRENT_MOVE,
+    RECURRENT_GEMM,
+    RECURRENT_STEPS,
+    RECURRENT_SEQUENCE,
+} gpu_kernel;
+
+// A kernel's compile-time parameters. Packed or not, it gives the same bits.
+typedef struct variant {
+    isobit_type type;
+    bool packed;  // Every chunk is whole, dense and aligned, and moves in one access.
+    bool columns; // A chunk lies across a norm's lines. Otherwise it lies along one.
+
+    // A norm's kernel has further copies of its inner loop for the plain case: a weight for each line, no addend, one
+    // result, and this activation.
+    bool plain;
+    isobit_activation_kind activation;
+
+    int form; // Any other parameter. Each job says what it means.
+} variant;
+
+// A vector or a matrix with any strides. Here and in every job, a *pitch* is a stride in bytes.
+typedef struct table {
+    GLOBAL char *data; // NULL if absent.
+    int64_t row_pitch, pitch;
+    isobit_type type;
+} table;
+
+// A tensor whose elements are indexed in row-major order.
+typedef struct flat_tensor {
+    GLOBAL char *data;
+    isobit_type type;
+    flat_axis axis;
+} flat_tensor;

@@ -1,0 +1,29 @@
+// The jobs of element-wise work: conversions, transposes and bfloat16 math.
+#pragma once
+
+#include "formulas/bf16/functions.h"
+#include "gpu/jobs/kernel.h"
+
+// A thread takes so many vectors of MAX_CHUNK_ELEMENTS.
+enum { MAPPED_VECTORS = 2 };
+
+// For bfloat16 math on packed tensors, the form is the function.
+typedef struct map_job {
+    range elements;
+    isobit_bf16_function function;
+    int operand_count;
+    flat_tensor operands[MAX_OPERANDS], result;
+} map_job;
+
+#define MAP_POINTERS(X) X(x, operands[0].data) X(y, operands[1].data) X(z, operands[2].data) X(result, result.data)
+
+// Converts a matrix that is dense down its columns to one that is dense along its rows. A block takes TRANSPOSED_ROWS,
+// and a column for every two threads. The variant's type is the result's.
+enum { TRANSPOSED_ROWS = 32 };
+
+typedef struct transpose_job {
+    int64_t rows, columns;
+    table from, to;
+} transpose_job;
+
+#define TRANSPOSE_POINTERS(X) X(from, from.data) X(to, to.data)

@@ -1,0 +1,124 @@
+// The jobs of the five norms. ops/norm.h explains samples, lines and groups.
+#pragma once
+
+#include "gpu/jobs/kernel.h"
+
+// Whether a pass writes a tensor. The others leave partial results for a final reduction.
+static inline HOST_DEVICE bool applies(gpu_kernel which) { return which == PASS_APPLY || which == PASS_GRADIENT_APPLY; }
+
+// The blocks of a pass that share an SM, and so its registers. In columns a thread has several lines, and needs more.
+#define BLOCKS_PER_SM(which, columns) (((which) == PASS_MOMENTS ? 4 : 3) - (columns))
+
+enum { REDUCED_AT_ONCE = 4 }; // The terms that a thread of a final reduction takes, if there are enough threads.
+
+// A tensor of x's shape and type, by the three indices of ops/norm.h.
+typedef struct operand {
+    GLOBAL char *data; // NULL if absent.
+    int64_t sample_pitch, line_pitch, element_pitch;
+} operand;
+
+// How a line is split into chunks, one for each *step*. Step s starts at position s·stride, and has `elements`
+// elements, `spacing` apart. The first `longer` steps have one more.
+typedef struct line_split {
+    int64_t steps, stride, spacing, longer;
+    int elements;
+} line_split;
+
+// Sums of a value, and of that value times another.
+typedef struct ALIGNED(8) sum_pair {
+    float x, xy;
+} sum_pair;
+
+// In the order of the rows of batch norm's exchanged moments.
+typedef struct ALIGNED(16) moments {
+    float mean, remainder, deviation, count;
+} moments;
+
+typedef struct epsilon {
+    float value, root;
+} epsilon;
+
+// A block of a pass takes one segment of a tile of lines, with 2^across_bits threads side by side.
+typedef struct pass_shape {
+    int across_bits, segment_steps;
+    uint32_t tiles, segments;
+    uint32_t early_blocks; // As many as run at once.
+} pass_shape;
+
+// Which of the partial results, an array [samples][parts][lines], go into each total: those of `span` neighbouring
+// lines, in all of a sample's parts. A block computes 2^across_bits totals.
+typedef struct final_reduction {
+    int64_t totals, sample_totals, blocks;
+    uint32_t parts, span;
+    int across_bits;
+} final_reduction;
+
+typedef struct norm_job {
+    isobit_type type;
+    int64_t samples, lines, length;
+    int64_t group_lines, weight_lines; // How many neighbouring lines share statistics, and a weight.
+    int64_t sample_groups;             // 0 if all samples share their statistics, as in batch norm.
+    line_split split;
+
+    bool elementwise, centred, fixed_statistics;
+    bool has_addend;
+    bool running;               // The statistics come from `mean` and `variance`.
+    bool counts_differ;         // Only the partial moments know how many elements a group has.
+    float count, inverse_count; // Of a group's elements.
+    epsilon eps;
+    float keep, momentum; // Of the running statistics.
+    bool unbiased;
+    isobit_activation activation;
+
+    operand x, dy;
+    operand addend;        // The residual, or in backward of layer and RMS norm the sum's gradient.
+    operand result;        // y or dx.
+    operand second_result; // The sum, or the residual's gradient.
+    table weight, bias, statistics, mean, variance, exchanged_moments, sums, dweight, dbias;
+
+    pass_shape pass;
+    final_reduction by_group, by_weight;
+    GLOBAL moments *partial_moments;
+    GLOBAL sum_pair *group_sums, *weight_sums; // Partial sums of dy·weight, and of dy. Either may be NULL.
+} norm_job;
+
+static inline HOST_DEVICE bool is_plain(const norm_job *job, variant v, isobit_activation_kind activation) {
+    return v.packed && !job->elementwise && !job->has_addend && !job->second_result.data && !job->fixed_statistics &&
+           job->activation.kind == activation;
+}
+
+// clang-format off
+#define POINTERS_OF_NORM(X, n)                                                                                     \
+    X(x, n x.data) X(dy, n dy.data) X(addend, n addend.data) X(result, n result.data)                              \
+    X(second_result, n second_result.data) X(weight, n weight.data) X(bias, n bias.data)                           \
+    X(statistics, n statistics.data) X(mean, n mean.data) X(variance, n variance.data)                             \
+    X(exchanged_moments, n exchanged_moments.data) X(sums, n sums.data) X(dweight, n dweight.data)                 \
+    X(dbias, n dbias.data) X(partial_moments, n partial_moments) X(group_sums, n group_sums)                       \
+    X(weight_sums, n weight_sums)
+#define NORM_POINTERS(X) POINTERS_OF_NORM(X, )
+#define ON_CHIP_POINTERS(X) POINTERS_OF_NORM(X, norm.)
+// clang-format on
+
+enum {
+    ROW_CHUNKS = 4,                 // What a thread holds of a row.
+    PREFETCHED_CHUNKS = ROW_CHUNKS, // One prefetch brings at least these.
+};
+
+// For the single-pass kernels. A *thread group* holds one of the norm's groups on chip. It is some of a block's
+// threads, or all those of a cluster.
+typedef struct on_chip_job {
+    norm_job norm;
+    int cluster_bits;
+    int thread_bits; // OpenCL's thread groups have 2^thread_bits threads.
+    int ahead;       // How many groups ahead to prefetch.
+
+    // For rows.
+    bool plain;             // There is one result and no activation, and backward has no addend.
+    bool narrow_parameters; // They have x's type.
+
+    // For other groups, which are `norm.group_lines` runs. For batch norm, lines and samples are swapped.
+    bool batch;
+    uint32_t tensors; // x, then dy in a backward pass, then the addend if there is one.
+    uint32_t block_steps;
+    uint32_t run_stride, step_stride; // From one of a thread's chunks to its next.
+} on_chip_job;
