@@ -17,6 +17,11 @@
 #define RUN_AT_LOAD __attribute__((constructor))
 #define COLD_PRINTF(format_index) __attribute__((cold, format(printf, format_index, (format_index) + 1)))
 
+// In a GPU's kernel. Its prelude defines hardware_exp and the like, and subnormals cost nothing there.
+#if defined(__CUDACC__) || defined(__OPENCL_C_VERSION__)
+#define ON_GPU
+#endif
+
 // Marks a helper that CUDA kernels call too.
 #ifdef __CUDACC__
 #define HOST_DEVICE __host__ __device__

@@ -34,11 +34,6 @@ INLINE void int8_mma(int sums[4], raw_chunk weights, uint32_t first, uint32_t se
           "r"(second));
 }
 
-INLINE float hardware_tanh(float x) {
-    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
-    return x;
-}
-
 INLINE uint32_t round_to_tf32(uint32_t bits) {
     asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(as_vec(bits)));
     return bits;

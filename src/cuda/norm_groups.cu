@@ -253,8 +253,8 @@ static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1)
     if (job->weight_sums) write_run_sums(job, &t, &p);
     sums = sum_in_thread_group(&t, sums);
     if (on_chip.batch && leads(&t, &p)) record_weight_gradients(job, t.number, sums);
-    const sum_pair means =
-        means_of(sums, job->inverse_count * (on_chip.batch && p.steps ? p.terms[0].weight : 1.0f), true);
+    const float weight = on_chip.batch && p.steps ? p.terms[0].weight : 1.0f;
+    const sum_pair means = means_of(sum_pair{sums.x * weight, sums.xy * weight}, job->count, true);
     if (job->result.data || job->second_result.data)
         WITH_OPTIONS_FIXED(write_gradients, job, v, &on_chip, &p, saved, means);
 }

@@ -18,12 +18,11 @@ INLINE void block_barrier(void) { __syncthreads(); }
 INLINE void block_memory_barrier(void) { __syncthreads(); } // Also orders the block's accesses to global memory.
 INLINE bool block_any(bool condition, void *) { return __syncthreads_or(condition); } // Also a barrier.
 
-#define FAST_SUBNORMALS
-
-// For formulas whose bounds allow it. These flush subnormals, which saves most of their cost.
-#define HARDWARE_EXP hardware_exp
-#define HARDWARE_RECIPROCAL hardware_reciprocal
-#define HARDWARE_ROOT hardware_root
+// Approximations, for formulas whose bounds allow them. They flush subnormals, which saves most of their cost.
+INLINE float hardware_tanh(float x) {
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+}
 
 INLINE float hardware_root(float x) {
     asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));

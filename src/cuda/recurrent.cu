@@ -2,8 +2,6 @@
 #include "cuda/kernels.h"
 #include "cuda/prelude.cuh"
 
-#undef HARDWARE_EXP // A gate has a relative bound.
-
 #include "gpu/kernels/recurrent/gemm.h"
 #include "gpu/kernels/recurrent/pack.h"
 #include "gpu/kernels/recurrent/steps.h"

@@ -53,9 +53,7 @@ INLINE int64_t thread_group_count(const thread_group *t) { return (int64_t)(bloc
 // Thread groups that share a warp repeat a measurement together, and one whose frame was good gets the same sums again.
 // So in a forward pass, a thread group of several warps must have its block to itself.
 INLINE bool any_in_neighbourhood(thread_group *, bool condition) { return __any_sync(~0U, condition); }
-INLINE bool none_is_doubtful(thread_group *t, bool doubts) {
-    return __builtin_expect(!any_in_neighbourhood(t, doubts), 1);
-}
+INLINE bool none_is_doubtful(thread_group *t, bool doubts) { return LIKELY(!any_in_neighbourhood(t, doubts)); }
 
 // A butterfly sum over each `threads` neighbouring lanes, rounded up to a power of two.
 INLINE sum_pair sum_in_warp(sum_pair sums, uint32_t threads) {
@@ -91,5 +89,5 @@ INLINE sum_pair sum_in_thread_group(thread_group *t, sum_pair sums) {
 }
 
 INLINE sum_pair thread_group_means(const norm_job *job, thread_group *t, sum_pair sums) {
-    return means_of(sum_in_thread_group(t, sums), job->inverse_count, job->centred);
+    return means_of(sum_in_thread_group(t, sums), job->count, job->centred);
 }

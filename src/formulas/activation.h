@@ -1,27 +1,40 @@
 // Activations and their derivatives. Each passes a NaN on.
 #pragma once
 
+#include "core/compiler.h"
 #include "formulas/exponential.h"
 
 #include <isobit/activation.h>
 
+// How sigmoid, tanh and SiLU are computed. A GPU kernel must choose, by defining ACTIVATION_MATH as one of these.
+#define EXACT_MATH 1     // A polynomial and a division, with the same bits everywhere. Every CPU takes this.
+#define REFINED_MATH 2   // The same polynomial, and a refined hardware reciprocal. For f32 gates' relative bound.
+#define FAST_EXP_MATH 3  // The hardware's exp and reciprocal. For norms, whose bound is absolute.
+#define FAST_TANH_MATH 4 // The hardware's tanh. For gates whose results are rounded to 11 bits or fewer.
+
+#ifndef ON_GPU
+#define ACTIVATION_MATH EXACT_MATH
+#elif !defined(ACTIVATION_MATH)
+#error "Define ACTIVATION_MATH before including this file."
+#endif
+
 FORMULA vec within(vec x, float limit) { return at_most(at_least(x, -limit), limit); }
 
 // For a divisor of 1 or more. Refining a GPU's estimate is as good as its exact division, and has no branches.
-#ifdef HARDWARE_RECIPROCAL
+#if ACTIVATION_MATH != EXACT_MATH
 FORMULA vec quotient(vec dividend, vec divisor) {
-    const vec inverse = HARDWARE_RECIPROCAL(divisor), estimate = dividend * inverse;
+    const vec inverse = hardware_reciprocal(divisor), estimate = dividend * inverse;
     return vec_fma(vec_fma(-divisor, estimate, dividend), inverse, estimate);
 }
 #else
 FORMULA vec quotient(vec dividend, vec divisor) { return dividend / divisor; }
 #endif
 
-#ifdef HARDWARE_EXP // A GPU's prelude names it, where an absolute bound is enough.
+#if ACTIVATION_MATH == FAST_EXP_MATH
 FORMULA vec logistic_floor(vec x) { return x; }
 
 FORMULA vec over_logistic_divisor(vec dividend, vec x) {
-    return dividend * HARDWARE_RECIPROCAL(1.0f + HARDWARE_EXP(-x));
+    return dividend * hardware_reciprocal(1.0f + hardware_exp(-x));
 }
 #else
 // Clamping x keeps e⁻ˣ and its reciprocal normal. Whatever σ(x) multiplies must stop growing at the same place.
@@ -33,9 +46,9 @@ FORMULA vec over_logistic_divisor(vec dividend, vec x) {
 }
 #endif
 
-#ifdef HARDWARE_TANH // For gates whose results are rounded to 11 bits or fewer.
-FORMULA vec sigmoid(vec x) { return horner(HARDWARE_TANH(0.5f * x), vec_splat(0.5f), 0.5f); }
-FORMULA vec hyperbolic_tangent(vec x) { return HARDWARE_TANH(x); }
+#if ACTIVATION_MATH == FAST_TANH_MATH
+FORMULA vec sigmoid(vec x) { return horner(hardware_tanh(0.5f * x), vec_splat(0.5f), 0.5f); }
+FORMULA vec hyperbolic_tangent(vec x) { return hardware_tanh(x); }
 #else
 FORMULA vec sigmoid(vec x) { return over_logistic_divisor(vec_splat(1.0f), x); }
 

@@ -2,9 +2,10 @@
 // than 1 in every step would decay through them.
 #pragma once
 
+#include "core/compiler.h"
 #include "formulas/vec.h"
 
-#ifdef FAST_SUBNORMALS
+#ifdef ON_GPU
 FORMULA vec flush_below(vec x, vec threshold) { return (void)threshold, x; }
 #else
 FORMULA vec flush_below(vec x, vec threshold) { return vec_select(vec_abs(x) < threshold, vec_splat(0.0f), x); }

@@ -1,6 +1,7 @@
 // Local response normalisation, given the sum of squares over an element's window.
 #pragma once
 
+#include "core/compiler.h"
 #include "formulas/exponential.h"
 
 typedef struct lrn_constants {
@@ -28,9 +29,9 @@ FORMULA vec_bits outside_normal(vec x) { return (as_bits(x) - 0x00800000U) | (as
 FORMULA vec lrn_damp(vec x, vec base, float beta) {
     if (beta == 0.5f) return x / vec_sqrt(base);
     if (beta != 0.75f) return x * power(base, -beta);
-#ifdef HARDWARE_ROOT // A GPU's prelude names it. It flushes subnormals, and an inverse root is never one.
+#ifdef ON_GPU // hardware_root flushes subnormals, and an inverse root is never one.
     const vec inverse_root = rsqrt(base);
-    return x * (inverse_root * HARDWARE_ROOT(inverse_root));
+    return x * (inverse_root * hardware_root(inverse_root));
 #else
     const vec usual = x * inverse_three_quarters(base);
     if (!any_bit(outside_normal(base), 0x80000000U)) return usual;

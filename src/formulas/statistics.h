@@ -5,11 +5,12 @@
 // repeated. So centred data costs one pass, and any data is accurate.
 #pragma once
 
+#include "core/compiler.h"
 #include "formulas/order.h"
 #include "formulas/vec.h"
 
-// Sums or means of a value, and of that value times another.
-typedef struct sum_pair {
+// Sums or means of a value, and of that value times another. The alignment lets a GPU move a pair in one access.
+typedef struct ALIGNED(8) sum_pair {
     vec x, xy;
 } sum_pair;
 

@@ -36,6 +36,9 @@
 
 #include "formulas/scalar.h"
 
+#undef LIKELY // OpenCL C does not promise the builtin.
+#define LIKELY(condition) (condition)
+
 #include "formulas/rounding.h"
 #include "gpu/jobs/kernel.h"
 
@@ -60,10 +63,9 @@ INLINE bool block_any(bool condition, LOCAL void *spare) {
 }
 
 // The native_ functions promise no accuracy at all. These are within 3 ulp, and little more than one instruction.
-#define HARDWARE_EXP(x) exp2((x)*1.44269504f)
-#define HARDWARE_RECIPROCAL(x) (1.0f / (x))
-#define HARDWARE_ROOT sqrt
-#define FAST_SUBNORMALS
+INLINE float hardware_exp(float x) { return exp2(x * 1.44269504f); }
+INLINE float hardware_reciprocal(float x) { return 1.0f / x; }
+INLINE float hardware_root(float x) { return sqrt(x); }
 
 INLINE int64_t mul_wide(int32_t a, int32_t b) { return (int64_t)a * b; }
 INLINE GLOBAL char *settled(GLOBAL char *address) { return address; }

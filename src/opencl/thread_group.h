@@ -10,7 +10,7 @@ enum { LEADERS = 16 }; // The square root of the largest thread group.
 
 typedef struct group_memory {
     sum_pair thread_sums[THREADS], parts[THREADS];
-    int doubts[MAX_PASSES + 1];
+    int doubts[MAX_MEASUREMENTS + 1];
 } group_memory;
 
 // The members are those of cuda/thread_group.cuh.
@@ -34,7 +34,7 @@ INLINE thread_group join_thread_group(const on_chip_job *on_chip, LOCAL group_me
                             (int64_t)block_index() * per_block + index,
                             0,
                             memory};
-    if (thread_index() <= MAX_PASSES) memory->doubts[thread_index()] = false;
+    if (thread_index() <= MAX_MEASUREMENTS) memory->doubts[thread_index()] = false;
     return t;
 }
 
@@ -70,5 +70,5 @@ INLINE sum_pair thread_group_means(const norm_job *job, thread_group *t, sum_pai
         t->memory->parts[thread_index()] =
             sum_of(t->memory->thread_sums + thread_index(), t->threads >> bits / 2, leaders);
     block_barrier();
-    return means_of(sum_of(t->memory->parts + first, leaders, 1), job->inverse_count, job->centred);
+    return means_of(sum_of(t->memory->parts + first, leaders, 1), job->count, job->centred);
 }

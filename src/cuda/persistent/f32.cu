@@ -1,6 +1,4 @@
-#include "cuda/prelude.cuh"
-
-#undef HARDWARE_EXP // A gate has a relative bound.
+#define ACTIVATION_MATH REFINED_MATH
 
 #include "cuda/persistent/kernel.cuh"
 

@@ -1,4 +1,4 @@
-#define HARDWARE_TANH hardware_tanh
+#define ACTIVATION_MATH FAST_TANH_MATH
 
 #include "cuda/persistent/kernel.cuh"
 

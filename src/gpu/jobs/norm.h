@@ -1,6 +1,7 @@
 // The jobs of the five norms. ops/norm.h explains samples, lines and groups.
 #pragma once
 
+#include "formulas/statistics.h"
 #include "gpu/jobs/kernel.h"
 
 // Whether a pass writes a tensor. The others leave partial results for a final reduction.
@@ -24,19 +25,10 @@ typedef struct line_split {
     int elements;
 } line_split;
 
-// Sums of a value, and of that value times another.
-typedef struct ALIGNED(8) sum_pair {
-    float x, xy;
-} sum_pair;
-
 // In the order of the rows of batch norm's exchanged moments.
 typedef struct ALIGNED(16) moments {
     float mean, remainder, deviation, count;
 } moments;
-
-typedef struct epsilon {
-    float value, root;
-} epsilon;
 
 // A block of a pass takes one segment of a tile of lines, with 2^across_bits threads side by side.
 typedef struct pass_shape {
@@ -62,9 +54,9 @@ typedef struct norm_job {
 
     bool elementwise, centred, fixed_statistics;
     bool has_addend;
-    bool running;               // The statistics come from `mean` and `variance`.
-    bool counts_differ;         // Only the partial moments know how many elements a group has.
-    float count, inverse_count; // Of a group's elements.
+    bool running;       // The statistics come from `mean` and `variance`.
+    bool counts_differ; // Only the partial moments know how many elements a group has.
+    float count;        // Of a group's elements.
     epsilon eps;
     float keep, momentum; // Of the running statistics.
     bool unbiased;

@@ -180,8 +180,8 @@ static isobit_status sum_elementwise_weights(gpu_plan *plan, const norm_job *job
     swapped.split = isobit_gpu_split_line(swapped.length, job->type, !columns);
     TRY(shape_pass(plan, PASS_WEIGHT_SUMS, &swapped, !columns));
     swapped.weight_sums = TAKE(&plan->scratch, sum_pair, partial_count(&swapped));
-    const table *const statistics[] = {&swapped.statistics, NULL};
-    TRY(add_pass(plan, PASS_WEIGHT_SUMS, &swapped, isobit_gpu_norm_variant(&swapped, !columns, statistics)));
+    const table *const saved[] = {&swapped.statistics, NULL};
+    TRY(add_pass(plan, PASS_WEIGHT_SUMS, &swapped, isobit_gpu_norm_variant(&swapped, !columns, saved)));
     swapped.by_weight = by_weight(plan, &swapped);
     return add_final_reduction(plan, REDUCE_SUMS, &swapped);
 }

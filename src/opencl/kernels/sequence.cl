@@ -1,7 +1,5 @@
 #include "opencl/prelude.h"
 
-#undef HARDWARE_EXP // A gate has a relative bound.
-
 #include "gpu/kernels/recurrent/sequence.h"
 
 KERNEL(steps_job, STEPS_POINTERS) {

@@ -127,9 +127,7 @@ INLINE statistics saved_statistics(const norm_job *job, int64_t group) {
 }
 
 INLINE statistics running_statistics(const norm_job *job, int64_t group) {
-    const statistics running = {parameter(&job->mean, group, 0.0f), 0.0f,
-                                rsqrt(parameter(&job->variance, group, 0.0f) + job->eps.value)};
-    return running;
+    return given_statistics(parameter(&job->mean, group, 0.0f), parameter(&job->variance, group, 0.0f), job->eps);
 }
 
 INLINE void save_statistics(const norm_job *job, int64_t group, statistics s) {
@@ -140,12 +138,12 @@ INLINE void save_statistics(const norm_job *job, int64_t group, statistics s) {
 }
 
 INLINE void blend(const norm_job *job, const table *running, int64_t group, float batch) {
-    set_parameter(running, group, vec_fma(job->keep, parameter(running, group, 0.0f), job->momentum * batch));
+    set_parameter(running, group, update_running(parameter(running, group, 0.0f), job->keep, batch, job->momentum));
 }
 
 // Writes whichever of the saved statistics, the exchanged moments and the running averages the job has.
 INLINE void record_measurement(const norm_job *job, int64_t group, measurement found, float count) {
-    const moments m = moments_from(found, count);
+    const moments m = moments_from(found, job->eps, count);
     save_statistics(job, group, statistics_from(found, job->eps));
     if (job->exchanged_moments.data) {
         *cell(&job->exchanged_moments, ISOBIT_SAVED_MEAN, group) = m.mean;
@@ -154,9 +152,8 @@ INLINE void record_measurement(const norm_job *job, int64_t group, measurement f
         *cell(&job->exchanged_moments, MOMENTS_COUNT, group) = count;
     }
     if (count == 0.0f) return;
-    const float correction = job->unbiased && count > 1.0f ? count / (count - 1.0f) : 1.0f;
     blend(job, &job->mean, group, m.mean);
-    blend(job, &job->variance, group, m.deviation * m.deviation * correction);
+    blend(job, &job->variance, group, variance_of(found.frame, found.means) * bessel_factor(count, job->unbiased));
 }
 
 INLINE void record_weight_gradients(const norm_job *job, int64_t index, sum_pair sums) {

@@ -1,6 +1,8 @@
 // A norm's formulas, a chunk at a time.
 #pragma once
 
+#define ACTIVATION_MATH FAST_EXP_MATH
+
 #include "formulas/activation.h"
 #include "formulas/norm.h"
 #include "gpu/kernels/norm/access.h"
@@ -60,12 +62,12 @@ INLINE chunk weighted(chunk x, chunk weight, chunk bias) {
 // Adds up a chunk that lies along a line.
 INLINE void add_terms(sum_pair *sums, variant v, chunk_index s, chunk values, chunk others) {
     EACH_ELEMENT (e)
-        if (has_element_at(v, s, e)) add_term(sums, values.value[e], others.value[e]);
+        if (has_element_at(v, s, e)) *sums = add_term(*sums, values.value[e], others.value[e]);
 }
 
 INLINE void add_deviations(sum_pair *sums, variant v, chunk_index s, chunk x, measurement m) {
-    const chunk d = weighted(x, splat(m.scale), splat(m.shift));
-    add_terms(sums, v, s, d, d);
+    EACH_ELEMENT (e) x.value[e] = in_frame(x.value[e], m.frame);
+    add_terms(sums, v, s, x, x);
 }
 
 INLINE chunk input_gradient(chunk gradient, chunk standard, statistics s, sum_pair means) {

@@ -82,10 +82,7 @@ INLINE void reduce_sums(const norm_job *job, LOCAL sum_pair *shared_sums) {
 
 // Adds what a part's elements would have added to the sums of d and d².
 INLINE void add_part(sum_pair *sums, moments part, measurement m) {
-    const float d = part.count > 0.0f ? vec_fma(part.remainder, m.scale, vec_fma(part.mean, m.scale, m.shift)) : 0.0f;
-    const float spread = part.deviation * m.scale;
-    sums->x = vec_fma(part.count, d, sums->x);
-    sums->xy = vec_fma(part.count, vec_fma(d, d, spread * spread), sums->xy);
+    if (part.count > 0.0f) *sums = add_moments(*sums, m.frame, part.mean, part.remainder, part.deviation, part.count);
 }
 
 INLINE sum_pair merge_parts(const norm_job *job, const reducer *g, measurement m, float count,
@@ -98,7 +95,7 @@ INLINE sum_pair merge_parts(const norm_job *job, const reducer *g, measurement m
         EACH_TERM (i) add_part(&own.recent, parts[i], m);
         end_batch(&own);
     }
-    return means_of(block_sum(g, own, shared_sums), inverse_count(count), job->centred);
+    return means_of(block_sum(g, own, shared_sums), count, job->centred);
 }
 
 INLINE void reduce_moments(const norm_job *job, LOCAL sum_pair *shared_sums) {

@@ -7,7 +7,7 @@
 #include "gpu/kernels/norm/arithmetic.h"
 
 typedef struct line_terms {
-    float scale, shift; // While measuring.
+    frame frame; // While measuring.
     statistics statistics;
     float weight, bias; // Neutral if they vary along the line.
     float mean_gradient, mean_projection;
@@ -60,8 +60,10 @@ INLINE chunk_index chunk_of(const norm_job *job, variant v, const thread_state *
 
 // In columns each of a chunk's elements has its own sums. Along a line, two chains are enough to keep the adder busy.
 INLINE void accumulate(sum_pair *sums, variant v, chunk_index s, chunk values, chunk others) {
-    EACH_ELEMENT (e)
-        if (has_element_at(v, s, e)) add_term(&sums[v.columns ? e : e % 2], values.value[e], others.value[e]);
+    EACH_ELEMENT (e) {
+        sum_pair *chain = &sums[v.columns ? e : e % 2];
+        if (has_element_at(v, s, e)) *chain = add_term(*chain, values.value[e], others.value[e]);
+    }
 }
 
 INLINE chunk standardise_step(const norm_job *job, gpu_kernel which, variant v, chunk_index s, const line_terms *terms,
@@ -116,7 +118,7 @@ INLINE void take_step(const norm_job *job, gpu_kernel which, variant v, const op
     chunk x = unpack(v.type, in->x);
     if (which == PASS_MOMENTS) {
         if (!v.plain)
-            EACH_ELEMENT (e) x.value[e] = vec_fma(x.value[e], terms[e].scale, terms[e].shift);
+            EACH_ELEMENT (e) x.value[e] = in_frame(x.value[e], terms[e].frame);
         accumulate(sums, v, s, x, x);
         return;
     }
@@ -213,25 +215,24 @@ INLINE sum_pair sum_slots(variant v, const thread_state *w, sum_pair *sums, LOCA
 INLINE void measure_segment(const norm_job *job, variant v, const thread_state *w, LOCAL line_terms *slots,
                             LOCAL sum_pair *shared_sums) {
     const int64_t longer = max(min(job->split.longer - w->first_step, (int64_t)w->steps), (int64_t)0);
-    const float count = (float)(w->steps * job->split.elements + (int)longer), inverse = inverse_count(count);
+    const float count = (float)(w->steps * job->split.elements + (int)longer);
     const bool owner = w->slot_line < w->lines;
-    line_terms own = {1.0f, 0.0f};
+    line_terms own = {{1.0f, 0.0f}};
     sum_pair sums[MAX_CHUNK_ELEMENTS];
     stream_segment(job, made_plain(v, ISOBIT_IDENTITY), PASS_MOMENTS, w, own, slots, sums);
-    measurement m = first_measurement(means_of(sum_slots(v, w, sums, shared_sums), inverse, job->centred));
+    measurement m = first_measurement(means_of(sum_slots(v, w, sums, shared_sums), count, job->centred));
     while (block_any(owner && improve_frame(&m, job->eps), shared_sums)) {
-        own.scale = m.scale;
-        own.shift = m.shift;
+        own.frame = m.frame;
         stream_segment(job, v, PASS_MOMENTS, w, own, slots, sums);
-        m.means = means_of(sum_slots(v, w, sums, shared_sums), inverse, job->centred);
+        m.means = means_of(sum_slots(v, w, sums, shared_sums), count, job->centred);
     }
-    if (owner) job->partial_moments[w->first_partial + w->slot_line] = moments_from(m, count);
+    if (owner) job->partial_moments[w->first_partial + w->slot_line] = moments_from(m, job->eps, count);
 }
 
 INLINE line_terms terms_of_line(const norm_job *job, gpu_kernel which, int64_t sample, int64_t line) {
     const int64_t group = sample * job->sample_groups + line / job->group_lines;
     const int64_t weight = job->sample_groups ? line : group;
-    line_terms t = {0.0f, 0.0f, {0.0f, 0.0f, 1.0f}};
+    line_terms t = {{0.0f, 0.0f}, {0.0f, 0.0f, 1.0f}};
     if (which != PASS_WEIGHT_SUMS && job->statistics.data) t.statistics = saved_statistics(job, group);
     if (job->running) t.statistics = running_statistics(job, group);
     t.weight = job->elementwise ? NEUTRAL_WEIGHT : parameter(&job->weight, weight, NEUTRAL_WEIGHT);
@@ -239,7 +240,7 @@ INLINE line_terms terms_of_line(const norm_job *job, gpu_kernel which, int64_t s
     if (which != PASS_GRADIENT_APPLY || job->fixed_statistics) return t;
 
     const sum_pair sums = {*cell(&job->sums, SUMS_GRADIENT, group), *cell(&job->sums, SUMS_PROJECTION, group)};
-    const sum_pair means = means_of(sums, inverse_count(*cell(&job->sums, SUMS_COUNT, group)), job->centred);
+    const sum_pair means = means_of(sums, *cell(&job->sums, SUMS_COUNT, group), job->centred);
     const float lacking = job->sample_groups ? 1.0f : t.weight; // Batch norm's sums come without the weight.
     t.mean_gradient = means.x * lacking;
     t.mean_projection = means.xy * lacking;
@@ -262,7 +263,7 @@ INLINE void run_pass(const norm_job *job, gpu_kernel which, variant v, LOCAL lin
     }
 
     const bool owner = w.slot_line < w.lines;
-    line_terms own = {0.0f, 0.0f};
+    line_terms own = {{0.0f, 0.0f}};
     if (owner) own = terms_of_line(job, which, w.sample, w.first_line + w.slot_line);
     sum_pair sums[MAX_CHUNK_ELEMENTS];
     if (which == PASS_WEIGHT_SUMS) {

@@ -72,7 +72,7 @@ INLINE statistics measure_row(const norm_job *job, variant v, thread_group *t, r
     sum_pair sums = {0.0f, 0.0f};
     EACH_CHUNK (i) add_terms(&sums, v, chunk_of(job, v, h, i), unpack(v.type, x[i]), unpack(v.type, x[i]));
     measurement m = first_measurement(thread_group_means(job, t, sums));
-    if (none_is_doubtful(t, is_doubtful(m.means))) return statistics_from(m, job->eps);
+    if (none_is_doubtful(t, is_doubtful(m.means, job->eps))) return statistics_from(m, job->eps);
 
     while (any_in_neighbourhood(t, improve_frame(&m, job->eps))) {
         sums.x = sums.xy = 0.0f;
@@ -183,7 +183,7 @@ INLINE void take_rows(const norm_job *job, variant v, thread_group *t, row_input
         EACH_CHUNK (i) {
             if (!has_chunk(h, i)) break;
             standard[i] = all_standardised(standard[i], saved);
-            EACH_ELEMENT (e) add_term(&w->sums[i][e], gradient[i].value[e], standard[i].value[e]);
+            EACH_ELEMENT (e) w->sums[i][e] = add_term(w->sums[i][e], gradient[i].value[e], standard[i].value[e]);
             gradient[i] = multiplied(gradient[i], w->weight[i]);
             add_terms(&sums[i % 2], v, chunk_of(job, v, h, i), gradient[i], standard[i]);
         }

@@ -1,6 +1,8 @@
 // A stage's formula for one unit of one row, forward and backward.
 #pragma once
 
+#define ACTIVATION_MATH REFINED_MATH
+
 #include "formulas/cell.h"
 #include "gpu/jobs/steps.h"
 #include "gpu/kernels/recurrent/terms.h"

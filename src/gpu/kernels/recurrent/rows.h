@@ -43,7 +43,7 @@ INLINE void fill_offsets(const offsets_job *job) {
 
 INLINE float read_value(const move_job *job, const GLOBAL char *at) {
     if (job->type != ISOBIT_U8) return widen(job->type, load_anywhere(at, size_of(job->type)));
-    return ((float)*(const GLOBAL uint8_t *)at - job->quantiser.shift) / job->quantiser.inverse_scale;
+    return dequantise_u8((float)*(const GLOBAL uint8_t *)at, job->quantiser.inverse_scale, job->quantiser.shift);
 }
 
 INLINE void write_value(const move_job *job, GLOBAL char *at, float x) {

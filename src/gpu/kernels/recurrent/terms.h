@@ -55,11 +55,9 @@ INLINE four_terms load_terms(isobit_type type, const GLOBAL char *row, int64_t c
 
 // int8.
 
-INLINE uint32_t quantised(quantisation q, float x) {
-    return as_bits(at_most(at_least(vec_fma(x, q.inverse_scale, q.shift), 0.0f), 255.0f) + 0x1p23f) & 0xFF;
-}
+INLINE uint32_t quantised(quantisation q, float x) { return quantise_to_u8(x, q.inverse_scale, q.shift); }
 
-// The shift's whole part comes off each integer, which is exact. Only its fraction is left for floating point.
+// How a row of inputs is quantised, and what one unit of its integers stands for.
 typedef struct row_scale {
     quantisation quantiser;
     uint32_t whole_shift;
@@ -104,7 +102,7 @@ INLINE row_scale scale_of_row(isobit_type type, quantisation fixed, const LOCAL 
     const float largest = as_vec(bits);
     const row_scale own = {{int8_inverse_scale(largest), 128.0f}, 128, int8_scale(largest)};
     if (fixed.inverse_scale == 0.0f) return own;
-    const row_scale given = {fixed, (uint32_t)at_most(at_least(fixed.shift, 0.0f), 255.0f),
+    const row_scale given = {fixed, (uint32_t)whole_shift_of(fixed.shift),
                              largest != largest ? largest : 1.0f / fixed.inverse_scale};
     return given;
 }
@@ -122,6 +120,6 @@ INLINE float finish_sum(const gemm_job *job, isobit_type type, int direction, in
     if (type != ISOBIT_I8) return before + as_vec(sum);
     const GLOBAL char *scales = (const GLOBAL char *)job->scales + direction * job->weights.direction_pitch;
     const column_scale weights = ((const GLOBAL column_scale *)scales)[column];
-    const float total = vec_fma(weights.total, (float)scale.whole_shift - scale.quantiser.shift, vec_from_signed(sum));
-    return vec_fma(total, weights.scale * scale.scale, before);
+    return add_dequantised(before, sum, weights.total, (float)scale.whole_shift - scale.quantiser.shift, weights.scale,
+                           scale.scale);
 }
