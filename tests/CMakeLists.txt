@@ -1,4 +1,6 @@
 add_test(NAME conformance COMMAND isobit_command check --large)
+add_test(NAME hashes COMMAND ${CMAKE_COMMAND} -DISOBIT=$<TARGET_FILE:isobit_command>
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/hashes.cmake)
 add_subdirectory(bf16)
 add_subdirectory(c)
 add_subdirectory(kernels)

@@ -136,7 +136,7 @@ const workload *all_workloads(void) {
 static void print_shape(const shape *of, arrangement layout) {
     printf(", \"channels_last\": %s, \"shape\": [", layout == CHANNELS_LAST ? "true" : "false");
     for (int axis = 0; axis < of->rank; axis++) printf("%s%d", axis ? ", " : "", (int)of->size[axis]);
-    putchar(']');
+    printf("]");
 }
 
 static void print_text(const char *key, const char *text) { printf(", \"%s\": \"%s\"", key, text); }
