@@ -39,7 +39,7 @@ run_build() {
 run_test() {
     for target in "" sm_80; do
         start show ISOBIT_CUDA_TARGET=$target $build/isobit check --device cuda:0 norm lrn bf16
-        start show ISOBIT_CUDA_TARGET=$target $build/cuda_tests --rounds 2 norm "call lrn" "call bf16" plan error
+        start show ISOBIT_CUDA_TARGET=$target $build/cuda_tests --rounds 2 norm "call lrn" "call bf16" plan error:
     done
     for target in "" sm_80 general; do
         start show ISOBIT_CUDA_TARGET=$target $build/isobit check --device cuda:0 --large recurrent

@@ -180,9 +180,14 @@ static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1)
     await_chunks();
 
     measurement m = first_measurement(thread_group_means(job, &t, sum_deviations(&on_chip, v, &p, NULL)));
-    while (any_in_neighbourhood(&t, improve_frame(&m, job->eps)))
-        m.means = thread_group_means(job, &t, sum_deviations(&on_chip, v, &p, &m));
-    const statistics found = statistics_from(m, job->eps);
+    statistics found;
+    if (none_is_doubtful(&t, is_doubtful(m.means, job->eps))) {
+        found = statistics_from(m, job->eps); // Shorter than below, since the frame is a constant.
+    } else {
+        while (any_in_neighbourhood(&t, improve_frame(&m, job->eps)))
+            m.means = thread_group_means(job, &t, sum_deviations(&on_chip, v, &p, &m));
+        found = statistics_from(m, job->eps);
+    }
     if (leads(&t, &p)) record_measurement(job, t.number, m, job->count);
     if (job->result.data) WITH_OPTIONS_FIXED(write_results, job, v, &on_chip, &p, found);
 }
@@ -254,7 +259,7 @@ static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1)
     sums = sum_in_thread_group(&t, sums);
     if (on_chip.batch && leads(&t, &p)) record_weight_gradients(job, t.number, sums);
     const float weight = on_chip.batch && p.steps ? p.terms[0].weight : 1.0f;
-    const sum_pair means = means_of(sum_pair{sums.x * weight, sums.xy * weight}, job->count, true);
+    const sum_pair means = on_chip_means(sums, job->inverse_count * weight, true);
     if (job->result.data || job->second_result.data)
         WITH_OPTIONS_FIXED(write_gradients, job, v, &on_chip, &p, saved, means);
 }

@@ -89,5 +89,5 @@ INLINE sum_pair sum_in_thread_group(thread_group *t, sum_pair sums) {
 }
 
 INLINE sum_pair thread_group_means(const norm_job *job, thread_group *t, sum_pair sums) {
-    return means_of(sum_in_thread_group(t, sums), job->count, job->centred);
+    return on_chip_means(sum_in_thread_group(t, sums), job->inverse_count, job->centred);
 }

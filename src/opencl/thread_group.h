@@ -70,5 +70,5 @@ INLINE sum_pair thread_group_means(const norm_job *job, thread_group *t, sum_pai
         t->memory->parts[thread_index()] =
             sum_of(t->memory->thread_sums + thread_index(), t->threads >> bits / 2, leaders);
     block_barrier();
-    return means_of(sum_of(t->memory->parts + first, leaders, 1), job->count, job->centred);
+    return on_chip_means(sum_of(t->memory->parts + first, leaders, 1), job->inverse_count, job->centred);
 }

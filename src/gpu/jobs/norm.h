@@ -54,9 +54,9 @@ typedef struct norm_job {
 
     bool elementwise, centred, fixed_statistics;
     bool has_addend;
-    bool running;       // The statistics come from `mean` and `variance`.
-    bool counts_differ; // Only the partial moments know how many elements a group has.
-    float count;        // Of a group's elements.
+    bool running;               // The statistics come from `mean` and `variance`.
+    bool counts_differ;         // Only the partial moments know how many elements a group has.
+    float count, inverse_count; // Of a group's elements.
     epsilon eps;
     float keep, momentum; // Of the running statistics.
     bool unbiased;

@@ -166,6 +166,7 @@ isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *proble
     job->sample_groups = layout->batch ? 0 : job->lines / job->group_lines;
     job->split = isobit_gpu_split_line(job->length, job->type, layout->columns);
     job->count = (float)(problem->length * problem->group_lines);
+    job->inverse_count = job->count > 0 ? 1 / job->count : 0;
     job->has_addend = p->dsum || p->residual;
     job->x = operand_of(p, p->x);
     job->dy = operand_of(p, p->dy);

@@ -9,6 +9,12 @@ typedef struct measurement {
     int passes;
 } measurement;
 
+// means_of without its division. In a single-pass kernel every thread finalises the statistics, for only a few chunks.
+INLINE sum_pair on_chip_means(sum_pair sums, float inverse_count, bool centred) {
+    const sum_pair means = {centred ? sums.x * inverse_count : 0.0f, sums.xy * inverse_count};
+    return means;
+}
+
 INLINE measurement first_measurement(sum_pair means) {
     const measurement first = {{1.0f, 0.0f}, means, 0};
     return first;
