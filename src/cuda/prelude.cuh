@@ -9,7 +9,7 @@
 #define NO_UNROLL _Pragma("unroll 1")
 #define UNROLL_BY_FOUR _Pragma("unroll 4")
 
-enum { THREADS = MAX_BLOCK_THREADS, SHARED_BYTES = MAX_SHARED_BYTES };
+enum { THREADS = MAX_BLOCK_THREADS };
 
 INLINE int thread_index(void) { return threadIdx.x; }
 INLINE uint32_t block_index(void) { return blockIdx.x; }

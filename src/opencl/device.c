@@ -58,14 +58,13 @@ static isobit_status read_limits(opencl_device *device) {
     device->is_cpu = kind & CL_DEVICE_TYPE_CPU;
     device->gpu.sm_count = (int)sm_count;
     device->exact_division = arithmetic & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-    device->shared_bytes = (int)imin((int64_t)local_bytes, MAX_SHARED_BYTES);
 
     const int64_t most = imin((int64_t)group_size, (int64_t)extents[0]);
     for (device->gpu.threads = MAX_BLOCK_THREADS; device->gpu.threads >= FEWEST_THREADS; device->gpu.threads /= 2)
-        if (device->gpu.threads <= most && device->gpu.threads * SHARED_BYTES_A_THREAD <= device->shared_bytes)
+        if (device->gpu.threads <= most && device->gpu.threads * SHARED_BYTES_A_THREAD <= (int64_t)local_bytes)
             return ISOBIT_OK;
     return FAIL(ISOBIT_UNSUPPORTED, "%s has work-groups of %d, with %d bytes of local memory; expected %d with %d",
-                device->name, (int)most, device->shared_bytes, FEWEST_THREADS, FEWEST_THREADS * SHARED_BYTES_A_THREAD);
+                device->name, (int)most, (int)local_bytes, FEWEST_THREADS, FEWEST_THREADS * SHARED_BYTES_A_THREAD);
 }
 
 static isobit_status apply_target(const char *target, opencl_device *device) {

@@ -21,7 +21,6 @@ typedef struct opencl_device {
     cl_context context;
     cl_device_id id;
     cl_ulong memory_bytes;
-    int shared_bytes;
     bool exact_division, is_cpu;
     char name[256];
     kernel_cache *cache;

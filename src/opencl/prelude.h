@@ -1,6 +1,6 @@
 // What the kernels of gpu/kernels need from their language, in the words of OpenCL C 1.2.
 //
-// Each program is one kernel in one variant. Its build options define WHICH, THREADS, SHARED_BYTES, JOB_BYTES and the
+// Each program is one kernel in one variant. Its build options define WHICH, THREADS, JOB_BYTES and the
 // members of VARIANT, long after the host's preprocessor has been through this text. So only late.h can ask about them.
 //
 // No branch may lead around a barrier and then join divergent code, even if all threads take it: PoCL 3 would send them

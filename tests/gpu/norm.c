@@ -35,7 +35,7 @@ static void rows(fixture *t, int index) {
         t, (norm_config){index % 2 ? RMS : LAYER, .shape = SHAPE(300000 / width + draw(t, 1, 3), width)});
 }
 
-// Backward's teams take several rows each, and some one more than others.
+// Backward's thread groups take several rows each, and some one more than others.
 static void many_rows(fixture *t, int index) {
     const shape shapes[] = {SHAPE(20011, 96), SHAPE(2300, 768), SHAPE(601, 4096), SHAPE(141, 16384)};
     norm_config c = {LAYER, .shape = shapes[index]};

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 static void print(gpu_kernel kernel, variant v) {
-    const opencl_device device = {.gpu.threads = MAX_BLOCK_THREADS, .shared_bytes = MAX_SHARED_BYTES};
+    const opencl_device device = {.gpu.threads = MAX_BLOCK_THREADS};
     printf("%s %s\n", isobit_opencl_source(kernel)->name, isobit_opencl_options(&device, kernel, v).text);
 }
 

@@ -16,10 +16,9 @@
 #define LOCAL
 #endif
 
-// In a kernel, THREADS and SHARED_BYTES are the threads and the shared memory of its block.
+// In a kernel, THREADS is the size of its block.
 enum {
     MAX_BLOCK_THREADS = 256,
-    MAX_SHARED_BYTES = 48 << 10,
     CHUNK_BYTES = 16, // A *chunk* is what a thread loads or stores at a time.
     MAX_CHUNK_ELEMENTS = 8,
 };

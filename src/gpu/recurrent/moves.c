@@ -21,7 +21,7 @@ static isobit_status move(gpu_plan *plan, move_job *job) {
     return ADD_LAUNCH(plan, RECURRENT_MOVE, v, div_up(job->count, plan->threads >> job->across_bits), job);
 }
 
-// `job` has the timetable, the way and the rows.
+// `job` has the sequence offsets, the direction of the copy and the rows.
 static isobit_status move_tensor(const layer_pass *pass, move_job job, const isobit_tensor *tensor, int64_t columns) {
     job.columns = columns;
     job.width = job.outward ? columns : padded(columns);
