@@ -17,6 +17,7 @@
 // As <CL/cl.h> has them. Including it would settle the program's CL_TARGET_OPENCL_VERSION.
 // NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp)
 typedef struct _cl_command_queue *cl_command_queue;
+typedef struct _cl_mem *cl_mem;
 // NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp)
 
 // `queue` must run in order. The context retains it. NULL options are the defaults, and two of the options apply:

@@ -44,7 +44,7 @@ class Recurrent:
 
     _cell: ClassVar[str]
     _gates: ClassVar[int]
-    _roles: ClassVar[Mapping[str, int]]  # As numbered in isobit/recurrent.h.
+    _roles: ClassVar[Mapping[str, int]]  # As numbered in isobit/constants.h.
     _repeats_last_output = False  # In the padding, as Keras does.
 
     def __init__(
