@@ -16,7 +16,7 @@ isobit_status isobit_open_call(call *opened) {
 
 static isobit_status run_or_measure(const call *opened, const isobit_plan *plan) {
     if (!is_measured(opened)) return plan->routine ? isobit_run_with_scratch(plan) : ISOBIT_OK;
-    opened->context->measured = imax(opened->context->measured, with_slack(plan->scratch_bytes));
+    note_scratch(opened->context, plan);
     return ISOBIT_OK;
 }
 

@@ -22,6 +22,9 @@ static inline void *arena_take(arena *from, int64_t count, int64_t element_size)
     return taken;
 }
 
+// Where the next array will start.
+static inline char *arena_position(arena *in) { return arena_take(in, 0, 0); }
+
 #define TAKE(from, type, count) ((type *)arena_take(from, count, sizeof(type)))
 
 // What to ask of an allocator that promises no alignment, so that `bytes` remain after `aligned`.

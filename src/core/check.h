@@ -35,7 +35,7 @@ enum { MAX_ARGUMENTS = 16 };
 // Checks that each tensor is a sound view of the context's memory, and that no output overlaps anything.
 isobit_status isobit_check_arguments(const checker *check, const argument *arguments, int count);
 
-// These pass a tensor that is not given.
+// These return OK for an absent tensor.
 isobit_status isobit_check_rank(const char *name, const isobit_tensor *tensor, int lowest, int highest);
 isobit_status isobit_check_shape(const char *name, const isobit_tensor *tensor, int rank, const int64_t *shape);
 isobit_status isobit_check_type(const char *name, const isobit_tensor *tensor, isobit_type one, isobit_type other);

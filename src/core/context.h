@@ -25,7 +25,7 @@ struct isobit_context {
     isobit_allocator allocator;
     scratch_memory scratch;
 
-    // Between isobit_scratch_measure_begin and _end, the public calls plan without running. Only src/api reads these.
+    // Between isobit_scratch_measure_begin and _end, the public calls plan without running. No back end reads these.
     bool measuring;
     int64_t measured;
 };

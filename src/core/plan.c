@@ -1,4 +1,5 @@
 #include "core/memory.h"
+#include "core/view.h"
 
 #include <stdlib.h>
 
@@ -39,7 +40,7 @@ void *isobit_retain(plan_storage *storage, const void *original, int64_t bytes) 
 
 void isobit_relocate(plan_storage *storage, isobit_tensor *tensor) {
     const relocation entry = {storage->relocations, &tensor->data, isobit_private_buffer_index(tensor->data)};
-    if (tensor->type != ISOBIT_ABSENT && entry.buffer >= 0)
+    if (is_given(tensor) && entry.buffer >= 0 && element_count(tensor) > 0)
         storage->relocations = isobit_retain(storage, &entry, sizeof entry);
 }
 
@@ -69,6 +70,7 @@ isobit_status isobit_plan_in_place(const operation *which, const void *problem, 
 static isobit_status fill_plan(const operation *which, const void *problem, isobit_plan *plan) {
     const routine *chosen;
     TRY(isobit_find_routine(plan->context, which, &chosen));
+    ASSERT(which->problem_bytes && which->retain);
     void *state = store(&plan->storage, (int64_t)chosen->state_bytes);
     void *copy = isobit_retain(&plan->storage, problem, (int64_t)which->problem_bytes);
     if (copy) which->retain(&plan->storage, copy);
@@ -77,11 +79,11 @@ static isobit_status fill_plan(const operation *which, const void *problem, isob
     return isobit_report_size("scratch", with_slack(plan->scratch_bytes), &(size_t){0});
 }
 
-isobit_status isobit_create_plan(const operation *which, const void *problem, const isobit_plan *model,
+isobit_status isobit_create_plan(const operation *which, const void *problem, const isobit_plan *prototype,
                                  isobit_plan **plan) {
     isobit_plan *made = malloc(sizeof *made);
     if (!made) return FAIL(ISOBIT_OUT_OF_MEMORY, "out of memory for a plan");
-    *made = *model;
+    *made = *prototype;
     const isobit_status status = fill_plan(which, problem, made);
     if (status == ISOBIT_OK) {
         *plan = made;
@@ -106,6 +108,10 @@ size_t isobit_plan_scratch_size(const isobit_plan *plan) { return plan ? (size_t
 isobit_status isobit_plan_run(isobit_plan *plan, void *const *buffers, void *scratch) {
     REQUIRE(plan, "plan is NULL; expected one from an operator's plan function");
     if (!plan->routine) return ISOBIT_OK;
+    if (plan->context->measuring) {
+        if (!scratch) note_scratch(plan->scratch_owner, plan);
+        return ISOBIT_OK;
+    }
     for (const relocation *next = plan->storage.relocations; next; next = next->next) {
         REQUIRE(buffers && buffers[next->buffer], "buffers[%d] is NULL; expected memory, as the plan uses it",
                 next->buffer);

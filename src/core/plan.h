@@ -15,7 +15,7 @@ typedef struct plan_storage {
     bool out_of_memory;
 } plan_storage;
 
-// Its address identifies it.
+// One constant for each operation. Back ends match it by its address.
 typedef struct operation {
     const char *name; // For a message such as "the CUDA back end does not have linear layers".
     size_t problem_bytes;
@@ -23,8 +23,8 @@ typedef struct operation {
     // Whether there is nothing to compute. Routines never see such a problem. Optional.
     bool (*is_empty)(const void *problem);
 
-    // Replaces the problem's pointers to the caller's structs by pointers to copies. Needed only for a `_plan`
-    // function.
+    // Replaces the problem's pointers to the caller's structs by pointers to copies. A `_plan` function needs
+    // this and problem_bytes.
     void (*retain)(plan_storage *storage, void *problem);
 } operation;
 
@@ -42,6 +42,11 @@ struct isobit_plan {
     plan_storage storage;
 };
 
+// While a context is measuring its scratch, this takes the place of a run.
+static inline void note_scratch(isobit_context *context, const isobit_plan *plan) {
+    context->measured = imax(context->measured, with_slack(plan->scratch_bytes));
+}
+
 // The index of an isobit_buffer, or −1 for any other pointer.
 EXPORTED int isobit_private_buffer_index(const void *data);
 
@@ -52,9 +57,9 @@ const isobit_tensor *isobit_retain_tensor(plan_storage *storage, const isobit_te
 // For a tensor inside a struct that has been retained: has each run fill in its data, if that is an isobit_buffer.
 void isobit_relocate(plan_storage *storage, isobit_tensor *tensor);
 
-// Plans a problem where it lies. `state` has MAX_PLAN_STATE_BYTES, and the plan's contexts are already set.
+// Plans a problem without copying it. `state` has MAX_PLAN_STATE_BYTES, and the plan's contexts are already set.
 isobit_status isobit_plan_in_place(const operation *which, const void *problem, void *state, isobit_plan *plan);
 
-// Makes a plan with its own copy of the problem. `model` has the contexts.
-isobit_status isobit_create_plan(const operation *which, const void *problem, const isobit_plan *model,
+// Makes a plan with its own copy of the problem. `prototype` has the contexts.
+isobit_status isobit_create_plan(const operation *which, const void *problem, const isobit_plan *prototype,
                                  isobit_plan **plan);

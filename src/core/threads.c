@@ -34,7 +34,7 @@ static bool run_in_parallel(const isobit_context *context, int count, isobit_tas
     if (!pool.run) return false;
     backoff *state = (backoff *)&context->backoff; // No context is defined const, and each serves one caller at a time.
     const int64_t start = isobit_os_nanoseconds();
-    region shared = {task, work, count, allowed_threads(state, count, start), 0};
+    region shared = {task, work, count, allowed_threads(state, (int)imin(count, context->threads), start), 0};
     if (shared.threads == 1) return false;
     pool.run(pool.user, shared.threads, run_thread, &shared);
     const int64_t end = isobit_os_nanoseconds();

@@ -90,7 +90,7 @@ FORMULA frame better_frame(frame f, sum_pair means, epsilon eps) {
 }
 
 FORMULA vec_mask frames_differ(frame a, frame b) {
-    return (as_bits(a.scale) != as_bits(b.scale)) | (as_bits(a.shift) != as_bits(b.shift));
+    return ((as_bits(a.scale) ^ as_bits(b.scale)) | (as_bits(a.shift) ^ as_bits(b.shift))) != 0U;
 }
 
 FORMULA vec inverse_scale(frame f) { return as_vec(0x7F000000U - as_bits(f.scale)); }

@@ -192,6 +192,63 @@ static void one_buffer(fixture *t, int index) {
     EXPECT(t, memcmp(buffer + bytes, n->result->host, bytes) == 0, "y differs from what the plain call left");
 }
 
+static void while_measuring(fixture *t, int index) {
+    const subject *s = set_up_subject(t, index, false);
+    const uint64_t before = checksum(s->arrays, s->array_count);
+    const plans all = plan_passes(t, s);
+    size_t bytes;
+    CALL(t, isobit_scratch_measure_begin(t->context));
+    CALL(t, isobit_plan_run(all.of[0], NULL, NULL));
+    CALL(t, isobit_scratch_measure_end(t->context, &bytes));
+    EXPECT(t, bytes == isobit_plan_scratch_size(all.of[0]), "the measure is %zu bytes", bytes);
+    EXPECT(t, checksum(s->arrays, s->array_count) == before, "the plan ran");
+}
+
+static void count_threads(void *user, int count, isobit_task task, void *work) {
+    *(int *)user = count;
+    run_in_turn(NULL, count, task, work);
+}
+
+static void fewer_threads(fixture *t, int index) {
+    (void)index;
+    int threads = 0;
+    isobit_context_options options = isobit_context_defaults();
+    options.threads = 8;
+    options.parallel_for = (isobit_parallel_for){count_threads, &threads};
+    replace_context(t, &options);
+    const isobit_tensor x = random_array(t, ISOBIT_F32, SHAPE(512, 512), DENSE, 0, 1)->view;
+    isobit_plan *plan;
+    CALL(t, isobit_norm_plan(t->context, ISOBIT_LAYER_NORM, NULL, &x, &x, &plan));
+    add_cleanup(t, destroy_plan, plan);
+    CALL(t, isobit_context_set_threads(t->context, 2));
+    CALL(t, isobit_plan_run(plan, NULL, NULL));
+    EXPECT(t, threads == 2, "the plan used %d threads", threads);
+}
+
+static void empty_batch(fixture *t, int index) {
+    (void)index;
+    float dweight[] = {1, 1};
+    const isobit_tensor x = isobit_matrix(isobit_buffer(0), ISOBIT_F32, 0, 2);
+    isobit_norm_gradients gradients = isobit_norm_gradients_defaults();
+    gradients.y = x;
+    gradients.weight = isobit_vector(dweight, ISOBIT_F32, 2);
+    isobit_plan *plan;
+    CALL(t, isobit_norm_backward_plan(t->context, ISOBIT_LAYER_NORM, NULL, &x, &gradients, &plan));
+    add_cleanup(t, destroy_plan, plan);
+    CALL(t, isobit_plan_run(plan, (void *[]){NULL}, NULL));
+    EXPECT(t, dweight[0] == 0 && dweight[1] == 0, "the gradient was not cleared");
+}
+
+static void lengths_in_a_buffer(fixture *t, int index) {
+    (void)index;
+    const network_fixture *n = set_up_network(t, small_network(ISOBIT_GRU, 2, 1));
+    isobit_run run = isobit_run_defaults();
+    run.lengths = isobit_buffer(2);
+    isobit_plan *plan;
+    expect_error(t, isobit_network_plan(t->context, n->network, &run, &n->x->view, NULL, &plan), ISOBIT_BAD_ARGUMENT,
+                 "lengths is an isobit_buffer");
+}
+
 const test_case plan_tests[] = {
     {"plans - with placeholders", placeholders, 30 * OPERATORS, false},
     {"plans - with pointers", pointers, 10 * OPERATORS, false},
@@ -202,5 +259,9 @@ const test_case plan_tests[] = {
     {"plans - each allocation fails in turn", each_allocation_fails, 5 * OPERATORS, false},
     {"plans - misuse", misuse, 2 * OPERATORS, false},
     {"plans - two tensors in one buffer", one_buffer, 1, false},
+    {"plans - while scratch is measured", while_measuring, OPERATORS, false},
+    {"plans - after the threads were cut", fewer_threads, 1, false},
+    {"plans - an empty batch needs no buffer", empty_batch, 1, false},
+    {"plans - lengths cannot be a buffer", lengths_in_a_buffer, 1, false},
     {0},
 };

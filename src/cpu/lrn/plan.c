@@ -60,7 +60,7 @@ static void size_boxes(lrn_plan *plan) {
     }
 }
 
-void isobit_plan_lrn(const isobit_context *context, const lrn_problem *problem, lrn_plan *plan) {
+void isobit_choose_lrn_blocking(const isobit_context *context, const lrn_problem *problem, lrn_plan *plan) {
     plan->context = context;
     plan->problem = problem;
     find_dimensions(plan);

@@ -31,4 +31,4 @@ typedef struct lrn_plan {
     int64_t task_bytes;
 } lrn_plan;
 
-void isobit_plan_lrn(const isobit_context *context, const lrn_problem *problem, lrn_plan *plan);
+void isobit_choose_lrn_blocking(const isobit_context *context, const lrn_problem *problem, lrn_plan *plan);

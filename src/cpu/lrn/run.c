@@ -198,7 +198,7 @@ static void lrn_task(void *work, int task) {
 static isobit_status plan_lrn(isobit_plan *plan) {
     lrn_plan *own = plan->state;
     arena sizing = {0};
-    isobit_plan_lrn(plan->context, plan->problem, own);
+    isobit_choose_lrn_blocking(plan->context, plan->problem, own);
     lay_out(own, &sizing, &(workspace){0});
     own->task_bytes = sizing.used;
     plan->scratch_bytes = mul_sat(own->task_bytes, own->tasks);

@@ -55,7 +55,7 @@ static inline void finish_pairwise(pairwise_sum *sum, sum_arrays to, int64_t ele
     sum->count = 0;
 }
 
-// The same sum of `count` terms that are all at hand, as sums_at finds them. The total replaces the first.
+// The same sum of `count` terms that are all at hand, as [count][2][width]. The total replaces the first.
 static inline void sum_terms_pairwise(const cpu_kernels *kernels, float *terms, int64_t width, int64_t count,
                                       int64_t elements) {
     for (int64_t gap = 1; gap < count; gap *= 2)

@@ -26,8 +26,8 @@ typedef struct panel {
     line_statistics statistics;
     float *weight, *bias; // Unless they are elementwise.
     float *mean_gradient, *mean_projection;
-    float *segment_sums;      // As sums_at finds them. After a pass, the first is the whole lines'.
-    pairwise_sum weight_sums; // Over the units of a chunk.
+    float *segment_sums;      // [segments][2][width]. After a pass, the first is the whole lines'.
+    pairwise_sum weight_sums; // Over the terms of a chunk.
 
     thread_scratch *thread; // The worker's own.
     char *helper_scratch;

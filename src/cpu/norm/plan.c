@@ -78,12 +78,12 @@ static void cut_lines(norm_plan *plan) {
     plan->tile_length = plan->lines_are_rows ? ROW_TILE_LENGTH : COLUMN_TILE_LENGTH;
 }
 
-static void count_units(norm_plan *plan) {
+static void count_terms(norm_plan *plan) {
     const norm_problem *p = plan->problem;
     // There may be any number of empty samples, and they have nothing to give but statistics.
     const int64_t samples = p->length || p->statistics ? p->samples : imin(p->samples, 1);
     plan->weight_panels = p->elementwise ? 1 : plan->panels_per_sample;
-    plan->units = !p->elementwise             ? samples
+    plan->terms = !p->elementwise             ? samples
                   : sums_chains_of_rows(plan) ? div_up(samples * p->lines, NORM_CHAIN_ROWS)
                                               : samples * plan->panels_per_sample;
 }
@@ -97,9 +97,9 @@ static int64_t power_of_two_part(int64_t total, int64_t unit, int64_t max_parts)
 
 static void cut_chunks(norm_plan *plan, int workers) {
     const int64_t wanted = workers == 1 ? 1 : (int64_t)workers * PARTS_A_THREAD;
-    plan->chunk_units =
-        plan->weights ? power_of_two_part(plan->units, 1, iclamp(MAX_CHUNK_SUMS / plan->weights, 1, wanted)) : 1;
-    plan->chunks = div_up(plan->units, plan->chunk_units);
+    plan->chunk_terms =
+        plan->weights ? power_of_two_part(plan->terms, 1, iclamp(MAX_CHUNK_SUMS / plan->weights, 1, wanted)) : 1;
+    plan->chunks = div_up(plan->terms, plan->chunk_terms);
     plan->workers = (int)iclamp(plan->chunks * plan->weight_panels, 1, workers);
 }
 
@@ -125,7 +125,7 @@ static void assign_threads(norm_plan *plan) {
     if (threads > 1) {
         cut_segments(plan, tasks_for(plan->context, plan->panel_lines * p->length, ELEMENTS_WORTH_A_THREAD));
         const int64_t pieces = div_up(plan->panel_lines, plan->tile_lines) * plan->segments;
-        // Helpers meet after every pass over every panel, so they must be clearly better.
+        // Helpers meet after every pass over every panel, so they must be an eighth faster.
         if (longest_wait(elements, pieces, plan->helpers) / 7 <
             longest_wait(elements, plan->chunks * plan->weight_panels, threads) / 8) {
             cut_chunks(plan, 1);
@@ -147,7 +147,7 @@ static int64_t lookahead_of(const norm_plan *plan) {
     return imax(plan->lines_are_rows ? 0 : 2 * (int64_t)ROWS_TOGETHER * x->length.pitch[0], 4096);
 }
 
-void isobit_plan_norm(const isobit_context *context, const norm_problem *problem, norm_plan *plan) {
+void isobit_choose_norm_blocking(const isobit_context *context, const norm_problem *problem, norm_plan *plan) {
     plan->context = context;
     plan->kernels = kernels_of(context);
     plan->problem = problem;
@@ -156,7 +156,7 @@ void isobit_plan_norm(const isobit_context *context, const norm_problem *problem
     describe_operands(plan);
     plan->pipelined = suits_pipeline(plan);
     cut_lines(plan);
-    count_units(plan);
+    count_terms(plan);
     assign_threads(plan);
     plan->stream = is_streamed(problem->x);
     plan->lookahead = lookahead_of(plan);

@@ -6,8 +6,8 @@
 // Threads take separate panels if there are enough. Otherwise they share each panel, by its tiles of lines and by
 // *segments* of their length. A segment is a power of two of blocks, so its sum is a node of the line's pairwise tree.
 //
-// The parameters' gradients are a pairwise sum too, whose terms are called *units* here: a sample, or for elementwise
-// weights a chain of rows or a span of columns. A thread takes a *chunk* of units, which is again a power of two.
+// The parameters' gradients are a pairwise sum too. Each of its terms is a sample, or for elementwise
+// weights a chain of rows or a span of columns. A thread takes a *chunk* of terms, which is again a power of two.
 #pragma once
 
 #include "cpu/kernels/norm.h"
@@ -30,25 +30,25 @@ typedef struct norm_plan {
     bool lines_are_rows; // A reduced axis is innermost in memory.
     bool staged;         // Some tiles must be copied to make their rows dense and evenly spaced.
     bool pipelined;      // A panel is one tile, and one loop can take both steps of a pass.
-    bool stream;
-    int64_t lookahead;
+    bool stream;         // Results go out by non-temporal stores.
+    int64_t lookahead;   // The prefetch distance in bytes, or 0.
 
     int64_t panel_lines, panels_per_sample;
     int64_t tile_lines, tile_length;
-    int64_t run_length; // As in row_runs.
+    int64_t run_length; // In a channels-first batch norm, the dense elements of each sample. Otherwise 0.
     int64_t segment_length, segments;
 
     int64_t weights; // How many there are, if their gradients are wanted, and otherwise 0.
-    int64_t units, chunk_units, chunks;
-    int64_t weight_panels; // Where each line has a weight, a chunk is taken apart for each panel of a sample.
+    int64_t terms, chunk_terms, chunks;
+    int64_t weight_panels; // Where each line has a weight, a task is one chunk of one of these panels.
 
     // Threads take separate chunks as workers, or share each panel as helpers. One of these is 1.
     int workers, helpers;
     int64_t worker_bytes, thread_bytes;
 } norm_plan;
 
-// Everything but the bytes.
-void isobit_plan_norm(const isobit_context *context, const norm_problem *problem, norm_plan *plan);
+// Sets all but worker_bytes and thread_bytes.
+void isobit_choose_norm_blocking(const isobit_context *context, const norm_problem *problem, norm_plan *plan);
 
 static inline const operand *operand_of(const norm_plan *plan, operand_name name) {
     return plan->operands[name].tensor ? &plan->operands[name] : NULL;

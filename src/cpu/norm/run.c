@@ -6,7 +6,7 @@
 
 typedef struct norm_job {
     const norm_plan *plan;
-    float *chunk_sums; // As sums_at finds them.
+    float *chunk_sums; // [chunks][2][width]
     char *worker_scratch, *helper_scratch;
 } norm_job;
 
@@ -37,7 +37,7 @@ static void lay_out_panel(const norm_plan *plan, arena *memory, panel *at) {
     if (memory->memory) memset(memory->memory, 0, (size_t)memory->used);
     if (plan->weights)
         at->weight_sums =
-            take_pairwise(plan->kernels, memory, panel_weights(plan, plan->panel_lines), plan->chunk_units);
+            take_pairwise(plan->kernels, memory, panel_weights(plan, plan->panel_lines), plan->chunk_terms);
     at->plan = plan;
 }
 
@@ -62,17 +62,17 @@ static void run_chain_of_rows(panel *at, int64_t chain) {
     }
 }
 
-static void run_unit(panel *at, int64_t unit, range weight_lines) {
+static void run_term(panel *at, int64_t term, range weight_lines) {
     const norm_plan *plan = at->plan;
     const norm_problem *p = plan->problem;
     if (plan->weights) memset(next_term(&at->weight_sums).x, 0, 2 * (size_t)at->weight_sums.width * sizeof(float));
     if (!p->elementwise) {
-        run_panel(at, unit, weight_lines);
+        run_panel(at, term, weight_lines);
     } else if (sums_chains_of_rows(plan)) {
-        run_chain_of_rows(at, unit);
+        run_chain_of_rows(at, term);
     } else {
-        run_panel(at, unit / plan->panels_per_sample,
-                  block_of(p->lines, plan->panel_lines, unit % plan->panels_per_sample));
+        run_panel(at, term / plan->panels_per_sample,
+                  block_of(p->lines, plan->panel_lines, term % plan->panels_per_sample));
     }
     if (plan->weights) add_term_pairwise(&at->weight_sums, panel_weights(plan, weight_lines.count));
 }
@@ -81,12 +81,12 @@ static void run_chunk(const norm_job *job, panel *at, int64_t chunk, int64_t wei
     const norm_plan *plan = job->plan;
     const norm_problem *p = plan->problem;
     const range lines = block_of(p->lines, plan->panel_lines, weight_panel),
-                units = block_of(plan->units, plan->chunk_units, chunk);
+                terms = block_of(plan->terms, plan->chunk_terms, chunk);
     if (!p->elementwise) {
         isobit_read_parameter(plan->kernels, p->weight, NEUTRAL_WEIGHT, lines, at->weight);
         isobit_read_parameter(plan->kernels, p->bias, NEUTRAL_BIAS, lines, at->bias);
     }
-    for (int64_t unit = units.first; unit < units.first + units.count; unit++) run_unit(at, unit, lines);
+    for (int64_t term = terms.first; term < terms.first + terms.count; term++) run_term(at, term, lines);
     if (!plan->weights) return;
     const sum_arrays totals = sums_from(sums_at(job->chunk_sums, sums_width(plan->weights), chunk), lines.first);
     finish_pairwise(&at->weight_sums, totals, panel_weights(plan, lines.count));
@@ -119,7 +119,7 @@ static void store_gradients_task(void *work, int index) {
 
 static isobit_status plan_norm(isobit_plan *whole) {
     norm_plan *plan = whole->state;
-    isobit_plan_norm(whole->context, whole->problem, plan);
+    isobit_choose_norm_blocking(whole->context, whole->problem, plan);
     arena worker = {0}, thread = {0};
     panel unused_panel;
     thread_scratch unused_thread;

@@ -50,7 +50,7 @@ static void guess_means(const panel *at, const operand *x) {
     }
 }
 
-// The loop of formulas/statistics.h. A line that is content with its frame gets the same sums again.
+// The loop of formulas/statistics.h. A line whose scale and shift do not change gets the same sums again.
 static void reduce_and_finalise(const panel *at, const operand *x) {
     const norm_problem *p = at->plan->problem;
     const cpu_kernels *kernels = at->plan->kernels;
@@ -151,6 +151,7 @@ void isobit_backward_panel(const panel *at) {
     const bool reduces = p->steps & NORM_REDUCE_GRADIENT, writes = p->steps & NORM_INPUT_GRADIENT;
     const bool fused = reduces && writes && p->fixed_statistics; // Then dx does not depend on the sums.
     find_statistics(at, x);
+    // The backward pipeline does all the rows or none.
     if (p->dx && isobit_pipeline_pass(at, plan->kernels->pipeline->backward, &writing) > 0) return;
     if (reduces) isobit_reduce_pass(at, &reducing, fused ? &writing : NULL);
     if (plan->weights) set_weight_term(at, &reducing);

@@ -14,7 +14,7 @@ void isobit_lay_out_thread(const norm_plan *plan, arena *memory, thread_scratch 
     thread->bias = TAKE(memory, float, piece);
     thread->piece = -1;
 
-    char *const cleared = arena_take(memory, 0, 0);
+    char *const cleared = arena_position(memory);
     const int64_t before = memory->used;
     thread->line_sums = take_pairwise(plan->kernels, memory, plan->tile_lines, div_up(plan->segment_length, SUM_BLOCK));
     const int64_t lanes = plan->lines_are_rows ? 0 : SUM_LANES * thread->line_sums.width;
@@ -101,25 +101,25 @@ static matrix open_operand(const panel *at, const thread_scratch *thread, const 
     return copy;
 }
 
-static row_runs runs_of(const norm_plan *plan, const pass *step, range length) {
+static row_runs runs_of(const norm_plan *plan, const pass *current, range length) {
     const int64_t skipped = plan->run_length ? length.first % plan->run_length : 0;
     if (!plan->run_length || skipped + length.count <= plan->run_length) return (row_runs){0};
     row_runs runs = {.length = plan->run_length, .skipped = skipped};
     for (int slot = 0; slot < COUNT_OF(runs.pitch); slot++)
-        if (step->operand[slot]) runs.pitch[slot] = flat_offset(&step->operand[slot]->length, plan->run_length);
+        if (current->operand[slot]) runs.pitch[slot] = flat_offset(&current->operand[slot]->length, plan->run_length);
     return runs;
 }
 
 // Streaming pays only for a final result that is not in cache already, and needs aligned rows.
-static bool can_stream(const norm_plan *plan, const pass *step, const norm_tile *tile) {
+static bool can_stream(const norm_plan *plan, const pass *current, const norm_tile *tile) {
     const matrix result = tile->operand[NORM_RESULT];
     const int64_t row_bytes = tile->columns * isobit_type_size(tile->type);
-    return plan->stream && result.data && !plan->staged && step->kernel != plan->kernels->norm->add_residual &&
+    return plan->stream && result.data && !plan->staged && current->kernel != plan->kernels->norm->add_residual &&
            result.data != tile->operand[NORM_X].data && result.data != tile->operand[NORM_DY].data &&
            suits_streaming(result) && (tile->columns % STRIP == 0 || row_bytes >= 2048);
 }
 
-void isobit_open_tile(const panel *at, thread_scratch *thread, const pass *step, area where, norm_tile *tile) {
+void isobit_open_tile(const panel *at, thread_scratch *thread, const pass *current, area where, norm_tile *tile) {
     const norm_plan *plan = at->plan;
     const norm_problem *p = plan->problem;
     tile->type = p->x->type;
@@ -139,18 +139,18 @@ void isobit_open_tile(const panel *at, thread_scratch *thread, const pass *step,
         sums_chains_of_rows(plan) ? sums_from(next_term(&at->weight_sums), where.length.first) : (sum_arrays){0};
     for (int slot = 0; slot < NORM_OPERANDS; slot++)
         tile->operand[slot] =
-            step->operand[slot] ? open_operand(at, thread, step->operand[slot], slot, where) : (matrix){0};
-    tile->runs = runs_of(plan, step, where.length);
-    if (step->kernel != plan->kernels->norm->reduce && step->kernel != plan->kernels->norm->add_residual)
+            current->operand[slot] ? open_operand(at, thread, current->operand[slot], slot, where) : (matrix){0};
+    tile->runs = runs_of(plan, current, where.length);
+    if (current->kernel != plan->kernels->norm->reduce && current->kernel != plan->kernels->norm->add_residual)
         point_at_weights(at, thread, where, tile);
-    tile->stream = can_stream(plan, step, tile);
+    tile->stream = can_stream(plan, current, tile);
 }
 
-void isobit_close_tile(const panel *at, const thread_scratch *thread, const pass *step, area where,
+void isobit_close_tile(const panel *at, const thread_scratch *thread, const pass *current, area where,
                        const norm_tile *tile) {
     for (int slot = NORM_RESULT; at->plan->staged && slot < NORM_OPERANDS; slot++) {
-        if (!step->operand[slot] || tile->operand[slot].data != thread->staging[slot]) continue;
-        const window w = window_on(at, step->operand[slot], where);
+        if (!current->operand[slot] || tile->operand[slot].data != thread->staging[slot]) continue;
+        const window w = window_on(at, current->operand[slot], where);
         stage(at->plan, SCATTER, &w, tile->operand[slot]);
     }
 }

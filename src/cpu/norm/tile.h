@@ -9,10 +9,10 @@ typedef struct area {
 } area;
 
 // Fills in everything but the sums.
-void isobit_open_tile(const panel *at, thread_scratch *thread, const pass *step, area where, norm_tile *tile);
+void isobit_open_tile(const panel *at, thread_scratch *thread, const pass *current, area where, norm_tile *tile);
 
 // Copies back the results that were staged.
-void isobit_close_tile(const panel *at, const thread_scratch *thread, const pass *step, area where,
+void isobit_close_tile(const panel *at, const thread_scratch *thread, const pass *current, area where,
                        const norm_tile *tile);
 
 // Reads part of a weight or bias as f32. An absent one is `neutral` throughout.

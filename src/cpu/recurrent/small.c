@@ -15,7 +15,8 @@ static bool is_dense_state(const isobit_state *state) {
 // Over many steps, wide inputs gain more from one GEMM for a block of steps.
 static bool suits_kernel(const layer_problem *p) {
     const layer_spec *spec = p->spec;
-    return !packed_layer_of(p, 0)->alternates && p->batch == 1 && p->steps > 0 && !p->lengths && !p->tape &&
+    const bool weights_fit_l1 = !packed_layer_of(p, 0)->alternates;
+    return weights_fit_l1 && p->batch == 1 && p->steps > 0 && !p->lengths && !p->tape &&
            direction_count(p->direction) == 1 && (spec->cell == ISOBIT_LSTM || spec->cell == ISOBIT_GRU) &&
            spec->rules[0].usual && !spec->projected && spec->precision == ISOBIT_F32 && spec->inputs > 0 &&
            (p->steps == 1 || spec->inputs <= spec->units) && is_dense_f32(p->x) && is_dense_f32(p->y) &&

@@ -52,7 +52,7 @@ static isobit_status run_layer(stack_visitor *visitor, const layer_problem *laye
     const stack_job *job = (const stack_job *)visitor;
     const stack_problem *problem = job->plan->problem;
     (problem->backward ? isobit_run_backward : isobit_run_forward)(job->plan->context, layer, plan_of(job, layer),
-                                                                   arena_take(&visitor->scratch, 0, 0));
+                                                                   arena_position(&visitor->scratch));
     return ISOBIT_OK;
 }
 

@@ -11,7 +11,7 @@ void isobit_lay_out_gradients(const cpu_kernels *kernels, const layer_spec *spec
     g->transposed = take_rows(memory, padded_width(kernels, imax(spec->units, spec->outputs)), rows);
     g->block_sums = take_rows(memory, 1, g->preacts * g->width);
 
-    g->sums = (arena){arena_take(memory, 0, 0), 0};
+    g->sums = (arena){arena_position(memory), 0};
     for (int gate = 0; gate < spec->gates; gate++) {
         g->input[gate] = take_rows(&g->sums, spec->units, spec->inputs);
         g->recurrent[gate] = take_rows(&g->sums, spec->units, spec->outputs);

@@ -23,6 +23,7 @@
 #define UNROLL UNROLL_FULLY
 #endif
 
+// How many of f32, bf16 and f16 have loops of their own. The others send whole strips to load_tail and store_tail too.
 #ifndef INLINED_TYPES
 #define INLINED_TYPES 3
 #endif

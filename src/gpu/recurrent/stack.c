@@ -19,7 +19,7 @@ typedef struct stack_planner {
 // Layers run one after another, so each starts its scratch at the same place.
 static void restart_scratch(stack_planner *s) {
     s->layer_bytes = imax(s->layer_bytes, s->plan->scratch.used);
-    s->plan->scratch = (arena){arena_take(&s->visitor.scratch, 0, 0), 0};
+    s->plan->scratch = (arena){arena_position(&s->visitor.scratch), 0};
 }
 
 static isobit_status visit_layer(stack_visitor *visitor, const layer_problem *given) {

@@ -69,6 +69,7 @@ static isobit_status check_shapes(const stack_problem *p, const argument *argume
 static isobit_status check_lengths(const stack_problem *p) {
     const int64_t *lengths = p->run.lengths, packed = p->run.packed_batch, rows = p->x.shape[0];
     REQUIRE(lengths || !packed, "lengths is NULL; expected it, as the sequences are packed");
+    REQUIRE(isobit_private_buffer_index(lengths) < 0, "lengths is an isobit_buffer; expected the lengths themselves");
     int64_t total = 0;
     for (int64_t sequence = 0; lengths && sequence < sequence_count(p); sequence++) {
         const int64_t most = packed && sequence ? lengths[sequence - 1] : rows;
