@@ -244,8 +244,9 @@ static void lengths_in_a_buffer(fixture *t, int index) {
     const network_fixture *n = set_up_network(t, small_network(ISOBIT_GRU, 2, 1));
     isobit_run run = isobit_run_defaults();
     run.lengths = isobit_buffer(2);
+    const isobit_tensor x = random_array(t, ISOBIT_F32, SHAPE(2, 1, n->config.options.inputs), DENSE, 0, 1)->view;
     isobit_plan *plan;
-    expect_error(t, isobit_network_plan(t->context, n->network, &run, &n->x->view, NULL, &plan), ISOBIT_BAD_ARGUMENT,
+    expect_error(t, isobit_network_plan(t->context, n->network, &run, &x, NULL, &plan), ISOBIT_BAD_ARGUMENT,
                  "lengths is an isobit_buffer");
 }
 
