@@ -34,9 +34,6 @@ void isobit_os_release(void *user, void *memory) {
 
 const char *isobit_private_environment(const char *name) { return getenv(name); }
 
-void isobit_private_lock(os_mutex *mutex) { (void)pthread_mutex_lock(mutex); }
-void isobit_private_unlock(os_mutex *mutex) { (void)pthread_mutex_unlock(mutex); }
-
 int64_t isobit_os_nanoseconds(void) {
     struct timespec now;
     (void)clock_gettime(CLOCK_MONOTONIC, &now);

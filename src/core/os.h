@@ -1,4 +1,4 @@
-// Everything that the library asks of the operating system. A port to another one changes only os.c.
+// Everything that the library asks of the operating system. A port to another one changes only this and os.c.
 #pragma once
 
 #include "core/compiler.h"
@@ -15,11 +15,11 @@ void isobit_os_release(void *user, void *memory);
 // NULL if the variable is not set.
 EXPORTED const char *isobit_private_environment(const char *name);
 
-// For the GPU libraries' tables of devices and kernels.
+// For the GPU libraries' tables of devices and kernels. They are inline so that the CPU library imports no lock.
 typedef pthread_mutex_t os_mutex;
 #define UNLOCKED_MUTEX PTHREAD_MUTEX_INITIALIZER
-EXPORTED void isobit_private_lock(os_mutex *mutex);
-EXPORTED void isobit_private_unlock(os_mutex *mutex);
+static inline void os_lock(os_mutex *mutex) { (void)pthread_mutex_lock(mutex); }
+static inline void os_unlock(os_mutex *mutex) { (void)pthread_mutex_unlock(mutex); }
 
 // From a clock that never goes back.
 int64_t isobit_os_nanoseconds(void);

@@ -113,9 +113,9 @@ isobit_status isobit_cuda_find_device(int ordinal, const char *target, const cud
     static device_targets known[MAX_DEVICES];
     TRY(check_ordinal(ordinal));
     device_targets *targets = &known[ordinal];
-    isobit_private_lock(&lock);
+    os_lock(&lock);
     const isobit_status status = targets->described ? ISOBIT_OK : describe(ordinal, targets);
-    isobit_private_unlock(&lock);
+    os_unlock(&lock);
     TRY(status);
 
     const char *asked_by = target ? "options.target" : "ISOBIT_CUDA_TARGET";

@@ -92,7 +92,7 @@ typedef struct known_device {
 static const opencl_device *remember(const opencl_device *device) {
     static os_mutex lock = UNLOCKED_MUTEX;
     static known_device *newest;
-    isobit_private_lock(&lock);
+    os_lock(&lock);
     known_device *known = newest;
     while (known && memcmp(&known->device, device, offsetof(opencl_device, cache)) != 0) known = known->older;
     if (!known && (known = malloc(sizeof *known))) {
@@ -101,7 +101,7 @@ static const opencl_device *remember(const opencl_device *device) {
         known->device.cache = &known->cache;
         newest = known;
     }
-    isobit_private_unlock(&lock);
+    os_unlock(&lock);
     return known ? &known->device : NULL;
 }
 

@@ -11,21 +11,21 @@ typedef struct built_kernel {
 } built_kernel;
 
 void isobit_opencl_keep_kernels(const opencl_device *device) {
-    isobit_private_lock(&device->cache->lock);
+    os_lock(&device->cache->lock);
     device->cache->contexts++;
-    isobit_private_unlock(&device->cache->lock);
+    os_unlock(&device->cache->lock);
 }
 
 void isobit_opencl_drop_kernels(const opencl_device *device) {
     kernel_cache *cache = device->cache;
-    isobit_private_lock(&cache->lock);
+    os_lock(&cache->lock);
     for (cache->contexts--; cache->contexts == 0 && cache->newest;) {
         built_kernel *dropped = cache->newest;
         cache->newest = dropped->older;
         (void)clReleaseKernel(dropped->entry);
         free(dropped);
     }
-    isobit_private_unlock(&cache->lock);
+    os_unlock(&cache->lock);
 }
 
 static isobit_status report_log(const opencl_device *device, const char *name, cl_program program, cl_int error) {
@@ -93,9 +93,9 @@ isobit_status isobit_opencl_find_kernel(const isobit_context *context, gpu_kerne
                                         const void **handle) {
     const opencl_device *device = device_of(context);
     cl_kernel entry = NULL;
-    isobit_private_lock(&device->cache->lock);
+    os_lock(&device->cache->lock);
     const isobit_status status = find_or_build(device, kernel, v, &entry);
-    isobit_private_unlock(&device->cache->lock);
+    os_unlock(&device->cache->lock);
     *handle = entry;
     return status;
 }
@@ -114,9 +114,9 @@ isobit_status isobit_opencl_enqueue(const isobit_context *context, replay *launc
     kernel_cache *cache = device_of(context)->cache;
     cl_int error = CL_SUCCESS;
     while (!error && isobit_gpu_next_launch(launches)) {
-        isobit_private_lock(&cache->lock);
+        os_lock(&cache->lock);
         error = launch_kernel(context->queue, launches);
-        isobit_private_unlock(&cache->lock);
+        os_unlock(&cache->lock);
     }
     return isobit_opencl_status(error, "launch a kernel");
 }
