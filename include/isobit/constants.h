@@ -12,6 +12,9 @@ typedef enum isobit_type {
     ISOBIT_F16,
     ISOBIT_I8,
     ISOBIT_U8,
+    ISOBIT_BOOL, // One byte. This and the next two are only for models.
+    ISOBIT_I32,
+    ISOBIT_I64,
 } isobit_type;
 
 // The rows of isobit_norm.statistics, an f32 [3, groups] tensor. The remainder is what rounding the mean to f32 lost.

@@ -19,11 +19,14 @@ typedef struct isobit_tensor {
 // The bytes in one element, or 0 for a value that is no element type.
 static inline int isobit_type_size(isobit_type type) {
     switch (type) {
-    case ISOBIT_F32: return 4;
+    case ISOBIT_I64: return 8;
+    case ISOBIT_F32:
+    case ISOBIT_I32: return 4;
     case ISOBIT_BF16:
     case ISOBIT_F16: return 2;
     case ISOBIT_I8:
-    case ISOBIT_U8: return 1;
+    case ISOBIT_U8:
+    case ISOBIT_BOOL: return 1;
     default: return 0;
     }
 }

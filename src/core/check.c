@@ -5,11 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-typedef struct shape_text {
-    char text[ISOBIT_MAX_RANK * 22 + 3];
-} shape_text;
-
-static shape_text describe(int rank, const int64_t *shape) {
+shape_text isobit_shape_text(int rank, const int64_t *shape) {
     shape_text out = {"["};
     size_t used = 1;
     for (int axis = 0; axis < rank; axis++)
@@ -26,7 +22,7 @@ static isobit_status check_sizes(const char *name, const isobit_tensor *tensor, 
     for (int axis = 0; axis < tensor->rank; axis++) {
         const int64_t extent = tensor->shape[axis], stride = tensor->strides[axis];
         REQUIRE(extent >= 0, "%s has shape %s; expected no negative size", name,
-                describe(tensor->rank, tensor->shape).text);
+                isobit_shape_text(tensor->rank, tensor->shape).text);
         empty |= extent == 0;
         if (extent <= 1) continue;
         bytes = mul_sat(bytes, extent);
@@ -35,7 +31,7 @@ static isobit_status check_sizes(const char *name, const isobit_tensor *tensor, 
     }
     REQUIRE(bytes < MAX_SIZE && below + above + iabs(iclamp(tensor->offset, -MAX_SIZE, MAX_SIZE)) < MAX_SIZE,
             "%s is too large: shape %s with strides %s and offset %" PRId64 " overflows 2^56 bytes", name,
-            describe(tensor->rank, tensor->shape).text, describe(tensor->rank, tensor->strides).text, tensor->offset);
+            isobit_shape_text(tensor->rank, tensor->shape).text, isobit_shape_text(tensor->rank, tensor->strides).text, tensor->offset);
     *span = (byte_span){(uintptr_t)tensor->data + (uintptr_t)(tensor->offset - below), empty ? 0 : below + above,
                         isobit_private_buffer_index(tensor->data)};
     return ISOBIT_OK;
@@ -60,10 +56,10 @@ static isobit_status check_view(const checker *check, const argument *view, byte
     if (span->bytes == 0) return ISOBIT_OK;
 
     REQUIRE(tensor->data, "%s has a null pointer; expected memory for shape %s", name,
-            describe(tensor->rank, tensor->shape).text);
+            isobit_shape_text(tensor->rank, tensor->shape).text);
     REQUIRE(!(view->use & WRITTEN) || !isobit_overlaps_itself(tensor),
             "%s overlaps itself: shape %s with strides %s; expected an output's elements to be distinct", name,
-            describe(tensor->rank, tensor->shape).text, describe(tensor->rank, tensor->strides).text);
+            isobit_shape_text(tensor->rank, tensor->shape).text, isobit_shape_text(tensor->rank, tensor->strides).text);
     REQUIRE(span->buffer < 0 ||
                 (check->pointers == POINTERS_OR_BUFFERS && tensor->data == isobit_buffer((int)span->buffer)),
             "%s points into an isobit_buffer; expected that only in a plan, with any bytes to skip in its offset",
@@ -115,8 +111,8 @@ isobit_status isobit_check_shape(const char *name, const isobit_tensor *tensor, 
     if (!is_given(tensor)) return ISOBIT_OK;
     bool same = tensor->rank == rank;
     for (int axis = 0; same && axis < rank; axis++) same = tensor->shape[axis] == shape[axis];
-    REQUIRE(same, "%s has shape %s; expected %s", name, describe(tensor->rank, tensor->shape).text,
-            describe(rank, shape).text);
+    REQUIRE(same, "%s has shape %s; expected %s", name, isobit_shape_text(tensor->rank, tensor->shape).text,
+            isobit_shape_text(rank, shape).text);
     return ISOBIT_OK;
 }
 

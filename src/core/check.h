@@ -48,6 +48,13 @@ isobit_status isobit_check_rows(const char *name, const isobit_tensor *tensor, c
 #define CHECK_SHAPE(name, tensor, ...) \
     isobit_check_shape(name, tensor, COUNT_OF(((int64_t[]){__VA_ARGS__})), (const int64_t[]){__VA_ARGS__})
 
+typedef struct shape_text {
+    char text[ISOBIT_MAX_RANK * 22 + 3];
+} shape_text;
+
+// Such as "[2, 3]".
+shape_text isobit_shape_text(int rank, const int64_t *shape);
+
 isobit_status isobit_check_count(const char *name, int64_t count, int64_t least, int64_t most);
 
 // Copies the caller's options, which begin with their size, over `options`, which holds the defaults. A program built

@@ -1,11 +1,15 @@
 #include "core/os.h"
 #include "core/cgroup.h"
 #include "core/integers.h"
+#include "core/status.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 #ifdef __linux__
@@ -49,6 +53,58 @@ bool isobit_os_read_text(const char *path, char *text, size_t size) {
     if (length <= 0) return false;
     text[length] = '\0';
     return true;
+}
+
+static isobit_status cannot_read(const char *path) {
+    return FAIL(ISOBIT_BAD_ARGUMENT, "cannot read \"%.500s\": %s", path, strerror(errno));
+}
+
+isobit_status isobit_os_file_size(const char *path, int64_t *size) {
+    struct stat facts;
+    if (stat(path, &facts) != 0) return cannot_read(path);
+    REQUIRE(S_ISREG(facts.st_mode), "\"%.500s\" is a folder, pipe or device; expected a regular file", path);
+    *size = facts.st_size;
+    return ISOBIT_OK;
+}
+
+isobit_status isobit_os_read_file(const char *path, int64_t offset, int64_t bytes, void *to) {
+    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0) return cannot_read(path);
+    isobit_status status = ISOBIT_OK;
+    for (int64_t done = 0; done < bytes && status == ISOBIT_OK;) {
+        const ssize_t count = pread(file, (char *)to + done, (size_t)imin(bytes - done, 1 << 30), (off_t)(offset + done));
+        if (count == 0) status = FAIL(ISOBIT_BAD_ARGUMENT, "\"%.500s\" was cut short while it was being read", path);
+        if (count < 0 && errno != EINTR) status = cannot_read(path);
+        done += imax(count, 0);
+    }
+    (void)close(file);
+    return status;
+}
+
+// With its last slash.
+static int folder_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash + 1 - path) : 0;
+}
+
+static bool shares_folder(const char *path, const char *file) { return strncmp(path, file, (size_t)folder_length(file)) == 0; }
+
+isobit_status isobit_os_find_beside(const char *neighbour, const char *relative, char found[OS_PATH_BYTES]) {
+    char joined[OS_PATH_BYTES], folder[OS_PATH_BYTES + 1], target[OS_PATH_BYTES];
+    bool is_beneath = *relative && *relative != '/';
+    for (const char *dots = relative; (dots = strstr(dots, "..")); dots++)
+        is_beneath &= (dots > relative && dots[-1] != '/') || (dots[2] && dots[2] != '/');
+    if (is_beneath) {
+        const int length = snprintf(joined, sizeof joined, "%.*s%s", folder_length(neighbour), neighbour, relative);
+        REQUIRE(length < (int)sizeof joined, "the path of \"%.500s\" is too long", relative);
+        if (!realpath(joined, found)) return cannot_read(joined);
+        (void)snprintf(joined, sizeof joined, "%.*s.", folder_length(neighbour), neighbour);
+        if (!realpath(joined, folder) || !realpath(neighbour, target)) return cannot_read(neighbour);
+        if (folder[1]) memcpy(folder + strlen(folder), "/", 2);
+        is_beneath = shares_folder(found, folder) || shares_folder(found, target);
+    }
+    REQUIRE(is_beneath, "the file \"%.500s\" lies outside the model's folder; expected it beneath that", relative);
+    return ISOBIT_OK;
 }
 
 unsigned long isobit_os_hardware_capabilities(void) {

@@ -27,6 +27,16 @@ int64_t isobit_os_nanoseconds(void);
 // Reads the start of a small text file as a string. Returns false if there is none to read.
 bool isobit_os_read_text(const char *path, char *text, size_t size);
 
+// These take only regular files, since reading a pipe or a device may never end.
+isobit_status isobit_os_file_size(const char *path, int64_t *size);
+isobit_status isobit_os_read_file(const char *path, int64_t offset, int64_t bytes, void *to);
+
+enum { OS_PATH_BYTES = 4096 };
+
+// Finds the file that `neighbour` names by a relative path. With all links followed, it must lie beneath the folder of
+// `neighbour`, or beneath that of the file which `neighbour` links to, as in a download cache.
+isobit_status isobit_os_find_beside(const char *neighbour, const char *relative, char found[OS_PATH_BYTES]);
+
 // The processor's features, as Linux gives them in AT_HWCAP. 0 on other systems.
 unsigned long isobit_os_hardware_capabilities(void);
 

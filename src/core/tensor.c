@@ -1,7 +1,7 @@
 #include "core/view.h"
 
 const char *isobit_type_name(isobit_type type) {
-    static const char *const names[] = {"absent", "f32", "bf16", "f16", "int8", "uint8"};
+    static const char *const names[] = {"absent", "f32", "bf16", "f16", "int8", "uint8", "bool", "int32", "int64"};
     return (unsigned)type < COUNT_OF(names) ? names[type] : "an unknown type";
 }
 

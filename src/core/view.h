@@ -78,6 +78,15 @@ static inline int64_t flat_run(const flat_axis *flat, int64_t index) {
     return flat->extent[0] - (flat->levels == 1 ? index : index % flat->extent[0]);
 }
 
+// The offsets of some consecutive elements, in multiples of `size` bytes. It divides only once for each innermost run.
+static inline void flat_offsets(const flat_axis *flat, range part, int64_t size, int64_t *offsets) {
+    for (int64_t done = 0; done < part.count;) {
+        const int64_t end = imin(done + flat_run(flat, part.first + done), part.count), step = flat->pitch[0] / size;
+        for (int64_t next = flat_offset(flat, part.first + done) / size; done < end; next += step)
+            offsets[done++] = next;
+    }
+}
+
 // Lists the axes from the outermost in memory to the innermost. Axes that do not move through memory come first.
 static inline void axes_in_memory_order(const isobit_tensor *tensor, int order[ISOBIT_MAX_RANK]) {
     uint64_t keys[ISOBIT_MAX_RANK];

@@ -12,7 +12,9 @@ static void copy_elements(element_run to, element_run from, int64_t count) {
         memmove(to.data, from.data, (size_t)(count * size));
         return;
     }
-    if (size == 4) {
+    if (size == 8) {
+        copy_each(to, from, count, 8);
+    } else if (size == 4) {
         copy_each(to, from, count, 4);
     } else if (size == 2) {
         copy_each(to, from, count, 2);
@@ -44,18 +46,16 @@ void isobit_move_elements(const cpu_kernels *kernels, element_run to, element_ru
 }
 
 void isobit_move_rows(const cpu_kernels *kernels, element_rows to, element_rows from, int64_t rows, int64_t columns) {
-    if (is_dense(to.first) && is_dense(from.first)) {
-        const matrix target = {to.first.data, to.pitch}, source = {from.first.data, from.pitch};
-        const bool floats = to.first.type == ISOBIT_F32 && from.first.type == ISOBIT_F32;
-        if (floats) {
-            kernels->element->copy_floats(target, NULL, source, NULL, rows, columns);
-        } else {
-            kernels->element->convert(target, to.first.type, source, from.first.type, rows, columns);
-        }
-        return;
+    const matrix target = {to.first.data, to.pitch}, source = {from.first.data, from.pitch};
+    const bool converts = to.first.type != from.first.type;
+    if (!converts && isobit_type_size(to.first.type) == 4) {
+        kernels->element->copy_words(target, to.first.pitch, source, from.first.pitch, rows, columns);
+    } else if (converts && is_dense(to.first) && is_dense(from.first)) {
+        kernels->element->convert(target, to.first.type, source, from.first.type, rows, columns);
+    } else {
+        for (int64_t row = 0; row < rows; row++)
+            isobit_move_elements(kernels, row_run(to, row), row_run(from, row), columns);
     }
-    for (int64_t row = 0; row < rows; row++)
-        isobit_move_elements(kernels, row_run(to, row), row_run(from, row), columns);
 }
 
 void isobit_move_flat(const cpu_kernels *kernels, transfer way, char *data, isobit_type type, const flat_axis *axis,

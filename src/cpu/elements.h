@@ -1,4 +1,4 @@
-// Moving elements between any strides and any floating-point types.
+// Moving elements between any strides, and between floating-point types.
 #pragma once
 
 #include "core/view.h"

@@ -35,13 +35,24 @@ FORMULA exponential split_exp(vec x) {
 
 FORMULA vec exp_plus(exponential e, float addend) { return vec_fma(e.scale, e.fraction, e.scale + addend); }
 
+// x = 2^exponent · mantissa, with a mantissa between √½ and √2.
+typedef struct binary_split {
+    vec exponent, mantissa;
+} binary_split;
+
+FORMULA binary_split split_binary(vec x) {
+    const vec_mask tiny = x < 0x1p-126f;
+    const vec_bits shifted = as_bits(vec_select(tiny, x * 0x1p24f, x)) + (0x3F800000U - 0x3F3504F3U);
+    const binary_split parts = {vec_from_signed(shifted >> 23) - vec_select(tiny, vec_splat(151.0f), vec_splat(127.0f)),
+                                as_vec((shifted & 0x7FFFFFU) + 0x3F3504F3U)};
+    return parts;
+}
+
 // x^p for x ≥ 0. The part of p·log₂ x that comes from x's exponent is carried exactly, so the error does not grow
 // with x. A result that would be subnormal is zero.
 FORMULA vec power(vec x, float p) {
-    const vec_mask tiny = x < 0x1p-126f;
-    const vec_bits shifted = as_bits(vec_select(tiny, x * 0x1p24f, x)) + (0x3F800000U - 0x3F3504F3U);
-    const vec exponent = vec_from_signed(shifted >> 23) - vec_select(tiny, vec_splat(151.0f), vec_splat(127.0f));
-    const vec mantissa = as_vec((shifted & 0x7FFFFFU) + 0x3F3504F3U); // Between √½ and √2.
+    const binary_split parts = split_binary(x);
+    const vec exponent = parts.exponent, mantissa = parts.mantissa;
     const vec s = (mantissa - 1.0f) / (mantissa + 1.0f);
     const vec log2_mantissa = s * horner(horner(vec_splat(0.598975301f), s * s, 0.961470783f), s * s, 2.88539124f);
 

@@ -33,7 +33,7 @@ isobit_status isobit_check_device(const isobit_context *context, const packed_we
 }
 
 isobit_status isobit_check_precision(isobit_type precision) {
-    if (isobit_type_size(precision) && precision != ISOBIT_U8) return ISOBIT_OK;
+    if (precision >= ISOBIT_F32 && precision <= ISOBIT_I8) return ISOBIT_OK;
     return FAIL(ISOBIT_BAD_TYPE, "precision is %s; expected f32, bf16, f16 or int8", isobit_type_name(precision));
 }
 

@@ -2,8 +2,8 @@
 #include "fixture/number.h"
 #include "packing.h"
 
-enum { F32, BF16, F16, INT8, ONE_ROW, FROM_ZERO, INDIRECT, LONG_K, EPILOGUE, BATCH };
-enum { BATCH_SIZE = 3 };
+enum { F32, BF16, F16, INT8, ONE_ROW, FROM_ZERO, INDIRECT, LONG_K, EPILOGUE, SEGMENTS };
+enum { SEGMENT_COUNT = 3 };
 
 typedef struct gemm_case {
     gemm_context with;
@@ -12,18 +12,12 @@ typedef struct gemm_case {
     gemm_epilogue epilogue;
     packed_matrix b;
     matrix weights;
-    int64_t n, batch;
+    int64_t n;
 } gemm_case;
 
 static void call_gemm(void *work) {
     const gemm_case *c = work;
-    const int64_t m = c->problem.m;
-    if (c->batch == 1) {
-        isobit_gemm(&c->with, &c->problem);
-    } else {
-        isobit_gemm_batch(&c->with, &c->problem, c->batch,
-                          (gemm_strides){m * c->term.a.stride, 0, m * c->problem.c.stride, 0});
-    }
+    isobit_gemm(&c->with, &c->problem);
 }
 
 static float expected_at(const gemm_case *c, int64_t row, int64_t column) {
@@ -32,7 +26,9 @@ static float expected_at(const gemm_case *c, int64_t row, int64_t column) {
     float sum = c->with.chains_from_zero ? 0 : bias;
     for (int64_t k = 0; k < c->b.k; k++) {
         const char *weight = row_at(c->weights, column) + k * isobit_type_size(c->b.type);
-        sum = fmaf(a[k], (float)read_number(c->b.type, weight), sum);
+        const a_segments parts = c->term.segments;
+        sum = fmaf(a[parts.count ? parts.offsets[k / parts.length] + k % parts.length : k],
+                   (float)read_number(c->b.type, weight), sum);
     }
     if (c->with.chains_from_zero) sum += bias;
     return c->problem.epilogue ? fmaxf(sum + *matrix_at(c->epilogue.residual, row, column).data, 0) : sum;
@@ -50,18 +46,17 @@ static void test_gemm(fixture *t, const cpu_kernels *kernels, int variant) {
                              : variant == INT8 ? ISOBIT_I8
                                                : ISOBIT_F32;
     const int64_t m = variant == ONE_ROW ? 1 : variant == LONG_K ? 16 + draw_size(t, 8) : draw_size(t, 24);
-    const int64_t n = draw_size(t, variant == LONG_K ? 32 : 160),
-                  k = (variant == LONG_K ? 1024 : 0) + draw_size(t, 128);
-    gemm_case c = {{t->context, kernels, .reversed = one_in(t, 2), .chains_from_zero = variant == FROM_ZERO},
-                   .n = n,
-                   .batch = variant == BATCH ? BATCH_SIZE : 1};
-    const int64_t rows = c.batch * m;
+    const int64_t n = draw_size(t, variant == LONG_K ? 32 : 160), piece = draw_size(t, 128);
+    const int64_t k = variant == SEGMENTS ? SEGMENT_COUNT * piece : variant == LONG_K ? 1024 + piece : piece;
+    gemm_case c = {{t->context, kernels, .reversed = one_in(t, 2), .chains_from_zero = variant == FROM_ZERO}, .n = n};
     c.weights = draw_matrix(t, type == ISOBIT_I8 ? ISOBIT_F32 : type, n, k, 1);
     c.b = pack_weights(t, kernels, type, c.weights, n, k);
-    c.term = (gemm_term){.a = draw_floats(t, rows, k, type == ISOBIT_I8 ? kernels->lanes : 1), .b = &c.b};
+    c.term = (gemm_term){.a = draw_floats(t, m, k, type == ISOBIT_I8 ? kernels->lanes : 1), .b = &c.b};
+    const int64_t swapped[SEGMENT_COUNT] = {0, 2 * piece, piece};
+    if (variant == SEGMENTS) c.term.segments = (a_segments){SEGMENT_COUNT, piece, swapped};
     if (variant == INDIRECT) c.term.a_offsets = draw_offsets(t, m, k);
     c.problem = (gemm){m, {draw_floats(t, 1, n, kernels->lanes).data, 0}, .terms = &c.term, .term_count = 1};
-    float_matrix result = c.problem.c = draw_floats(t, rows, n, kernels->lanes);
+    float_matrix result = c.problem.c = draw_floats(t, m, n, kernels->lanes);
     if (variant == EPILOGUE) {
         result = draw_floats(t, m, n, 1);
         c.epilogue = (gemm_epilogue){n, {ISOBIT_RELU, 0, 0}, draw_floats(t, m, n, 1), float_rows(result.data, n), NULL};
@@ -72,8 +67,8 @@ static void test_gemm(fixture *t, const cpu_kernels *kernels, int variant) {
     c.with.quantised = isobit_take_quantised(kernels, &(arena){take_guarded(t, (size_t)sizing.used), 0}, m, k);
 
     call_kernel(t, call_gemm, &c);
-    hash_floats(t, result, rows, n);
-    for (int64_t row = 0; type != ISOBIT_I8 && row < rows; row++)
+    hash_floats(t, result, m, n);
+    for (int64_t row = 0; type != ISOBIT_I8 && row < m; row++)
         for (int64_t column = 0; column < n; column++)
             EXPECT(t, *matrix_at(result, row, column).data == expected_at(&c, row, column),
                    "C[%d, %d] is not the chain's", (int)row, (int)column);
@@ -89,6 +84,6 @@ const kernel_test gemm_tests[] = {
     {"gemm indirect rows", test_gemm, INDIRECT},
     {"gemm blocks of K", test_gemm, LONG_K},
     {"gemm epilogue", test_gemm, EPILOGUE},
-    {"gemm batch", test_gemm, BATCH},
+    {"gemm segments", test_gemm, SEGMENTS},
     {0},
 };

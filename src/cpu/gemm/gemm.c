@@ -21,11 +21,13 @@ static inline gemm_block block_of_term(const gemm_context *with, const gemm *pro
     return (gemm_block){.m = problem->m,
                         .a = term->a,
                         .a_offsets = term->a_offsets,
+                        .segments = term->segments,
                         .b = *term->b,
                         .initial = matrix_at(index ? problem->c : problem->initial, 0, term->column),
                         .c = matrix_at(problem->c, 0, term->column),
                         .chains_from_zero = with->chains_from_zero,
-                        .reversed = with->reversed};
+                        .reversed = with->reversed,
+                        .integer_result = with->integer_result};
 }
 
 // The quantised rows of each term follow those of the one before.
@@ -48,7 +50,7 @@ static inline void multiply_block(const cpu_kernels *kernels, const gemm_block *
 
 // A few rows gain nothing from it. Integer sums, and chains from zero, cannot resume from C.
 static bool blocks_over_k(const gemm_block *block) {
-    return block->b.k > LONGEST_WHOLE_K && block->m > 16 && block->b.type != ISOBIT_I8 && !block->chains_from_zero;
+    return block->b.k > LONGEST_WHOLE_K && block->m > 16 && block->b.type != ISOBIT_I8 && !block->chains_from_zero && !block->segments.count;
 }
 
 static void multiply_over_k(const cpu_kernels *kernels, gemm_block *block) {
@@ -190,40 +192,6 @@ void isobit_gemm(const gemm_context *with, const gemm *problem) {
         if (block.b.type == ISOBIT_I8) quantise_a(with, index, &block);
         multiply_block(with->kernels, &block);
     }
-}
-
-typedef struct batch_job {
-    gemm_context with;
-    const gemm *first;
-    gemm_strides strides;
-    int64_t count;
-    int tasks;
-} batch_job;
-
-static void multiply_batch_task(void *work, int task) {
-    const batch_job *job = work;
-    const range own = split_evenly(job->count, job->tasks, task);
-    for (int64_t index = own.first; index < own.first + own.count; index++) {
-        gemm problem = *job->first;
-        gemm_term term = *problem.terms;
-        packed_matrix b = *term.b;
-        b.data += index * job->strides.b_bytes;
-        term.b = &b;
-        term.a.data += index * job->strides.a;
-        problem.terms = &term;
-        problem.initial.data += index * job->strides.initial;
-        problem.c.data += index * job->strides.c;
-        isobit_gemm(&job->with, &problem);
-    }
-}
-
-// Threads take whole GEMMs if there are enough, and otherwise share each one.
-void isobit_gemm_batch(const gemm_context *with, const gemm *first, int64_t count, gemm_strides strides) {
-    ASSERT(first->term_count == 1 && first->terms->b->type != ISOBIT_I8 && !first->epilogue);
-    const int threads = tasks_of(with, first, mul_sat(count, weight_count(with->kernels, first)));
-    batch_job job = {*with, first, strides, count, count >= threads ? threads : 1};
-    job.with.parallel &= job.tasks == 1;
-    isobit_run_tasks(with->context, job.tasks, multiply_batch_task, &job);
 }
 
 quantised_rows isobit_take_quantised(const cpu_kernels *kernels, arena *memory, int64_t rows, int64_t k) {

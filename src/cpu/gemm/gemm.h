@@ -13,7 +13,7 @@ typedef struct gemm_context {
     const cpu_kernels *kernels;
     bool parallel;            // The context's other threads are free to share a large product.
     bool reversed;            // Reads B from its end. See resume_order.
-    bool chains_from_zero;    // As in gemm_block.
+    bool chains_from_zero, integer_result; // As in gemm_block.
     quantised_rows quantised; // For int8: room for the rows of all the terms of any one GEMM.
 } gemm_context;
 
@@ -22,8 +22,9 @@ typedef struct gemm_term {
     float_matrix a;
     const packed_matrix *b;
     int64_t column;
-    // Optional, as in gemm_block. int8 takes none, and needs A's rows padded to whole vectors.
+    // Optional, as in gemm_block. int8 takes neither, and needs A's rows padded to whole vectors.
     const int64_t *a_offsets;
+    a_segments segments;
 } gemm_term;
 
 enum { MAX_GEMM_TERMS = 4 };
@@ -50,17 +51,8 @@ void isobit_gemm(const gemm_context *with, const gemm *problem);
 // C += A·B
 static inline void gemm_add(const gemm_context *with, float_matrix c, float_matrix a, int64_t m,
                             const packed_matrix *b) {
-    isobit_gemm(with, &(gemm){m, c, c, &(gemm_term){a, b, 0, NULL}, .term_count = 1});
+    isobit_gemm(with, &(gemm){m, c, c, &(gemm_term){a, .b = b}, .term_count = 1});
 }
-
-// How far each operand moves from one GEMM of a batch to the next. 0 shares it.
-typedef struct gemm_strides {
-    int64_t a, initial, c; // In floats.
-    int64_t b_bytes;
-} gemm_strides;
-
-// `first` has one term that is not int8, and no epilogue.
-void isobit_gemm_batch(const gemm_context *with, const gemm *first, int64_t count, gemm_strides strides);
 
 // Room for gemm_context.quantised.
 quantised_rows isobit_take_quantised(const cpu_kernels *kernels, arena *memory, int64_t rows, int64_t k);

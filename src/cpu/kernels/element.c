@@ -35,10 +35,59 @@ static void copy_floats(matrix to, const int64_t *to_order, matrix from, const i
     }
 }
 
+// `from` is [columns, rows]. The last squares overlap those before them.
+static void transpose_words(matrix to, matrix from, int64_t rows, int64_t columns) {
+    for (int64_t next_row = 0; next_row < rows; next_row += LANES) {
+        for (int64_t next_column = 0; next_column < columns; next_column += LANES) {
+            const int64_t row = imin(next_row, rows - LANES), column = imin(next_column, columns - LANES);
+            transpose_square((matrix){row_at(to, row) + 4 * column, to.pitch},
+                             (matrix){row_at(from, column) + 4 * row, from.pitch});
+        }
+    }
+}
+
+static void fill_rows(matrix to, matrix from, int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; row++) {
+        uint32_t word;
+        memcpy(&word, row_at(from, row), sizeof word);
+        for (int64_t at = 0; at < columns; at += LANES)
+            store_piece(row_at(to, row) + 4 * at, 0, 4 * (int)imin(columns - at, LANES), as_vec(bits_splat(word)), false);
+    }
+}
+
+static void copy_each_word(matrix to, int64_t to_step, matrix from, int64_t from_step, int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; row++) {
+        char *target = row_at(to, row);
+        const char *source = row_at(from, row);
+        for (int64_t left = columns; left > 0; left--, target += to_step, source += from_step) {
+            OPAQUE(target);
+            memcpy(target, source, 4);
+        }
+    }
+}
+
+static void copy_words(matrix to, int64_t to_step, matrix from, int64_t from_step, int64_t rows, int64_t columns) {
+    const bool has_squares = rows >= LANES && columns >= LANES;
+    const matrix to_columns = {to.data, to_step}, from_columns = {from.data, from_step};
+    if (to_step == 4 && from_step == 4) {
+        copy_floats(to, NULL, from, NULL, rows, columns);
+    } else if (to_step == 4 && from_step == 0) {
+        fill_rows(to, from, rows, columns);
+    } else if (has_squares && to_step == 4 && from.pitch == 4) {
+        transpose_words(to, from_columns, rows, columns);
+    } else if (has_squares && to.pitch == 4 && from_step == 4) {
+        transpose_words(to_columns, from, columns, rows);
+    } else if (rows > columns && columns < LANES) {
+        copy_each_word(to_columns, to.pitch, from_columns, from.pitch, columns, rows);
+    } else {
+        copy_each_word(to, to_step, from, from_step, rows, columns);
+    }
+}
+
 static void convert(matrix to, isobit_type to_type, matrix from, isobit_type from_type, int64_t rows, int64_t columns) {
     ASSERT(to_type >= ISOBIT_F32 && to_type <= ISOBIT_F16 && from_type >= ISOBIT_F32 && from_type <= ISOBIT_F16);
     for (int64_t row = 0; row < rows; row++)
         FOR_STRIPS(0, columns, convert_strip(row_at(to, row), to_type, row_at(from, row), from_type, at, count));
 }
 
-const element_kernels FOR_TARGET(element) = {copy_floats, convert};
+const element_kernels FOR_TARGET(element) = {copy_floats, copy_words, convert};

@@ -26,10 +26,17 @@ typedef struct quantised_rows {
     float static_scale, static_shift; // As in isobit_network_options. With a scale of 0, each row is fitted to ±127.
 } quantised_rows;
 
+// A row of A may be several equal segments, as a convolution's window is. Zero is a row in one piece. Not for int8.
+typedef struct a_segments {
+    int64_t count, length;
+    const int64_t *offsets; // Of each from the row's start, in floats. The first is 0.
+} a_segments;
+
 typedef struct gemm_block {
     int64_t m;
     float_matrix a;           // It needs no padding. For int8, these are the quantised words.
     const int64_t *a_offsets; // Optional, for indirect rows: row i starts a_offsets[i] floats after a.data.
+    a_segments segments;
     packed_matrix b;
     float_matrix initial, c; // Padded to whole vectors. `initial` may be c, or one row with a stride of 0.
 
@@ -38,6 +45,7 @@ typedef struct gemm_block {
 
     // Only for int8.
     const float *a_scales;
+    bool integer_result; // C gets the bits of the int32 sums, and `initial` is ignored.
     int whole_shift; // See formulas/quantisation.h.
     float shift_rest;
 } gemm_block;

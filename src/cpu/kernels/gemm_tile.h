@@ -78,6 +78,7 @@ INLINE void add_outer_product(tile t, const float *const a[TILE_ROWS], int64_t k
 INLINE vec dequantise(const gemm_block *block, int64_t row, int64_t column, vec integers, vec initial) {
     const vec_bits column_sums = as_bits(vec_load(block->b.column_sums + column));
     const vec_bits dot = as_bits(integers) + column_sums * (uint32_t)(128 - DOT_INPUT_OFFSET - block->whole_shift);
+    if (block->integer_result) return as_vec(dot);
     return add_dequantised(initial, dot, vec_from_signed(column_sums), block->shift_rest,
                            vec_load(block->b.scales + column), block->a_scales[row]);
 }
@@ -92,7 +93,8 @@ INLINE void multiply_tile(const gemm_block *block, tile t, const tile_place *at)
             from_zero ? vec_splat(0.0f) : vec_load(matrix_at(tile_of(block->initial, at), row, column * LANES).data);
 
     // Counting k up to zero, from the ends of the rows, saves the loop a comparison.
-    const int64_t iterations = iterations_of(block, t.type);
+    const bool segmented = t.type != ISOBIT_I8 && block->segments.count;
+    const int64_t iterations = segmented ? block->segments.length : iterations_of(block, t.type);
     const float *a[TILE_ROWS];
     UNROLL
     for (int64_t row = 0; row < t.rows; row++) {
@@ -101,14 +103,20 @@ INLINE void multiply_tile(const gemm_block *block, tile t, const tile_place *at)
     }
     const char *b = block->b.data + at->panel * block->b.panel_bytes;
     uintptr_t prefetched = at->prefetched;
-    for (int64_t k = -iterations; k != 0; k++) {
-        OPAQUE(k);
-        OPAQUE(b);
-        if (prefetches(t)) PREFETCH_TO_L2(prefetched);
-        if (prefetches(t) && t.width * iteration_bytes(t.type) > 128) PREFETCH_TO_L2(prefetched + 64);
-        add_outer_product(t, a, k, b, block->b.panel_bytes, sums);
-        b += iteration_bytes(t.type);
-        prefetched += at->prefetch_step;
+    for (int64_t segment = 1;; segment++) {
+        for (int64_t k = -iterations; k != 0; k++) {
+            OPAQUE(k);
+            OPAQUE(b);
+            if (prefetches(t)) PREFETCH_TO_L2(prefetched);
+            if (prefetches(t) && t.width * iteration_bytes(t.type) > 128) PREFETCH_TO_L2(prefetched + 64);
+            add_outer_product(t, a, k, b, block->b.panel_bytes, sums);
+            b += iteration_bytes(t.type);
+            prefetched += at->prefetch_step;
+        }
+        if (t.type == ISOBIT_I8 || segment >= block->segments.count) break;
+        UNROLL
+        for (int row = 0; row < t.rows; row++)
+            a[row] += block->segments.offsets[segment] - block->segments.offsets[segment - 1];
     }
 
     // Reading these afresh leaves the registers to the loop.
@@ -191,6 +199,7 @@ static NOINLINE void multiply_columns(const gemm_block *block) {
 static void multiply(const gemm_block *block) {
     ASSERT(block->m >= 1 && block->m <= INT32_MAX && (uintptr_t)block->a.data % sizeof(float) == 0);
     ASSERT(block->b.panel_bytes >= iterations_of(block, block->b.type) * iteration_bytes(block->b.type));
+    ASSERT(!block->segments.count || block->segments.count * block->segments.length == block->b.k);
     ASSERT(!block->chains_from_zero || block->b.type == ISOBIT_F32);
     if (block->m > TILE_ROWS) {
         multiply_columns(block);

@@ -2,30 +2,11 @@
 #include "cpu/kernels/strip.h"
 #include "formulas/flush.h"
 
-INLINE void transpose_square(float_matrix to, float_matrix from) {
-    vec rows[LANES], next[LANES];
-    UNROLL
-    EACH_LANE (row) rows[row] = vec_load(matrix_at(from, row, 0).data);
-    UNROLL
-    for (int round = 0; round < TRAILING_ZEROS(LANES); round++) {
-        UNROLL
-        for (int64_t i = 0; i < LANES / 2; i++) {
-            const vec_pair zipped = vec_zip(rows[i], rows[i + LANES / 2]);
-            next[2 * i] = zipped.low;
-            next[2 * i + 1] = zipped.high;
-        }
-        UNROLL
-        EACH_LANE (row) rows[row] = next[row];
-    }
-    UNROLL
-    EACH_LANE (row) vec_store(matrix_at(to, row, 0).data, rows[row]);
-}
-
 static void transpose(float_matrix to, float_matrix from, int64_t rows, int64_t columns) {
     ASSERT(to.stride >= round_up(rows, LANES) && from.stride >= round_up(columns, LANES));
     for (int64_t column = 0; column < columns; column += LANES)
         for (int64_t row = 0; row < rows; row += LANES)
-            transpose_square(matrix_at(to, column, row), matrix_at(from, row, column));
+            transpose_square(as_bytes(matrix_at(to, column, row)), as_bytes(matrix_at(from, row, column)));
 }
 
 typedef enum row_map { FLUSH, COPY, ADD } row_map;

@@ -12,6 +12,8 @@ static inline float_matrix matrix_at(float_matrix m, int64_t row, int64_t column
     return (float_matrix){m.data + row * m.stride + column, m.stride};
 }
 
+static inline matrix as_bytes(float_matrix m) { return (matrix){(char *)m.data, m.stride * (int64_t)sizeof(float)}; }
+
 // They may read and write the padding.
 typedef struct matrix_kernels {
     // `from` is [rows, columns], and its rows too are padded to a whole number of vectors.

@@ -169,3 +169,22 @@ INLINE vec sum_each(vec vectors[LANES]) {
     }
     return vectors[0];
 }
+
+INLINE void transpose_square(matrix to, matrix from) {
+    vec rows[LANES], next[LANES];
+    UNROLL
+    EACH_LANE (row) rows[row] = vec_load(row_at(from, row));
+    UNROLL
+    for (int round = 0; round < TRAILING_ZEROS(LANES); round++) {
+        UNROLL
+        for (int64_t i = 0; i < LANES / 2; i++) {
+            const vec_pair zipped = vec_zip(rows[i], rows[i + LANES / 2]);
+            next[2 * i] = zipped.low;
+            next[2 * i + 1] = zipped.high;
+        }
+        UNROLL
+        EACH_LANE (row) rows[row] = next[row];
+    }
+    UNROLL
+    EACH_LANE (row) vec_store(row_at(to, row), rows[row]);
+}

@@ -2,7 +2,9 @@
 #include "cpu/kernels/cell.h"
 #include "cpu/kernels/gemm.h"
 #include "cpu/kernels/lrn.h"
+#include "cpu/kernels/map.h"
 #include "cpu/kernels/norm.h"
+#include "cpu/kernels/reduce.h"
 #include "cpu/kernels/small_layer.h"
 #include "cpu/kernels/statistics.h"
 #include "cpu/simd/vec.h"
@@ -18,6 +20,8 @@ extern const gemm_kernels FOR_TARGET(gemm);
 extern const int8_kernels FOR_VARIANT(int8);
 extern const cell_kernels FOR_TARGET(cell);
 extern const small_layer_kernels FOR_TARGET(small_layer);
+extern const map_kernels FOR_TARGET(map);
+extern const reduce_kernels FOR_TARGET(reductions);
 
 const cpu_kernels FOR_VARIANT(kernels) = {
     LANES,
@@ -32,4 +36,6 @@ const cpu_kernels FOR_VARIANT(kernels) = {
     &FOR_VARIANT(int8),
     &FOR_TARGET(cell),
     &FOR_TARGET(small_layer),
+    &FOR_TARGET(map),
+    &FOR_TARGET(reductions),
 };

@@ -23,6 +23,8 @@ typedef struct element_kernels {
     // An order lists the rows of its matrix to take. NULL takes them as they come.
     void (*copy_floats)(matrix to, const int64_t *to_order, matrix from, const int64_t *from_order, int64_t rows,
                         int64_t columns);
+    // Copies 4-byte elements between any strides, where `step` is the bytes from column to column.
+    void (*copy_words)(matrix to, int64_t to_step, matrix from, int64_t from_step, int64_t rows, int64_t columns);
     void (*convert)(matrix to, isobit_type to_type, matrix from, isobit_type from_type, int64_t rows, int64_t columns);
 } element_kernels;
 
@@ -45,6 +47,8 @@ typedef struct cpu_kernels {
     const struct int8_kernels *int8;
     const struct cell_kernels *cell;
     const struct small_layer_kernels *small_layer;
+    const struct map_kernels *map;
+    const struct reduce_kernels *reduce;
 } cpu_kernels;
 
 static inline const cpu_kernels *kernels_of(const isobit_context *context) { return context->device; }

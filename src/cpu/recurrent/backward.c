@@ -169,7 +169,7 @@ static void backward_step(const backward_state *s, const part *own) {
     int count = 0;
     for (int gate = reset_first ? GRU_RESET : 0; gate < spec->gates; gate++)
         terms[count++] =
-            (gemm_term){preact_of(s, dpreacts, recurrent_preact(spec, gate)), &s->gates[gate].recurrent, 0, NULL};
+            (gemm_term){preact_of(s, dpreacts, recurrent_preact(spec, gate)), &s->gates[gate].recurrent, .column = 0};
     isobit_gemm(&own->with, &(gemm){step.count, dhidden, dhidden, terms, count, NULL});
 }
 
@@ -203,7 +203,7 @@ static void write_input_gradient(const backward_state *s, step_range steps) {
     }
     gemm_term terms[MAX_GEMM_TERMS];
     for (int gate = 0; gate < s->layer->spec->gates; gate++)
-        terms[gate] = (gemm_term){preact_of(s, s->dpreacts, gate), &s->gates[gate].input, 0, NULL};
+        terms[gate] = (gemm_term){preact_of(s, s->dpreacts, gate), &s->gates[gate].input, .column = 0};
     isobit_gemm(&s->with, &(gemm){s->block.count, s->dx, s->dx, terms, s->layer->spec->gates, NULL});
     isobit_move_steps(&s->sequences, SCATTER, s->problem->dx, steps, s->dx);
 }

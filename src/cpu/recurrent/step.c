@@ -12,7 +12,7 @@ static void add_to_bias(const gemm_context *with, const packed_layer *layer, flo
 
 void isobit_start_preacts(const gemm_context *with, const packed_layer *layer, float_matrix preacts, float_matrix x,
                           int64_t rows) {
-    add_to_bias(with, layer, preacts, rows, &(gemm_term){x, &layer->input, 0, NULL}, 1);
+    add_to_bias(with, layer, preacts, rows, &(gemm_term){x, .b = &layer->input}, 1);
 }
 
 static void add_recurrent_part(const gemm_context *with, const packed_layer *layer, const step_rows *rows,
@@ -44,8 +44,8 @@ void isobit_compute_preacts(const gemm_context *with, const packed_layer *layer,
         isobit_finish_preacts(with, layer, rows);
         return;
     }
-    const gemm_term both[] = {{x, &layer->input, 0, NULL},
-                              {rows->hidden, &layer->recurrent, first_recurrent_column(layer), NULL}};
+    const gemm_term both[] = {{x, .b = &layer->input},
+                              {rows->hidden, &layer->recurrent, .column = first_recurrent_column(layer)}};
     add_to_bias(with, layer, rows->preacts, rows->count, both, COUNT_OF(both));
 }
 

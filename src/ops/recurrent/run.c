@@ -66,7 +66,7 @@ static isobit_status check_shapes(const stack_problem *p, const argument *argume
     return ISOBIT_OK;
 }
 
-static isobit_status check_lengths(const stack_problem *p) {
+isobit_status isobit_check_lengths(const stack_problem *p) {
     const int64_t *lengths = p->run.lengths, packed = p->run.packed_batch, rows = p->x.shape[0];
     REQUIRE(lengths || !packed, "lengths is NULL; expected it, as the sequences are packed");
     REQUIRE(isobit_private_buffer_index(lengths) < 0, "lengths is an isobit_buffer; expected the lengths themselves");
@@ -100,7 +100,7 @@ static isobit_status check_run(const checker *check, stack_problem *p, const arg
     add_batch_axis(&p->x);
     add_batch_axis(&p->y);
     TRY(check_shapes(p, arguments));
-    TRY(check_lengths(p));
+    TRY(isobit_check_lengths(p));
     return check_tape(p->network, &p->run, &p->x);
 }
 

@@ -30,3 +30,6 @@ isobit_status isobit_describe_run(const checker *check, const isobit_network *ne
 isobit_status isobit_describe_backward(const checker *check, const isobit_network *network, const isobit_run *run,
                                        const isobit_tensor *x, const isobit_network_gradients *gradients,
                                        stack_problem *problem);
+
+// Describing a run includes this.
+isobit_status isobit_check_lengths(const stack_problem *problem);
