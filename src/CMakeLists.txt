@@ -1,9 +1,14 @@
-file(GLOB sources CONFIGURE_DEPENDS core/*.c ops/*.c ops/*/*.c cpu/*.c cpu/*/*.c api/*.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c ops/*.c ops/*/*.c cpu/*.c cpu/*/*.c api/*.c graph/*.c graph/*/*.c onnx/*.c onnx/*/*.c)
 list(FILTER sources EXCLUDE REGEX "/cpu/kernels/[^/]*$") # Those are compiled once for each target.
 add_library(isobit ${sources})
 add_library(isobit::isobit ALIAS isobit)
 target_include_directories(isobit PRIVATE . PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(isobit PRIVATE m)
+
+# Loading and planning pass many structs by value, and would otherwise be half of the library.
+file(GLOB planning CONFIGURE_DEPENDS graph/*.c graph/*/*.c onnx/*.c onnx/*/*.c)
+list(FILTER planning EXCLUDE REGEX "/(program|runner)\\.c$")
+set_source_files_properties(${planning} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 # Compiles kernels over cpu/simd/<layer>.h. Only they get the flags, so the rest of the library runs on any processor.
 function(add_kernels name target layer kernels)

@@ -1,0 +1,141 @@
+#include "graph/constants.h"
+#include "core/backend.h"
+#include "graph/build.h"
+#include "graph/hash.h"
+
+enum {
+    MAX_DEPTH = 32,      // Of the recursion in `evaluate`.
+    SHARED_BYTES = 1024, // A smaller constant is quicker to compute than to find.
+};
+
+static stored_constant *create(graph *g, int64_t bytes) {
+    isobit_pool_charge(&g->memory, bytes);
+    stored_constant *made = isobit_create_constant(bytes);
+    if (!made) isobit_refuse(g->on_failure, ISOBIT_OUT_OF_MEMORY, "out of memory for %" PRId64 " bytes of constants", bytes);
+    return made;
+}
+
+void isobit_allocate_constant(graph *g, buffer *b) {
+    b->storage = create(g, b->bytes);
+    b->memory = data_of(b->storage);
+}
+
+static void forget(graph *g, buffer *b) {
+    if (!b->storage) return;
+    isobit_release_constant(g->store, b->storage);
+    g->memory.used -= b->bytes;
+    b->storage = NULL;
+    b->memory = NULL;
+}
+
+static void run_node(graph *g, const node *n) {
+    const routine *how = n->primitive->routine;
+    isobit_plan plan = {g->context, .routine = how, .problem = n->tensors};
+    _Alignas(max_align_t) char state[MAX_PRIMITIVE_STATE_BYTES];
+    plan.state = state;
+    EACH_TENSOR (tensor, n) tensor->data = buffer_of(*tensor)->memory;
+    isobit_status status = how->plan ? how->plan(&plan) : ISOBIT_OK;
+    if (status == ISOBIT_OK) {
+        g->workspace = plan.scratch_bytes ? create(g, plan.scratch_bytes) : NULL;
+        status = how->run(&plan, g->workspace ? data_of(g->workspace) : NULL);
+        isobit_release_constant(g->store, g->workspace);
+        g->memory.used -= plan.scratch_bytes;
+        g->workspace = NULL;
+    }
+    if (status == ISOBIT_OK) return;
+    g->on_failure->node = n->name;
+    g->on_failure->op_type = n->op_type;
+    pass_on(g->on_failure, status);
+}
+
+// With `tidily`, no more readers will come, so each input is released once its last one has run.
+static void evaluate(graph *g, buffer *b, bool tidily) {
+    if (b->memory) return;
+    for (const node *n = b->first_writer; n; n = n->next_writer) {
+        buffer *inputs[MAX_PRIMITIVE_TENSORS];
+        int count = 0;
+        EACH_INPUT (input, n) evaluate(g, inputs[count++] = buffer_of(*input), tidily);
+        EACH_RESULT (result, n)
+            if (!buffer_of(*result)->memory) isobit_allocate_constant(g, buffer_of(*result));
+        run_node(g, n);
+        for (int i = 0; i < count; i++)
+            if (--inputs[i]->unevaluated_readers == 0 && tidily && !inputs[i]->is_needed) forget(g, inputs[i]);
+    }
+    if (!b->memory) isobit_allocate_constant(g, b); // It is empty.
+    b->depth = 0;
+}
+
+static hasher hash_node(const graph *g, const node *n) {
+    hasher h = start_hash(g->store->hash_key);
+    hash_word(&h, (uintptr_t)n->primitive);
+    hash_word(&h, (uintptr_t)g->context->device); // Packing depends on the target.
+    for (const value *tensor = n->tensors; tensor < n->tensors + n->primitive->tensors; tensor++) {
+        hash_word(&h, (uint64_t)tensor->type << 32 | (uint32_t)tensor->rank);
+        if (!is_present(*tensor)) continue;
+        hash_word(&h, buffer_of(*tensor)->identity);
+        hash_word(&h, (uint64_t)tensor->offset);
+        for (int axis = 0; axis < tensor->rank; axis++) {
+            hash_word(&h, (uint64_t)tensor->shape[axis]);
+            hash_word(&h, (uint64_t)pitch_of(tensor, axis));
+        }
+    }
+    const size_t tensor_bytes = (size_t)n->primitive->tensors * sizeof(value);
+    hash_bytes(&h, (const char *)n->tensors + tensor_bytes, n->primitive->problem_bytes - tensor_bytes);
+    return h;
+}
+
+void isobit_defer(graph *g, const node *given) {
+    node *n = NEW(&g->memory, node, 1);
+    *n = *given;
+    isobit_spend(g, n->operations);
+    int depth = 0;
+    EACH_INPUT (input, n) {
+        buffer *b = buffer_of(*input);
+        if (b->depth >= MAX_DEPTH) evaluate(g, b, false);
+        depth = (int)imax(depth, b->depth + 1);
+        b->unevaluated_readers++;
+    }
+    hasher h = hash_node(g, n);
+    EACH_RESULT (result, n) {
+        buffer *b = buffer_of(*result);
+        hash_word(&h, (uint64_t)b->bytes);
+        b->identity = finish_hash(h);
+        b->depth = (int)imax(b->depth, depth);
+        *(b->last_writer ? &b->last_writer->next_writer : &b->first_writer) = n; // Several results have no other writer.
+        b->last_writer = n;
+    }
+}
+
+const void *isobit_elements(graph *g, value x, isobit_type type, const char *role) {
+    if (!is_constant(x)) {
+        if (!buffer_of(x)->is_computed) g->wanted_inputs = buffer_of(x)->fixable_inputs;
+        UNSUPPORTED(g, "%s depends on %s; expected it to be known when the model is planned", role,
+                    buffer_of(x)->is_computed ? "computed data" : "an input's value");
+    }
+    x = isobit_row_major(g, isobit_cast(g, x, type));
+    isobit_spend(g, count_of(x));
+    evaluate(g, buffer_of(x), false);
+    return buffer_of(x)->memory + x.offset;
+}
+
+static bool is_shared(const buffer *b) { return b->is_needed && b->bytes >= SHARED_BYTES && b->first_writer && b->first_writer->primitive->results == 1; }
+
+void isobit_evaluate_needed(graph *g) {
+    EACH_NODE (n, g)
+        EACH_INPUT (input, n) buffer_of(*input)->is_needed = is_constant(*input);
+    EACH_BUFFER (b, g) {
+        stored_constant *found = !b->memory && is_shared(b) ? isobit_find_constant(g->store, b->identity) : NULL;
+        b->mark = found != NULL;
+        if (found) b->storage = found, b->memory = data_of(found);
+    }
+    // In the order of use, which is how a run will find them best.
+    EACH_NODE (n, g)
+        EACH_INPUT (input, n)
+            if (is_constant(*input)) evaluate(g, buffer_of(*input), true);
+    EACH_BUFFER (b, g) {
+        if (!b->is_needed) forget(g, b);
+        if (!is_shared(b) || b->mark) continue;
+        b->storage = isobit_share_constant(g->store, b->storage, b->identity);
+        b->memory = data_of(b->storage);
+    }
+}

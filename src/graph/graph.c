@@ -1,0 +1,78 @@
+#include "graph/constants.h"
+#include "graph/hash.h"
+#include "graph/shapes.h"
+
+const primitive isobit_skip_primitive = {"skip", sizeof(skip_problem), 0, 1, NULL};
+const primitive isobit_label_primitive = {"label", sizeof(skip_problem), 0, 0, NULL};
+
+void isobit_spend(graph *g, int64_t operations) {
+    const int64_t limit = g->max_operations / 256;
+    g->planning_operations += imin(operations, MAX_SIZE);
+    if (g->planning_operations > limit) UNSUPPORTED(g, "planning takes more than the limit of %" PRId64 " operations", limit);
+}
+
+void isobit_check_dims(graph *g, dims shape) {
+    int64_t elements = 1;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        CHECK(g, shape.at[axis] >= 0, "a shape is %s; expected no negative size", DIMS_TEXT(shape));
+        elements = mul_sat(elements, imax(shape.at[axis], 1));
+    }
+    if (elements > MAX_ELEMENTS) UNSUPPORTED(g, "a shape is %s; expected at most 2^40 elements", DIMS_TEXT(shape));
+}
+
+value isobit_new_value(graph *g, isobit_type type, dims shape) {
+    isobit_check_dims(g, shape);
+    buffer *made = NEW(&g->memory, buffer, 1);
+    made->previous = g->last_buffer;
+    g->last_buffer = made;
+    const value y = isobit_dense(made, type, shape.rank, shape.at);
+    made->bytes = count_of(y) * isobit_type_size(type);
+    return y;
+}
+
+value isobit_literal(graph *g, isobit_type type, dims shape, const void *elements) {
+    const value y = isobit_new_value(g, type, shape);
+    buffer *b = buffer_of(y);
+    isobit_spend(g, count_of(y));
+    isobit_allocate_constant(g, b);
+    if (b->bytes) memcpy(b->memory, elements, (size_t)b->bytes);
+    hasher h = start_hash(g->store->hash_key);
+    hash_bytes(&h, b->memory, (size_t)b->bytes);
+    b->identity = finish_hash(h);
+    return y;
+}
+
+value isobit_model_constant(graph *g, const isobit_tensor *tensor) {
+    const value y = isobit_new_value(g, tensor->type, dims_of(*tensor));
+    buffer_of(y)->memory = tensor->data;
+    buffer_of(y)->identity = (uintptr_t)tensor->data;
+    return y;
+}
+
+void isobit_depend(value y, value x) {
+    if (is_constant(x)) return;
+    buffer *to = buffer_of(y);
+    to->is_variable = true;
+    to->is_computed |= buffer_of(x)->is_computed;
+    to->fixable_inputs |= buffer_of(x)->fixable_inputs;
+}
+
+void isobit_emit(graph *g, const primitive *what, const void *problem, int64_t operations) {
+    if (what->results && is_empty(*(const value *)problem)) return;
+    if (++g->emitted > MAX_NODES) UNSUPPORTED(g, "the model takes more than the limit of %d steps, with its loops unrolled", MAX_NODES);
+    node made = {what, memcpy(isobit_pool_take(&g->memory, 1, what->problem_bytes), problem, what->problem_bytes),
+                       g->on_failure->node, g->on_failure->op_type, operations, NULL};
+    EACH_RESULT (result, &made)
+        EACH_TENSOR (other, &made) isobit_depend(*result, *other);
+    if (is_control(&made) || !is_constant(made.tensors[0])) {
+        PUSH(&g->memory, g->nodes, g->node_count, made);
+    } else {
+        isobit_defer(g, &made);
+    }
+}
+
+void isobit_release_graph(graph *g) {
+    EACH_BUFFER (b, g) isobit_release_constant(g->store, b->storage);
+    isobit_release_constant(g->store, g->workspace);
+    isobit_pool_release(&g->memory);
+}

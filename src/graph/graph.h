@@ -1,0 +1,134 @@
+// A model at fixed input shapes: a list of primitives that read and write views of buffers.
+//
+// A *value* is such a view, so slicing, transposing and broadcasting cost nothing at run time. A node whose inputs are
+// all constant does not join the list. It is kept aside, and runs during planning if its result turns out to be needed.
+#pragma once
+
+#include "core/context.h"
+#include "graph/pool.h"
+#include "graph/store.h"
+#include "ops/primitives.h"
+
+#include <inttypes.h>
+
+// Until the graph is compiled, its `data` points to a buffer.
+typedef isobit_tensor value;
+
+#define NO_VALUE ((value){0})
+
+// Limits that keep planning quick and its sums far from overflow.
+enum { MAX_NODES = 1 << 20 };
+#define MAX_ELEMENTS ((int64_t)1 << 40)
+
+typedef struct node {
+    const primitive *primitive;
+    value *tensors; // The primitive's problem.
+    const char *name, *op_type;
+    int64_t operations;
+    struct node *next_writer; // Of the same constant.
+} node;
+
+typedef struct buffer {
+    int64_t bytes;
+    char *memory; // NULL until a constant is evaluated, or a variable is placed.
+    bool is_variable;
+
+    // Of a variable.
+    bool is_pinned;          // An input or output, which has its memory for the whole run.
+    bool is_overwritten;     // Otherwise each element is written once, before any is read.
+    bool is_computed;        // It depends on an input that cannot be fixed,
+    uint64_t fixable_inputs; // and on these, which can.
+    int last_use;
+    int64_t offset;
+
+    // Of a constant.
+    uint64_t identity; // A hash of how it is made, and so of its contents.
+    int depth;         // Of the nodes that evaluating it would run.
+    node *first_writer, *last_writer;
+    int unevaluated_readers;
+    bool is_needed; // By a step.
+    stored_constant *storage;
+
+    int mark; // For the present pass.
+    struct buffer *previous;
+} buffer;
+
+typedef struct graph {
+    failure *on_failure;
+    pool memory;
+    const isobit_context *context;
+    constant_store *store;
+    isobit_type precision;
+    int64_t max_operations;
+
+    node *nodes;
+    int node_count, labels;
+    buffer *last_buffer;
+    int64_t emitted, planning_operations;
+    uint64_t wanted_inputs;     // After a refusal, fixing these may help.
+    stored_constant *workspace; // For evaluating a node.
+} graph;
+
+static inline buffer *buffer_of(value x) { return x.data; }
+static inline bool is_present(value x) { return x.type != ISOBIT_ABSENT; }
+static inline bool is_constant(value x) { return !is_present(x) || !buffer_of(x)->is_variable; }
+static inline int64_t count_of(value x) { return element_count(&x); }
+
+static inline bool is_empty(value x) {
+    for (int axis = 0; axis < x.rank; axis++)
+        if (x.shape[axis] == 0) return true;
+    return false;
+}
+
+// A shape, or another short list of numbers.
+typedef struct dims {
+    int rank;
+    int64_t at[ISOBIT_MAX_RANK];
+} dims;
+
+#define DIMS(...) ((dims){COUNT_OF(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
+
+// Takes the graph's time for planning, and refuses a model that has used it up.
+void isobit_spend(graph *g, int64_t operations);
+
+// Refuses a shape that is negative or too large.
+void isobit_check_dims(graph *g, dims shape);
+
+// A row-major buffer, which nodes have yet to write.
+value isobit_new_value(graph *g, isobit_type type, dims shape);
+
+// A constant with a copy of these elements.
+value isobit_literal(graph *g, isobit_type type, dims shape, const void *elements);
+
+// A constant that lies in the model, with OVERREAD_BYTES after it.
+value isobit_model_constant(graph *g, const isobit_tensor *tensor);
+
+// Records that y will depend on x. A buffer that is written in parts needs this for all of them before the first.
+void isobit_depend(value y, value x);
+
+void isobit_emit(graph *g, const primitive *what, const void *problem, int64_t operations);
+
+#define EMIT(g, name, operations, ...) isobit_emit(g, &isobit_##name##_primitive, &(name##_problem){__VA_ARGS__}, operations)
+
+// The nodes from a skip up to its label do not run if the condition is `when`.
+typedef struct skip_problem {
+    value condition;
+    int label;
+    bool when;
+} skip_problem;
+
+extern const primitive isobit_skip_primitive, isobit_label_primitive;
+
+static inline bool is_control(const node *n) { return !n->primitive->routine; }
+
+void isobit_release_graph(graph *g);
+
+#define EACH_TENSOR(tensor, n) \
+    for (value *tensor = (n)->tensors; tensor < (n)->tensors + (n)->primitive->tensors; tensor++) if (is_present(*tensor))
+#define EACH_RESULT(tensor, n) \
+    for (value *tensor = (n)->tensors; tensor < (n)->tensors + (n)->primitive->results; tensor++) if (is_present(*tensor))
+#define EACH_INPUT(tensor, n)                                                                                        \
+    for (value *tensor = (n)->tensors + (n)->primitive->results; tensor < (n)->tensors + (n)->primitive->tensors; tensor++) \
+        if (is_present(*tensor))
+#define EACH_NODE(n, g) for (node *n = (g)->nodes; n && n < (g)->nodes + (g)->node_count; n++)
+#define EACH_BUFFER(b, g) for (buffer *b = (g)->last_buffer; b; b = b->previous)

@@ -1,0 +1,90 @@
+#include "graph/program.h"
+#include "core/os.h"
+#include "graph/constants.h"
+#include "graph/passes.h"
+
+// Each step's plan, state and problem lie together, in the order of the steps.
+static void plan_step(graph *g, program *p, const node *n, step *s) {
+    const routine *how = n->primitive->routine;
+    if (!s->plan) {
+        isobit_plan *made = NEW(&p->memory, isobit_plan, 1);
+        *made = (isobit_plan){g->context, .routine = how, .state = isobit_pool_take(&p->memory, how != NULL, how ? how->state_bytes : 0)};
+        made->problem = isobit_pool_take(&p->memory, 1, n->primitive->problem_bytes);
+        *s = (step){how ? how->run : NULL, made, 0};
+    }
+    isobit_plan *plan = (isobit_plan *)s->plan;
+    node own = *n;
+    own.tensors = memcpy((void *)plan->problem, n->tensors, n->primitive->problem_bytes);
+    EACH_TENSOR (tensor, &own) tensor->data = buffer_of(*tensor)->memory;
+    g->on_failure->node = n->name;
+    g->on_failure->op_type = n->op_type;
+    if (how && how->plan) pass_on(g->on_failure, how->plan(plan));
+    g->on_failure->op_type = NULL;
+    p->scratch_bytes = imax(p->scratch_bytes, plan->scratch_bytes);
+}
+
+static int label_of(const void *problem) { return ((const skip_problem *)problem)->label; }
+
+int64_t isobit_compile(graph *g, program *p) {
+    isobit_remove_dead_nodes(g);
+    p->store = g->store;
+    p->tensor_bytes = isobit_plan_memory(g) + OVERREAD_BYTES;
+    p->steps = NEW(&p->memory, step, g->node_count);
+    p->descriptions = NEW(&p->memory, isobit_step, g->node_count);
+    int *targets = NEW(&g->memory, int, g->labels);
+    int64_t operations = 0;
+    EACH_NODE (n, g) {
+        if (n->primitive == &isobit_label_primitive) {
+            targets[label_of(n->tensors)] = p->count;
+            continue;
+        }
+        operations = imin(operations + n->operations, MAX_SIZE);
+        if (operations > g->max_operations) UNSUPPORTED(g, "a run takes more than the limit of %" PRId64 " operations", g->max_operations);
+        p->descriptions[p->count] = (isobit_step){n->name ? n->name : "", n->op_type ? n->op_type : "", n->primitive->name, n->operations};
+        plan_step(g, p, n, &p->steps[p->count++]);
+    }
+    for (step *s = p->steps; s < p->steps + p->count; s++)
+        if (!s->run) s->target = targets[label_of(s->plan->problem)];
+    const int64_t bytes = p->tensor_bytes + p->scratch_bytes;
+    isobit_pool_charge(&p->memory, bytes);
+    return bytes;
+}
+
+void isobit_bind(graph *g, program *p, char *memory) {
+    isobit_evaluate_needed(g);
+    // This also maps the pages, which would otherwise fault in the first run.
+    memset(memory, 0, (size_t)(p->tensor_bytes + p->scratch_bytes));
+    p->scratch = memory + p->tensor_bytes;
+    EACH_BUFFER (b, g) {
+        if (b->is_variable) b->memory = memory + b->offset;
+        if (b->storage) PUSH(&p->memory, p->constants, p->constant_count, b->storage);
+        b->storage = NULL;
+    }
+    step *next = p->steps;
+    EACH_NODE (n, g)
+        if (n->primitive != &isobit_label_primitive) plan_step(g, p, n, next++);
+}
+
+isobit_status isobit_run_program(const program *p, double *seconds) {
+    int64_t before = seconds ? isobit_os_nanoseconds() : 0;
+    for (int index = 0; index < p->count; index++) {
+        const step *s = &p->steps[index];
+        if (UNLIKELY(!s->run)) {
+            const skip_problem *skip = s->plan->problem;
+            if ((*origin_of(&skip->condition) != 0) == skip->when) index = s->target - 1;
+            continue;
+        }
+        const isobit_status status = s->run(s->plan, p->scratch);
+        if (UNLIKELY(status != ISOBIT_OK)) return isobit_blame_node(status, p->descriptions[index].node, p->descriptions[index].op_type);
+        if (!seconds) continue;
+        const int64_t now = isobit_os_nanoseconds();
+        seconds[index] += (double)(now - before) * 1e-9;
+        before = now;
+    }
+    return ISOBIT_OK;
+}
+
+void isobit_release_program(program *p) {
+    for (int index = 0; index < p->constant_count; index++) isobit_release_constant(p->store, p->constants[index]);
+    isobit_pool_release(&p->memory);
+}
