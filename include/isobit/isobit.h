@@ -6,6 +6,7 @@
 #include <isobit/convert.h>
 #include <isobit/linear.h>
 #include <isobit/lrn.h>
+#include <isobit/model.h>
 #include <isobit/norm.h>
 #include <isobit/plan.h>
 #include <isobit/recurrent.h>

@@ -1,0 +1,125 @@
+// Quantisation, and the exact products of bytes.
+#include "onnx/operators.h"
+
+static void expect_bytes(graph *g, const char *role, value x) {
+    if (x.type != ISOBIT_I8) isobit_expect_type(g, role, x, ISOBIT_U8);
+}
+
+static value as_float(graph *g, value x) { return is_present(x) ? isobit_cast(g, x, ISOBIT_F32) : real(g, 0); }
+
+// A scale or zero point for the whole tensor, for each index along an axis, or for each block along it.
+static value spread_over(graph *g, const invocation *op, value parameter, value x) {
+    if (!is_present(parameter) || count_of(parameter) == 1) return as_scalar(g, parameter);
+    const int axis = axis_attribute(op, 1, x);
+    const int64_t block = int_attribute(op, "block_size", 0);
+    if (block <= 0) {
+        isobit_expect_shape(g, "a scale or zero point", parameter, DIMS(x.shape[axis]));
+        return along_axis(g, parameter, axis, x.rank);
+    }
+    isobit_expect_shape(g, "a scale or zero point", parameter, with_size(dims_of(x), axis, div_up(x.shape[axis], imin(block, MAX_SIZE))));
+    return isobit_take(g, parameter, axis, divide(g, isobit_iota(g, x.shape[axis]), integer(g, block)));
+}
+
+static value quantise(graph *g, value x, value scale, value zero_point, isobit_type type) {
+    const value rounded = add(g, unary(g, OP_RINT, divide(g, x, scale)), zero_point);
+    return isobit_narrowed(g, type == ISOBIT_I8 ? clamped(g, rounded, -128, 127) : clamped(g, rounded, 0, 255), type);
+}
+
+// `saturate` concerns only 8-bit floats, and the division is always in f32.
+static value lower_quantise(graph *g, const invocation *op) {
+    const value x = as_float(g, input(op, 0)), zero_point = optional_input(op, 2);
+    const int64_t wanted = int_attribute(op, "output_dtype", 0);
+    const isobit_type type = is_present(zero_point) ? zero_point.type : wanted ? isobit_onnx_type(wanted) : ISOBIT_U8;
+    if (type != ISOBIT_I8 && type != ISOBIT_U8) UNSUPPORTED(op, "its result is neither int8 nor uint8");
+    return quantise(g, x, as_float(g, spread_over(g, op, input(op, 1), x)), as_float(g, spread_over(g, op, zero_point, x)), type);
+}
+
+value isobit_dequantise(graph *g, value x, value scale, value zero_point) {
+    return mul(g, sub(g, as_float(g, x), as_float(g, zero_point)), scale);
+}
+
+static value lower_dequantise(graph *g, const invocation *op) {
+    const value x = input(op, 0);
+    const isobit_type wanted = isobit_onnx_type(int_attribute(op, "output_dtype", 0));
+    if (wanted <= ISOBIT_F16) op->outputs[0].declared_type = wanted;
+    return isobit_dequantise(g, x, spread_over(g, op, input(op, 1), x), spread_over(g, op, optional_input(op, 2), x));
+}
+
+static value lower_dynamic_quantise(graph *g, const invocation *op) {
+    const value x = input(op, 0), zero = real(g, 0);
+    const value least = binary(g, OP_MIN, as_scalar(g, isobit_reduce(g, OP_MIN, x, axes_from(0, x.rank))), zero);
+    const value most = binary(g, OP_MAX, as_scalar(g, isobit_reduce(g, OP_MAX, x, axes_from(0, x.rank))), zero);
+    const value scale = where(g, equal(g, least, most), real(g, 1), divide(g, sub(g, most, least), real(g, 255)));
+    op->outputs[1].x = scale;
+    op->outputs[2].x = quantise(g, unary(g, OP_NEG, least), scale, zero, ISOBIT_U8);
+    return quantise(g, x, scale, as_float(g, op->outputs[2].x), ISOBIT_U8);
+}
+
+// The GEMM multiplies inputs from 0 to 255 by int8 weights. So each side is shifted into that range, with its zero point.
+typedef struct shifted_bytes {
+    value x, zero_point; // In f32.
+} shifted_bytes;
+
+static shifted_bytes shift_to(graph *g, isobit_type type, value x, value zero_point) {
+    expect_bytes(g, "a factor", x);
+    isobit_expect_type(g, "a zero point", zero_point, x.type);
+    const shifted_bytes own = {as_float(g, x), as_float(g, zero_point)};
+    const value shift = real(g, type == ISOBIT_U8 ? 128 : -128);
+    return x.type == type ? own : (shifted_bytes){add(g, own.x, shift), add(g, own.zero_point, shift)};
+}
+
+// Σ (a − α)(b − β) = Σ a·b − β·Σ a − α·Σ (b − β). The weights' sums are exact in f32, since K is at most 2¹⁶.
+static value take_off_zero_points(graph *g, value products, value input_sums, value alpha, value beta, value weight_sums) {
+    const value rest = sub(g, products, mul(g, input_sums, isobit_cast(g, beta, ISOBIT_I32)));
+    return sub(g, rest, mul(g, isobit_cast(g, alpha, ISOBIT_I32), isobit_cast(g, weight_sums, ISOBIT_I32)));
+}
+
+// The weights as int8, with one more output along `axis`, whose ones give Σ a.
+static value with_ones(graph *g, value weights, int axis) {
+    const value parts[] = {isobit_narrowed(g, weights, ISOBIT_I8),
+                           isobit_broadcast(g, isobit_scalar(g, ISOBIT_I8, 1), with_size(dims_of(weights), axis, 1))};
+    return isobit_concat(g, parts, COUNT_OF(parts), axis);
+}
+
+static value lower_matmul_integer(graph *g, const invocation *op) {
+    shifted_bytes a = shift_to(g, ISOBIT_U8, input(op, 0), optional_input(op, 2)), b = shift_to(g, ISOBIT_I8, input(op, 1), optional_input(op, 3));
+    isobit_expect_rank(g, "B", b.x, 1, ISOBIT_MAX_RANK);
+    const bool has_m = a.x.rank != 1, has_n = b.x.rank > 1;
+    if (!has_m) a.x = unsqueezed(g, a.x, 0);
+    if (!has_n) b.x = unsqueezed(g, b.x, 1);
+    if (a.zero_point.rank == 1) a.zero_point = unsqueezed(g, a.zero_point, 1); // One for each row.
+    const value both = isobit_matmul(g, a.x, with_ones(g, b.x, b.x.rank - 1), NO_VALUE);
+    const int last = both.rank - 1;
+    const int64_t n = b.x.shape[b.x.rank - 1];
+    value y = take_off_zero_points(g, sliced(both, last, 0, n), sliced(both, last, n, 1), a.zero_point, b.zero_point,
+                                   isobit_reduce(g, OP_ADD, sub(g, b.x, b.zero_point), 1U << (b.x.rank - 2)));
+    isobit_expect_shape(g, "the result with its zero points", y, with_size(dims_of(both), last, n));
+    if (!has_m) y = selected(y, last - 1, 0);
+    return has_n ? y : selected(y, y.rank - 1, 0);
+}
+
+static value lower_conv_integer(graph *g, const invocation *op) {
+    const shifted_bytes a = shift_to(g, ISOBIT_U8, input(op, 0), as_scalar(g, optional_input(op, 2)));
+    const shifted_bytes b = shift_to(g, ISOBIT_I8, input(op, 1), optional_input(op, 3));
+    isobit_expect_rank(g, "the weight", b.x, 3, ISOBIT_MAX_RANK);
+    const window w = isobit_read_window(op, a.x, dims_between(b.x, 2, b.x.rank));
+    const int64_t groups = int_attribute(op, "group", 1), outputs = b.x.shape[0];
+    CHECK(op, groups > 0 && groups <= outputs && outputs % groups == 0, "there are %" PRId64 " groups; expected a number that divides the channels", groups);
+
+    const value weights = isobit_reshaped(g, with_ones(g, split_axis(g, b.x, 0, groups), 1), with_size(dims_of(b.x), 0, outputs + groups));
+    const value flat = isobit_convolve(g, a.x, weights, NO_VALUE, groups, &w, a.zero_point), both = split_axis(g, flat, 1, groups);
+    const value beta = along_axis(g, isobit_broadcast(g, b.zero_point, DIMS(outputs)), 0, b.x.rank);
+    const value weight_sums = isobit_reduce(g, OP_ADD, sub(g, b.x, beta), axes_from(1, b.x.rank - 1));
+    const value y = take_off_zero_points(g, sliced(both, 2, 0, outputs / groups), sliced(both, 2, outputs / groups, 1), a.zero_point,
+                                         split_axis(g, selected(beta, 1, 0), 0, groups), split_axis(g, selected(weight_sums, 1, 0), 0, groups));
+    return isobit_reshaped(g, y, with_size(dims_of(flat), 1, outputs));
+}
+
+const onnx_operator isobit_onnx_quantisation[] = {
+    {"QuantizeLinear", lower_quantise, 3, 1, .attributes = "axis block_size output_dtype saturate precision"},
+    {"DequantizeLinear", lower_dequantise, 3, 1, .attributes = "axis block_size output_dtype"},
+    {"DynamicQuantizeLinear", lower_dynamic_quantise, 1, .max_outputs = 3},
+    {"MatMulInteger", lower_matmul_integer, 4, .max_outputs = 1},
+    {"ConvInteger", lower_conv_integer, 4, 1, .attributes = "auto_pad dilations kernel_shape pads strides group"},
+    {0},
+};

@@ -1,0 +1,30 @@
+// A model that is planned for some input shapes.
+#pragma once
+
+#include "graph/program.h"
+#include "onnx/model.h"
+
+// A larger input is data, and not a setting that a plan may depend on.
+enum { MAX_FIXED_ELEMENTS = 64 };
+
+typedef struct runner_input {
+    isobit_tensor tensor;
+    const void *fixed_value; // What the plan took it to be, or NULL.
+    int carried_from;        // The output that feeds it, or −1.
+} runner_input;
+
+struct isobit_runner {
+    isobit_context context;
+    const isobit_model *model;
+    program steps;
+    runner_input *inputs;
+    isobit_tensor *outputs;
+    int64_t bytes;      // Of its block, with room to align it.
+    void *owned_memory; // The block, unless the caller gave it.
+};
+
+// The place of a name among the model's inputs or outputs.
+isobit_status isobit_find_port(const isobit_model *model, bool is_output, const char *name, int *index);
+
+// Fills in a runner that has its context and model. Without `binds`, only as far as its size.
+isobit_status isobit_plan_runner(isobit_runner *runner, const isobit_runner_options *options, bool binds);
