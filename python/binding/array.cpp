@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numpy/arrayobject.h>
 
-static PyArray_Descr *numpy_types[BOOLEAN + 1];
+static PyArray_Descr *numpy_types[ISOBIT_I64 + 1];
 
 void check_rank(const char *name, int rank) {
     if (rank > ISOBIT_MAX_RANK)
@@ -17,22 +17,24 @@ void refuse_dtype(const char *name, nb::handle array) {
     fail(PyExc_TypeError, "%s is %S; expected float32, bfloat16 or float16", name, dtype.ptr());
 }
 
-static isobit_type numpy_type(const char *name, PyArrayObject *array) {
+static isobit_type numpy_type(const char *name, PyArrayObject *array, isobit_type last) {
     if (PyArray_ISBYTESWAPPED(array))
         fail(PyExc_TypeError, "%s is byte-swapped (%S); expected this machine's byte order", name,
              PyArray_DESCR(array));
-    for (int type = ISOBIT_F32; type <= BOOLEAN; type++)
-        if (PyArray_TYPE(array) == numpy_types[type]->type_num) return isobit_type(type);
-    refuse_dtype(name, (PyObject *)array);
+    const int number = PyArray_TYPE(array) == NPY_LONGLONG ? NPY_INT64 : PyArray_TYPE(array);
+    for (int type = ISOBIT_F32; type <= last; type++)
+        if (number == numpy_types[type]->type_num) return isobit_type(type);
+    if (last == ISOBIT_BOOL) refuse_dtype(name, (PyObject *)array);
+    return ISOBIT_ABSENT;
 }
 
-static Array view_numpy(const char *name, nb::handle object) {
+static Array view_numpy(const char *name, nb::handle object, isobit_type last = ISOBIT_BOOL) {
     auto *array = (PyArrayObject *)object.ptr();
     if (!PyArray_CheckExact(array) && nb::hasattr(object, "mask"))
         fail(PyExc_TypeError, "%s is a masked array; expected a plain one, such as its .filled()", name);
     check_rank(name, PyArray_NDIM(array));
 
-    const isobit_type type = numpy_type(name, array);
+    const isobit_type type = numpy_type(name, array, last);
     isobit_tensor view = {PyArray_DATA(array), 0, type, PyArray_NDIM(array), {}, {}};
     const int64_t size = PyArray_ITEMSIZE(array);
     for (int axis = 0; axis < view.rank; axis++) {
@@ -57,6 +59,25 @@ static nb::object new_numpy(const isobit_tensor &layout) {
     return owned(PyArray_NewFromDescr(&PyArray_Type, type, layout.rank, shape, pitches, nullptr, 0, nullptr));
 }
 
+Array new_numpy_array(const isobit_tensor &layout) { return view_numpy("the result", new_numpy(layout), ISOBIT_I64); }
+
+Array row_major_array(const char *name, nb::handle object, isobit_type expected) {
+    PyObject *given = object.ptr();
+    nb::object array = PyArray_CheckExact(given) && PyArray_IS_C_CONTIGUOUS((PyArrayObject *)given)
+                           ? nb::borrow(object)
+                           : owned(PyArray_FROM_OF(given, NPY_ARRAY_C_CONTIGUOUS));
+    if (expected && (PyList_Check(given) || PyTuple_Check(given) || PyArray_IsPythonNumber(given)) &&
+        !PyArray_IsScalar(given, Generic) &&
+        PyArray_CanCastTypeTo(PyArray_DESCR((PyArrayObject *)array.ptr()), numpy_types[expected],
+                              NPY_SAME_KIND_CASTING))
+        array = nb::module_::import_("numpy").attr("array")(object, nb::handle((PyObject *)numpy_types[expected]));
+    Array viewed = view_numpy(name, array, ISOBIT_I64);
+    if (!viewed.type)
+        fail(PyExc_TypeError, "the input \"%s\" is %S; expected %s", name, PyArray_DESCR((PyArrayObject *)array.ptr()),
+             DTYPE_NAMES[expected ? expected : ISOBIT_F32]);
+    return viewed;
+}
+
 static Array view_either(const char *name, nb::handle object) {
     if (PyArray_Check(object.ptr())) return view_numpy(name, object);
     if (pytorch::is_tensor(object)) return pytorch::view(name, object);
@@ -66,14 +87,14 @@ static Array view_either(const char *name, nb::handle object) {
 
 Array view_array(const char *name, nb::handle object) {
     Array array = view_either(name, object);
-    if (array.type == BOOLEAN) array.view.type = ISOBIT_U8;
+    if (array.type == ISOBIT_BOOL) array.view.type = ISOBIT_U8;
     if (array.from_torch) pytorch::check_plain(name, object);
     return array;
 }
 
 Array new_array(const Array &model, const isobit_tensor &layout) {
     Array array = view_either("the result", model.from_torch ? pytorch::create(model, layout) : new_numpy(layout));
-    if (array.type == BOOLEAN) array.view.type = ISOBIT_U8;
+    if (array.type == ISOBIT_BOOL) array.view.type = ISOBIT_U8;
     return array;
 }
 
@@ -112,7 +133,7 @@ void bind_arrays(nb::module_ &module) {
     if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
     nb::module_::import_("ml_dtypes"); // Teaches NumPy the name "bfloat16".
     const nb::object dtype = nb::module_::import_("numpy").attr("dtype");
-    for (int type = ISOBIT_F32; type <= BOOLEAN; type++)
+    for (int type = ISOBIT_F32; type <= ISOBIT_I64; type++)
         numpy_types[type] = (PyArray_Descr *)dtype(DTYPE_NAMES[type]).release().ptr();
 
     module.def(

@@ -7,22 +7,27 @@
 // A device is this, or the index of a CUDA device.
 enum { CPU = -1 };
 
-// Results can also be booleans, which the library writes as u8.
-constexpr auto BOOLEAN = isobit_type(ISOBIT_U8 + 1);
-
-// The types from f32 to BOOLEAN, by the names that NumPy and PyTorch agree on.
-constexpr const char *DTYPE_NAMES[] = {nullptr, "float32", "bfloat16", "float16", "int8", "uint8", "bool"};
+// The types, by the names that NumPy and PyTorch agree on. Kernels take those up to bool, which they write as u8.
+constexpr const char *DTYPE_NAMES[] = {nullptr, "float32", "bfloat16", "float16", "int8",
+                                       "uint8", "bool",    "int32",    "int64"};
 
 struct Array {
     nb::object object;
     isobit_tensor view;
-    isobit_type type; // The view's, or BOOLEAN.
+    isobit_type type; // The view's, or ISOBIT_BOOL.
     int device;
     bool from_torch, read_only;
 };
 
 // Never copies: what the library cannot read where it lies is refused.
 Array view_array(const char *name, nb::handle object);
+
+// For a model. Anything that NumPy takes as an array will do, and is copied if it is not row-major. Python's own
+// numbers become the `expected` type, if they are of its kind.
+Array row_major_array(const char *name, nb::handle object, isobit_type expected);
+
+// Uninitialised, with the type, shape and strides of `layout`.
+Array new_numpy_array(const isobit_tensor &layout);
 
 // An uninitialised array of the model's kind and device, with the type, shape and strides of `layout`. PyTorch
 // makes one twice as fast from a model that has that very layout.

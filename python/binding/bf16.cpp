@@ -34,7 +34,7 @@ static nb::object map(isobit_bf16_function function, nb::handle out, const nb::a
     isobit_tensor x = operands[0].view, y = operands[1].view, z = operands[2].view;
     if (count > 1) stretch(x, y), stretch(x, z), stretch(y, x), stretch(z, x);
 
-    const isobit_type type = function == ISOBIT_BF16_ISNAN ? BOOLEAN : ISOBIT_BF16;
+    const isobit_type type = function == ISOBIT_BF16_ISNAN ? ISOBIT_BOOL : ISOBIT_BF16;
     const Array result =
         out.is_none() ? new_array(operands[0], in_order_of(x, type, x.shape)) : call.result(out, operands[0], type);
     const auto work = [&](isobit_context *context) {

@@ -13,6 +13,7 @@ void bind_contexts(nb::module_ &module);
 void bind_norms(nb::module_ &module);
 void bind_recurrent(nb::module_ &module);
 void bind_linear(nb::module_ &module);
+void bind_models(nb::module_ &module);
 void bind_bf16(nb::module_ &module);
 
 // Raises a Python exception. The format is PyErr_Format's.

@@ -31,7 +31,7 @@ Array Call::adopt(const char *name, nb::handle object) {
 
 Array Call::input(const char *name, nb::handle object) {
     Array array = adopt(name, object);
-    if (array.type == BOOLEAN) refuse_dtype(name, object);
+    if (array.type == ISOBIT_BOOL) refuse_dtype(name, object);
     return array;
 }
 

@@ -10,5 +10,6 @@ NB_MODULE(_core, module) {
     bind_norms(module);
     bind_recurrent(module);
     bind_linear(module);
+    bind_models(module);
     bind_bf16(module);
 }

@@ -34,7 +34,7 @@ using RangeTask = void (*)(int64_t begin, int64_t end, void *work);
 // The handles live as long as the process.
 struct {
     nb::handle module, tensor_class, empty_like, new_empty_strided, is_grad_enabled, increment_version,
-        types[BOOLEAN + 1];
+        types[ISOBIT_BOOL + 1];
     nb::handle is_neg, requires_grad; // Strings, made once.
     const ExchangeTable *exchange;
     int32_t (*parallel_for)(int64_t begin, int64_t end, int64_t grain, RangeTask task, void *work);
@@ -73,7 +73,7 @@ isobit_type type_of(const char *name, nb::handle tensor, nb::dlpack::dtype dtype
     if (is(code::Float, 16)) return ISOBIT_F16;
     if (is(code::Int, 8)) return ISOBIT_I8;
     if (is(code::UInt, 8)) return ISOBIT_U8;
-    if (is(code::Bool, 8)) return BOOLEAN;
+    if (is(code::Bool, 8)) return ISOBIT_BOOL;
     refuse_dtype(name, tensor);
 }
 
@@ -133,7 +133,7 @@ void attach(nb::handle module) {
     torch.new_empty_strided = kept(module.attr("Tensor").attr("new_empty_strided"));
     torch.is_grad_enabled = kept(module.attr("is_grad_enabled"));
     torch.increment_version = kept(module.attr("autograd").attr("graph").attr("increment_version"));
-    for (int type = ISOBIT_F32; type <= BOOLEAN; type++) torch.types[type] = kept(module.attr(DTYPE_NAMES[type]));
+    for (int type = ISOBIT_F32; type <= ISOBIT_BOOL; type++) torch.types[type] = kept(module.attr(DTYPE_NAMES[type]));
     torch.is_neg = PyUnicode_InternFromString("is_neg");
     torch.requires_grad = PyUnicode_InternFromString("requires_grad");
     torch.tensor_class = kept(module.attr("Tensor"));

@@ -20,5 +20,5 @@ void check(isobit_status status, const char *result) {
                      : status == ISOBIT_OUT_OF_MEMORY ? PyExc_MemoryError
                      : status == ISOBIT_DEVICE_ERROR  ? PyExc_RuntimeError
                                                       : PyExc_ValueError;
-    fail(kind, "%s", python_message(result).c_str());
+    fail(kind, "%s", result ? python_message(result).c_str() : isobit_last_error());
 }

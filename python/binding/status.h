@@ -5,6 +5,7 @@
 #include "binding.h"
 
 // Raises the exception for a failed status. `result` is the C function's name for what Python calls `out`.
+// With NULL, no name in the message is changed.
 void check(isobit_status status, const char *result = "y");
 
 #endif

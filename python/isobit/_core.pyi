@@ -1,6 +1,8 @@
 # The C interface, with arrays for tensors and names for enumerations. include/isobit/ gives the meanings.
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike, NDArray
 
 from isobit._types import Activation, Array, SameKind
 
@@ -108,3 +110,16 @@ class Network:
 class Linear:
     def __init__(self, weight: Array, bias: Array | None, activation: Activation, precision: str) -> None: ...
     def infer(self, x: SameKind) -> SameKind: ...
+
+_Port: TypeAlias = tuple[str, str | None, list[int | str | None]]
+
+class Model:
+    @staticmethod
+    def load(source: bytes, is_path: bool, precision: str) -> Model: ...
+    def inputs(self) -> list[_Port]: ...
+    def outputs(self) -> list[_Port]: ...
+
+class Session:
+    def __init__(self, model: Model, states: dict[str, str]) -> None: ...
+    def run(self, output_names: Iterable[str] | None, input_feed: Mapping[str, ArrayLike]) -> list[NDArray[Any]]: ...
+    def reset(self) -> None: ...
