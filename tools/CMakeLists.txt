@@ -1,5 +1,6 @@
 # Everything but main, so that the tests and the comparison with oneDNN can use it too.
-file(GLOB sources CONFIGURE_DEPENDS command.c device.c info.c bench/*.c check/*.c fixture/*.c order/*.c reference/*.c)
+file(GLOB sources CONFIGURE_DEPENDS command.c device.c info.c bench/*.c check/*.c fixture/*.c model/*.c
+  order/*.c reference/*.c)
 add_library(isobit_tools STATIC ${sources})
 target_include_directories(isobit_tools PUBLIC . ../src)
 target_link_libraries(isobit_tools PUBLIC isobit m)

@@ -12,6 +12,13 @@ static const struct {
     char letter;
     const char *name, *value, *help;
 } known[] = {
+    {'s', "shape", "NAME=SIZES", "an input's shape, as in audio=1x576, or the size of a named axis"},
+    {'v', "value", "NAME=LIST", "an input's elements, repeated to fill it, as in sr=16000"},
+    {'S', "state", "IN=OUT", "feed this output to that input after each call"},
+    {'p', "precision", "TYPE", "store weights as f32 (the default), bf16, f16 or int8"},
+    {'T', "seconds", "S", "time calls for this long (default 1)"},
+    {'n', "top", "N", "list the N costliest nodes and primitives (default 10)"},
+    {'a', "steps", NULL, "also list every step, in order"},
     {'d', "device", "NAME", "run on this CPU target or GPU, from `isobit info`"},
     {'t', "threads", "N", "use N threads (default 1)"},
     {'r', "rounds", "N", "go through the cases N times, with new random data each time"},
@@ -33,6 +40,12 @@ void quit(const char *format, ...) {
     exit(USAGE_ERROR);
 }
 
+void *allocate_zeroed(int64_t count, size_t size) {
+    void *memory = calloc(count ? (size_t)count : 1, size);
+    if (!memory) quit("out of memory for %zu bytes", (size_t)count * size);
+    return memory;
+}
+
 // The stream remembers a failed write, so this one check covers every print before it.
 static void check_output(void) {
     if (fflush(stdout) == 0 && !ferror(stdout)) return;
@@ -49,11 +62,29 @@ static int parse_count(const char *name, const char *text) {
     return (int)count;
 }
 
+static double parse_seconds(const char *text) {
+    char *end;
+    const double seconds = strtod(text, &end);
+    if (end == text || *end || !(seconds >= 0 && seconds <= 3600))
+        quit("--seconds is \"%s\"; expected a number from 0 to 3600", text);
+    return seconds;
+}
+
+static void add_setting(setting_list *list, const char *option, char *text) {
+    char *equals = strrchr(text, '=');
+    if (!equals) quit("--%s is \"%s\"; expected a name, then = and what to set it to", option, text);
+    if (list->count == COUNT_OF(list->at)) quit("--%s is given more than %d times", option, list->count);
+    *equals = 0;
+    list->at[list->count].name = text;
+    list->at[list->count++].value = equals + 1;
+}
+
 static _Noreturn void print_help(const char *help, const char *letters) {
-    printf("%s\nA name is selected if it has every word of any one FILTER.\n\n", help);
+    printf("%s\n%s", help,
+           strstr(help, "FILTER") ? "A name is selected if it has every word of any one FILTER.\n\n" : "");
     for (int i = 0; i < COUNT_OF(known); i++)
         if (strchr(letters, known[i].letter))
-            printf("  --%s %-*s %s\n", known[i].name, 12 - (int)strlen(known[i].name),
+            printf("  --%s %-*s %s\n", known[i].name, 16 - (int)strlen(known[i].name),
                    known[i].value ? known[i].value : "", known[i].help);
     exit(EXIT_SUCCESS);
 }
@@ -64,9 +95,16 @@ request parse_request(int count, char **arguments, const char *letters, const ch
         if (strchr(letters, known[i].letter))
             *next++ = (struct option){known[i].name, known[i].value != NULL, NULL, known[i].letter};
 
-    request given = {.threads = 1, .rounds = 1};
+    request given = {.threads = 1, .rounds = 1, .seconds = 1, .top = 10};
     for (int letter; (letter = getopt_long(count, arguments, "h", taken, NULL)) != -1;) {
         switch (letter) {
+        case 's': add_setting(&given.shapes, "shape", optarg); break;
+        case 'v': add_setting(&given.values, "value", optarg); break;
+        case 'S': add_setting(&given.states, "state", optarg); break;
+        case 'p': given.precision = optarg; break;
+        case 'T': given.seconds = parse_seconds(optarg); break;
+        case 'n': given.top = parse_count("top", optarg); break;
+        case 'a': given.steps = true; break;
         case 'd': given.device = optarg; break;
         case 't': given.threads = parse_count("threads", optarg); break;
         case 'r': given.rounds = parse_count("rounds", optarg); break;

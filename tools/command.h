@@ -5,10 +5,25 @@
 #include "core/integers.h"
 #include "core/status.h"
 
+#include <stddef.h>
+
+// The NAME=VALUE of an option that may be repeated.
+typedef struct setting_list {
+    int count;
+    struct {
+        const char *name, *value;
+    } at[256];
+} setting_list;
+
 typedef struct request {
     const char *device; // NULL for the default.
     int threads, rounds;
     bool json, large, bits, quick, list;
+    setting_list shapes, values, states; // These and the next four are for a model.
+    const char *precision;
+    double seconds;
+    int top;
+    bool steps;
     char *const *filters; // Ends with NULL.
 } request;
 
@@ -20,6 +35,11 @@ bool is_selected(const request *given, const char *name);
 
 _Noreturn void quit(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+// Exits if there is no memory.
+void *allocate_zeroed(int64_t count, size_t size);
+
 int info_command(int count, char **arguments);
 int check_command(int count, char **arguments);
 int bench_command(int count, char **arguments);
+int bench_model_command(int count, char **arguments);
+int inspect_command(int count, char **arguments);

@@ -1,6 +1,7 @@
 # The isobit command and the C example, as a user meets them.
 include(${CMAKE_CURRENT_LIST_DIR}/../expect.cmake)
 
+expect(0 "usage: isobit inspect" ${ISOBIT} inspect --help)
 foreach(part info check bench)
   expect(0 "usage: isobit ${part}" ${ISOBIT} ${part} --help)
   expect(2 "no .* matches" ${ISOBIT} ${part} nonsense)

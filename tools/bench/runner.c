@@ -2,9 +2,11 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 static const char help[] =
-    "usage: isobit bench [OPTION]... [FILTER]...\n\n"
+    "usage: isobit bench [OPTION]... [FILTER]...\n"
+    "       isobit bench [OPTION]... MODEL      (see `isobit bench --help model.onnx`)\n\n"
     "Checks each workload against a float64 reference, and times it. Beside the time stand its ratio to\n"
     "the machine's limit (a copy of as many bytes, or the peak rate of fused multiply-adds), its error in\n"
     "relative norm, and a hash of its result, which is the same on every CPU.\n\n"
@@ -77,7 +79,15 @@ int run_workloads(const request *given, peer_maker make_peer) {
     return failed > 0;
 }
 
+static bool names_model(const char *argument) {
+    struct stat found;
+    const char *suffix = strrchr(argument, '.');
+    return (suffix && strcmp(suffix, ".onnx") == 0) || (stat(argument, &found) == 0 && S_ISREG(found.st_mode));
+}
+
 int bench_command(int count, char **arguments) {
+    for (int i = 1; i < count; i++)
+        if (names_model(arguments[i])) return bench_model_command(count, arguments);
     const request given = parse_request(count, arguments, "dtqljh", help);
     return run_workloads(&given, NULL);
 }
