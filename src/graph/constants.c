@@ -11,7 +11,8 @@ enum {
 static stored_constant *create(graph *g, int64_t bytes) {
     isobit_pool_charge(&g->memory, bytes);
     stored_constant *made = isobit_create_constant(bytes);
-    if (!made) isobit_refuse(g->on_failure, ISOBIT_OUT_OF_MEMORY, "out of memory for %" PRId64 " bytes of constants", bytes);
+    if (!made)
+        isobit_refuse(g->on_failure, ISOBIT_OUT_OF_MEMORY, "out of memory for %" PRId64 " bytes of constants", bytes);
     return made;
 }
 
@@ -30,6 +31,7 @@ static void forget(graph *g, buffer *b) {
 
 static void run_node(graph *g, const node *n) {
     const routine *how = n->primitive->routine;
+    isobit_spend(g, n->operations);
     isobit_plan plan = {g->context, .routine = how, .problem = n->tensors};
     _Alignas(max_align_t) char state[MAX_PRIMITIVE_STATE_BYTES];
     plan.state = state;
@@ -87,7 +89,6 @@ static hasher hash_node(const graph *g, const node *n) {
 void isobit_defer(graph *g, const node *given) {
     node *n = NEW(&g->memory, node, 1);
     *n = *given;
-    isobit_spend(g, n->operations);
     int depth = 0;
     EACH_INPUT (input, n) {
         buffer *b = buffer_of(*input);
@@ -101,7 +102,8 @@ void isobit_defer(graph *g, const node *given) {
         hash_word(&h, (uint64_t)b->bytes);
         b->identity = finish_hash(h);
         b->depth = (int)imax(b->depth, depth);
-        *(b->last_writer ? &b->last_writer->next_writer : &b->first_writer) = n; // Several results have no other writer.
+        *(b->last_writer ? &b->last_writer->next_writer : &b->first_writer) =
+            n; // Several results have no other writer.
         b->last_writer = n;
     }
 }
@@ -118,7 +120,9 @@ const void *isobit_elements(graph *g, value x, isobit_type type, const char *rol
     return buffer_of(x)->memory + x.offset;
 }
 
-static bool is_shared(const buffer *b) { return b->is_needed && b->bytes >= SHARED_BYTES && b->first_writer && b->first_writer->primitive->results == 1; }
+static bool is_shared(const buffer *b) {
+    return b->is_needed && b->bytes >= SHARED_BYTES && b->first_writer && b->first_writer->primitive->results == 1;
+}
 
 void isobit_evaluate_needed(graph *g) {
     EACH_NODE (n, g)

@@ -49,7 +49,8 @@ typedef struct buffer {
     bool is_needed; // By a step.
     stored_constant *storage;
 
-    int mark; // For the present pass.
+    int mark; // This and the uses are for the present pass.
+    struct use *uses;
     struct buffer *previous;
 } buffer;
 
@@ -108,7 +109,8 @@ void isobit_depend(value y, value x);
 
 void isobit_emit(graph *g, const primitive *what, const void *problem, int64_t operations);
 
-#define EMIT(g, name, operations, ...) isobit_emit(g, &isobit_##name##_primitive, &(name##_problem){__VA_ARGS__}, operations)
+#define EMIT(g, name, operations, ...) \
+    isobit_emit(g, &isobit_##name##_primitive, &(name##_problem){__VA_ARGS__}, operations)
 
 // The nodes from a skip up to its label do not run if the condition is `when`.
 typedef struct skip_problem {
@@ -123,12 +125,15 @@ static inline bool is_control(const node *n) { return !n->primitive->routine; }
 
 void isobit_release_graph(graph *g);
 
-#define EACH_TENSOR(tensor, n) \
-    for (value *tensor = (n)->tensors; tensor < (n)->tensors + (n)->primitive->tensors; tensor++) if (is_present(*tensor))
-#define EACH_RESULT(tensor, n) \
-    for (value *tensor = (n)->tensors; tensor < (n)->tensors + (n)->primitive->results; tensor++) if (is_present(*tensor))
-#define EACH_INPUT(tensor, n)                                                                                        \
-    for (value *tensor = (n)->tensors + (n)->primitive->results; tensor < (n)->tensors + (n)->primitive->tensors; tensor++) \
+#define EACH_TENSOR(tensor, n)                                                                    \
+    for (value *tensor = (n)->tensors; tensor < (n)->tensors + (n)->primitive->tensors; tensor++) \
+        if (is_present(*tensor))
+#define EACH_RESULT(tensor, n)                                                                    \
+    for (value *tensor = (n)->tensors; tensor < (n)->tensors + (n)->primitive->results; tensor++) \
+        if (is_present(*tensor))
+#define EACH_INPUT(tensor, n)                                                                                     \
+    for (value *tensor = (n)->tensors + (n)->primitive->results; tensor < (n)->tensors + (n)->primitive->tensors; \
+         tensor++)                                                                                                \
         if (is_present(*tensor))
 #define EACH_NODE(n, g) for (node *n = (g)->nodes; n && n < (g)->nodes + (g)->node_count; n++)
 #define EACH_BUFFER(b, g) for (buffer *b = (g)->last_buffer; b; b = b->previous)

@@ -1,9 +1,15 @@
-// Rewrites of a finished graph. None of them changes a bit of the results.
+// Rewrites of a finished graph, one to a file of passes/. None of them changes a bit of the results.
 #pragma once
 
 #include "graph/graph.h"
 
-// Removes the nodes that no pinned buffer depends on.
+void isobit_merge_constants(graph *g);
+void isobit_hoist_products(graph *g);
+void isobit_remove_copies(graph *g);
+void isobit_fuse_maps(graph *g);
+void isobit_fold_epilogues(graph *g);
+
+// Removes the nodes that no pinned buffer depends on, and those that a pass has left without a primitive.
 void isobit_remove_dead_nodes(graph *g);
 
 // Sets the offset of each variable, so that those which are alive at the same time lie apart. Returns the bytes in all.

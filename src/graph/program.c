@@ -8,7 +8,8 @@ static void plan_step(graph *g, program *p, const node *n, step *s) {
     const routine *how = n->primitive->routine;
     if (!s->plan) {
         isobit_plan *made = NEW(&p->memory, isobit_plan, 1);
-        *made = (isobit_plan){g->context, .routine = how, .state = isobit_pool_take(&p->memory, how != NULL, how ? how->state_bytes : 0)};
+        *made = (isobit_plan){g->context, .routine = how,
+                              .state = isobit_pool_take(&p->memory, how != NULL, how ? how->state_bytes : 0)};
         made->problem = isobit_pool_take(&p->memory, 1, n->primitive->problem_bytes);
         *s = (step){how ? how->run : NULL, made, 0};
     }
@@ -25,8 +26,23 @@ static void plan_step(graph *g, program *p, const node *n, step *s) {
 
 static int label_of(const void *problem) { return ((const skip_problem *)problem)->label; }
 
-int64_t isobit_compile(graph *g, program *p) {
+// To test a pass or to find a fault in one, ISOBIT_SKIP_PASSES may name some of them.
+static void optimise(graph *g) {
+    static const struct {
+        const char *name;
+        void (*run)(graph *g);
+    } passes[] = {{"constants", isobit_merge_constants}, {"copies", isobit_remove_copies},
+                  {"hoisting", isobit_hoist_products},   {"maps", isobit_fuse_maps},
+                  {"epilogues", isobit_fold_epilogues},  {"copies", isobit_remove_copies}};
+    const char *skipped = isobit_private_environment("ISOBIT_SKIP_PASSES");
     isobit_remove_dead_nodes(g);
+    for (int i = 0; i < COUNT_OF(passes); i++)
+        if (!skipped || !strstr(skipped, passes[i].name)) passes[i].run(g);
+    isobit_remove_dead_nodes(g);
+}
+
+int64_t isobit_compile(graph *g, program *p) {
+    optimise(g);
     p->store = g->store;
     p->tensor_bytes = isobit_plan_memory(g) + OVERREAD_BYTES;
     p->steps = NEW(&p->memory, step, g->node_count);
@@ -39,8 +55,10 @@ int64_t isobit_compile(graph *g, program *p) {
             continue;
         }
         operations = imin(operations + n->operations, MAX_SIZE);
-        if (operations > g->max_operations) UNSUPPORTED(g, "a run takes more than the limit of %" PRId64 " operations", g->max_operations);
-        p->descriptions[p->count] = (isobit_step){n->name ? n->name : "", n->op_type ? n->op_type : "", n->primitive->name, n->operations};
+        if (operations > g->max_operations)
+            UNSUPPORTED(g, "a run takes more than the limit of %" PRId64 " operations", g->max_operations);
+        p->descriptions[p->count] =
+            (isobit_step){n->name ? n->name : "", n->op_type ? n->op_type : "", n->primitive->name, n->operations};
         plan_step(g, p, n, &p->steps[p->count++]);
     }
     for (step *s = p->steps; s < p->steps + p->count; s++)
@@ -75,7 +93,8 @@ isobit_status isobit_run_program(const program *p, double *seconds) {
             continue;
         }
         const isobit_status status = s->run(s->plan, p->scratch);
-        if (UNLIKELY(status != ISOBIT_OK)) return isobit_blame_node(status, p->descriptions[index].node, p->descriptions[index].op_type);
+        if (UNLIKELY(status != ISOBIT_OK))
+            return isobit_blame_node(status, p->descriptions[index].node, p->descriptions[index].op_type);
         if (!seconds) continue;
         const int64_t now = isobit_os_nanoseconds();
         seconds[index] += (double)(now - before) * 1e-9;

@@ -72,7 +72,7 @@ typedef struct matmul_pack_problem {
 
 // As in cpu/gemm/tensors.h.
 typedef struct matmul_problem {
-    isobit_tensor y, a, packed;
+    isobit_tensor y, a, packed, residual;
     isobit_type precision;
     isobit_activation activation;
 } matmul_problem;
@@ -114,7 +114,7 @@ typedef struct local_response_problem {
     X(top, 2, 3)              \
     X(window, 1, 4)           \
     X(matmul_pack, 1, 3)      \
-    X(matmul, 1, 3)           \
+    X(matmul, 1, 4)           \
     X(network_pack, 1, 5)     \
     X(network, 3, 8)          \
     X(normalise, 2, 5)        \

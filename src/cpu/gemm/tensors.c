@@ -65,6 +65,12 @@ static void describe_axes(const tensor_gemm *p, tensor_gemm_plan *plan) {
     flatten(p->y, rows, &plan->y_rows);
     flatten(p->a, rows, &plan->a_rows);
     flatten(p->a, axes_from(leading, p->k_axes), &plan->a_k);
+    plan->residual = (float_matrix){0};
+    if (is_given(p->residual)) {
+        flat_axis all_rows;
+        flatten(p->residual, batch | rows, &all_rows);
+        plan->residual = (float_matrix){(float *)origin_of(p->residual), all_rows.pitch[0] / (int64_t)sizeof(float)};
+    }
     if (plan->batch == 1) return;
     flatten(p->y, batch, &plan->y_batch);
     flatten(p->a, batch, &plan->a_batch);
@@ -79,7 +85,8 @@ int64_t isobit_plan_tensor_gemm(const isobit_context *context, const tensor_gemm
     plan->precision = p->precision;
     plan->activation = p->activation;
     describe_axes(p, plan);
-    const bool in_place = plan->a_type == ISOBIT_F32 && plan->a_k.pitch[0] == sizeof(float) && p->precision != ISOBIT_I8;
+    const bool in_place =
+        plan->a_type == ISOBIT_F32 && plan->a_k.pitch[0] == sizeof(float) && p->precision != ISOBIT_I8;
     plan->segments = in_place ? plan->k / plan->a_k.extent[0] : 0;
 
     const int64_t rows = plan->batch * plan->m;
@@ -108,7 +115,7 @@ static void copy_rows(const tensor_gemm_plan *plan, const char *a, range rows, f
 }
 
 static inline gemm_term term_for(const tensor_gemm_plan *plan, const char *a, range rows, const task_scratch *scratch,
-                          const packed_matrix *b) {
+                                 const packed_matrix *b) {
     if (!plan->segments || !is_aligned(a)) {
         copy_rows(plan, a, rows, scratch->a);
         return (gemm_term){scratch->a, .b = b};
@@ -125,7 +132,8 @@ static inline gemm_term term_for(const tensor_gemm_plan *plan, const char *a, ra
 }
 
 static inline void multiply_rows(const tensor_gemm_plan *plan, const gemm_context *with, char *y, const char *a,
-                          const gemm_weights *weights, range rows, const task_scratch *scratch) {
+                                 const gemm_weights *weights, range rows, float_matrix residual,
+                                 const task_scratch *scratch) {
     const gemm_term term = term_for(plan, a, rows, scratch, &weights->b);
     const bool even = flat_run(&plan->y_rows, rows.first) >= rows.count;
     if (!even) flat_offsets(&plan->y_rows, rows, 1, scratch->y_offsets);
@@ -136,9 +144,9 @@ static inline void multiply_rows(const tensor_gemm_plan *plan, const gemm_contex
     const bool in_place =
         even && d.type == ISOBIT_F32 && is_dense(d) && is_aligned(y) && padded_width(with->kernels, plan->n) == plan->n;
     const float_matrix c = in_place ? (float_matrix){(float *)y, plan->y_rows.pitch[0] / 4} : scratch->c;
-    const gemm_epilogue epilogue = {plan->n, plan->activation, .d = {d, plan->y_rows.pitch[0]},
+    const gemm_epilogue epilogue = {plan->n, plan->activation, residual, .d = {d, plan->y_rows.pitch[0]},
                                     .d_offsets = even ? NULL : scratch->y_offsets};
-    const bool needs_epilogue = !in_place || plan->activation.kind != ISOBIT_IDENTITY;
+    const bool needs_epilogue = !in_place || residual.data || plan->activation.kind != ISOBIT_IDENTITY;
     isobit_gemm(with, &(gemm){rows.count, {weights->bias, 0}, c, &term, 1, needs_epilogue ? &epilogue : NULL});
 }
 
@@ -157,14 +165,20 @@ static int64_t batch_offset(const tensor_gemm_plan *plan, const flat_axis *axis,
 static inline void multiply_share(const tensor_gemm_job *job, int64_t index, range share, const task_scratch *scratch) {
     const tensor_gemm_plan *plan = job->plan;
     const gemm_weights *weights = (const gemm_weights *)(job->packed + batch_offset(plan, &plan->b_batch, index));
-    gemm_context with = {plan->context, kernels_of(plan->context), plan->tasks == 1, resume_order(&weights->order),
-                         .integer_result = plan->y_type == ISOBIT_I32, .quantised = scratch->quantised};
+    gemm_context with = {plan->context,
+                         kernels_of(plan->context),
+                         plan->tasks == 1,
+                         resume_order(&weights->order),
+                         .integer_result = plan->y_type == ISOBIT_I32,
+                         .quantised = scratch->quantised};
     const int64_t blocks = share.count <= plan->block_rows ? 1 : div_up(share.count, plan->block_rows);
     for (int64_t block = 0; block < blocks; block++) {
         range rows = split_evenly(share.count, blocks, block);
         rows.first += share.first;
+        const float_matrix residual =
+            plan->residual.data ? matrix_at(plan->residual, index * plan->m + rows.first, 0) : plan->residual;
         multiply_rows(plan, &with, job->y + batch_offset(plan, &plan->y_batch, index),
-                      job->a + batch_offset(plan, &plan->a_batch, index), weights, rows, scratch);
+                      job->a + batch_offset(plan, &plan->a_batch, index), weights, rows, residual, scratch);
         with.reversed = !with.reversed;
     }
     if (share.first == 0 && weights->alternates) keep_order(&weights->order, with.reversed);

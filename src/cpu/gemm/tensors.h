@@ -1,4 +1,7 @@
-// A batch of GEMMs on tensors of any strides: y[batch…, m…, n] = activation(bias[n] + Σ a[batch…, m…, k…] · b[n, k…]).
+// A batch of GEMMs on tensors of any strides:
+//
+//     y[batch…, m…, n] = activation(bias[n] + Σ a[batch…, m…, k…] · b[n, k…] + residual[batch…, m…, n])
+//
 // It reads a and writes y where they lie if their types allow, so a convolution needs only a view of its windows.
 #pragma once
 
@@ -16,7 +19,8 @@ typedef struct tensor_gemm {
     int k_axes;
     isobit_type precision;
     isobit_activation activation;
-    const isobit_tensor *packed; // For a batch: u8 [batch…, bytes].
+    const isobit_tensor *packed;   // For a batch: u8 [batch…, bytes].
+    const isobit_tensor *residual; // Optional. f32, with dense and evenly spaced rows. It may not move once planned.
 } tensor_gemm;
 
 typedef struct tensor_gemm_plan {
@@ -24,8 +28,9 @@ typedef struct tensor_gemm_plan {
     isobit_type y_type, a_type, precision;
     isobit_activation activation;
     int64_t batch, m, n, k;
-    int64_t y_pitch;    // From column to column.
-    int64_t segments;   // Of a row of a, or 0 if its rows must be copied.
+    float_matrix residual;
+    int64_t y_pitch;  // From column to column.
+    int64_t segments; // Of a row of a, or 0 if its rows must be copied.
     int64_t block_rows;
     int tasks; // They take separate rows. A lone one shares out its GEMMs instead.
     int64_t task_bytes;

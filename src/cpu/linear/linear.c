@@ -21,7 +21,8 @@ static void pack_task(void *work, int task) {
     const linear_pack_problem *p = job->plan->problem;
     job->status = isobit_check_values(kernels, &p->checks);
     if (job->status != ISOBIT_OK) return;
-    isobit_pack_gemm_weights(kernels, p->linear->spec.precision, &p->weight, p->bias, weights_data(&p->linear->weights));
+    isobit_pack_gemm_weights(kernels, p->linear->spec.precision, &p->weight, p->bias,
+                             weights_data(&p->linear->weights));
 }
 
 static isobit_status pack(const isobit_plan *plan, char *scratch) {
@@ -36,7 +37,7 @@ const routine isobit_cpu_linear_pack = {&isobit_linear_pack_operation, .run = pa
 static isobit_status plan_linear(isobit_plan *plan) {
     const linear_problem *p = plan->problem;
     const linear_spec *spec = &p->linear->spec;
-    const tensor_gemm problem = {p->y, p->x, .k_axes = 1, spec->precision, spec->activation};
+    const tensor_gemm problem = {p->y, p->x, .k_axes = 1, spec->precision, .activation = spec->activation};
     plan->scratch_bytes = isobit_plan_tensor_gemm(plan->context, &problem, plan->state);
     return ISOBIT_OK;
 }

@@ -54,7 +54,8 @@ static isobit_status plan_matmul(isobit_plan *plan) {
     own->y = origin_of(&p->y);
     own->a = origin_of(&p->a);
     own->packed = origin_of(&p->packed);
-    const tensor_gemm problem = {&p->y, &p->a, p->a.rank - p->y.rank + 1, p->precision, p->activation, &p->packed};
+    const tensor_gemm problem = {&p->y,      &p->a,       p->a.rank - p->y.rank + 1, p->precision, p->activation,
+                                 &p->packed, &p->residual};
     plan->scratch_bytes = isobit_plan_tensor_gemm(plan->context, &problem, &own->gemm);
     return ISOBIT_OK;
 }
