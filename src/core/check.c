@@ -31,7 +31,8 @@ static isobit_status check_sizes(const char *name, const isobit_tensor *tensor, 
     }
     REQUIRE(bytes < MAX_SIZE && below + above + iabs(iclamp(tensor->offset, -MAX_SIZE, MAX_SIZE)) < MAX_SIZE,
             "%s is too large: shape %s with strides %s and offset %" PRId64 " overflows 2^56 bytes", name,
-            isobit_shape_text(tensor->rank, tensor->shape).text, isobit_shape_text(tensor->rank, tensor->strides).text, tensor->offset);
+            isobit_shape_text(tensor->rank, tensor->shape).text, isobit_shape_text(tensor->rank, tensor->strides).text,
+            tensor->offset);
     *span = (byte_span){(uintptr_t)tensor->data + (uintptr_t)(tensor->offset - below), empty ? 0 : below + above,
                         isobit_private_buffer_index(tensor->data)};
     return ISOBIT_OK;

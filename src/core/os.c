@@ -72,7 +72,8 @@ isobit_status isobit_os_read_file(const char *path, int64_t offset, int64_t byte
     if (file < 0) return cannot_read(path);
     isobit_status status = ISOBIT_OK;
     for (int64_t done = 0; done < bytes && status == ISOBIT_OK;) {
-        const ssize_t count = pread(file, (char *)to + done, (size_t)imin(bytes - done, 1 << 30), (off_t)(offset + done));
+        const ssize_t count =
+            pread(file, (char *)to + done, (size_t)imin(bytes - done, 1 << 30), (off_t)(offset + done));
         if (count == 0) status = FAIL(ISOBIT_BAD_ARGUMENT, "\"%.500s\" was cut short while it was being read", path);
         if (count < 0 && errno != EINTR) status = cannot_read(path);
         done += imax(count, 0);
@@ -87,7 +88,9 @@ static int folder_length(const char *path) {
     return slash ? (int)(slash + 1 - path) : 0;
 }
 
-static bool shares_folder(const char *path, const char *file) { return strncmp(path, file, (size_t)folder_length(file)) == 0; }
+static bool shares_folder(const char *path, const char *file) {
+    return strncmp(path, file, (size_t)folder_length(file)) == 0;
+}
 
 isobit_status isobit_os_find_beside(const char *neighbour, const char *relative, char found[OS_PATH_BYTES]) {
     char joined[OS_PATH_BYTES], folder[OS_PATH_BYTES + 1], target[OS_PATH_BYTES];

@@ -63,7 +63,9 @@ static inline value mul(graph *g, value a, value b) { return binary(g, OP_MUL, a
 static inline value divide(graph *g, value a, value b) { return binary(g, OP_DIV, a, b); }
 static inline value less(graph *g, value a, value b) { return binary(g, OP_LESS, a, b); }
 static inline value equal(graph *g, value a, value b) { return binary(g, OP_EQUAL, a, b); }
-static inline value where(graph *g, value condition, value a, value b) { return isobit_map(g, OP_SELECT, condition, a, b); }
+static inline value where(graph *g, value condition, value a, value b) {
+    return isobit_map(g, OP_SELECT, condition, a, b);
+}
 static inline value multiply_add(graph *g, value a, value b, value c) { return isobit_map(g, OP_FMA, a, b, c); }
 
 static inline value clamped(graph *g, value x, double low, double high) {

@@ -1,8 +1,10 @@
-// Convolution and pooling. Both work on a view of the input's windows, with the channels last, so that vectors run along
-// the channels. Each output is one chain over the taps in row-major order, and within a tap over the channels.
+// Convolution and pooling. Both work on a view of the input's windows, with the channels last, so that vectors run
+// along the channels. Each output is one chain over the taps in row-major order, and within a tap over the channels.
 #include "graph/build.h"
 
-static int64_t reach_of(const window_axis *w) { return imin(mul_sat(w->outputs - 1, w->stride) + mul_sat(w->taps - 1, w->dilation) + 1, MAX_SIZE); }
+static int64_t reach_of(const window_axis *w) {
+    return imin(mul_sat(w->outputs - 1, w->stride) + mul_sat(w->taps - 1, w->dilation) + 1, MAX_SIZE);
+}
 
 static value channels_last(value x) { return moved(x, 1, x.rank - 1); }
 static value channels_first(value x) { return moved(x, x.rank - 1, 1); }
@@ -48,7 +50,8 @@ static void convolve_depthwise(graph *g, value y, value windows, value weights, 
 }
 
 // y has its channels last.
-static void convolve_into(graph *g, value y, value x, value weights, value bias, int64_t groups, const window *w, value fill) {
+static void convolve_into(graph *g, value y, value x, value weights, value bias, int64_t groups, const window *w,
+                          value fill) {
     if (is_empty(y)) return;
     if (is_empty(weights)) {
         isobit_copy(g, y, is_present(bias) ? bias : zero_like(g, y));
@@ -87,14 +90,15 @@ value isobit_convolve(graph *g, value x, value weights, value bias, int64_t grou
 
 static int64_t greatest_common_divisor(int64_t a, int64_t b) { return b ? greatest_common_divisor(b, a % b) : a; }
 
-// The outputs at one phase of the stride see only some evenly spaced taps, as an ordinary convolution with those taps in
-// reverse. So no zero is ever multiplied.
+// The outputs at one phase of the stride see only some evenly spaced taps, as an ordinary convolution with those taps
+// in reverse. So no zero is ever multiplied.
 static window_axis take_phase(graph *g, const window_axis *w, int64_t phase, value *weights, int axis) {
     const int64_t divisor = greatest_common_divisor(w->stride, w->dilation), tap_step = w->stride / divisor;
     int64_t first = 0;
     while (first < w->taps && (phase + w->before - first * w->dilation) % w->stride != 0) first++;
     isobit_spend(g, first);
-    window_axis own = {div_up(w->taps - first, tap_step), 1, w->dilation / divisor, 0, div_up(w->outputs - phase, w->stride)};
+    window_axis own = {div_up(w->taps - first, tap_step), 1, w->dilation / divisor, 0,
+                       div_up(w->outputs - phase, w->stride)};
     own.before = (own.taps - 1) * own.dilation - (phase + w->before - first * w->dilation) / w->stride;
     *weights = stepped(*weights, axis, first + (own.taps - 1) * tap_step, own.taps, -tap_step);
     return own;

@@ -1,5 +1,5 @@
-// The fast Fourier transform, as GEMMs. Cooley and Tukey's method splits a length into factors, and a short transform is
-// a product with a small matrix. Bluestein's method turns a large prime into a convolution of a power of two.
+// The fast Fourier transform, as GEMMs. Cooley and Tukey's method splits a length into factors, and a short transform
+// is a product with a small matrix. Bluestein's method turns a large prime into a convolution of a power of two.
 #include "graph/build.h"
 
 enum { LARGEST_RADIX = 16, LARGEST_PLAIN_PRIME = 127 };
@@ -54,7 +54,8 @@ static value chirp_transform(graph *g, value x, bool inverse) {
     complex *chirp = NEW(&g->memory, complex, n), *filter = NEW(&g->memory, complex, padded);
     for (int64_t j = 0, square = 0; j < n; square = (square + 2 * j + 1) % (2 * n), j++) {
         chirp[j] = unit_root(square, 2 * n, inverse);
-        filter[j] = filter[(padded - j) % padded] = (complex){chirp[j].re / (float)padded, -chirp[j].im / (float)padded};
+        filter[j] = filter[(padded - j) % padded] =
+            (complex){chirp[j].re / (float)padded, -chirp[j].im / (float)padded};
     }
     const value w = isobit_literal(g, ISOBIT_F32, DIMS(n, 2), chirp);
     const value long_x = isobit_new_value(g, ISOBIT_F32, with_size(dims_of(x), 1, padded));

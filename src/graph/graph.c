@@ -8,7 +8,8 @@ const primitive isobit_label_primitive = {"label", sizeof(skip_problem), 0, 0, N
 void isobit_spend(graph *g, int64_t operations) {
     const int64_t limit = g->max_operations / 256;
     g->planning_operations += imin(operations, MAX_SIZE);
-    if (g->planning_operations > limit) UNSUPPORTED(g, "planning takes more than the limit of %" PRId64 " operations", limit);
+    if (g->planning_operations > limit)
+        UNSUPPORTED(g, "planning takes more than the limit of %" PRId64 " operations", limit);
 }
 
 void isobit_check_dims(graph *g, dims shape) {
@@ -59,9 +60,14 @@ void isobit_depend(value y, value x) {
 
 void isobit_emit(graph *g, const primitive *what, const void *problem, int64_t operations) {
     if (what->results && is_empty(*(const value *)problem)) return;
-    if (++g->emitted > MAX_NODES) UNSUPPORTED(g, "the model takes more than the limit of %d steps, with its loops unrolled", MAX_NODES);
-    node made = {what, memcpy(isobit_pool_take(&g->memory, 1, what->problem_bytes), problem, what->problem_bytes),
-                       g->on_failure->node, g->on_failure->op_type, operations, NULL};
+    if (++g->emitted > MAX_NODES)
+        UNSUPPORTED(g, "the model takes more than the limit of %d steps, with its loops unrolled", MAX_NODES);
+    node made = {what,
+                 memcpy(isobit_pool_take(&g->memory, 1, what->problem_bytes), problem, what->problem_bytes),
+                 g->on_failure->node,
+                 g->on_failure->op_type,
+                 operations,
+                 NULL};
     EACH_RESULT (result, &made)
         EACH_TENSOR (other, &made) isobit_depend(*result, *other);
     if (is_control(&made) || !is_constant(made.tensors[0])) {

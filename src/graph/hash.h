@@ -18,7 +18,8 @@ static inline void hash_round(uint64_t v[4]) {
 }
 
 static inline hasher start_hash(uint64_t key) {
-    return (hasher){{key ^ 0x736F6D6570736575U, key ^ 0x646F72616E646F6DU, key ^ 0x6C7967656E657261U, key ^ 0x7465646279746573U}};
+    return (hasher){
+        {key ^ 0x736F6D6570736575U, key ^ 0x646F72616E646F6DU, key ^ 0x6C7967656E657261U, key ^ 0x7465646279746573U}};
 }
 
 static inline void hash_word(hasher *h, uint64_t word) {

@@ -43,7 +43,8 @@ static int64_t wrapped(int64_t index, int64_t extent) { return index < 0 ? index
 static bool index_by_strides(graph *g, value *x, value index) {
     if (!is_constant(index) || count_of(index) == 0) return false;
     index = without_repeats(index);
-    const int64_t *at = isobit_elements(g, index, ISOBIT_I64, "an index"), extent = x->shape[index.rank], count = count_of(index);
+    const int64_t *at = isobit_elements(g, index, ISOBIT_I64, "an index"), extent = x->shape[index.rank],
+                  count = count_of(index);
     for (int64_t i = 0; i < count; i++)
         if (at[i] < -extent || at[i] >= extent) return false;
 

@@ -13,14 +13,16 @@ typedef struct pool_block {
 
 void isobit_pool_charge(pool *from, int64_t bytes) {
     if (bytes > from->limit - from->used || (uint64_t)bytes > SIZE_MAX / 2)
-        isobit_refuse(from->on_failure, ISOBIT_OUT_OF_MEMORY, "the model needs more than the limit of %" PRId64 " bytes", from->limit);
+        isobit_refuse(from->on_failure, ISOBIT_OUT_OF_MEMORY,
+                      "the model needs more than the limit of %" PRId64 " bytes", from->limit);
     from->used += bytes;
 }
 
 void *isobit_pool_take_raw(pool *from, int64_t bytes) {
     isobit_pool_charge(from, bytes);
     pool_block *block = malloc(sizeof *block + (size_t)bytes);
-    if (!block) isobit_refuse(from->on_failure, ISOBIT_OUT_OF_MEMORY, "out of memory for %" PRId64 " bytes of a model", bytes);
+    if (!block)
+        isobit_refuse(from->on_failure, ISOBIT_OUT_OF_MEMORY, "out of memory for %" PRId64 " bytes of a model", bytes);
     block->next = from->blocks;
     from->blocks = block;
     return block->data;

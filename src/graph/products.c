@@ -16,7 +16,8 @@ void isobit_contract(graph *g, value y, value a, value b, value bias, int batch_
         return;
     }
     if (exact && k > isobit_max_features(ISOBIT_I8))
-        UNSUPPORTED(g, "an integer product has %" PRId64 " terms; expected at most %" PRId64, k, isobit_max_features(ISOBIT_I8));
+        UNSUPPORTED(g, "an integer product has %" PRId64 " terms; expected at most %" PRId64, k,
+                    isobit_max_features(ISOBIT_I8));
     precision = exact ? ISOBIT_I8 : is_constant(b) && k <= isobit_max_features(precision) ? precision : ISOBIT_F32;
 
     const int64_t bytes = isobit_gemm_weights_bytes(kernels_of(g->context), precision, n, k);
@@ -58,7 +59,8 @@ value isobit_product(graph *g, value a, value b, int k_axes, value bias) {
 
     const dims shape = isobit_common_shape(g, dims_between(a, 0, outer), dims_between(b, 0, outer));
     axis_set sets[3] = {0};
-    for (int axis = 0; axis < outer; axis++) sets[b.shape[axis] == 1 ? M : a.shape[axis] == 1 ? N : BATCH] |= 1U << axis;
+    for (int axis = 0; axis < outer; axis++)
+        sets[b.shape[axis] == 1 ? M : a.shape[axis] == 1 ? N : BATCH] |= 1U << axis;
     const int batch_axes = POPCOUNT(sets[BATCH]), m_axes = POPCOUNT(sets[M]), n_axes = POPCOUNT(sets[N]);
 
     // The result is dense in the GEMM's order of axes.

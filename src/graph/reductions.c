@@ -29,11 +29,12 @@ value isobit_cumsum(graph *g, value x, int axis) {
 }
 
 top_elements isobit_top(graph *g, value x, int axis, int64_t count, bool largest) {
-    CHECK(g, count >= 0 && count <= x.shape[axis], "%" PRId64 " elements are wanted from an axis of %" PRId64, count, x.shape[axis]);
+    CHECK(g, count >= 0 && count <= x.shape[axis], "%" PRId64 " elements are wanted from an axis of %" PRId64, count,
+          x.shape[axis]);
     const dims shape = with_size(dims_of(x), axis, count);
     const top_elements top = {isobit_new_value(g, x.type, shape), isobit_new_value(g, ISOBIT_I64, shape)};
     const axis_set along = 1U << axis;
-    EMIT(g, top, 4 * count_of(x) * (FLOOR_LOG2(count + 1) + 1), with_axes_last(top.values, along), with_axes_last(top.indices, along),
-         with_axes_last(x, along), largest);
+    EMIT(g, top, 4 * count_of(x) * (FLOOR_LOG2(count + 1) + 1), with_axes_last(top.values, along),
+         with_axes_last(top.indices, along), with_axes_last(x, along), largest);
     return top;
 }

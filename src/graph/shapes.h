@@ -17,7 +17,8 @@ static inline dims dims_between(value x, int first, int end) {
 static inline dims dims_of(value x) { return dims_between(x, 0, x.rank); }
 
 static inline void check_rank_limit(graph *g, int64_t rank) {
-    if (rank > ISOBIT_MAX_RANK) UNSUPPORTED(g, "a tensor needs %" PRId64 " axes; expected at most %d", rank, ISOBIT_MAX_RANK);
+    if (rank > ISOBIT_MAX_RANK)
+        UNSUPPORTED(g, "a tensor needs %" PRId64 " axes; expected at most %d", rank, ISOBIT_MAX_RANK);
 }
 
 static inline dims joined(graph *g, dims a, dims b) {
@@ -48,7 +49,9 @@ static inline value stepped(value x, int axis, int64_t first, int64_t count, int
     return x;
 }
 
-static inline value sliced(value x, int axis, int64_t first, int64_t count) { return stepped(x, axis, first, count, 1); }
+static inline value sliced(value x, int axis, int64_t first, int64_t count) {
+    return stepped(x, axis, first, count, 1);
+}
 static inline value reversed(value x, int axis) { return stepped(x, axis, x.shape[axis] - 1, x.shape[axis], -1); }
 static inline value selected(value x, int axis, int64_t index) { return index_of(&x, axis, index); }
 static inline value moved(value x, int from, int to) { return isobit_move_axis(x, from, to); }

@@ -19,7 +19,8 @@ dims isobit_common_shape(graph *g, dims a, dims b) {
     dims common = a.rank > b.rank ? a : b;
     for (int back = 1; back <= a.rank && back <= b.rank; back++) {
         const int64_t one = a.at[a.rank - back], other = b.at[b.rank - back];
-        CHECK(g, one == other || one == 1 || other == 1, "shapes %s and %s do not broadcast", DIMS_TEXT(a), DIMS_TEXT(b));
+        CHECK(g, one == other || one == 1 || other == 1, "shapes %s and %s do not broadcast", DIMS_TEXT(a),
+              DIMS_TEXT(b));
         common.at[common.rank - back] = one == 1 ? other : one;
     }
     return common;
@@ -28,7 +29,8 @@ dims isobit_common_shape(graph *g, dims a, dims b) {
 value isobit_broadcast(graph *g, value x, dims shape) {
     if (!is_present(x)) return x;
     isobit_check_dims(g, shape);
-    CHECK(g, same_dims(isobit_common_shape(g, dims_of(x), shape), shape), "shape %s does not broadcast to %s", SHAPE_TEXT(x), DIMS_TEXT(shape));
+    CHECK(g, same_dims(isobit_common_shape(g, dims_of(x), shape), shape), "shape %s does not broadcast to %s",
+          SHAPE_TEXT(x), DIMS_TEXT(shape));
     while (x.rank < shape.rank) x = unsqueezed(g, x, 0);
     for (int axis = 0; axis < x.rank; axis++) {
         if (x.shape[axis] == 1) x.strides[axis] = 0;
@@ -44,7 +46,8 @@ value isobit_transposed(graph *g, value x, dims order) {
         axes[place] = (int)iclamp(order.at[place], -1, ISOBIT_MAX_RANK);
         if (axes[place] >= 0) seen |= 1U << axes[place];
     }
-    CHECK(g, order.rank == x.rank && seen == axes_from(0, x.rank), "the order of axes is %s; expected each of %d once", DIMS_TEXT(order), x.rank);
+    CHECK(g, order.rank == x.rank && seen == axes_from(0, x.rank), "the order of axes is %s; expected each of %d once",
+          DIMS_TEXT(order), x.rank);
     return permuted(&x, axes);
 }
 
@@ -87,7 +90,8 @@ value isobit_row_major(graph *g, value x) {
 
 void isobit_expect_type(graph *g, const char *role, value x, isobit_type type) {
     if (is_present(x) && x.type != type)
-        isobit_refuse(g->on_failure, ISOBIT_BAD_TYPE, "%s is %s; expected %s", role, isobit_type_name(x.type), isobit_type_name(type));
+        isobit_refuse(g->on_failure, ISOBIT_BAD_TYPE, "%s is %s; expected %s", role, isobit_type_name(x.type),
+                      isobit_type_name(type));
 }
 
 void isobit_expect_rank(graph *g, const char *role, value x, int lowest, int highest) {

@@ -13,7 +13,9 @@ static int place_of(const char *word, const char *words) {
     return -1;
 }
 
-bool isobit_takes_attribute(const onnx_operator *operator, const char *name) { return place_of(name, operator->attributes) >= 0; }
+bool isobit_takes_attribute(const onnx_operator *operator, const char * name) {
+    return place_of(name, operator->attributes) >= 0;
+}
 
 static const onnx_attribute *find_in(attribute_list list, const char *name) {
     for (int i = 0; i < list.count; i++)
@@ -29,7 +31,8 @@ static const onnx_attribute *resolve(const invocation *op, const char *name) {
 }
 
 const onnx_attribute *isobit_attribute(const invocation *op, const char *name, attribute_type type) {
-    static const char *const names[] = {"", "a float", "an integer", "a string", "a tensor", "a graph", "floats", "integers", "strings"};
+    static const char *const names[] = {"",        "a float", "an integer", "a string", "a tensor",
+                                        "a graph", "floats",  "integers",   "strings"};
     const onnx_attribute *a = resolve(op, name);
     CHECK(op, !a || a->type == type, "the attribute %s has the wrong type; expected %s", name, names[type]);
     if (a) isobit_spend(op->g, a->count);

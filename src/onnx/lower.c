@@ -3,9 +3,10 @@
 
 const onnx_operator *isobit_find_operator(const char *domain, const char *name) {
     static const onnx_operator *const families[] = {
-        isobit_onnx_shapes, isobit_onnx_elementwise, isobit_onnx_movement, isobit_onnx_indexing, isobit_onnx_activations,
-        isobit_onnx_products, isobit_onnx_windows, isobit_onnx_reductions, isobit_onnx_norms, isobit_onnx_recurrent,
-        isobit_onnx_quantisation, isobit_onnx_control, isobit_onnx_resizing, isobit_onnx_signals};
+        isobit_onnx_shapes,      isobit_onnx_elementwise, isobit_onnx_movement,     isobit_onnx_indexing,
+        isobit_onnx_activations, isobit_onnx_products,    isobit_onnx_windows,      isobit_onnx_reductions,
+        isobit_onnx_norms,       isobit_onnx_recurrent,   isobit_onnx_quantisation, isobit_onnx_control,
+        isobit_onnx_resizing,    isobit_onnx_signals};
     for (int family = 0; family < COUNT_OF(families); family++)
         for (const onnx_operator *row = families[family]; row->name; row++)
             if (strcmp(row->name, name) == 0 && strcmp(row->domain ? row->domain : "", domain) == 0) return row;
@@ -21,7 +22,8 @@ static void call_function(const invocation *op) {
     invocation inside = *op;
     inside.caller = op;
     isobit_lower_graph(&inside, body);
-    for (int i = 0; i < op->node->outputs.count; i++) bind_slot(op, op->node->outputs.at[i], binding_at(op, body->outputs, i));
+    for (int i = 0; i < op->node->outputs.count; i++)
+        bind_slot(op, op->node->outputs.at[i], binding_at(op, body->outputs, i));
 }
 
 // That of the first input in f32.
@@ -34,7 +36,8 @@ static isobit_type inherited_type(const invocation *op) {
 static void call_operator(invocation *op) {
     enum { USUAL_OUTPUTS = 5 };
     const onnx_node *n = op->node;
-    CHECK(op, n->inputs.count <= n->operator->max_inputs, "it has %d inputs; expected at most %d", n->inputs.count, n->operator->max_inputs);
+    CHECK(op, n->inputs.count <= n->operator->max_inputs, "it has %d inputs; expected at most %d", n->inputs.count,
+          n->operator->max_inputs);
     for (int i = n->operator->max_outputs; i < n->outputs.count; i++)
         if (wants_output(op, i)) UNSUPPORTED(op, "its output %d is not supported", i);
     binding few[USUAL_OUTPUTS] = {0};
@@ -54,8 +57,10 @@ void isobit_lower_graph(const invocation *owner, const onnx_graph *body) {
     enum { NODE_COST = 4096, VALUE_COST = 64 }; // In operations, so that no loop or call is free.
     graph *g = owner->g;
     if (owner->depth > MAX_NESTING) UNSUPPORTED(g, "subgraphs and functions nest more than %d deep", MAX_NESTING);
-    isobit_spend(g, NODE_COST * (1 + (int64_t)body->initialised.count) + VALUE_COST * ((int64_t)body->inputs.count + body->outputs.count));
-    for (int i = 0; i < body->initialised.count; i++) bind_slot(owner, body->initialised.at[i], bound_constant(g, &body->initialisers[i]));
+    isobit_spend(g, NODE_COST * (1 + (int64_t)body->initialised.count) +
+                        VALUE_COST * ((int64_t)body->inputs.count + body->outputs.count));
+    for (int i = 0; i < body->initialised.count; i++)
+        bind_slot(owner, body->initialised.at[i], bound_constant(g, &body->initialisers[i]));
     for (const onnx_node *n = body->nodes; n < body->nodes + body->node_count; n++) {
         invocation op = {g, g->on_failure, n, owner->caller, owner->slots, .depth = owner->depth + 1};
         g->on_failure->node = n->name;

@@ -30,7 +30,9 @@ static void refuse_other_formats(parser *p, message file) {
     if (*file.at == 8) return; // The key of ModelProto.ir_version, which every writer puts first.
     for (int i = 0; i < COUNT_OF(formats); i++) {
         const int64_t length = (int64_t)strlen(formats[i].magic);
-        CHECK(p, bytes_in(file) < formats[i].offset + length || memcmp(file.at + formats[i].offset, formats[i].magic, (size_t)length) != 0,
+        CHECK(p,
+              bytes_in(file) < formats[i].offset + length ||
+                  memcmp(file.at + formats[i].offset, formats[i].magic, (size_t)length) != 0,
               "the file is not an ONNX model: it is %s", formats[i].what);
     }
     REFUSE(p, "the file is not an ONNX model");
@@ -59,7 +61,8 @@ static void load(void *work) {
     if (!p->model->options.allow_unsupported) pass_on(p->on_failure, isobit_check_supported(p->model));
 }
 
-static isobit_status create_model(const char *path, message file, const isobit_model_options *given, isobit_model **model) {
+static isobit_status create_model(const char *path, message file, const isobit_model_options *given,
+                                  isobit_model **model) {
     REQUIRE(model, "model is NULL; expected somewhere to put the new model");
     isobit_model_options options = isobit_model_defaults();
     TRY(isobit_read_options("options", given, &options));
@@ -89,7 +92,8 @@ isobit_status isobit_model_load(const char *path, const isobit_model_options *op
     return create_model(path, (message){0}, options, model);
 }
 
-isobit_status isobit_model_load_bytes(const void *bytes, size_t size, const isobit_model_options *options, isobit_model **model) {
+isobit_status isobit_model_load_bytes(const void *bytes, size_t size, const isobit_model_options *options,
+                                      isobit_model **model) {
     REQUIRE(bytes, "bytes is NULL; expected those of an ONNX file");
     return create_model(NULL, (message){bytes, (const uint8_t *)bytes + size, NULL}, options, model);
 }

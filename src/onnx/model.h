@@ -6,7 +6,7 @@
 #include <isobit/model.h>
 
 enum {
-    NO_SLOT = -1, // An optional input or output that is left out.
+    NO_SLOT = -1,     // An optional input or output that is left out.
     MAX_NESTING = 32, // Of subgraphs and function calls.
     MAX_PORTS = 4096,
     NEWEST_OPSET = 29,

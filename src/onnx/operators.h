@@ -36,12 +36,13 @@ typedef struct onnx_operator {
 } onnx_operator;
 
 // Each ends with a row that has no name.
-extern const onnx_operator isobit_onnx_elementwise[], isobit_onnx_activations[], isobit_onnx_shapes[], isobit_onnx_movement[], isobit_onnx_indexing[],
-    isobit_onnx_resizing[], isobit_onnx_reductions[], isobit_onnx_norms[], isobit_onnx_products[], isobit_onnx_windows[],
-    isobit_onnx_recurrent[], isobit_onnx_signals[], isobit_onnx_quantisation[], isobit_onnx_control[];
+extern const onnx_operator isobit_onnx_elementwise[], isobit_onnx_activations[], isobit_onnx_shapes[],
+    isobit_onnx_movement[], isobit_onnx_indexing[], isobit_onnx_resizing[], isobit_onnx_reductions[],
+    isobit_onnx_norms[], isobit_onnx_products[], isobit_onnx_windows[], isobit_onnx_recurrent[], isobit_onnx_signals[],
+    isobit_onnx_quantisation[], isobit_onnx_control[];
 
 const onnx_operator *isobit_find_operator(const char *domain, const char *name);
-bool isobit_takes_attribute(const onnx_operator *operator, const char *name);
+bool isobit_takes_attribute(const onnx_operator *operator, const char * name);
 
 // Lowers a graph whose inputs have been bound. `op` is the node that it belongs to, or a stand-in for the main graph.
 void isobit_lower_graph(const invocation *op, const onnx_graph *body);
@@ -58,7 +59,9 @@ static inline binding bound_constant(graph *g, const onnx_tensor *tensor) {
     return (binding){isobit_model_constant(g, &tensor->elements), tensor->declared_type};
 }
 
-static inline value optional_input(const invocation *op, int index) { return binding_at(op, op->node->inputs, index).x; }
+static inline value optional_input(const invocation *op, int index) {
+    return binding_at(op, op->node->inputs, index).x;
+}
 
 static inline value input(const invocation *op, int index) {
     const value x = optional_input(op, index);

@@ -4,8 +4,25 @@
 
 enum { MODEL_GRAPH = 7, MODEL_OPSETS = 8, MODEL_FUNCTIONS = 25 };
 enum { GRAPH_NODES = 1, GRAPH_INITIALISERS = 5, GRAPH_INPUTS = 11, GRAPH_OUTPUTS = 12, GRAPH_SPARSE_INITIALISERS = 15 };
-enum { FUNCTION_NAME = 1, FUNCTION_INPUTS = 4, FUNCTION_OUTPUTS = 5, FUNCTION_NODES = 7, FUNCTION_OPSETS = 9, FUNCTION_DOMAIN = 10, FUNCTION_DEFAULTS = 11, FUNCTION_OVERLOAD = 13 };
-enum { NODE_INPUTS = 1, NODE_OUTPUTS = 2, NODE_NAME = 3, NODE_OP_TYPE = 4, NODE_ATTRIBUTES = 5, NODE_DOMAIN = 7, NODE_OVERLOAD = 8 };
+enum {
+    FUNCTION_NAME = 1,
+    FUNCTION_INPUTS = 4,
+    FUNCTION_OUTPUTS = 5,
+    FUNCTION_NODES = 7,
+    FUNCTION_OPSETS = 9,
+    FUNCTION_DOMAIN = 10,
+    FUNCTION_DEFAULTS = 11,
+    FUNCTION_OVERLOAD = 13
+};
+enum {
+    NODE_INPUTS = 1,
+    NODE_OUTPUTS = 2,
+    NODE_NAME = 3,
+    NODE_OP_TYPE = 4,
+    NODE_ATTRIBUTES = 5,
+    NODE_DOMAIN = 7,
+    NODE_OVERLOAD = 8
+};
 enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_TYPE = 20, ATTRIBUTE_REFERENCE = 21 }; // Its value's field is its type plus one.
 enum { VALUE_NAME = 1, VALUE_TYPE = 2, TENSOR_NAME = 8 };
 
@@ -29,7 +46,7 @@ typedef struct scope {
     int shadowed_count;
     struct shadowed {
         symbol *name, before;
-    } *shadowed;
+    } * shadowed;
 } scope;
 
 static scope open_scope(parser *p, const scope *outer, int depth, int opset) {
@@ -60,7 +77,8 @@ static int look_up(const scope *s, message text) {
     const symbol *name = isobit_intern(p, text);
     if (name->length == 0) return NO_SLOT;
     while (s && s->number != name->graph) s = s->outer;
-    CHECK(p, s, "the value \"%.80s\" is used before anything defines it; expected the nodes in order, and no cycle", name->text);
+    CHECK(p, s, "the value \"%.80s\" is used before anything defines it; expected the nodes in order, and no cycle",
+          name->text);
     return name->slot;
 }
 
@@ -76,7 +94,8 @@ static void read_values(scope *s, message bytes, onnx_attribute *a) {
     EACH_FIELD (item, bytes, (uint64_t)a->type + 1) {
         int64_t index = a->count;
         if (a->type == STRING || a->type == STRINGS) PUSH(memory, a->strings, index, isobit_intern(s->p, item)->text);
-        while ((a->type == INT || a->type == INTS) && item.at < item.end) PUSH(memory, a->ints, index, (int64_t)read_varint(&item));
+        while ((a->type == INT || a->type == INTS) && item.at < item.end)
+            PUSH(memory, a->ints, index, (int64_t)read_varint(&item));
         while ((a->type == FLOAT || a->type == FLOATS) && item.at < item.end) {
             const uint32_t bits = read_fixed32(&item);
             PUSH(memory, a->floats, index, 0);
@@ -119,7 +138,8 @@ static int standard_opset(parser *p, message bytes, uint64_t number, int otherwi
     int64_t version = otherwise;
     EACH_FIELD (entry, bytes, number)
         if (is_standard(text_field(p, entry, 1))) version = integer_field(entry, 2);
-    if (version > NEWEST_OPSET) isobit_note_unsupported(p, "opset %" PRId64 ", which is newer than %d", version, NEWEST_OPSET);
+    if (version > NEWEST_OPSET)
+        isobit_note_unsupported(p, "opset %" PRId64 ", which is newer than %d", version, NEWEST_OPSET);
     return (int)iclamp(version, 0, NEWEST_OPSET);
 }
 

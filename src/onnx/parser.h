@@ -11,7 +11,7 @@ typedef struct symbol {
     const char *text;
 
     int slot;
-    int graph;                     // The graph that gave it that slot, or 0.
+    int graph;                       // The graph that gave it that slot, or 0.
     struct local_function *function; // With this name, in any domain.
     bool is_listed;                  // As unsupported.
 } symbol;

@@ -37,10 +37,12 @@ static void take_feed(planner *p, const isobit_feed *feed) {
     pass_on(p->on_failure, isobit_check_arguments(&check, &(argument){port->name, x, READ, 0}, 1));
     CHECK(p, !p->inputs[index].given, "the input \"%s\" is given twice", port->name);
     if (port->type && x->type != port->type)
-        isobit_refuse(p->on_failure, ISOBIT_BAD_TYPE, "the input \"%s\" is %s; expected %s", port->name, isobit_type_name(x->type), isobit_type_name(port->type));
+        isobit_refuse(p->on_failure, ISOBIT_BAD_TYPE, "the input \"%s\" is %s; expected %s", port->name,
+                      isobit_type_name(x->type), isobit_type_name(port->type));
     bool fits = port->rank < 0 || port->rank == x->rank;
     for (int axis = 0; axis < port->rank; axis++) fits &= port->shape[axis] < 0 || port->shape[axis] == x->shape[axis];
-    CHECK(p, fits, "the input \"%s\" has shape %s; expected %s, where -1 is any size", port->name, SHAPE_TEXT(*x), SHAPE_TEXT(*port));
+    CHECK(p, fits, "the input \"%s\" has shape %s; expected %s, where -1 is any size", port->name, SHAPE_TEXT(*x),
+          SHAPE_TEXT(*port));
     p->inputs[index] = (input_plan){x, x->type, .shape = dims_of(*x)};
 }
 
@@ -57,11 +59,13 @@ static void take_declared_shape(planner *p, int index) {
     const isobit_port *port = &p->runner->model->inputs[index];
     input_plan *own = &p->inputs[index];
     const bool is_state = p->runner->inputs[index].carried_from >= 0;
-    CHECK(p, port->type && port->rank >= 0, "the input \"%s\" is not given, and the file does not declare its type and rank", port->name);
+    CHECK(p, port->type && port->rank >= 0,
+          "the input \"%s\" is not given, and the file does not declare its type and rank", port->name);
     *own = (input_plan){.type = port->type, .shape.rank = port->rank};
     for (int axis = 0; axis < port->rank; axis++) {
         const int64_t size = port->shape[axis] >= 0 ? port->shape[axis] : named_size(p, port->axis_names[axis]);
-        CHECK(p, size >= 0 || is_state, "the input \"%s\" is not given, and the file leaves its shape open: %s", port->name, SHAPE_TEXT(*port));
+        CHECK(p, size >= 0 || is_state, "the input \"%s\" is not given, and the file leaves its shape open: %s",
+              port->name, SHAPE_TEXT(*port));
         own->shape.at[axis] = size < 0 ? 1 : size;
         own->is_guess |= size < 0;
     }
@@ -80,7 +84,8 @@ static void settle_inputs(void *work) {
         int index;
         pass_on(p->on_failure, isobit_find_port(runner->model, false, state->input, &index));
         CHECK(p, runner->inputs[index].carried_from < 0, "the state \"%s\" is given twice", state->input);
-        pass_on(p->on_failure, isobit_find_port(runner->model, true, state->output, &runner->inputs[index].carried_from));
+        pass_on(p->on_failure,
+                isobit_find_port(runner->model, true, state->output, &runner->inputs[index].carried_from));
     }
     for (int i = 0; i < p->options->input_count; i++) take_feed(p, &p->options->inputs[i]);
     uint64_t next_bit = 1;
@@ -88,7 +93,8 @@ static void settle_inputs(void *work) {
         input_plan *own = &p->inputs[index];
         if (!own->given) take_declared_shape(p, index);
         const bool has_value = own->given && (own->given->data || is_empty(*own->given));
-        if (!has_value || count_of(*own->given) > MAX_FIXED_ELEMENTS || runner->inputs[index].carried_from >= 0) continue;
+        if (!has_value || count_of(*own->given) > MAX_FIXED_ELEMENTS || runner->inputs[index].carried_from >= 0)
+            continue;
         own->fixable = next_bit;
         next_bit <<= 1;
     }
@@ -119,7 +125,8 @@ static binding bind_input(planner *p, int index) {
 static value bind_output(graph *g, const isobit_port *port, binding result) {
     CHECK(g, is_present(result.x), "nothing gives the output \"%s\"", port->name);
     const bool is_floating = port->type >= ISOBIT_F32 && port->type <= ISOBIT_F16;
-    const value y = new_pinned(g, result.x.type == ISOBIT_F32 && is_floating ? port->type : result.declared_type, dims_of(result.x));
+    const value y = new_pinned(g, result.x.type == ISOBIT_F32 && is_floating ? port->type : result.declared_type,
+                               dims_of(result.x));
     isobit_copy(g, y, result.x);
     return y;
 }
@@ -136,8 +143,9 @@ static void carry_state(planner *p, int index) {
         p->guessed_wrong = true;
         return;
     }
-    CHECK(p, fits || p->guessed_wrong, "the state \"%s\" is %s %s, but the output \"%s\" is %s %s", runner->model->inputs[index].name, isobit_type_name(own->type),
-          DIMS_TEXT(own->shape), runner->model->outputs[state->carried_from].name, isobit_type_name(next.type), SHAPE_TEXT(next));
+    CHECK(p, fits || p->guessed_wrong, "the state \"%s\" is %s %s, but the output \"%s\" is %s %s",
+          runner->model->inputs[index].name, isobit_type_name(own->type), DIMS_TEXT(own->shape),
+          runner->model->outputs[state->carried_from].name, isobit_type_name(next.type), SHAPE_TEXT(next));
     buffer_of(state->tensor)->is_overwritten = true;
     if (fits) isobit_copy(&p->g, state->tensor, next);
 }
@@ -145,16 +153,21 @@ static void carry_state(planner *p, int index) {
 static void bind_memory(planner *p) {
     isobit_runner *runner = p->runner;
     void *memory = p->options->memory;
-    if (!memory) pass_on(p->on_failure, isobit_allocate(&runner->context.allocator, "a runner", runner->bytes, &runner->owned_memory));
+    if (!memory)
+        pass_on(p->on_failure,
+                isobit_allocate(&runner->context.allocator, "a runner", runner->bytes, &runner->owned_memory));
     if (memory && p->options->memory_bytes < (uint64_t)runner->bytes)
-        isobit_refuse(p->on_failure, ISOBIT_OUT_OF_MEMORY, "the runner needs %" PRId64 " bytes of memory, and was given %zu", runner->bytes, p->options->memory_bytes);
+        isobit_refuse(p->on_failure, ISOBIT_OUT_OF_MEMORY,
+                      "the runner needs %" PRId64 " bytes of memory, and was given %zu", runner->bytes,
+                      p->options->memory_bytes);
     isobit_bind(&p->g, &runner->steps, aligned(memory ? memory : runner->owned_memory));
     for (int index = 0; index < runner->model->main->outputs.count; index++)
         runner->outputs[index].data = buffer_of(runner->outputs[index])->memory;
     for (int index = 0; index < runner->model->main->inputs.count; index++) {
         isobit_tensor *x = &runner->inputs[index].tensor;
         x->data = buffer_of(*x)->memory;
-        if (p->inputs[index].given && p->inputs[index].given->data) isobit_copy_tensor(&runner->context, x, p->inputs[index].given);
+        if (p->inputs[index].given && p->inputs[index].given->data)
+            isobit_copy_tensor(&runner->context, x, p->inputs[index].given);
     }
 }
 
@@ -164,7 +177,8 @@ static void lower_and_compile(void *work) {
     graph *g = &p->g;
     const onnx_graph *main = runner->model->main;
     const invocation top = {g, p->on_failure, .slots = NEW(&g->memory, binding, runner->model->slots)};
-    for (int index = 0; index < main->inputs.count; index++) bind_slot(&top, main->inputs.at[index], bind_input(p, index));
+    for (int index = 0; index < main->inputs.count; index++)
+        bind_slot(&top, main->inputs.at[index], bind_input(p, index));
     isobit_lower_graph(&top, main);
     for (int index = 0; index < main->outputs.count; index++)
         runner->outputs[index] = bind_output(g, &runner->model->outputs[index], binding_at(&top, main->outputs, index));
@@ -184,7 +198,13 @@ static void plan_task(void *work, int index) {
     p->status = isobit_attempt(p->on_failure, settle_inputs, p);
     int64_t spent = 0;
     for (bool again = p->status == ISOBIT_OK; again;) {
-        p->g = (graph){p->on_failure, empty, &p->runner->context, model->store, model->options.precision, model->options.max_operations, .planning_operations = spent};
+        p->g = (graph){p->on_failure,
+                       empty,
+                       &p->runner->context,
+                       model->store,
+                       model->options.precision,
+                       model->options.max_operations,
+                       .planning_operations = spent};
         p->guessed_wrong = false;
         p->on_failure->op_type = NULL;
         p->status = isobit_attempt(p->on_failure, lower_and_compile, p);

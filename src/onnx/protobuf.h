@@ -54,7 +54,8 @@ static inline field read_field(message *m) {
     } else if (next.type == WIRE_BYTES) {
         next.payload = read_bytes(m, read_varint(m));
     } else {
-        CHECK(m, next.type == WIRE_FIXED32 || next.type == WIRE_FIXED64, "the file is damaged: a field has no known wire type");
+        CHECK(m, next.type == WIRE_FIXED32 || next.type == WIRE_FIXED64,
+              "the file is damaged: a field has no known wire type");
         next.payload = read_bytes(m, next.type == WIRE_FIXED32 ? 4 : 8);
     }
     return next;

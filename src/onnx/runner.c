@@ -17,11 +17,12 @@ isobit_status isobit_find_port(const isobit_model *model, bool is_output, const 
     char names[1024] = "none";
     for (size_t i = 0, used = 0; i < (size_t)count && used < sizeof names; i++)
         used += (size_t)snprintf(names + used, sizeof names - used, "%s\"%s\"", i ? ", " : "", ports[i].name);
-    return FAIL(ISOBIT_BAD_ARGUMENT, "the model has no %s \"%.200s\"; it has %s", is_output ? "output" : "input", name, names);
+    return FAIL(ISOBIT_BAD_ARGUMENT, "the model has no %s \"%.200s\"; it has %s", is_output ? "output" : "input", name,
+                names);
 }
 
-static isobit_status create(const isobit_context *context, const isobit_model *model, const isobit_runner_options *given,
-                            bool binds, isobit_runner **runner) {
+static isobit_status create(const isobit_context *context, const isobit_model *model,
+                            const isobit_runner_options *given, bool binds, isobit_runner **runner) {
     REQUIRE(model, "model is NULL; expected one from isobit_model_load");
     TRY(isobit_check_supported(model));
     isobit_runner_options options = isobit_runner_defaults();
@@ -29,7 +30,8 @@ static isobit_status create(const isobit_context *context, const isobit_model *m
     TRY(isobit_check_count("input_count", options.input_count, 0, options.inputs ? MAX_PORTS : 0));
     TRY(isobit_check_count("state_count", options.state_count, 0, options.states ? MAX_PORTS : 0));
     if (!context) TRY(isobit_cpu_context(NULL, &context));
-    if (context->backend != &isobit_cpu_backend) return FAIL(ISOBIT_UNSUPPORTED, "the %s back end does not run models", context->backend->name);
+    if (context->backend != &isobit_cpu_backend)
+        return FAIL(ISOBIT_UNSUPPORTED, "the %s back end does not run models", context->backend->name);
 
     isobit_runner *made = malloc(sizeof *made);
     if (!made) return FAIL(ISOBIT_OUT_OF_MEMORY, "out of memory for a runner");
@@ -122,7 +124,8 @@ static isobit_status run(isobit_runner *runner, double *seconds) {
     for (int index = 0; index < runner->model->main->inputs.count; index++) {
         const runner_input *x = &runner->inputs[index];
         REQUIRE(!x->fixed_value || memcmp(x->tensor.data, x->fixed_value, bytes_of(&x->tensor)) == 0,
-                "the input \"%s\" has changed, but the plan depends on its value; expected a new runner", runner->model->inputs[index].name);
+                "the input \"%s\" has changed, but the plan depends on its value; expected a new runner",
+                runner->model->inputs[index].name);
     }
     run_job job = {&runner->steps, seconds, ISOBIT_OK};
     isobit_run_tasks(&runner->context, 1, run_task, &job);

@@ -14,7 +14,9 @@ static symbol **place_of(const parser *p, uint64_t hash, message text) {
     }
 }
 
-static message text_of(const char *text, int64_t length) { return (message){(const uint8_t *)text, (const uint8_t *)text + length, NULL}; }
+static message text_of(const char *text, int64_t length) {
+    return (message){(const uint8_t *)text, (const uint8_t *)text + length, NULL};
+}
 
 static void grow(parser *p) {
     symbol **old = p->symbols;
@@ -34,7 +36,8 @@ symbol *isobit_intern(parser *p, message text) {
     symbol **place = place_of(p, hash, text);
     if (*place) return *place;
     char *copy = memcpy(NEW(&p->model->memory, char, bytes_in(text) + 1), text.at, (size_t)bytes_in(text));
-    CHECK(p, (int64_t)strlen(copy) == bytes_in(text), "the file is damaged: the name \"%.80s\" has a zero byte in it", copy);
+    CHECK(p, (int64_t)strlen(copy) == bytes_in(text), "the file is damaged: the name \"%.80s\" has a zero byte in it",
+          copy);
     *place = NEW(&p->memory, symbol, 1);
     **place = (symbol){hash, bytes_in(text), .text = copy};
     p->symbol_count++;

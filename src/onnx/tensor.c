@@ -7,20 +7,46 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { DIMS_FIELD = 1, DATA_TYPE = 2, FLOAT_DATA = 4, INT32_DATA = 5, INT64_DATA = 7, NAME = 8, RAW_DATA = 9, EXTERNAL_DATA = 13, DATA_LOCATION = 14 };
+enum {
+    DIMS_FIELD = 1,
+    DATA_TYPE = 2,
+    FLOAT_DATA = 4,
+    INT32_DATA = 5,
+    INT64_DATA = 7,
+    NAME = 8,
+    RAW_DATA = 9,
+    EXTERNAL_DATA = 13,
+    DATA_LOCATION = 14
+};
 
 static const struct {
     const char *name;
     isobit_type type;
-} data_types[] = {{"undefined", 0}, {"float", ISOBIT_F32}, {"uint8", ISOBIT_U8}, {"int8", ISOBIT_I8}, {"uint16", 0}, {"int16", 0},
-                  {"int32", ISOBIT_I32}, {"int64", ISOBIT_I64}, {"string", 0}, {"bool", ISOBIT_BOOL}, {"float16", ISOBIT_F16},
-                  {"double", 0}, {"uint32", 0}, {"uint64", 0}, {"complex64", 0}, {"complex128", 0}, {"bfloat16", ISOBIT_BF16}};
+} data_types[] = {{"undefined", 0},
+                  {"float", ISOBIT_F32},
+                  {"uint8", ISOBIT_U8},
+                  {"int8", ISOBIT_I8},
+                  {"uint16", 0},
+                  {"int16", 0},
+                  {"int32", ISOBIT_I32},
+                  {"int64", ISOBIT_I64},
+                  {"string", 0},
+                  {"bool", ISOBIT_BOOL},
+                  {"float16", ISOBIT_F16},
+                  {"double", 0},
+                  {"uint32", 0},
+                  {"uint64", 0},
+                  {"complex64", 0},
+                  {"complex128", 0},
+                  {"bfloat16", ISOBIT_BF16}};
 
 static bool is_listed(int64_t number) { return number >= 0 && number < COUNT_OF(data_types); }
 
 isobit_type isobit_onnx_type(int64_t number) { return is_listed(number) ? data_types[number].type : ISOBIT_ABSENT; }
 
-const char *isobit_onnx_type_name(int64_t number) { return is_listed(number) ? data_types[number].name : "of 8 bits or fewer"; }
+const char *isobit_onnx_type_name(int64_t number) {
+    return is_listed(number) ? data_types[number].name : "of 8 bits or fewer";
+}
 
 isobit_type isobit_read_type(parser *p, int64_t number) {
     if (!isobit_onnx_type(number)) isobit_note_unsupported(p, "element type %s", isobit_onnx_type_name(number));
@@ -30,7 +56,8 @@ isobit_type isobit_read_type(parser *p, int64_t number) {
 static int64_t external_number(parser *p, const char *text) {
     char *end;
     const long long number = strtoll(text, &end, 10);
-    CHECK(p, end != text && !*end && number >= 0 && number < MAX_SIZE, "an external weight's offset or length is \"%.40s\"; expected a size", text);
+    CHECK(p, end != text && !*end && number >= 0 && number < MAX_SIZE,
+          "an external weight's offset or length is \"%.40s\"; expected a size", text);
     return number;
 }
 
@@ -47,20 +74,27 @@ static external_data find_external(parser *p, message tensor, const char *name, 
         if (strcmp(key, "location") == 0) location = text;
         if (strcmp(key, "offset") == 0) found.offset = external_number(p, text);
         if (strcmp(key, "length") == 0)
-            CHECK(p, external_number(p, text) == bytes, "weight \"%.80s\" has %s external bytes; expected %" PRId64, name, text, bytes);
+            CHECK(p, external_number(p, text) == bytes, "weight \"%.80s\" has %s external bytes; expected %" PRId64,
+                  name, text, bytes);
     }
-    CHECK(p, p->path, "weight \"%.80s\" is in the file \"%.200s\"; expected the model to be loaded by its path, so that it can be found", name, location);
+    CHECK(p, p->path,
+          "weight \"%.80s\" is in the file \"%.200s\"; expected the model to be loaded by its path, so that it can be "
+          "found",
+          name, location);
     char path[OS_PATH_BYTES];
     int64_t size;
     pass_on(p->on_failure, isobit_os_find_beside(p->path, location, path));
     pass_on(p->on_failure, isobit_os_file_size(path, &size));
-    CHECK(p, bytes <= size - found.offset, "the file \"%.200s\" is cut short: it has %" PRId64 " bytes, and weight \"%.80s\" ends at %" PRId64,
-          location, size, name, found.offset + bytes);
+    CHECK(p, bytes <= size - found.offset,
+          "the file \"%.200s\" is cut short: it has %" PRId64 " bytes, and weight \"%.80s\" ends at %" PRId64, location,
+          size, name, found.offset + bytes);
     found.path = isobit_intern(p, (message){(uint8_t *)path, (uint8_t *)path + strlen(path), NULL})->text;
     return found;
 }
 
-static uint64_t list_field_of(isobit_type type) { return type == ISOBIT_F32 ? FLOAT_DATA : type == ISOBIT_I64 ? INT64_DATA : INT32_DATA; }
+static uint64_t list_field_of(isobit_type type) {
+    return type == ISOBIT_F32 ? FLOAT_DATA : type == ISOBIT_I64 ? INT64_DATA : INT32_DATA;
+}
 
 // Returns how many numbers there are, and writes them unless `to` is NULL. Processors are taken to be little-endian.
 static int64_t read_list(message tensor, isobit_type type, char *to) {
@@ -91,7 +125,8 @@ static bool read_shape(parser *p, message tensor, const char *name, dims *shape)
             if (shape->rank == ISOBIT_MAX_RANK) return false;
             const int64_t size = shape->at[shape->rank++] = (int64_t)read_varint(&sizes);
             elements = mul_sat(elements, imax(size, 1));
-            CHECK(p, size >= 0 && elements <= MAX_ELEMENTS, "the file is damaged: tensor \"%.80s\" has shape %s", name, DIMS_TEXT(*shape));
+            CHECK(p, size >= 0 && elements <= MAX_ELEMENTS, "the file is damaged: tensor \"%.80s\" has shape %s", name,
+                  DIMS_TEXT(*shape));
         }
     }
     return true;

@@ -50,7 +50,8 @@ static inline void multiply_block(const cpu_kernels *kernels, const gemm_block *
 
 // A few rows gain nothing from it. Integer sums, and chains from zero, cannot resume from C.
 static bool blocks_over_k(const gemm_block *block) {
-    return block->b.k > LONGEST_WHOLE_K && block->m > 16 && block->b.type != ISOBIT_I8 && !block->chains_from_zero && !block->segments.count;
+    return block->b.k > LONGEST_WHOLE_K && block->m > 16 && block->b.type != ISOBIT_I8 && !block->chains_from_zero &&
+           !block->segments.count;
 }
 
 static void multiply_over_k(const cpu_kernels *kernels, gemm_block *block) {

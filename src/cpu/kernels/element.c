@@ -51,7 +51,8 @@ static void fill_rows(matrix to, matrix from, int64_t rows, int64_t columns) {
         uint32_t word;
         memcpy(&word, row_at(from, row), sizeof word);
         for (int64_t at = 0; at < columns; at += LANES)
-            store_piece(row_at(to, row) + 4 * at, 0, 4 * (int)imin(columns - at, LANES), as_vec(bits_splat(word)), false);
+            store_piece(row_at(to, row) + 4 * at, 0, 4 * (int)imin(columns - at, LANES), as_vec(bits_splat(word)),
+                        false);
     }
 }
 

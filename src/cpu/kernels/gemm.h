@@ -46,7 +46,7 @@ typedef struct gemm_block {
     // Only for int8.
     const float *a_scales;
     bool integer_result; // C gets the bits of the int32 sums, and `initial` is ignored.
-    int whole_shift; // See formulas/quantisation.h.
+    int whole_shift;     // See formulas/quantisation.h.
     float shift_rest;
 } gemm_block;
 

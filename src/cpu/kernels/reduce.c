@@ -5,7 +5,9 @@
 
 enum { LANE_PARTS = SUM_LANES / LANES };
 
-INLINE vec combine(map_op op, vec a, vec b) { return op == OP_ADD ? a + b : op == OP_MAX ? maximum(a, b) : minimum(a, b); }
+INLINE vec combine(map_op op, vec a, vec b) {
+    return op == OP_ADD ? a + b : op == OP_MAX ? maximum(a, b) : minimum(a, b);
+}
 INLINE vec neutral(map_op op) { return vec_splat(op == OP_ADD ? 0.0f : op == OP_MAX ? -INFINITY : INFINITY); }
 
 INLINE vec load_term(map_op op, const char *row, int64_t at, int64_t columns) {
@@ -74,7 +76,8 @@ INLINE void reduce_windows(const window_rows *job, bool weighted, int64_t first,
             UNROLL
             for (int row = 0; row < rows; row++) {
                 const vec x = vec_load(row_at(job->x, first + row) + job->tap_offsets[tap] + at);
-                sums[row] = weighted ? vec_fma(x, vec_load(row_at(job->weights, tap) + at), sums[row]) : maximum(sums[row], x);
+                sums[row] =
+                    weighted ? vec_fma(x, vec_load(row_at(job->weights, tap) + at), sums[row]) : maximum(sums[row], x);
             }
         }
         const int bytes = (int)imin(4 * job->channels - at, VEC_BYTES);
@@ -85,7 +88,8 @@ INLINE void reduce_windows(const window_rows *job, bool weighted, int64_t first,
 
 INLINE void reduce_all_windows(const window_rows *job, bool weighted) {
     int64_t row = 0;
-    for (; row + WINDOWS_TOGETHER <= job->rows; row += WINDOWS_TOGETHER) reduce_windows(job, weighted, row, WINDOWS_TOGETHER);
+    for (; row + WINDOWS_TOGETHER <= job->rows; row += WINDOWS_TOGETHER)
+        reduce_windows(job, weighted, row, WINDOWS_TOGETHER);
     for (; row < job->rows; row++) reduce_windows(job, weighted, row, 1);
 }
 

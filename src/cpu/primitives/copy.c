@@ -7,8 +7,10 @@ static isobit_status plan_copy(isobit_plan *plan) {
     const copy_problem *p = plan->problem;
     loop_nest *nest = plan->state;
     isobit_make_nest(nest, &p->y, 2, p->y.rank, MEMORY_ORDER);
-    const bool transposes = nest->level[ROWS].pitch[1] == isobit_type_size(p->x.type) && nest->level[ROWS].extent >= TILE_SIDE;
-    isobit_cut_nest(nest, plan->context, transposes ? TILE_SIDE : TILE_ELEMENTS, TILE_ELEMENTS, element_count(&p->y) / 2);
+    const bool transposes =
+        nest->level[ROWS].pitch[1] == isobit_type_size(p->x.type) && nest->level[ROWS].extent >= TILE_SIDE;
+    isobit_cut_nest(nest, plan->context, transposes ? TILE_SIDE : TILE_ELEMENTS, TILE_ELEMENTS,
+                    element_count(&p->y) / 2);
     return ISOBIT_OK;
 }
 

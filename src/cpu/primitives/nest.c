@@ -37,7 +37,8 @@ void isobit_make_nest(loop_nest *nest, const isobit_tensor *tensors, int count, 
             nest->level[nest->levels++] = next;
         }
     }
-    for (int i = 0; nest->levels == 0 && i < count; i++) nest->level[COLUMNS].pitch[i] = isobit_type_size(tensors[i].type);
+    for (int i = 0; nest->levels == 0 && i < count; i++)
+        nest->level[COLUMNS].pitch[i] = isobit_type_size(tensors[i].type);
     while (nest->levels <= ROWS) nest->level[nest->levels++].extent = 1;
     if (order == MEMORY_ORDER) choose_rows(nest);
 }

@@ -80,11 +80,12 @@ static inline isobit_status run_nest(const isobit_plan *plan, char *scratch, iso
     return ISOBIT_OK;
 }
 
-#define EACH_TILE(tile, nest, task)                                                       \
-    nest_tile tile;                                                                       \
-    for (range tiles_left = tiles_of(nest, task);                                         \
-         tiles_left.count > 0 && (find_tile(nest, tiles_left.first, &(tile)), true); tiles_left.first++, tiles_left.count--)
+#define EACH_TILE(tile, nest, task)                                                  \
+    nest_tile tile;                                                                  \
+    for (range tiles_left = tiles_of(nest, task);                                    \
+         tiles_left.count > 0 && (find_tile(nest, tiles_left.first, &(tile)), true); \
+         tiles_left.first++, tiles_left.count--)
 
-#define EACH_ELEMENT(tile, row, column)         \
+#define EACH_ELEMENT(tile, row, column)             \
     for (int64_t row = 0; row < (tile).rows; row++) \
         for (int64_t column = 0; column < (tile).columns; column++)

@@ -67,7 +67,8 @@ static isobit_status plan_local_response(isobit_plan *plan) {
     return plan_inner(plan, &isobit_lrn_operation, &own->problem, &own->inner);
 }
 
-const routine isobit_cpu_local_response_step = {NULL, sizeof(local_response_plan), plan_local_response, .run = run_inner};
+const routine isobit_cpu_local_response_step = {NULL, sizeof(local_response_plan), plan_local_response,
+                                                .run = run_inner};
 
 // Packed weights point to their network, so that lies in front of them.
 static isobit_status describe_packed(const isobit_plan *plan, const isobit_network_options *options,
@@ -116,7 +117,8 @@ static isobit_status plan_network(isobit_plan *plan) {
 
     // The plan needs to know only whether there are lengths. Each run checks them.
     static const int64_t unknown;
-    if (is_given(&p->lengths)) own->problem.run.lengths = p->lengths.data ? (int64_t *)origin_of(&p->lengths) : &unknown;
+    if (is_given(&p->lengths))
+        own->problem.run.lengths = p->lengths.data ? (int64_t *)origin_of(&p->lengths) : &unknown;
     return plan_inner(plan, &isobit_stack_operation, &own->problem, &own->inner);
 }
 

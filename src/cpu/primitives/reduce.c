@@ -14,7 +14,9 @@ typedef struct reduce_plan {
     flat_axis along;
 } reduce_plan;
 
-static bool has_dense_lines(const reduce_plan *own) { return own->along.levels == 1 && own->along.pitch[0] == sizeof(float); }
+static bool has_dense_lines(const reduce_plan *own) {
+    return own->along.levels == 1 && own->along.pitch[0] == sizeof(float);
+}
 
 static isobit_status plan_reduce(isobit_plan *plan) {
     const reduce_problem *p = plan->problem;
@@ -30,13 +32,16 @@ static isobit_status plan_reduce(isobit_plan *plan) {
     return ISOBIT_OK;
 }
 
-static matrix block_rows(const cpu_kernels *kernels, const reduce_plan *own, const nest_tile *tile, range block, float *copy) {
+static matrix block_rows(const cpu_kernels *kernels, const reduce_plan *own, const nest_tile *tile, range block,
+                         float *copy) {
     const int64_t line_pitch = own->nest.level[COLUMNS].pitch[1];
     if (has_dense_lines(own)) return (matrix){tile->at[1] + block.first * sizeof(float), line_pitch};
     for (int64_t done = 0, count = 0; done < block.count; done += count) {
         count = imin(block.count - done, flat_run(&own->along, block.first + done));
-        const element_run run = {tile->at[1] + flat_offset(&own->along, block.first + done), ISOBIT_F32, own->along.pitch[0]};
-        isobit_move_rows(kernels, float_rows(copy + done, block.count), (element_rows){run, line_pitch}, tile->columns, count);
+        const element_run run = {tile->at[1] + flat_offset(&own->along, block.first + done), ISOBIT_F32,
+                                 own->along.pitch[0]};
+        isobit_move_rows(kernels, float_rows(copy + done, block.count), (element_rows){run, line_pitch}, tile->columns,
+                         count);
     }
     return (matrix){(char *)copy, block.count * (int64_t)sizeof(float)};
 }
@@ -47,7 +52,8 @@ static void reduce_floats(const cpu_kernels *kernels, const reduce_plan *own, co
     const int64_t blocks = div_up(own->length, SUM_BLOCK);
     for (int64_t index = 0, top = 0; index < blocks; index++, top++) {
         const range block = block_of(own->length, SUM_BLOCK, index);
-        kernels->reduce->rows(own->op, stack[top], block_rows(kernels, own, tile, block, copy), tile->columns, block.count);
+        kernels->reduce->rows(own->op, stack[top], block_rows(kernels, own, tile, block, copy), tile->columns,
+                              block.count);
         for (int64_t carries = index; top > 0 && (carries & 1 || index == blocks - 1); carries >>= 1, top--)
             for (int64_t line = 0; line < tile->columns; line++)
                 stack[top - 1][line] = combine_floats(own->op, stack[top - 1][line], stack[top][line]);

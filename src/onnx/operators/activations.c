@@ -9,16 +9,25 @@ static value lower_relu(graph *g, const invocation *op) {
 
 static value lower_prelu(graph *g, const invocation *op) {
     const value x = input(op, 0), slope = isobit_broadcast(g, input(op, 1), dims_of(x));
-    return x.type == ISOBIT_F32 ? binary(g, OP_PRELU, x, slope) : where(g, less(g, x, zero_like(g, x)), mul(g, x, slope), x);
+    return x.type == ISOBIT_F32 ? binary(g, OP_PRELU, x, slope)
+                                : where(g, less(g, x, zero_like(g, x)), mul(g, x, slope), x);
 }
 
-static value lower_leaky_relu(graph *g, const invocation *op) { return binary(g, OP_PRELU, input(op, 0), real(g, alpha_of(op, 0.01f))); }
-static value lower_thresholded_relu(graph *g, const invocation *op) { return thresholded_relu(g, input(op, 0), alpha_of(op, 1)); }
+static value lower_leaky_relu(graph *g, const invocation *op) {
+    return binary(g, OP_PRELU, input(op, 0), real(g, alpha_of(op, 0.01f)));
+}
+static value lower_thresholded_relu(graph *g, const invocation *op) {
+    return thresholded_relu(g, input(op, 0), alpha_of(op, 1));
+}
 static value lower_elu(graph *g, const invocation *op) { return elu(g, input(op, 0), alpha_of(op, 1)); }
 static value lower_softplus(graph *g, const invocation *op) { return softplus(g, input(op, 0)); }
 static value lower_softsign(graph *g, const invocation *op) { return softsign(g, input(op, 0)); }
-static value lower_mish(graph *g, const invocation *op) { return mul(g, input(op, 0), unary(g, OP_TANH, softplus(g, input(op, 0)))); }
-static value lower_hard_swish(graph *g, const invocation *op) { return mul(g, input(op, 0), hard_sigmoid(g, input(op, 0), 1.0 / 6, 0.5)); }
+static value lower_mish(graph *g, const invocation *op) {
+    return mul(g, input(op, 0), unary(g, OP_TANH, softplus(g, input(op, 0))));
+}
+static value lower_hard_swish(graph *g, const invocation *op) {
+    return mul(g, input(op, 0), hard_sigmoid(g, input(op, 0), 1.0 / 6, 0.5));
+}
 
 static value lower_selu(graph *g, const invocation *op) {
     return mul(g, elu(g, input(op, 0), alpha_of(op, 1.67326319f)), real(g, float_attribute(op, "gamma", 1.05070102f)));
@@ -58,7 +67,8 @@ static value lower_gelu(graph *g, const invocation *op) {
     const value x = input(op, 0);
     if (isobit_choice(op, "approximate", "none tanh") == 0) return gated(g, op, unary(g, OP_GELU, x));
     const double scale = 2 * 0.7978845608028654; // 2·√(2/π)
-    return gated(g, op, mul(g, x, unary(g, OP_SIGMOID, mul(g, x, affine_of(g, mul(g, x, x), 0.044715 * scale, scale)))));
+    return gated(g, op,
+                 mul(g, x, unary(g, OP_SIGMOID, mul(g, x, affine_of(g, mul(g, x, x), 0.044715 * scale, scale)))));
 }
 
 const onnx_operator isobit_onnx_activations[] = {

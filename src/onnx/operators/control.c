@@ -5,7 +5,8 @@
 static const onnx_graph *subgraph(const invocation *op, const char *name, int inputs, int least_outputs) {
     const onnx_graph *body = isobit_required_attribute(op, name, GRAPH)->graph;
     CHECK(op, body->inputs.count == inputs && body->outputs.count >= least_outputs,
-          "%s has %d inputs and %d outputs; expected %d and at least %d", name, body->inputs.count, body->outputs.count, inputs, least_outputs);
+          "%s has %d inputs and %d outputs; expected %d and at least %d", name, body->inputs.count, body->outputs.count,
+          inputs, least_outputs);
     return body;
 }
 
@@ -23,7 +24,9 @@ static void skip_if(graph *g, value condition, bool when, int label) {
     isobit_emit(g, &isobit_skip_primitive, &(skip_problem){as_scalar(g, condition), label, when}, 0);
 }
 
-static void place_label(graph *g, int label) { isobit_emit(g, &isobit_label_primitive, &(skip_problem){.label = label}, 0); }
+static void place_label(graph *g, int label) {
+    isobit_emit(g, &isobit_label_primitive, &(skip_problem){.label = label}, 0);
+}
 
 // Writes one of the values that an output may take.
 static void assign(graph *g, binding *output, binding x) {
@@ -64,11 +67,15 @@ typedef struct iteration {
     int64_t done;
 } iteration;
 
-static iteration start_iterating(const invocation *op, const onnx_graph *body, int first_input, int first_output, int carried) {
-    iteration it = {body, first_input, first_output, carried, .stacked_count = (int)imax(op->node->outputs.count - carried, 0)};
+static iteration start_iterating(const invocation *op, const onnx_graph *body, int first_input, int first_output,
+                                 int carried) {
+    iteration it = {body, first_input, first_output, carried,
+                    .stacked_count = (int)imax(op->node->outputs.count - carried, 0)};
     it.carried = NEW(&op->g->memory, binding, carried);
     it.stacked = NEW(&op->g->memory, value *, it.stacked_count);
-    for (int i = 0; i < carried; i++) it.carried[i] = (binding){input(op, first_input + i), binding_at(op, op->node->inputs, first_input + i).declared_type};
+    for (int i = 0; i < carried; i++)
+        it.carried[i] =
+            (binding){input(op, first_input + i), binding_at(op, op->node->inputs, first_input + i).declared_type};
     return it;
 }
 
@@ -78,23 +85,29 @@ static void iterate(const invocation *op, iteration *it) {
     for (int i = 0; i < it->carried_count; i++) it->carried[i] = result_of(op, it->body, it->first_output + i);
     for (int i = 0; i < it->stacked_count; i++) {
         int64_t count = it->done;
-        PUSH(&op->g->memory, it->stacked[i], count, unsqueezed(op->g, result_of(op, it->body, it->first_output + it->carried_count + i).x, 0));
+        PUSH(&op->g->memory, it->stacked[i], count,
+             unsqueezed(op->g, result_of(op, it->body, it->first_output + it->carried_count + i).x, 0));
     }
     it->done++;
 }
 
-static int carried_outputs(const invocation *op, const iteration *it) { return (int)imin(it->carried_count, op->node->outputs.count); }
+static int carried_outputs(const invocation *op, const iteration *it) {
+    return (int)imin(it->carried_count, op->node->outputs.count);
+}
 
 static void finish_iterating(const invocation *op, const iteration *it) {
-    if (it->done == 0 && it->stacked_count) UNSUPPORTED(op, "it has no iteration, so the shapes of its outputs are unknown");
+    if (it->done == 0 && it->stacked_count)
+        UNSUPPORTED(op, "it has no iteration, so the shapes of its outputs are unknown");
     for (int i = 0; i < carried_outputs(op, it); i++) op->outputs[i] = it->carried[i];
-    for (int i = 0; i < it->stacked_count; i++) op->outputs[it->carried_count + i].x = isobit_concat(op->g, it->stacked[i], it->done, 0);
+    for (int i = 0; i < it->stacked_count; i++)
+        op->outputs[it->carried_count + i].x = isobit_concat(op->g, it->stacked[i], it->done, 0);
 }
 
 static value lower_loop(graph *g, const invocation *op) {
     const int carried = (int)imax(op->node->inputs.count - 2, 0);
     const onnx_graph *body = subgraph(op, "body", 2 + carried, 1 + (int)imax(carried, op->node->outputs.count));
-    const int64_t trips = is_present(optional_input(op, 0)) ? isobit_known_integer(op, "the trip count", input(op, 0)) : INT64_MAX;
+    const int64_t trips =
+        is_present(optional_input(op, 0)) ? isobit_known_integer(op, "the trip count", input(op, 0)) : INT64_MAX;
     const bool is_conditional = is_present(optional_input(op, 1));
     value condition = is_conditional ? input(op, 1) : isobit_scalar(g, ISOBIT_BOOL, 1);
     iteration it = start_iterating(op, body, 2, 1, carried);
@@ -103,7 +116,8 @@ static value lower_loop(graph *g, const invocation *op) {
         if (is_conditional && is_settled(condition) && !isobit_known_integer(op, "the condition", condition)) break;
         if (is_conditional && !is_settled(condition)) {
             if (it.stacked_count || trips > MAX_NODES)
-                UNSUPPORTED(op, "computed data ends the loop; expected it then to have a trip count, and no output that grows");
+                UNSUPPORTED(
+                    op, "computed data ends the loop; expected it then to have a trip count, and no output that grows");
             if (exit < 0) exit = g->labels++;
             for (int i = 0; i < carried_outputs(op, &it); i++) assign(g, &op->outputs[i], it.carried[i]);
             skip_if(g, condition, false, exit);
@@ -134,7 +148,8 @@ static value scanned_input(const invocation *op, int carried, int index) {
 
 static value lower_scan(graph *g, const invocation *op) {
     const int64_t scanned = required_int(op, "num_scan_inputs");
-    CHECK(g, scanned >= 1 && scanned <= op->node->inputs.count, "num_scan_inputs is %" PRId64 "; expected 1 to the number of inputs", scanned);
+    CHECK(g, scanned >= 1 && scanned <= op->node->inputs.count,
+          "num_scan_inputs is %" PRId64 "; expected 1 to the number of inputs", scanned);
     const int carried = op->node->inputs.count - (int)scanned;
     const onnx_graph *body = subgraph(op, "body", op->node->inputs.count, (int)imax(carried, op->node->outputs.count));
     const int64_t steps = scanned_input(op, carried, 0).shape[0];
@@ -143,7 +158,8 @@ static value lower_scan(graph *g, const invocation *op) {
         for (int i = 0; i < scanned; i++) {
             const value x = scanned_input(op, carried, i);
             CHECK(g, x.shape[0] == steps, "its inputs have %" PRId64 " and %" PRId64 " steps", steps, x.shape[0]);
-            bind_slot(op, body->inputs.at[carried + i], (binding){selected(x, 0, it.done), binding_at(op, op->node->inputs, carried + i).declared_type});
+            bind_slot(op, body->inputs.at[carried + i],
+                      (binding){selected(x, 0, it.done), binding_at(op, op->node->inputs, carried + i).declared_type});
         }
         iterate(op, &it);
     }
@@ -159,6 +175,8 @@ static value lower_scan(graph *g, const invocation *op) {
 const onnx_operator isobit_onnx_control[] = {
     {"If", lower_if, 1, ANY_NUMBER, .attributes = "then_branch else_branch"},
     {"Loop", lower_loop, ANY_NUMBER, ANY_NUMBER, .attributes = "body"},
-    {"Scan", lower_scan, ANY_NUMBER, ANY_NUMBER, "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions", .oldest_opset = 9},
+    {"Scan", lower_scan, ANY_NUMBER, ANY_NUMBER,
+     "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions",
+     .oldest_opset = 9},
     {0},
 };

@@ -5,7 +5,8 @@ static value lower_transpose(graph *g, const invocation *op) {
     const value x = input(op, 0);
     dims order = {.rank = x.rank};
     for (int axis = 0; axis < x.rank; axis++) order.at[axis] = x.rank - 1 - axis;
-    return isobit_transposed(g, x, isobit_attribute(op, "perm", INTS) ? isobit_short_list(op, "perm", NO_INPUT) : order);
+    return isobit_transposed(g, x,
+                             isobit_attribute(op, "perm", INTS) ? isobit_short_list(op, "perm", NO_INPUT) : order);
 }
 
 static value slice_axis(const invocation *op, value x, int axis, int64_t start, int64_t end, int64_t step) {
@@ -14,7 +15,9 @@ static value slice_axis(const invocation *op, value x, int axis, int64_t start, 
     step = iclamp(step, -MAX_SIZE, MAX_SIZE);
     start = iclamp(start < 0 ? start + size : start, 0, step > 0 ? size : size - 1);
     // Exporters write the largest integer for "to the end", whichever way that is.
-    end = step < 0 && (end == INT32_MAX || end == INT64_MAX) ? -1 : iclamp(end < 0 ? end + size : end, step > 0 ? 0 : -1, size);
+    end = step < 0 && (end == INT32_MAX || end == INT64_MAX)
+              ? -1
+              : iclamp(end < 0 ? end + size : end, step > 0 ? 0 : -1, size);
     return stepped(x, axis, start, size ? div_up(imax(step > 0 ? end - start : start - end, 0), iabs(step)) : 0, step);
 }
 
@@ -22,10 +25,13 @@ static value lower_slice(graph *g, const invocation *op) {
     value x = input(op, 0);
     const dims starts = isobit_short_list(op, "starts", 1), ends = isobit_short_list(op, "ends", 2);
     const integers axes = isobit_integers(op, "axes", 3), steps = isobit_integers(op, "steps", 4);
-    CHECK(g, ends.rank == starts.rank && (!axes.at || axes.count == starts.rank) && (!steps.at || steps.count == starts.rank),
+    CHECK(g,
+          ends.rank == starts.rank && (!axes.at || axes.count == starts.rank) &&
+              (!steps.at || steps.count == starts.rank),
           "starts, ends, axes and steps differ in length");
     for (int i = 0; i < starts.rank; i++)
-        x = slice_axis(op, x, isobit_axis(op, axes.at ? axes.at[i] : i, x.rank), starts.at[i], ends.at[i], steps.at ? steps.at[i] : 1);
+        x = slice_axis(op, x, isobit_axis(op, axes.at ? axes.at[i] : i, x.rank), starts.at[i], ends.at[i],
+                       steps.at ? steps.at[i] : 1);
     return x;
 }
 
@@ -33,11 +39,14 @@ static value lower_split(graph *g, const invocation *op) {
     const value x = input(op, 0);
     const int axis = axis_attribute(op, 0, x), parts = op->node->outputs.count;
     const integers sizes = isobit_integers(op, "split", 1);
-    CHECK(g, parts > 0 && (sizes.count ? sizes.count : int_attribute(op, "num_outputs", parts)) == parts, "it has %d outputs, but another number of parts", parts);
+    CHECK(g, parts > 0 && (sizes.count ? sizes.count : int_attribute(op, "num_outputs", parts)) == parts,
+          "it has %d outputs, but another number of parts", parts);
     int64_t first = 0;
     for (int i = 0; i < parts; i++) {
-        const int64_t left = x.shape[axis] - first, size = sizes.count ? sizes.at[i] : imin(div_up(x.shape[axis], parts), left);
-        CHECK(g, size >= 0 && (i == parts - 1 ? size == left : size <= left), "the parts do not add up to %" PRId64, x.shape[axis]);
+        const int64_t left = x.shape[axis] - first,
+                      size = sizes.count ? sizes.at[i] : imin(div_up(x.shape[axis], parts), left);
+        CHECK(g, size >= 0 && (i == parts - 1 ? size == left : size <= left), "the parts do not add up to %" PRId64,
+              x.shape[axis]);
         op->outputs[i].x = sliced(x, axis, first, size);
         first += size;
     }
@@ -54,7 +63,8 @@ static value lower_concat(graph *g, const invocation *op) {
 typedef enum pad_mode { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } pad_mode;
 
 static value pad_with_own_elements(graph *g, value x, int axis, int64_t before, int64_t total, pad_mode mode) {
-    const int64_t first = iclamp(-before, 0, x.shape[axis]), size = iclamp(total - before, first, x.shape[axis]) - first;
+    const int64_t first = iclamp(-before, 0, x.shape[axis]),
+                  size = iclamp(total - before, first, x.shape[axis]) - first;
     if (size == total) return sliced(x, axis, first, size);
     CHECK(g, size > 0, "an empty axis has no elements to pad with");
     isobit_spend(g, 8 * total);
@@ -62,7 +72,9 @@ static value pad_with_own_elements(graph *g, value x, int axis, int64_t before, 
     const int64_t period = mode == PAD_WRAP ? size : imax(2 * size - 2, 1);
     for (int64_t i = 0; i < total; i++) {
         const int64_t place = i - imax(before, 0), wrapped = (place % period + period) % period;
-        index[i] = first + (mode == PAD_EDGE ? iclamp(place, 0, size - 1) : wrapped < size ? wrapped : period - wrapped);
+        index[i] = first + (mode == PAD_EDGE ? iclamp(place, 0, size - 1)
+                            : wrapped < size ? wrapped
+                                             : period - wrapped);
     }
     return isobit_take(g, x, axis, isobit_literal(g, ISOBIT_I64, DIMS(total), index));
 }
@@ -71,7 +83,8 @@ static value lower_pad(graph *g, const invocation *op) {
     value x = input(op, 0);
     const integers pads = isobit_integers(op, "pads", 1), axes = isobit_integers(op, "axes", 3);
     const int64_t count = axes.at ? axes.count : x.rank;
-    CHECK(op, pads.count == 2 * count && count <= x.rank, "there are %" PRId64 " pads; expected two for each axis", pads.count);
+    CHECK(op, pads.count == 2 * count && count <= x.rank, "there are %" PRId64 " pads; expected two for each axis",
+          pads.count);
     dims shape = dims_of(x), before = {.rank = x.rank};
     for (int i = 0; i < count; i++) {
         const int axis = isobit_axis(op, axes.at ? axes.at[i] : i, x.rank);
@@ -81,12 +94,14 @@ static value lower_pad(graph *g, const invocation *op) {
     isobit_check_dims(g, shape);
     const pad_mode mode = isobit_choice(op, "mode", "constant reflect edge wrap");
     if (mode != PAD_CONSTANT) {
-        for (int axis = 0; axis < x.rank; axis++) x = pad_with_own_elements(g, x, axis, before.at[axis], shape.at[axis], mode);
+        for (int axis = 0; axis < x.rank; axis++)
+            x = pad_with_own_elements(g, x, axis, before.at[axis], shape.at[axis], mode);
         return x;
     }
     const value given = optional_input(op, 2), y = isobit_new_like(g, x.type, shape, x);
     const bool has_fill = is_present(given) && !is_empty(given);
-    isobit_pad_into(g, y, x, before, has_fill ? as_scalar(g, given) : isobit_scalar(g, x.type, float_attribute(op, "value", 0)));
+    isobit_pad_into(g, y, x, before,
+                    has_fill ? as_scalar(g, given) : isobit_scalar(g, x.type, float_attribute(op, "value", 0)));
     return y;
 }
 
@@ -111,8 +126,10 @@ static value lower_tile(graph *g, const invocation *op) {
 static value lower_trilu(graph *g, const invocation *op) {
     const value x = input(op, 0), k = is_present(optional_input(op, 1)) ? as_scalar(g, input(op, 1)) : integer(g, 0);
     isobit_expect_rank(g, "the input", x, 2, ISOBIT_MAX_RANK);
-    const value diagonal = sub(g, isobit_iota(g, x.shape[x.rank - 1]), along_axis(g, isobit_iota(g, x.shape[x.rank - 2]), 0, 2));
-    const value kept = int_attribute(op, "upper", 1) ? binary(g, OP_LESS_EQUAL, k, diagonal) : binary(g, OP_LESS_EQUAL, diagonal, k);
+    const value diagonal =
+        sub(g, isobit_iota(g, x.shape[x.rank - 1]), along_axis(g, isobit_iota(g, x.shape[x.rank - 2]), 0, 2));
+    const value kept =
+        int_attribute(op, "upper", 1) ? binary(g, OP_LESS_EQUAL, k, diagonal) : binary(g, OP_LESS_EQUAL, diagonal, k);
     return where(g, kept, x, zero_like(g, x));
 }
 
@@ -126,10 +143,12 @@ static value lower_blocks(graph *g, const invocation *op) {
     CHECK(op, b >= 1 && b <= 1 << 10, "blocksize is %" PRId64 "; expected 1 to 1,024", b);
     if (op->variant == TO_DEPTH) {
         const value blocks = isobit_reshaped(g, x, DIMS(n, c, h / b, b, w / b, b));
-        const value depth = isobit_transposed(g, blocks, channels_first ? DIMS(0, 1, 3, 5, 2, 4) : DIMS(0, 3, 5, 1, 2, 4));
+        const value depth =
+            isobit_transposed(g, blocks, channels_first ? DIMS(0, 1, 3, 5, 2, 4) : DIMS(0, 3, 5, 1, 2, 4));
         return isobit_reshaped(g, depth, DIMS(n, c * b * b, h / b, w / b));
     }
-    const value blocks = isobit_reshaped(g, x, channels_first ? DIMS(n, c / b / b, b, b, h, w) : DIMS(n, b, b, c / b / b, h, w));
+    const value blocks =
+        isobit_reshaped(g, x, channels_first ? DIMS(n, c / b / b, b, b, h, w) : DIMS(n, b, b, c / b / b, h, w));
     const value space = isobit_transposed(g, blocks, channels_first ? DIMS(0, 1, 4, 2, 5, 3) : DIMS(0, 3, 4, 1, 5, 2));
     return isobit_reshaped(g, space, DIMS(n, c / b / b, h * b, w * b));
 }

@@ -15,7 +15,8 @@ static value lower_batch_norm(graph *g, const invocation *op) {
     if (int_attribute(op, "training_mode", 0) || !int_attribute(op, "spatial", 1))
         UNSUPPORTED(op, "training_mode is set, or spatial is not; expected a model that was exported for inference");
     const value deviation = unary(g, OP_SQRT, add(g, per_channel(g, op, 4, x), real(g, epsilon_of(op))));
-    return multiply_add(g, sub(g, x, per_channel(g, op, 3, x)), divide(g, per_channel(g, op, 1, x), deviation), per_channel(g, op, 2, x));
+    return multiply_add(g, sub(g, x, per_channel(g, op, 3, x)), divide(g, per_channel(g, op, 1, x), deviation),
+                        per_channel(g, op, 2, x));
 }
 
 static value lower_layer_norm(graph *g, const invocation *op) {
@@ -23,7 +24,8 @@ static value lower_layer_norm(graph *g, const invocation *op) {
     const int axis = axis_attribute(op, -1, x), count = x.rank - axis;
     const dims normalised = dims_between(x, axis, x.rank);
     const bool is_inside = weight.rank <= count && bias.rank <= count; // Otherwise they vary from line to line.
-    normalise_problem p = {isobit_new_like(g, ISOBIT_F32, dims_of(x), x), .x = x, .kind = op->variant, .axis = axis, .eps = epsilon_of(op)};
+    normalise_problem p = {isobit_new_like(g, ISOBIT_F32, dims_of(x), x), .x = x, .kind = op->variant, .axis = axis,
+                           .eps = epsilon_of(op)};
     if (is_inside) p.weight = isobit_broadcast(g, weight, normalised), p.bias = isobit_broadcast(g, bias, normalised);
     if (wants_output(op, 1) || wants_output(op, 2)) {
         dims kept = dims_of(x);
@@ -31,11 +33,13 @@ static value lower_layer_norm(graph *g, const invocation *op) {
         CHECK(op, !is_empty(x), "the input is empty, and so has no statistics");
         p.statistics = isobit_new_value(g, ISOBIT_F32, DIMS(ISOBIT_STATISTICS_ROWS, product_of(kept)));
         op->outputs[1] = (binding){isobit_reshaped(g, selected(p.statistics, 0, ISOBIT_SAVED_MEAN), kept), ISOBIT_F32};
-        op->outputs[2] = (binding){isobit_reshaped(g, selected(p.statistics, 0, ISOBIT_SAVED_INVERSE_DEVIATION), kept), ISOBIT_F32};
+        op->outputs[2] =
+            (binding){isobit_reshaped(g, selected(p.statistics, 0, ISOBIT_SAVED_INVERSE_DEVIATION), kept), ISOBIT_F32};
     }
     isobit_emit(g, &isobit_normalise_primitive, &p, 2 * count_of(x));
     if (is_inside) return p.y;
-    return multiply_add(g, p.y, isobit_broadcast(g, weight, dims_of(x)), is_present(bias) ? isobit_broadcast(g, bias, dims_of(x)) : real(g, -0.0));
+    return multiply_add(g, p.y, isobit_broadcast(g, weight, dims_of(x)),
+                        is_present(bias) ? isobit_broadcast(g, bias, dims_of(x)) : real(g, -0.0));
 }
 
 // [batch, channels, space]
@@ -52,8 +56,10 @@ static value group_parameter(graph *g, value given, int64_t groups, int64_t chan
 
 static value lower_group_norm(graph *g, const invocation *op) {
     const value x = with_flat_space(g, input(op, 0)), y = isobit_new_like(g, ISOBIT_F32, dims_of(x), x);
-    const int64_t channels = x.shape[1], groups = op->variant == ISOBIT_GROUP_NORM ? required_int(op, "num_groups") : imax(channels, 1);
-    CHECK(op, groups > 0 && groups <= INT32_MAX && channels % groups == 0, "there are %" PRId64 " groups; expected a number that divides the channels", groups);
+    const int64_t channels = x.shape[1],
+                  groups = op->variant == ISOBIT_GROUP_NORM ? required_int(op, "num_groups") : imax(channels, 1);
+    CHECK(op, groups > 0 && groups <= INT32_MAX && channels % groups == 0,
+          "there are %" PRId64 " groups; expected a number that divides the channels", groups);
     EMIT(g, normalise, 2 * count_of(x), y, .x = x, group_parameter(g, input(op, 1), groups, channels),
          group_parameter(g, input(op, 2), groups, channels), ISOBIT_GROUP_NORM, .groups = (int)groups, epsilon_of(op));
     return isobit_reshaped(g, y, dims_of(input(op, 0)));
@@ -63,7 +69,8 @@ static value lower_lp_norm(graph *g, const invocation *op) {
     const value x = input(op, 0);
     const int64_t p = int_attribute(op, "p", 2);
     CHECK(op, p == 1 || p == 2, "p is %" PRId64 "; expected 1 or 2", p);
-    const value sum = isobit_reduce(g, OP_ADD, p == 1 ? unary(g, OP_ABS, x) : mul(g, x, x), 1U << axis_attribute(op, -1, x));
+    const value sum =
+        isobit_reduce(g, OP_ADD, p == 1 ? unary(g, OP_ABS, x) : mul(g, x, x), 1U << axis_attribute(op, -1, x));
     return where(g, equal(g, sum, real(g, 0)), real(g, 0), divide(g, x, p == 1 ? sum : unary(g, OP_SQRT, sum)));
 }
 

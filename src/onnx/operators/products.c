@@ -1,7 +1,9 @@
 // MatMul, Gemm and Einsum.
 #include "onnx/operators.h"
 
-static value lower_matmul(graph *g, const invocation *op) { return isobit_matmul(g, input(op, 0), input(op, 1), NO_VALUE); }
+static value lower_matmul(graph *g, const invocation *op) {
+    return isobit_matmul(g, input(op, 0), input(op, 1), NO_VALUE);
+}
 
 static value scaled(graph *g, value x, float factor) {
     return factor == 1 ? x : isobit_cast(g, mul(g, isobit_cast(g, x, ISOBIT_F32), real(g, factor)), x.type);
@@ -38,13 +40,15 @@ static dims read_labels(graph *g, const char **text, int rank) {
         dims *side = has_ellipsis ? &after : &before;
         if (is_letter(*c)) *side = joined(g, *side, DIMS(*c));
         if (is_letter(*c) || *c == ' ') continue;
-        CHECK(g, !has_ellipsis && strncmp(c, "...", 3) == 0, "the equation has \"%.20s\"; expected letters and at most one \"...\"", c);
+        CHECK(g, !has_ellipsis && strncmp(c, "...", 3) == 0,
+              "the equation has \"%.20s\"; expected letters and at most one \"...\"", c);
         has_ellipsis = true;
         *text += 2;
     }
     for (int label = (rank < 0 ? -1 - rank : rank - before.rank - after.rank) - 1; has_ellipsis && label >= 0; label--)
         before = joined(g, before, DIMS(label));
-    CHECK(g, rank < 0 || before.rank + after.rank == rank, "the equation has %d axes for an operand of %d", before.rank + after.rank, rank);
+    CHECK(g, rank < 0 || before.rank + after.rank == rank, "the equation has %d axes for an operand of %d",
+          before.rank + after.rank, rank);
     return joined(g, before, after);
 }
 
@@ -57,7 +61,8 @@ static dims output_labels(graph *g, const char *text, const int uses[LABELS]) {
         text += 2;
         labels = read_labels(g, &text, -1 - ellipsis);
         for (int axis = 0; axis < labels.rank; axis++)
-            CHECK(g, !*text && uses[labels.at[axis]] && place_of(labels, labels.at[axis]) == axis, "the equation's output has an unknown or repeated label");
+            CHECK(g, !*text && uses[labels.at[axis]] && place_of(labels, labels.at[axis]) == axis,
+                  "the equation's output has an unknown or repeated label");
         return labels;
     }
     while (ellipsis-- > 0) labels = joined(g, labels, DIMS(ellipsis));
@@ -111,10 +116,12 @@ static value lower_einsum(graph *g, const invocation *op) {
 
     dims all = output;
     for (int axis = 0; axis < labels[0].rank; axis++)
-        if (place_of(all, labels[0].at[axis]) < 0 && place_of(labels[1], labels[0].at[axis]) >= 0) all = joined(g, all, DIMS(labels[0].at[axis]));
+        if (place_of(all, labels[0].at[axis]) < 0 && place_of(labels[1], labels[0].at[axis]) >= 0)
+            all = joined(g, all, DIMS(labels[0].at[axis]));
     value a = summed_to(g, input(op, 0), labels[0], all), b = summed_to(g, input(op, 1), labels[1], all);
     if (all.rank == output.rank) return mul(g, a, b);
-    const dims k = isobit_common_shape(g, dims_between(a, output.rank, all.rank), dims_between(b, output.rank, all.rank));
+    const dims k =
+        isobit_common_shape(g, dims_between(a, output.rank, all.rank), dims_between(b, output.rank, all.rank));
     a = isobit_broadcast(g, a, joined(g, dims_between(a, 0, output.rank), k));
     b = isobit_broadcast(g, b, joined(g, dims_between(b, 0, output.rank), k));
     return isobit_product(g, a, b, k.rank, NO_VALUE);

@@ -16,7 +16,8 @@ static value spread_over(graph *g, const invocation *op, value parameter, value 
         isobit_expect_shape(g, "a scale or zero point", parameter, DIMS(x.shape[axis]));
         return along_axis(g, parameter, axis, x.rank);
     }
-    isobit_expect_shape(g, "a scale or zero point", parameter, with_size(dims_of(x), axis, div_up(x.shape[axis], imin(block, MAX_SIZE))));
+    isobit_expect_shape(g, "a scale or zero point", parameter,
+                        with_size(dims_of(x), axis, div_up(x.shape[axis], imin(block, MAX_SIZE))));
     return isobit_take(g, parameter, axis, divide(g, isobit_iota(g, x.shape[axis]), integer(g, block)));
 }
 
@@ -31,7 +32,8 @@ static value lower_quantise(graph *g, const invocation *op) {
     const int64_t wanted = int_attribute(op, "output_dtype", 0);
     const isobit_type type = is_present(zero_point) ? zero_point.type : wanted ? isobit_onnx_type(wanted) : ISOBIT_U8;
     if (type != ISOBIT_I8 && type != ISOBIT_U8) UNSUPPORTED(op, "its result is neither int8 nor uint8");
-    return quantise(g, x, as_float(g, spread_over(g, op, input(op, 1), x)), as_float(g, spread_over(g, op, zero_point, x)), type);
+    return quantise(g, x, as_float(g, spread_over(g, op, input(op, 1), x)),
+                    as_float(g, spread_over(g, op, zero_point, x)), type);
 }
 
 value isobit_dequantise(graph *g, value x, value scale, value zero_point) {
@@ -55,7 +57,8 @@ static value lower_dynamic_quantise(graph *g, const invocation *op) {
     return quantise(g, x, scale, as_float(g, op->outputs[2].x), ISOBIT_U8);
 }
 
-// The GEMM multiplies inputs from 0 to 255 by int8 weights. So each side is shifted into that range, with its zero point.
+// The GEMM multiplies inputs from 0 to 255 by int8 weights. So each side is shifted into that range, with its zero
+// point.
 typedef struct shifted_bytes {
     value x, zero_point; // In f32.
 } shifted_bytes;
@@ -69,7 +72,8 @@ static shifted_bytes shift_to(graph *g, isobit_type type, value x, value zero_po
 }
 
 // Σ (a − α)(b − β) = Σ a·b − β·Σ a − α·Σ (b − β). The weights' sums are exact in f32, since K is at most 2¹⁶.
-static value take_off_zero_points(graph *g, value products, value input_sums, value alpha, value beta, value weight_sums) {
+static value take_off_zero_points(graph *g, value products, value input_sums, value alpha, value beta,
+                                  value weight_sums) {
     const value rest = sub(g, products, mul(g, input_sums, isobit_cast(g, beta, ISOBIT_I32)));
     return sub(g, rest, mul(g, isobit_cast(g, alpha, ISOBIT_I32), isobit_cast(g, weight_sums, ISOBIT_I32)));
 }
@@ -82,7 +86,8 @@ static value with_ones(graph *g, value weights, int axis) {
 }
 
 static value lower_matmul_integer(graph *g, const invocation *op) {
-    shifted_bytes a = shift_to(g, ISOBIT_U8, input(op, 0), optional_input(op, 2)), b = shift_to(g, ISOBIT_I8, input(op, 1), optional_input(op, 3));
+    shifted_bytes a = shift_to(g, ISOBIT_U8, input(op, 0), optional_input(op, 2)),
+                  b = shift_to(g, ISOBIT_I8, input(op, 1), optional_input(op, 3));
     isobit_expect_rank(g, "B", b.x, 1, ISOBIT_MAX_RANK);
     const bool has_m = a.x.rank != 1, has_n = b.x.rank > 1;
     if (!has_m) a.x = unsqueezed(g, a.x, 0);
@@ -104,14 +109,18 @@ static value lower_conv_integer(graph *g, const invocation *op) {
     isobit_expect_rank(g, "the weight", b.x, 3, ISOBIT_MAX_RANK);
     const window w = isobit_read_window(op, a.x, dims_between(b.x, 2, b.x.rank));
     const int64_t groups = int_attribute(op, "group", 1), outputs = b.x.shape[0];
-    CHECK(op, groups > 0 && groups <= outputs && outputs % groups == 0, "there are %" PRId64 " groups; expected a number that divides the channels", groups);
+    CHECK(op, groups > 0 && groups <= outputs && outputs % groups == 0,
+          "there are %" PRId64 " groups; expected a number that divides the channels", groups);
 
-    const value weights = isobit_reshaped(g, with_ones(g, split_axis(g, b.x, 0, groups), 1), with_size(dims_of(b.x), 0, outputs + groups));
-    const value flat = isobit_convolve(g, a.x, weights, NO_VALUE, groups, &w, a.zero_point), both = split_axis(g, flat, 1, groups);
+    const value weights = isobit_reshaped(g, with_ones(g, split_axis(g, b.x, 0, groups), 1),
+                                          with_size(dims_of(b.x), 0, outputs + groups));
+    const value flat = isobit_convolve(g, a.x, weights, NO_VALUE, groups, &w, a.zero_point),
+                both = split_axis(g, flat, 1, groups);
     const value beta = along_axis(g, isobit_broadcast(g, b.zero_point, DIMS(outputs)), 0, b.x.rank);
     const value weight_sums = isobit_reduce(g, OP_ADD, sub(g, b.x, beta), axes_from(1, b.x.rank - 1));
-    const value y = take_off_zero_points(g, sliced(both, 2, 0, outputs / groups), sliced(both, 2, outputs / groups, 1), a.zero_point,
-                                         split_axis(g, selected(beta, 1, 0), 0, groups), split_axis(g, selected(weight_sums, 1, 0), 0, groups));
+    const value y = take_off_zero_points(g, sliced(both, 2, 0, outputs / groups), sliced(both, 2, outputs / groups, 1),
+                                         a.zero_point, split_axis(g, selected(beta, 1, 0), 0, groups),
+                                         split_axis(g, selected(weight_sums, 1, 0), 0, groups));
     return isobit_reshaped(g, y, with_size(dims_of(flat), 1, outputs));
 }
 

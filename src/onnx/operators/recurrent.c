@@ -22,10 +22,17 @@ static gate_function read_function(const invocation *op, const char *name, int64
         const char *name;
         int numbers;
         gate_function defaults;
-    } known[] = {{"Sigmoid", 0, {ISOBIT_SIGMOID, 0, 0}}, {"Tanh", 0, {ISOBIT_TANH, 0, 0}}, {"Relu", 0, {ISOBIT_RELU, 0, 0}},
-                 {"LeakyRelu", 1, {ISOBIT_LEAKY_RELU, 0.01f, 0}}, {"Affine", 2, {ISOBIT_AFFINE, NAN, NAN}},
-                 {"HardSigmoid", 2, {ISOBIT_HARD_SIGMOID, 0.2f, 0.5f}}, {"ThresholdedRelu", 1, {THRESHOLDED_RELU, 1, 0}},
-                 {"ScaledTanh", 2, {SCALED_TANH, NAN, NAN}}, {"Elu", 1, {ELU, 1, 0}}, {"Softsign", 0, {SOFTSIGN, 0, 0}}, {"Softplus", 0, {SOFTPLUS, 0, 0}}};
+    } known[] = {{"Sigmoid", 0, {ISOBIT_SIGMOID, 0, 0}},
+                 {"Tanh", 0, {ISOBIT_TANH, 0, 0}},
+                 {"Relu", 0, {ISOBIT_RELU, 0, 0}},
+                 {"LeakyRelu", 1, {ISOBIT_LEAKY_RELU, 0.01f, 0}},
+                 {"Affine", 2, {ISOBIT_AFFINE, NAN, NAN}},
+                 {"HardSigmoid", 2, {ISOBIT_HARD_SIGMOID, 0.2f, 0.5f}},
+                 {"ThresholdedRelu", 1, {THRESHOLDED_RELU, 1, 0}},
+                 {"ScaledTanh", 2, {SCALED_TANH, NAN, NAN}},
+                 {"Elu", 1, {ELU, 1, 0}},
+                 {"Softsign", 0, {SOFTSIGN, 0, 0}},
+                 {"Softplus", 0, {SOFTPLUS, 0, 0}}};
     for (int i = 0; i < COUNT_OF(known); i++) {
         if (!same_but_for_case(name, known[i].name)) continue;
         gate_function f = known[i].defaults;
@@ -44,7 +51,11 @@ static void read_functions(const invocation *op, recurrent_node *r) {
     int64_t used[2] = {0, 0};
     for (int side = 0; side < r->directions; side++)
         for (int i = 0; i < count; i++)
-            r->functions[side][i] = read_function(op, given ? names->strings[side * count + i] : i == 0 && count > 1 ? "Sigmoid" : "Tanh", used);
+            r->functions[side][i] = read_function(op,
+                                                  given                 ? names->strings[side * count + i]
+                                                  : i == 0 && count > 1 ? "Sigmoid"
+                                                                        : "Tanh",
+                                                  used);
     // Runtimes disagree on whether an activation that needs no number still uses one up.
     for (int i = 0; i < 2 && used[0] + used[1]; i++) {
         const onnx_attribute *list = isobit_attribute(op, i ? "activation_beta" : "activation_alpha", FLOATS);
@@ -58,7 +69,8 @@ static value dequantised_weights(graph *g, const invocation *op, int index, int 
     const value bytes = input(op, index), scale = input(op, scale_index);
     isobit_expect_rank(g, "a weight", bytes, 3, 3);
     const dims shape = DIMS(bytes.shape[0], count_of(scale) / imax(bytes.shape[0], 1), 1);
-    return isobit_dequantise(g, moved(bytes, 2, 1), isobit_reshaped(g, scale, shape), isobit_reshaped(g, input(op, scale_index + 1), shape));
+    return isobit_dequantise(g, moved(bytes, 2, 1), isobit_reshaped(g, scale, shape),
+                             isobit_reshaped(g, input(op, scale_index + 1), shape));
 }
 
 static value time_major(graph *g, const invocation *op, const char *role, value x) {
@@ -81,19 +93,29 @@ static void check_tensors(graph *g, const recurrent_node *r) {
 
 static recurrent_node read_node(graph *g, const invocation *op) {
     const bool quantised = op->variant == QUANTISED_LSTM;
-    recurrent_node r = {time_major(g, op, "X", input(op, 0)), quantised ? dequantised_weights(g, op, 1, 8) : input(op, 1),
-                        quantised ? dequantised_weights(g, op, 2, 10) : input(op, 2), optional_input(op, 3), optional_input(op, 7),
-                        optional_input(op, 4), time_major(g, op, "initial_h", optional_input(op, 5)),
-                        time_major(g, op, "initial_c", optional_input(op, 6)), .couples_gates = int_attribute(op, "input_forget", 0)};
+    recurrent_node r = {time_major(g, op, "X", input(op, 0)),
+                        quantised ? dequantised_weights(g, op, 1, 8) : input(op, 1),
+                        quantised ? dequantised_weights(g, op, 2, 10) : input(op, 2),
+                        optional_input(op, 3),
+                        optional_input(op, 7),
+                        optional_input(op, 4),
+                        time_major(g, op, "initial_h", optional_input(op, 5)),
+                        time_major(g, op, "initial_c", optional_input(op, 6)),
+                        .couples_gates = int_attribute(op, "input_forget", 0)};
     isobit_expect_rank(g, "R", r.recurrent, 3, 3);
     const int64_t units = r.recurrent.shape[2];
     CHECK(op, int_attribute(op, "hidden_size", units) == units, "hidden_size is not R's, %" PRId64, units);
     const bool resets_first = op->variant == ISOBIT_GRU && !int_attribute(op, "linear_before_reset", 0);
-    r.options = isobit_network_defaults(quantised ? ISOBIT_LSTM : resets_first ? ISOBIT_GRU_RESET_FIRST : op->variant, r.x.shape[2], units);
+    r.options = isobit_network_defaults(quantised      ? ISOBIT_LSTM
+                                        : resets_first ? ISOBIT_GRU_RESET_FIRST
+                                                       : op->variant,
+                                        r.x.shape[2], units);
     r.options.direction = isobit_choice(op, "direction", "forward reverse bidirectional");
     r.options.peepholes = is_present(r.peephole);
     r.options.clip = float_attribute(op, "clip", INFINITY);
-    r.options.precision = quantised ? ISOBIT_I8 : is_constant(r.input) && is_constant(r.recurrent) ? g->precision : ISOBIT_F32;
+    r.options.precision = quantised                                          ? ISOBIT_I8
+                          : is_constant(r.input) && is_constant(r.recurrent) ? g->precision
+                                                                             : ISOBIT_F32;
     r.directions = direction_count(r.options.direction);
     read_functions(op, &r);
     check_tensors(g, &r);
@@ -105,9 +127,13 @@ static recurrent_node read_node(graph *g, const invocation *op) {
 static bool set_activations(recurrent_node *r) {
     for (int side = 0; side < r->directions; side++) {
         for (int role = 0; role < ISOBIT_ROLES; role++) {
-            const int which = r->options.cell == ISOBIT_RNN ? 0 : role == ISOBIT_CANDIDATE ? 1 : role == ISOBIT_CELL_OUTPUT ? 2 : 0;
+            const int which = r->options.cell == ISOBIT_RNN ? 0
+                              : role == ISOBIT_CANDIDATE    ? 1
+                              : role == ISOBIT_CELL_OUTPUT  ? 2
+                                                            : 0;
             const gate_function f = r->functions[side][which];
-            const bool is_used = r->options.cell == ISOBIT_LSTM || role == ISOBIT_CANDIDATE || (r->options.cell != ISOBIT_RNN && role < ISOBIT_CANDIDATE);
+            const bool is_used = r->options.cell == ISOBIT_LSTM || role == ISOBIT_CANDIDATE ||
+                                 (r->options.cell != ISOBIT_RNN && role < ISOBIT_CANDIDATE);
             if (f.kind > ISOBIT_HARD_SIGMOID) return false;
             if (is_used) r->options.activations[side][role] = (isobit_activation){f.kind, f.alpha, f.beta};
         }
@@ -118,22 +144,26 @@ static bool set_activations(recurrent_node *r) {
 static recurrent_results run_network(graph *g, const recurrent_node *r) {
     isobit_network network;
     pass_on(g->on_failure, isobit_describe_network(g->context, &r->options, &network));
-    const value packed = isobit_new_value(g, ISOBIT_U8, DIMS((int64_t)sizeof network + with_slack(network.weights.bytes)));
+    const value packed =
+        isobit_new_value(g, ISOBIT_U8, DIMS((int64_t)sizeof network + with_slack(network.weights.bytes)));
     const int64_t weights = count_of(r->input) + count_of(r->recurrent), steps = r->x.shape[0], batch = r->x.shape[1];
     EMIT(g, network_pack, weights, packed, r->input, r->recurrent, r->bias, r->peephole, r->options);
 
     const dims state = DIMS(r->directions, batch, r->options.units);
     const value y = isobit_new_value(g, ISOBIT_F32, DIMS(steps, batch, r->directions * r->options.units));
-    const recurrent_results results = {moved(split_axis(g, y, 2, r->directions), 2, 1), isobit_new_value(g, ISOBIT_F32, state),
-                                       HAS_CELL_STATE(r->options.cell) ? isobit_new_value(g, ISOBIT_F32, state) : NO_VALUE};
-    EMIT(g, network, mul_sat(steps * batch, weights + 256), y, results.hidden, results.cell, r->x, packed, r->hidden, r->cell, r->lengths, r->options);
+    const recurrent_results results = {
+        moved(split_axis(g, y, 2, r->directions), 2, 1), isobit_new_value(g, ISOBIT_F32, state),
+        HAS_CELL_STATE(r->options.cell) ? isobit_new_value(g, ISOBIT_F32, state) : NO_VALUE};
+    EMIT(g, network, mul_sat(steps * batch, weights + 256), y, results.hidden, results.cell, r->x, packed, r->hidden,
+         r->cell, r->lengths, r->options);
     return results;
 }
 
 // ONNX Runtime gives an empty sequence a state of zero.
 static value final_state(graph *g, const invocation *op, const recurrent_node *r, value state) {
     if (!is_present(state)) return state;
-    if (is_present(r->lengths)) state = where(g, along_axis(g, equal(g, r->lengths, integer(g, 0)), 1, 3), real(g, 0), state);
+    if (is_present(r->lengths))
+        state = where(g, along_axis(g, equal(g, r->lengths, integer(g, 0)), 1, 3), real(g, 0), state);
     return int_attribute(op, "layout", 0) ? moved(state, 1, 0) : state;
 }
 

@@ -34,7 +34,8 @@ static value gate_of(const stepper *s, int function, value sum) {
 
 // One gate's part of a tensor whose first axis is the direction.
 static value part_of(const stepper *s, value whole, int gate) {
-    return is_present(whole) ? sliced(selected(whole, 0, s->side), 0, gate * s->r->options.units, s->r->options.units) : whole;
+    return is_present(whole) ? sliced(selected(whole, 0, s->side), 0, gate * s->r->options.units, s->r->options.units)
+                             : whole;
 }
 
 static value from_input(const stepper *s, value x, int gate) {
@@ -42,14 +43,18 @@ static value from_input(const stepper *s, value x, int gate) {
 }
 
 static value from_state(const stepper *s, value hidden, int gate) {
-    return isobit_matmul(s->g, hidden, moved(part_of(s, s->r->recurrent, gate), 0, 1), part_of(s, s->r->bias, GATES_OF(s->r->options.cell) + gate));
+    return isobit_matmul(s->g, hidden, moved(part_of(s, s->r->recurrent, gate), 0, 1),
+                         part_of(s, s->r->bias, GATES_OF(s->r->options.cell) + gate));
 }
 
-static value sum_of(const stepper *s, value x, int gate) { return add(s->g, from_input(s, x, gate), from_state(s, s->hidden, gate)); }
+static value sum_of(const stepper *s, value x, int gate) {
+    return add(s->g, from_input(s, x, gate), from_state(s, s->hidden, gate));
+}
 
 static value peeping_gate(const stepper *s, value x, int gate) {
     const value sum = sum_of(s, x, gate);
-    return gate_of(s, 0, is_present(s->r->peephole) ? multiply_add(s->g, part_of(s, s->r->peephole, gate), s->cell, sum) : sum);
+    return gate_of(
+        s, 0, is_present(s->r->peephole) ? multiply_add(s->g, part_of(s, s->r->peephole, gate), s->cell, sum) : sum);
 }
 
 static void lstm_step(stepper *s, value x) {
@@ -65,7 +70,8 @@ static void gru_step(stepper *s, value x) {
     enum { UPDATE, RESET, CANDIDATE };
     graph *g = s->g;
     const value update = gate_of(s, 0, sum_of(s, x, UPDATE)), reset = gate_of(s, 0, sum_of(s, x, RESET));
-    const value recalled = s->r->options.cell == ISOBIT_GRU ? mul(g, reset, from_state(s, s->hidden, CANDIDATE)) : from_state(s, mul(g, reset, s->hidden), CANDIDATE);
+    const value recalled = s->r->options.cell == ISOBIT_GRU ? mul(g, reset, from_state(s, s->hidden, CANDIDATE))
+                                                            : from_state(s, mul(g, reset, s->hidden), CANDIDATE);
     const value candidate = gate_of(s, 1, add(g, from_input(s, x, CANDIDATE), recalled));
     s->hidden = multiply_add(g, update, s->hidden, mul(g, sub(g, real(g, 1), update), candidate));
 }
@@ -78,7 +84,8 @@ static void run_direction(stepper *s, value y) {
     for (int64_t taken = 0; taken < steps; taken++) {
         const int64_t time = s->side == 1 || r->options.direction == ISOBIT_REVERSE ? steps - 1 - taken : taken;
         const value x = selected(r->x, 0, time);
-        const value running = is_present(r->lengths) ? along_axis(g, less(g, integer(g, time), r->lengths), 0, 2) : isobit_scalar(g, ISOBIT_BOOL, 1);
+        const value running = is_present(r->lengths) ? along_axis(g, less(g, integer(g, time), r->lengths), 0, 2)
+                                                     : isobit_scalar(g, ISOBIT_BOOL, 1);
         const stepper before = *s;
         if (r->options.cell == ISOBIT_LSTM) {
             lstm_step(s, x);
@@ -95,12 +102,14 @@ static void run_direction(stepper *s, value y) {
 
 recurrent_results isobit_unroll_recurrent(graph *g, const recurrent_node *r) {
     const dims state = DIMS(r->x.shape[1], r->options.units);
-    const value y = isobit_new_value(g, ISOBIT_F32, joined(g, DIMS(r->x.shape[0], r->directions), state)), zeros = isobit_broadcast(g, real(g, 0), state);
+    const value y = isobit_new_value(g, ISOBIT_F32, joined(g, DIMS(r->x.shape[0], r->directions), state)),
+                zeros = isobit_broadcast(g, real(g, 0), state);
     const value sources[] = {r->x, r->input, r->recurrent, r->bias, r->peephole, r->lengths, r->hidden, r->cell};
     for (int i = 0; i < COUNT_OF(sources); i++) isobit_depend(y, sources[i]);
     value hidden[2], cell[2];
     for (int side = 0; side < r->directions; side++) {
-        stepper s = {g, r, side, is_present(r->hidden) ? selected(r->hidden, 0, side) : zeros, is_present(r->cell) ? selected(r->cell, 0, side) : zeros};
+        stepper s = {g, r, side, is_present(r->hidden) ? selected(r->hidden, 0, side) : zeros,
+                     is_present(r->cell) ? selected(r->cell, 0, side) : zeros};
         if (!is_empty(y)) run_direction(&s, selected(y, 1, side));
         hidden[side] = unsqueezed(g, s.hidden, 0);
         cell[side] = unsqueezed(g, s.cell, 0);

@@ -1,8 +1,17 @@
-// Resize, one axis after another. Planning works out each output's taps and their weights, which leaves gathers and fmas.
+// Resize, one axis after another. Planning works out each output's taps and their weights, which leaves gathers and
+// fmas.
 #include "onnx/operators.h"
 
 enum { NEAREST, LINEAR, CUBIC };
-enum { HALF_PIXEL, HALF_PIXEL_SYMMETRIC, PYTORCH_HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC, TF_CROP_AND_RESIZE, TF_HALF_PIXEL_FOR_NN };
+enum {
+    HALF_PIXEL,
+    HALF_PIXEL_SYMMETRIC,
+    PYTORCH_HALF_PIXEL,
+    ALIGN_CORNERS,
+    ASYMMETRIC,
+    TF_CROP_AND_RESIZE,
+    TF_HALF_PIXEL_FOR_NN
+};
 enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL };
 
 typedef struct resampler {
@@ -25,7 +34,8 @@ static double source_of(const resampler *r, const resized_axis *a, int64_t outpu
     case PYTORCH_HALF_PIXEL: return a->outputs > 1 ? (x + 0.5) / a->scale - 0.5 : 0;
     case ALIGN_CORNERS: return a->outputs > 1 ? x * last / (double)(a->outputs - 1) : 0;
     case ASYMMETRIC: return x / a->scale;
-    case TF_CROP_AND_RESIZE: return last * (a->start + (a->end - a->start) * (a->outputs > 1 ? x / (double)(a->outputs - 1) : 0.5));
+    case TF_CROP_AND_RESIZE:
+        return last * (a->start + (a->end - a->start) * (a->outputs > 1 ? x / (double)(a->outputs - 1) : 0.5));
     case TF_HALF_PIXEL_FOR_NN: return (x + 0.5) / a->scale;
     default: return (x + 0.5) / a->scale - 0.5;
     }
@@ -39,7 +49,10 @@ static int64_t floor_of(double x) {
 // The position is rounded to f32 first, so that one which is meant to be whole or a half is exactly that.
 static int64_t nearest_to(const resampler *r, double position) {
     const double x = (float)position;
-    return r->rounding == PREFER_FLOOR ? -floor_of(0.5 - x) : r->rounding == PREFER_CEIL ? floor_of(x + 0.5) : r->rounding == FLOOR ? floor_of(x) : -floor_of(-x);
+    return r->rounding == PREFER_FLOOR  ? -floor_of(0.5 - x)
+           : r->rounding == PREFER_CEIL ? floor_of(x + 0.5)
+           : r->rounding == FLOOR       ? floor_of(x)
+                                        : -floor_of(-x);
 }
 
 // Keys's cubic, or a triangle.
@@ -56,13 +69,15 @@ typedef struct tap_table {
     uint8_t *is_outside; // For each output.
 } tap_table;
 
-static void weigh_taps(const resampler *r, const resized_axis *a, double stretch, int64_t output, double position, tap_table *t) {
+static void weigh_taps(const resampler *r, const resized_axis *a, double stretch, int64_t output, double position,
+                       tap_table *t) {
     const int64_t first = floor_of(position) + 1 - t->taps / 2;
     double total = 0;
     for (int pass = 0; pass < 2; pass++) {
         for (int64_t tap = 0; tap < t->taps; tap++) {
             const int64_t place = first + tap, inside = iclamp(place, 0, a->inputs - 1);
-            const double weight = r->exclude_outside && place != inside ? 0 : filter_at(r, ((double)place - position) * stretch);
+            const double weight =
+                r->exclude_outside && place != inside ? 0 : filter_at(r, ((double)place - position) * stretch);
             if (pass == 0) total += weight;
             t->index[tap * a->outputs + output] = inside;
             t->weight[tap * a->outputs + output] = (float)(total != 0 ? weight / total : 0);
@@ -80,7 +95,8 @@ static tap_table find_taps(graph *g, const resampler *r, const resized_axis *a) 
     t.is_outside = NEW(&g->memory, uint8_t, a->outputs);
     for (int64_t output = 0; output < a->outputs; output++) {
         const double position = source_of(r, a, output);
-        t.is_outside[output] = r->coordinates == TF_CROP_AND_RESIZE && (position < 0 || position > (double)a->inputs - 1);
+        t.is_outside[output] =
+            r->coordinates == TF_CROP_AND_RESIZE && (position < 0 || position > (double)a->inputs - 1);
         if (r->mode == NEAREST) {
             t.index[output] = iclamp(nearest_to(r, position), 0, a->inputs - 1);
         } else {
@@ -96,11 +112,13 @@ static value resize_axis(graph *g, const resampler *r, value x, int axis, const 
     value y = NO_VALUE;
     for (int64_t tap = 0; tap < t.taps; tap++) {
         const value taken = isobit_take(g, x, axis, isobit_literal(g, ISOBIT_I64, outputs, t.index + tap * a->outputs));
-        const value weight = along_axis(g, isobit_literal(g, ISOBIT_F32, outputs, t.weight + tap * a->outputs), axis, x.rank);
+        const value weight =
+            along_axis(g, isobit_literal(g, ISOBIT_F32, outputs, t.weight + tap * a->outputs), axis, x.rank);
         y = r->mode == NEAREST ? taken : tap ? multiply_add(g, taken, weight, y) : mul(g, taken, weight);
     }
     if (r->coordinates == TF_CROP_AND_RESIZE)
-        *is_outside = binary(g, OP_OR, *is_outside, along_axis(g, isobit_literal(g, ISOBIT_BOOL, outputs, t.is_outside), axis, x.rank));
+        *is_outside = binary(g, OP_OR, *is_outside,
+                             along_axis(g, isobit_literal(g, ISOBIT_BOOL, outputs, t.is_outside), axis, x.rank));
     return y;
 }
 
@@ -115,7 +133,8 @@ static const float *known_floats(const invocation *op, int index, const char *na
 static void take_sizes(const invocation *op, integers sizes, int count, resized_axis *axes) {
     enum { STRETCH, NOT_LARGER, NOT_SMALLER };
     const int policy = isobit_choice(op, "keep_aspect_ratio_policy", "stretch not_larger not_smaller");
-    CHECK(op, sizes.count == count, "it has no scales, and %" PRId64 " sizes; expected %d of either", sizes.count, count);
+    CHECK(op, sizes.count == count, "it has no scales, and %" PRId64 " sizes; expected %d of either", sizes.count,
+          count);
     double common = policy == NOT_LARGER ? INFINITY : 0;
     for (int i = 0; i < count; i++) {
         axes[i].outputs = sizes.at[i];
@@ -137,7 +156,8 @@ static void read_axes(const invocation *op, const resampler *r, int count, resiz
         axes[i].start = region ? region[i] : 0;
         axes[i].end = region ? region[count + i] : 1;
         if (!scales) continue;
-        CHECK(op, scales[i] > 0x1p-40f && scales[i] < 0x1p20f, "a scale is %g; expected a positive number under 2^20", (double)scales[i]);
+        CHECK(op, scales[i] > 0x1p-40f && scales[i] < 0x1p20f, "a scale is %g; expected a positive number under 2^20",
+              (double)scales[i]);
         axes[i].scale = scales[i];
         axes[i].outputs = floor_of(scales[i] * (float)axes[i].inputs);
     }
@@ -147,9 +167,12 @@ static void read_axes(const invocation *op, const resampler *r, int count, resiz
 static resampler read_resampler(const invocation *op) {
     resampler r = {isobit_choice(op, "mode", "nearest linear cubic"),
                    isobit_choice(op, "coordinate_transformation_mode",
-                                 "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric tf_crop_and_resize tf_half_pixel_for_nn"),
+                                 "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
+                                 "tf_crop_and_resize tf_half_pixel_for_nn"),
                    isobit_choice(op, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil"),
-                   int_attribute(op, "antialias", 0), int_attribute(op, "exclude_outside", 0), float_attribute(op, "cubic_coeff_a", -0.75f)};
+                   int_attribute(op, "antialias", 0),
+                   int_attribute(op, "exclude_outside", 0),
+                   float_attribute(op, "cubic_coeff_a", -0.75f)};
     if (op->node->opset < 11) r.coordinates = ASYMMETRIC;
     return r;
 }
@@ -175,16 +198,20 @@ static value lower_resize(graph *g, const invocation *op) {
         CHECK(op, a->inputs > 0 || a->outputs == 0, "an empty axis cannot be enlarged");
         if (op->node->opset < 11) r.rounding = a->scale < 1 ? CEIL : FLOOR;
         if (a->outputs == 0) y = sliced(y, places[i], 0, 0);
-        if (a->outputs > 0 && (a->scale != 1 || a->start != 0 || a->end != 1)) y = resize_axis(g, &r, y, places[i], a, &is_outside);
+        if (a->outputs > 0 && (a->scale != 1 || a->start != 0 || a->end != 1))
+            y = resize_axis(g, &r, y, places[i], a, &is_outside);
     }
-    if (r.coordinates == TF_CROP_AND_RESIZE) y = where(g, is_outside, isobit_scalar(g, y.type, float_attribute(op, "extrapolation_value", 0)), y);
-    if (y.type != x.type) UNSUPPORTED(op, "it interpolates %s; expected floats, or the mode \"nearest\"", isobit_type_name(x.type));
+    if (r.coordinates == TF_CROP_AND_RESIZE)
+        y = where(g, is_outside, isobit_scalar(g, y.type, float_attribute(op, "extrapolation_value", 0)), y);
+    if (y.type != x.type)
+        UNSUPPORTED(op, "it interpolates %s; expected floats, or the mode \"nearest\"", isobit_type_name(x.type));
     return y;
 }
 
 const onnx_operator isobit_onnx_resizing[] = {
     {"Resize", lower_resize, 4, 1,
-     .attributes = "mode coordinate_transformation_mode nearest_mode antialias exclude_outside cubic_coeff_a extrapolation_value axes keep_aspect_ratio_policy"},
+     .attributes = "mode coordinate_transformation_mode nearest_mode antialias exclude_outside cubic_coeff_a "
+                   "extrapolation_value axes keep_aspect_ratio_policy"},
     {"Upsample", lower_resize, 2, 1, "mode", .oldest_opset = 9},
     {0},
 };

@@ -7,7 +7,8 @@ static value lower_identity(graph *g, const invocation *op) {
 }
 
 static value lower_constant(graph *g, const invocation *op) {
-    const onnx_attribute *tensor = isobit_attribute(op, "value", TENSOR), *ints = isobit_attribute(op, "value_ints", INTS);
+    const onnx_attribute *tensor = isobit_attribute(op, "value", TENSOR),
+                         *ints = isobit_attribute(op, "value_ints", INTS);
     const onnx_attribute *floats = isobit_attribute(op, "value_floats", FLOATS);
     if (tensor) return (op->outputs[0] = bound_constant(g, tensor->tensor)).x;
     if (ints) return isobit_literal(g, ISOBIT_I64, DIMS(ints->count), ints->ints);
@@ -26,7 +27,8 @@ static int clamped_axis(int64_t axis, int rank) { return (int)iclamp(axis < 0 ? 
 
 static value lower_shape(graph *g, const invocation *op) {
     const value x = input(op, 0);
-    const int first = clamped_axis(int_attribute(op, "start", 0), x.rank), end = clamped_axis(int_attribute(op, "end", x.rank), x.rank);
+    const int first = clamped_axis(int_attribute(op, "start", 0), x.rank),
+              end = clamped_axis(int_attribute(op, "end", x.rank), x.rank);
     return isobit_literal(g, ISOBIT_I64, DIMS(imax(end - first, 0)), x.shape + first);
 }
 
@@ -34,13 +36,15 @@ static value lower_size(graph *g, const invocation *op) { return integer(g, coun
 
 static double known_number(graph *g, const invocation *op, int index) {
     const value x = as_scalar(g, input(op, index));
-    return x.type == ISOBIT_F32 ? *(const float *)isobit_elements(g, x, ISOBIT_F32, "a range") : (double)isobit_known_integer(op, "a range", x);
+    return x.type == ISOBIT_F32 ? *(const float *)isobit_elements(g, x, ISOBIT_F32, "a range")
+                                : (double)isobit_known_integer(op, "a range", x);
 }
 
 static value lower_range(graph *g, const invocation *op) {
     const value start = as_scalar(g, input(op, 0)), step = as_scalar(g, input(op, 2));
     const double steps = (known_number(g, op, 1) - known_number(g, op, 0)) / known_number(g, op, 2);
-    CHECK(op, steps < (double)MAX_ELEMENTS && known_number(g, op, 2) != 0, "the range has no end, or more than 2^40 elements");
+    CHECK(op, steps < (double)MAX_ELEMENTS && known_number(g, op, 2) != 0,
+          "the range has no end, or more than 2^40 elements");
     const int64_t whole = steps > 0 ? (int64_t)steps : 0;
     const value places = isobit_cast(g, isobit_iota(g, whole + (steps > (double)whole)), start.type);
     return start.type == ISOBIT_F32 ? multiply_add(g, places, step, start) : add(g, mul(g, places, step), start);
@@ -51,7 +55,8 @@ static value lower_reshape(graph *g, const invocation *op) {
     dims shape = isobit_short_list(op, "the shape", 1);
     int open = -1;
     for (int axis = 0; axis < shape.rank; axis++) {
-        if (shape.at[axis] == 0 && !int_attribute(op, "allowzero", 0)) shape.at[axis] = x.shape[isobit_axis(op, axis, x.rank)];
+        if (shape.at[axis] == 0 && !int_attribute(op, "allowzero", 0))
+            shape.at[axis] = x.shape[isobit_axis(op, axis, x.rank)];
         if (shape.at[axis] == -1 && open < 0) open = axis;
     }
     if (open < 0) return isobit_reshaped(g, x, shape);
@@ -72,7 +77,8 @@ static value lower_squeeze(graph *g, const invocation *op) {
     const integers list = isobit_integers(op, "axes", 1);
     const axis_set axes = isobit_axes(op, list, x.rank);
     for (int axis = x.rank - 1; axis >= 0; axis--) {
-        CHECK(g, !has_axis(axes, axis) || x.shape[axis] == 1, "axis %d has size %" PRId64 "; expected 1", axis, x.shape[axis]);
+        CHECK(g, !has_axis(axes, axis) || x.shape[axis] == 1, "axis %d has size %" PRId64 "; expected 1", axis,
+              x.shape[axis]);
         if (list.count ? has_axis(axes, axis) : x.shape[axis] == 1) x = selected(x, axis, 0);
     }
     return x;
