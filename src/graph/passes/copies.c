@@ -16,6 +16,7 @@ static bool suits(const node *n, const value *tensor, value view, bool is_alone)
 
 // Has a node read from the source of the copy that wrote its input. That copy may then be dead.
 static void read_through(graph *g, node *reader, value *input) {
+    if (g->labels && buffer_of(*input)->is_overwritten) return; // The latest copy to it may be skipped.
     const uses all = isobit_uses_of(buffer_of(*input));
     for (const use *u = all.at; u < all.at + all.count; u++) {
         const copy_problem *copy = is_write(u) && u->n < reader ? plain_copy(u->n) : NULL;
