@@ -35,11 +35,12 @@ static void run_node(graph *g, const node *n) {
     isobit_plan plan = {g->context, .routine = how, .problem = n->tensors};
     _Alignas(max_align_t) char state[MAX_PRIMITIVE_STATE_BYTES];
     plan.state = state;
+    EACH_TENSOR (tensor, n) ASSERT(lies_in_buffer(*tensor));
     EACH_TENSOR (tensor, n) tensor->data = buffer_of(*tensor)->memory;
     isobit_status status = how->plan ? how->plan(&plan) : ISOBIT_OK;
     if (status == ISOBIT_OK) {
         g->workspace = plan.scratch_bytes ? create(g, plan.scratch_bytes) : NULL;
-        status = how->run(&plan, g->workspace ? data_of(g->workspace) : NULL);
+        status = how->run(&plan, g->workspace ? data_of(g->workspace) : state); // Scratch is never NULL.
         isobit_release_constant(g->store, g->workspace);
         g->memory.used -= plan.scratch_bytes;
         g->workspace = NULL;

@@ -81,6 +81,15 @@ static inline bool is_empty(value x) {
     return false;
 }
 
+// All variables share one block, so no sanitizer or guard page would see a view that left its own buffer.
+static inline bool lies_in_buffer(value x) {
+    int64_t first = x.offset, end = x.offset + isobit_type_size(x.type);
+    if (is_empty(x)) return true;
+    for (int axis = 0; axis < x.rank; axis++)
+        *(x.strides[axis] < 0 ? &first : &end) += (x.shape[axis] - 1) * pitch_of(&x, axis);
+    return first >= 0 && end <= buffer_of(x)->bytes;
+}
+
 // A shape, or another short list of numbers.
 typedef struct dims {
     int rank;

@@ -16,6 +16,7 @@ static void plan_step(graph *g, program *p, const node *n, step *s) {
     isobit_plan *plan = (isobit_plan *)s->plan;
     node own = *n;
     own.tensors = memcpy((void *)plan->problem, n->tensors, n->primitive->problem_bytes);
+    EACH_TENSOR (tensor, n) ASSERT(lies_in_buffer(*tensor));
     EACH_TENSOR (tensor, &own) tensor->data = buffer_of(*tensor)->memory;
     g->on_failure->node = n->name;
     g->on_failure->op_type = n->op_type;

@@ -61,7 +61,7 @@ static void describe_axes(const tensor_gemm *p, tensor_gemm_plan *plan) {
     plan->m = extent_of(p->y, rows);
     plan->n = p->y->shape[leading];
     plan->k = extent_of(p->a, axes_from(leading, p->k_axes));
-    plan->y_pitch = run_along(p->y, leading, 0).pitch;
+    plan->y_pitch = plan->n > 1 ? pitch_of(p->y, leading) : isobit_type_size(p->y->type);
     flatten(p->y, rows, &plan->y_rows);
     flatten(p->a, rows, &plan->a_rows);
     flatten(p->a, axes_from(leading, p->k_axes), &plan->a_k);

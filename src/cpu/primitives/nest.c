@@ -61,7 +61,8 @@ void isobit_find_tile(const loop_nest *nest, int64_t index, nest_tile *tile) {
         if (level->tiles == 1) continue;
         const int64_t outer = index < level->tiles ? 0 : index / level->tiles;
         const range own = block_of(level->extent, level->tile, index - outer * level->tiles);
-        for (int i = 0; i < nest->operands; i++) tile->at[i] += own.first * level->pitch[i];
+        for (int i = 0; i < nest->operands; i++)
+            if (tile->at[i]) tile->at[i] += own.first * level->pitch[i];
         if (level == &nest->level[COLUMNS]) tile->columns = own.count;
         if (level == &nest->level[ROWS]) tile->rows = own.count;
         index = outer;

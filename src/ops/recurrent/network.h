@@ -26,7 +26,9 @@ static inline int64_t packed_offset(const isobit_network *network, int layer, in
            mul_sat((layer - 1) * network->directions + direction, network->deeper_bytes);
 }
 
+// NULL while a model is being sized, as its weights are not packed yet.
 static inline char *layer_data(const isobit_network *network, int layer, int direction) {
+    if (!network->weights.memory) return NULL;
     return weights_data(&network->weights) + packed_offset(network, layer, direction);
 }
 
