@@ -25,6 +25,7 @@ static const struct {
     {'L', "large", NULL, "add the cases that take seconds and gigabytes"},
     {'q', "quick", NULL, "run only a small workload or two of each operation"},
     {'b', "bits", NULL, "on a CPU, only find the hashes: run each case once, and without the reference"},
+    {'w', "save", "FOLDER", "save the models that the cases build there"},
     {'l', "list", NULL, "print the names and run nothing"},
     {'j', "json", NULL, "print JSON, one object a line"},
     {'h', "help", NULL, "print this"},
@@ -111,6 +112,7 @@ request parse_request(int count, char **arguments, const char *letters, const ch
         case 'L': given.large = true; break;
         case 'q': given.quick = true; break;
         case 'b': given.bits = true; break;
+        case 'w': given.save = optarg; break;
         case 'l': given.list = true; break;
         case 'j': given.json = true; break;
         case 'h': print_help(help, letters);

@@ -17,6 +17,7 @@ typedef struct setting_list {
 
 typedef struct request {
     const char *device; // NULL for the default.
+    const char *save;   // A folder, or NULL.
     int threads, rounds;
     bool json, large, bits, quick, list;
     setting_list shapes, values, states; // These and the next four are for a model.

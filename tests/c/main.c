@@ -1,4 +1,5 @@
 #include "command.h"
+#include "fixture/onnx_writer.h"
 #include "tests.h"
 
 #include <stdio.h>
@@ -32,7 +33,8 @@ static fixture run_each(const device *on, const test_case *of) {
 int main(int count, char **arguments) {
     static const test_case *const suites[] = {refusal_tests, damage_tests, memory_tests,
                                               plan_tests,    thread_tests, thread_count_tests};
-    const request given = parse_request(count, arguments, "h", "usage: isobit_tests [FILTER]...\n");
+    const request given = parse_request(count, arguments, "wh", "usage: isobit_tests [OPTION]... [FILTER]...\n");
+    save_models_in(given.save);
     const device cpu = device_named(NULL);
     int selected = 0, failed = 0;
     for (int suite = 0; suite < COUNT_OF(suites); suite++) {

@@ -22,4 +22,4 @@ static inline void run_instance(fixture *t, const void *work) {
 
 // Each suite ends with a case that has no name.
 extern const test_case norm_cases[], norm_traps[], lrn_cases[], linear_cases[], recurrent_cases[], recurrent_traps[],
-    bf16_cases[];
+    bf16_cases[], model_cases[], model_identities[];

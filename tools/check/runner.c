@@ -1,5 +1,6 @@
 #include "check/check.h"
 #include "command.h"
+#include "fixture/onnx_writer.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,8 +11,8 @@ static const char help[] =
     "On a CPU the results must also have the bits of a scalar program that fixes the order of arithmetic.\n"
     "It ends with a fingerprint of the results. For the same cases, every CPU prints the same one.\n";
 
-static const test_case *const suites[] = {norm_cases,      norm_traps,      lrn_cases, linear_cases,
-                                          recurrent_cases, recurrent_traps, bf16_cases};
+static const test_case *const suites[] = {norm_cases,      norm_traps, lrn_cases,   linear_cases,    recurrent_cases,
+                                          recurrent_traps, bf16_cases, model_cases, model_identities};
 
 static const char *const verdict_names[] = {"passed", "skipped", "FAILED"};
 
@@ -64,13 +65,18 @@ static void add_case(const request *given, const device *on, const test_case *of
     if (!of->large) total->hash = mix(total->hash, sum.hash);
 }
 
+// Only CPUs run those.
+static bool is_for_models(const test_case *suite) { return suite == model_cases || suite == model_identities; }
+
 int check_command(int count, char **arguments) {
-    const request given = parse_request(count, arguments, "dtrLbljh", help);
+    const request given = parse_request(count, arguments, "dtrLbwljh", help);
     const device on = device_named(given.device);
+    save_models_in(given.save);
     outcome total = {{0}, 0};
     int selected = 0;
     for (int suite = 0; suite < COUNT_OF(suites); suite++) {
         for (const test_case *of = suites[suite]; of->name; of++) {
+            if (!is_cpu(&on) && is_for_models(suites[suite])) continue;
             if (!is_selected(&given, of->name) || (of->large && !given.large)) continue;
             selected++;
             if (given.list) {
