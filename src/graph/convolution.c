@@ -49,6 +49,22 @@ static void convolve_depthwise(graph *g, value y, value windows, value weights, 
     EMIT(g, window, count_of(windows), y, windows, isobit_row_major(g, weights), isobit_row_major(g, bias));
 }
 
+// The groups are the GEMM's batch.
+static void convolve_groups(graph *g, value y, value windows, value weights, value bias, int64_t groups) {
+    if (windows.rank == ISOBIT_MAX_RANK) { // In three dimensions, the samples' axis must make room for the groups'.
+        isobit_depend(y, windows);
+        isobit_depend(y, weights);
+        isobit_depend(y, bias);
+        for (int64_t sample = 0; sample < y.shape[0]; sample++)
+            convolve_groups(g, selected(y, 0, sample), selected(windows, 0, sample), weights, bias, groups);
+        return;
+    }
+    y = moved(split_axis(g, y, y.rank - 1, groups), y.rank - 1, 0);
+    windows = moved(split_axis(g, windows, windows.rank - 1, groups), windows.rank - 1, 0);
+    if (is_present(bias)) bias = split_axis(g, bias, 0, groups);
+    isobit_contract(g, y, windows, split_axis(g, weights, 0, groups), bias, 1, g->precision);
+}
+
 // y has its channels last.
 static void convolve_into(graph *g, value y, value x, value weights, value bias, int64_t groups, const window *w,
                           value fill) {
@@ -62,14 +78,11 @@ static void convolve_into(graph *g, value y, value x, value weights, value bias,
         convolve_depthwise(g, y, windows, weights, bias);
         return;
     }
-    weights = channels_last(weights);
     if (groups > 1) {
-        y = moved(split_axis(g, y, y.rank - 1, groups), y.rank - 1, 0);
-        windows = moved(split_axis(g, windows, windows.rank - 1, groups), windows.rank - 1, 0);
-        weights = split_axis(g, weights, 0, groups);
-        if (is_present(bias)) bias = split_axis(g, bias, 0, groups);
+        convolve_groups(g, y, windows, channels_last(weights), bias, groups);
+    } else {
+        isobit_contract(g, y, windows, channels_last(weights), bias, 0, g->precision);
     }
-    isobit_contract(g, y, windows, weights, bias, groups > 1, g->precision);
 }
 
 static void check_operands(graph *g, value x, value bias, int64_t inputs, int64_t outputs, int64_t groups) {
