@@ -69,6 +69,7 @@ static value lower_top_k(graph *g, const invocation *op) {
 enum { SOFTMAX, LOG_SOFTMAX, HARDMAX };
 
 static value softmax_along(graph *g, int kind, value x, int axis) {
+    if (is_empty(x)) return x;
     if (kind == HARDMAX) {
         const value places = along_axis(g, isobit_iota(g, x.shape[axis]), axis, x.rank);
         return isobit_cast(g, equal(g, places, isobit_top(g, x, axis, 1, true).indices), x.type);
