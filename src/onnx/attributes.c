@@ -17,23 +17,24 @@ bool isobit_takes_attribute(const onnx_operator *operator, const char * name) {
     return place_of(name, operator->attributes) >= 0;
 }
 
-static const onnx_attribute *find_in(attribute_list list, const char *name) {
+// The file's own strings are equal only if they are one. They may be very long, so they are not read.
+static const onnx_attribute *find_in(attribute_list list, const char *name, bool is_from_file) {
     for (int i = 0; i < list.count; i++)
-        if (strcmp(list.at[i].name, name) == 0) return &list.at[i];
+        if (is_from_file ? list.at[i].name == name : strcmp(list.at[i].name, name) == 0) return &list.at[i];
     return NULL;
 }
 
-static const onnx_attribute *resolve(const invocation *op, const char *name) {
-    const onnx_attribute *a = find_in(op->node->attributes, name);
-    if (a && a->reference) a = op->caller ? resolve(op->caller, a->reference) : NULL;
-    if (!a && op->node->function) a = find_in(op->node->function->defaults, name);
+static const onnx_attribute *resolve(const invocation *op, const char *name, bool is_from_file) {
+    const onnx_attribute *a = find_in(op->node->attributes, name, is_from_file);
+    if (a && a->reference) a = op->caller ? resolve(op->caller, a->reference, true) : NULL;
+    if (!a && op->node->function) a = find_in(op->node->function->defaults, name, is_from_file);
     return a && !a->reference && !(a->graph && op->node->function) ? a : NULL;
 }
 
 const onnx_attribute *isobit_attribute(const invocation *op, const char *name, attribute_type type) {
     static const char *const names[] = {"",        "a float", "an integer", "a string", "a tensor",
                                         "a graph", "floats",  "integers",   "strings"};
-    const onnx_attribute *a = resolve(op, name);
+    const onnx_attribute *a = resolve(op, name, false);
     CHECK(op, !a || a->type == type, "the attribute %s has the wrong type; expected %s", name, names[type]);
     if (a) isobit_spend(op->g, a->count);
     return a;

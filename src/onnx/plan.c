@@ -176,6 +176,7 @@ static void lower_and_compile(void *work) {
     isobit_runner *runner = p->runner;
     graph *g = &p->g;
     const onnx_graph *main = runner->model->main;
+    isobit_spend(g, 64 * (int64_t)runner->model->slots); // A file can have this start again once for each state.
     const invocation top = {g, p->on_failure, .slots = NEW(&g->memory, binding, runner->model->slots)};
     for (int index = 0; index < main->inputs.count; index++)
         bind_slot(&top, main->inputs.at[index], bind_input(p, index));
