@@ -85,7 +85,8 @@ static void print_times(const kernel_test *test) {
 }
 
 int main(int count, char **arguments) {
-    static const kernel_test *const suites[] = {element_tests, gemm_tests, cell_tests, norm_tests, lrn_tests};
+    static const kernel_test *const suites[] = {element_tests, gemm_tests, cell_tests,
+                                                norm_tests,    lrn_tests,  model_tests};
     const bool timed = count > 1 && strcmp(arguments[1], "--time") == 0;
     const request given = parse_request(count - timed, arguments + timed, "h", help);
     int selected = 0, failed = 0;

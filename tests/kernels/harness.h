@@ -15,7 +15,7 @@ typedef struct kernel_test {
 } kernel_test;
 
 // Each suite ends with a test that has no name.
-extern const kernel_test element_tests[], gemm_tests[], cell_tests[], norm_tests[], lrn_tests[];
+extern const kernel_test element_tests[], gemm_tests[], cell_tests[], norm_tests[], lrn_tests[], model_tests[];
 
 // Makes the call once, or under --time many times.
 void call_kernel(fixture *t, void (*call)(void *work), void *work);
