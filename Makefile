@@ -9,11 +9,12 @@ PEERS = build/peers
 all:
 	cmake -S . -B $(BUILD) $(CMAKE_OPTIONS) && cmake --build $(BUILD) --parallel $(JOBS)
 
-# Only the command and the CPU library, in a directory of their own so that `make` keeps its options.
+# Streams the example's model, or times MODEL=file.onnx with any ARGS of `isobit bench`. It builds only what that needs,
+# in a directory of its own so that `make` keeps its options.
 run:
 	cmake -S . -B build/run -DISOBIT_CUDA=OFF -DISOBIT_OPENCL=OFF $(CMAKE_OPTIONS)
-	cmake --build build/run --parallel $(JOBS) --target isobit_command
-	build/run/isobit bench --quick
+	cmake --build build/run --parallel $(JOBS) --target $(if $(MODEL),isobit_command,keypad)
+	$(if $(MODEL),build/run/isobit bench $(ARGS) "$(MODEL)",build/run/keypad examples/keypad/keypad.onnx)
 
 test: test-c test-python
 

@@ -1,5 +1,8 @@
-add_executable(stream_lstm stream_lstm.c)
-target_link_libraries(stream_lstm PRIVATE isobit::isobit)
+foreach(source audio_callback.c first_model.c keypad/keypad.c stream_lstm.c)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE isobit::isobit)
+endforeach()
 
 if(TARGET isobit_opencl)
   find_package(OpenCL REQUIRED)

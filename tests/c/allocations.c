@@ -7,7 +7,7 @@ static _Thread_local int failing_number;
 static _Thread_local allocation_count count;
 
 void start_counting(int failing) {
-    count = (allocation_count){0, 0};
+    count = (allocation_count){0};
     failing_number = failing;
     counting = true;
 }
@@ -29,6 +29,7 @@ void __libc_free(void *memory);
 __attribute__((visibility("default"))) void *malloc(size_t size) {
     if (counting && ++count.made == failing_number) return NULL;
     count.live += counting;
+    if (counting) count.largest = imax(count.largest, (int64_t)size);
     return __libc_malloc(size);
 }
 

@@ -5,6 +5,7 @@
 
 typedef struct allocation_count {
     int made, live;
+    int64_t largest; // In bytes.
 } allocation_count;
 
 // Skips the test if this build cannot do that.

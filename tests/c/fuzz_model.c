@@ -76,12 +76,23 @@ static isobit_runner *plan(const isobit_model *model, usage how, bool perturbed)
     return runner;
 }
 
+static bool is_zero(const isobit_tensor *x) {
+    for (int64_t i = 0, bytes = count_elements(x) * isobit_type_size(x->type); i < bytes; i++)
+        if (((const char *)x->data)[i]) return false;
+    return true;
+}
+
 // The hash of the outputs from a state of zero, or 0 if the run fails.
 static uint64_t run(const isobit_model *model, isobit_runner *runner) {
     isobit_runner_reset(runner);
-    if (isobit_runner_run(runner) != ISOBIT_OK) return 0;
-    uint64_t hash = 1;
     const isobit_port *port;
+    if (isobit_runner_run(runner) != ISOBIT_OK) {
+        for (int index = 0; index < MAX_INPUTS && (port = isobit_model_input(model, index)); index++)
+            require(!next_state_of(model, port->name) || is_zero(isobit_runner_input(runner, port->name)),
+                    "a run that failed changed the state");
+        return 0;
+    }
+    uint64_t hash = 1;
     for (int index = 0; (port = isobit_model_output(model, index)); index++)
         hash = hash_elements(hash, isobit_runner_output(runner, port->name));
     return hash;

@@ -66,6 +66,34 @@ static void one_network(fixture *t, int index) {
     }
 }
 
+enum { ROUNDS = 8 };
+
+typedef struct shared_model {
+    const model_fixture *of;
+    uint64_t hashes[THREADS][ROUNDS];
+} shared_model;
+
+// Runners come and go, so threads race to pack, share and release the weights.
+static void plan_and_run(void *work, int index) {
+    shared_model *shared = work;
+    for (int round = 0; round < ROUNDS; round++) {
+        isobit_runner *runner;
+        if (isobit_runner_create(NULL, shared->of->model, &shared->of->options, &runner) != ISOBIT_OK) return;
+        shared->hashes[index][round] = hash_of_run(shared->of->model, runner);
+        isobit_runner_destroy(runner);
+    }
+}
+
+static void one_model(fixture *t, int index) {
+    shared_model shared = {.of = open_model(t, write_busy_model(t), index ? ISOBIT_I8 : ISOBIT_F32)};
+    plan_and_run(&shared, 0);
+    const uint64_t alone = shared.hashes[0][0];
+    memset(shared.hashes, 0, sizeof shared.hashes);
+    run_on_threads(t, THREADS, plan_and_run, &shared);
+    for (int i = 0; i < THREADS * ROUNDS; i++)
+        EXPECT(t, alone && shared.hashes[i / ROUNDS][i % ROUNDS] == alone, "thread %d got other bits", i / ROUNDS);
+}
+
 // Large enough for threads to take panels, parts of one panel, sequences, directions or parts of one product.
 static uint64_t run_large(fixture *t, int index) {
     const norm_config norms[] = {
@@ -84,6 +112,11 @@ static uint64_t run_large(fixture *t, int index) {
     check_norm(set_up_norm(t, norms[index]));
     check_lrn(set_up_lrn(t, (lrn_config){isobit_lrn_defaults(5), ISOBIT_F32, SHAPE(2, 32, 30, 30), .spread = 4}));
     check_network(set_up_network(t, c));
+    run_model(
+        set_up_model(t,
+                     write_model(t, "(x: f32[1, 32, 4000]) { a = Conv(Conv(x, f32[32, 1, 5], group=32), f32[32, 32, 1])"
+                                    " y, z = TopK(CumSum(Softmax(Erf(a)), 1), [3]) } -> (y, z)"),
+                     ISOBIT_F32));
     return t->hash;
 }
 
@@ -125,6 +158,7 @@ static void after_fork(fixture *t, int index) {
 
 const test_case thread_tests[] = {
     {"pthreads - one network from many", one_network, 2, false},
+    {"pthreads - one model from many", one_model, 2, false},
     {"pthreads - the same bits as one", own_threads, 3, false},
     {"OpenMP - the same bits as one", openmp_threads, 3, false},
     {"OpenMP - the same bits after backing off", fewer_threads, 3, false},

@@ -1,4 +1,4 @@
-"""The voice-activity detector and the audio callback."""
+"""The voice-activity detector."""
 
 import importlib.util
 import os
@@ -15,8 +15,7 @@ from torch.nn import functional
 
 import isobit
 import voice_activity
-from audio_callback import export
-from support import assert_close, assert_same_bits
+from support import assert_same_bits
 
 ROOT = Path(__file__).parents[2]
 WEIGHTS = voice_activity.installed_weights() if importlib.util.find_spec("silero_vad") else None
@@ -147,27 +146,3 @@ def test_bad_files_get_a_message_that_names_the_cause(audio, detect, tmp_path):
     ]:
         with pytest.raises(SystemExit, match=cause):
             detect(*files)
-
-
-def test_the_audio_callback_follows_pytorch(tmp_path):
-    torch.manual_seed(0)
-    model, samples = export.Amplifier(24).requires_grad_(False), torch.randn(2000)
-    (tmp_path / "weights.h").write_text(export.c_header(model.state_dict()))
-    source = tmp_path / "amplifier.c"
-    source.write_bytes((ROOT / "examples/audio_callback/amplifier.c").read_bytes())
-    library = Path(isobit._core.__file__).parent
-    flags = [
-        "-std=c11",
-        "-Wall",
-        "-Wextra",
-        "-Werror",
-        f"-I{ROOT / 'include'}",
-        f"-L{library}",
-        f"-Wl,-rpath,{library}",
-    ]
-    subprocess.run(["cc", *flags, source, "-lisobit", "-o", tmp_path / "amplifier"], check=True)
-    output = np.frombuffer(subprocess.check_output(tmp_path / "amplifier", input=samples.numpy().tobytes()), np.float32)
-
-    hidden, _ = isobit.LSTM.from_torch(model.lstm.state_dict())(samples[:, None])
-    assert_same_bits(output, samples + isobit.Linear(model.head.weight, model.head.bias)(hidden)[:, 0])
-    assert_close(output, model.double()(samples.double()))
