@@ -47,7 +47,8 @@ FORMULA double_float precise_log(vec x) {
     const vec s_rest = vec_fma(-s, f, vec_fma(s, vec_splat(-2.0f), f)) / (f + 2.0f);
     vec series = horner(horner(vec_splat(2.0f / 11), z, 2.0f / 9), z, 2.0f / 7);
     series = horner(horner(series, z, 2.0f / 5), z, 2.0f / 3);
-    const vec small = vec_fma(s * z, series, vec_fma(parts.exponent, vec_splat(1.42860677e-6f), 2.0f * s_rest));
+    const vec from_rest = 2.0f * vec_fma(s_rest, z, s_rest); // The slope of atanh is about 1 + s².
+    const vec small = vec_fma(s * z, series, vec_fma(parts.exponent, vec_splat(1.42860677e-6f), from_rest));
 
     const vec whole = parts.exponent * 0x1.62e4p-1f, large = whole + 2.0f * s; // The product is exact.
     const vec rest = (whole - large) + 2.0f * s + small, high = large + rest;
