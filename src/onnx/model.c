@@ -17,7 +17,9 @@ static void refuse_other_formats(parser *p, message file) {
         {0, "PK\3\4", "a zip archive, such as a PyTorch or Keras checkpoint"},
         {0, "\x1F\x8B", "compressed with gzip"},
         {0, "\x80\2", "a Python pickle"},
+        {0, "\x80\3", "a Python pickle"},
         {0, "\x80\4", "a Python pickle"},
+        {0, "\x80\5", "a Python pickle"},
         {0, "\x89HDF", "an HDF5 file"},
         {0, "GGUF", "a GGUF model"},
         {0, "<", "HTML or XML, such as the page of a failed download"},
@@ -27,7 +29,8 @@ static void refuse_other_formats(parser *p, message file) {
         {8, "{\"", "a safetensors file, which has weights but no graph"},
     };
     CHECK(p, bytes_in(file) > 0, "the file is empty");
-    if (*file.at == 8) return; // The key of ModelProto.ir_version, which every writer puts first.
+    // The key of ModelProto.ir_version, which every writer puts first. A safetensors file's length may start the same.
+    if (*file.at == 8 && (bytes_in(file) < 10 || memcmp(file.at + 4, "\0\0\0\0{\"", 6) != 0)) return;
     for (int i = 0; i < COUNT_OF(formats); i++) {
         const int64_t length = (int64_t)strlen(formats[i].magic);
         CHECK(p,

@@ -110,6 +110,7 @@ static value lower_loop(graph *g, const invocation *op) {
         is_present(optional_input(op, 0)) ? isobit_known_integer(op, "the trip count", input(op, 0)) : INT64_MAX;
     const bool is_conditional = is_present(optional_input(op, 1));
     value condition = is_conditional ? input(op, 1) : isobit_scalar(g, ISOBIT_BOOL, 1);
+    if (!is_conditional && trips > MAX_NODES) UNSUPPORTED(op, "it has more than the limit of %d iterations", MAX_NODES);
     iteration it = start_iterating(op, body, 2, 1, carried);
     int exit = -1; // Once computed data may end the loop, the outputs are kept up to date after every iteration.
     while (it.done < trips) {
