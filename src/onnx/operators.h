@@ -136,6 +136,9 @@ static inline value along_axis(graph *g, value vector, int axis, int rank) {
 // The window of a convolution or a pool with this many taps along each axis.
 window isobit_read_window(const invocation *op, value x, dims taps);
 
+// The same lengths in int64. A run fails unless each is from 0 to `steps`.
+value isobit_checked_lengths(graph *g, value lengths, int64_t steps);
+
 // Reverses the first lengths[b] elements along `time_axis`, for each index b of `batch_axis`.
 value isobit_reverse_sequences(graph *g, value x, value lengths, int time_axis, int batch_axis);
 

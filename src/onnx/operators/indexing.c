@@ -107,11 +107,18 @@ static value lower_tensor_scatter(graph *g, const invocation *op) {
     return y;
 }
 
+// The gather makes the check. It would count a negative index from the end, so those are moved out of its reach.
+value isobit_checked_lengths(graph *g, value lengths, int64_t steps) {
+    lengths = isobit_cast(g, lengths, ISOBIT_I64);
+    const value index = where(g, less(g, lengths, integer(g, 0)), sub(g, lengths, integer(g, steps + 1)), lengths);
+    return isobit_take(g, isobit_iota(g, steps + 1), 0, index);
+}
+
 value isobit_reverse_sequences(graph *g, value x, value lengths, int time_axis, int batch_axis) {
     isobit_expect_shape(g, "the lengths", lengths, DIMS(x.shape[batch_axis]));
     if (is_empty(x)) return x;
     const value time = along_axis(g, isobit_iota(g, x.shape[time_axis]), time_axis, x.rank);
-    lengths = along_axis(g, isobit_cast(g, lengths, ISOBIT_I64), batch_axis, x.rank);
+    lengths = along_axis(g, isobit_checked_lengths(g, lengths, x.shape[time_axis]), batch_axis, x.rank);
     const value mirrored = sub(g, sub(g, lengths, integer(g, 1)), time);
     const value index = isobit_broadcast(g, where(g, less(g, time, lengths), mirrored, time), dims_of(x));
     return isobit_gather(g, lines_for(g, x, time_axis, index), index);

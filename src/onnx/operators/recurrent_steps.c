@@ -81,11 +81,12 @@ static void run_direction(stepper *s, value y) {
     graph *g = s->g;
     const recurrent_node *r = s->r;
     const int64_t steps = r->x.shape[0];
+    const value lengths = is_present(r->lengths) ? isobit_checked_lengths(g, r->lengths, steps) : NO_VALUE;
     for (int64_t taken = 0; taken < steps; taken++) {
         const int64_t time = s->side == 1 || r->options.direction == ISOBIT_REVERSE ? steps - 1 - taken : taken;
         const value x = selected(r->x, 0, time);
-        const value running = is_present(r->lengths) ? along_axis(g, less(g, integer(g, time), r->lengths), 0, 2)
-                                                     : isobit_scalar(g, ISOBIT_BOOL, 1);
+        const value running = is_present(lengths) ? along_axis(g, less(g, integer(g, time), lengths), 0, 2)
+                                                  : isobit_scalar(g, ISOBIT_BOOL, 1);
         const stepper before = *s;
         if (r->options.cell == ISOBIT_LSTM) {
             lstm_step(s, x);
