@@ -9,6 +9,7 @@
 #include <list>
 #include <memory>
 #include <nanobind/stl/shared_ptr.h>
+#include <string>
 #include <vector>
 
 namespace {
@@ -135,11 +136,18 @@ class Runner {
         return threads == wanted_threads;
     }
 
-    nb::list run(const Feeds &feeds, const std::vector<size_t> &wanted) {
+    nb::list run(const Feeds &feeds, const std::vector<size_t> &wanted, const std::vector<bool> &is_state) {
+        std::vector<std::pair<void *, std::string>> replaced; // The states that are fed, in case the run fails.
+        for (size_t i = 0; i < feeds.size(); i++)
+            if (feeds[i].type && is_state[i])
+                replaced.emplace_back(inputs[i]->data, std::string((char *)inputs[i]->data, bytes_of(*inputs[i])));
         check_model(without_gil([&] {
             for (size_t i = 0; i < feeds.size(); i++)
                 if (feeds[i].type) memmove(inputs[i]->data, feeds[i].view.data, bytes_of(*inputs[i]));
-            return isobit_runner_run(handle.get());
+            const isobit_status status = isobit_runner_run(handle.get());
+            if (status != ISOBIT_OK)
+                for (const auto &[place, before] : replaced) before.copy((char *)place, before.size());
+            return status;
         }));
         nb::list results;
         for (const size_t index : wanted) {
@@ -181,9 +189,13 @@ class Session {
         Feeds feeds = read_feeds(given);
         check_idle();
         const Use use(*this);
+        const Runner *holder = has_state ? &idle.front() : nullptr;
         std::list<Runner> taken = take_runner(feeds);
-        const Return put_back{*this, taken};
-        return taken.front().run(feeds, chosen.empty() ? usual_outputs : chosen);
+        Return put_back{*this, taken, !has_state || &taken.front() == holder};
+        const nb::list results = taken.front().run(feeds, chosen.empty() ? usual_outputs : chosen, is_state);
+        put_back.goes_first = true;
+        has_state = !states.empty();
+        return results;
     }
 
     void reset() {
@@ -202,12 +214,12 @@ class Session {
 
     struct Return {
         ~Return() {
-            session.idle.splice(session.idle.begin(), taken);
+            session.idle.splice(std::next(session.idle.begin(), !goes_first), taken);
             if (session.idle.size() > MAX_RUNNERS) session.idle.pop_back();
-            session.has_state = !session.states.empty();
         }
         Session &session;
         std::list<Runner> &taken;
+        bool goes_first; // After a failure, the runner that holds the state must stay in front.
     };
 
     void check_idle() const {

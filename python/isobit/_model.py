@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -26,6 +27,17 @@ def describe(name: str, dtype: str | None, shape: list[int | str | None]) -> Por
     return Port(name, shape, f"tensor({'float' if dtype == 'float32' else dtype or 'undefined'})")
 
 
+def version_of(path: str | bytes) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns
+
+
+def reload(source: str | bytes, precision: Precision, version: tuple[int, int] | None) -> Model:
+    if version and version_of(source) != version:
+        raise ValueError(f"{source!r} has changed since the pickled model was loaded from it")
+    return Model(source, precision)
+
+
 class Stream:
     """A model that carries its state from each call to the next. It serves one thread at a time."""
 
@@ -40,6 +52,10 @@ class Stream:
         """Sets the state to zero, as it is at the start."""
         self._session.reset()
 
+    def __reduce__(self) -> NoReturn:
+        # A shallow copy would share the state without saying so.
+        raise TypeError("a stream cannot be copied or pickled; make another, and feed it this one's states")
+
 
 class Model:
     """An ONNX model, from a path or from the bytes of a file. Any number of threads may run it at once.
@@ -48,11 +64,14 @@ class Model:
     """
 
     def __init__(self, path_or_bytes: str | os.PathLike[str] | bytes, precision: Precision = "f32") -> None:
+        self._precision = precision
         if isinstance(path_or_bytes, bytes | bytearray | memoryview):
-            self._model = _core.Model.load(bytes(path_or_bytes), False, precision)
+            self._source: str | bytes = bytes(path_or_bytes)
+            self._version = None
         else:
-            os.stat(os.fspath(path_or_bytes))  # For Python's own error if there is no such file.
-            self._model = _core.Model.load(os.fsencode(path_or_bytes), True, precision)
+            self._source = os.fsdecode(Path(path_or_bytes).absolute())
+            self._version = version_of(self._source)  # It also gives Python's own error if there is no such file.
+        self._model = _core.Model.load(os.fsencode(self._source), self._version is not None, precision)
         self._session = _core.Session(self._model, {})
 
     def get_inputs(self) -> list[Port]:
@@ -71,3 +90,13 @@ class Model:
     def stream(self, *, states: Mapping[str, str]) -> Stream:
         """`states` maps each input that is a state to the output that feeds it in the next call."""
         return Stream(self._model, states)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the path or the bytes that the model came from."""
+        return reload, (self._source, self._precision, self._version)
+
+    def __copy__(self) -> Model:
+        return self  # It never changes.
+
+    def __deepcopy__(self, memo: object) -> Model:
+        return self
