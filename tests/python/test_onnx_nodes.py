@@ -17,7 +17,6 @@ NAMES = re.compile(r"(layer|rms|group|instance|batch)_?norm(alization)?|lrn|lstm
 for module in pkgutil.iter_modules(node_cases.__path__):
     if NAMES.fullmatch(module.name):
         importlib.import_module(f"{node_cases.__name__}.{module.name}")
-CASES = [case for case in node_cases._NodeTestCases if "expanded" not in case.name]
 
 
 def layer_norm(x, scale, bias, axis=-1, epsilon=1e-5):
@@ -60,6 +59,8 @@ OPERATORS = {
     "LSTM": recurrent(isobit.LSTM),
     "GRU": recurrent(isobit.GRU),
 }
+CASES = [case for case in node_cases._NodeTestCases if "expanded" not in case.name]
+CASES = [case for case in CASES if case.model.graph.node[0].op_type in OPERATORS]  # Other tests generate cases too.
 
 
 def test_every_operator_has_node_tests():

@@ -1,0 +1,98 @@
+"""Trained models, as they were published, against ONNX Runtime. Most run only with `pytest -m download`."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from numpy.lib.stride_tricks import sliding_window_view
+
+import isobit
+from models import MODELS
+from onnx_models import assert_outputs_close, oracle
+
+IN_TEST_DATA = {"dtln_1", "dtln_2", "gtcrn"}
+FRAMES = 1000
+
+
+def marked(names):
+    return [
+        pytest.param(name, marks=pytest.mark.recorded if name in IN_TEST_DATA else pytest.mark.download)
+        for name in names
+    ]
+
+
+def fetch(name):
+    try:
+        return MODELS[name].fetch()
+    except (FileNotFoundError, ModuleNotFoundError) as error:
+        pytest.skip(str(error))
+
+
+@pytest.mark.parametrize("name", marked(sorted(MODELS.keys() - {"crnn_int8"})))
+def test_a_model_agrees_with_onnx_runtime(name):
+    path, feeds = fetch(name), MODELS[name].feeds()
+    assert_outputs_close(isobit.Model(path).run(None, feeds), oracle(path).run(None, feeds))
+
+
+@pytest.mark.download
+def test_the_int8_model_agrees_within_its_own_rounding():
+    """That is how far ONNX Runtime's results move when the input moves by much less than one step of int8."""
+    path, feeds = fetch("crnn_int8"), MODELS["crnn_int8"].feeds()
+    session, rng = oracle(path), np.random.default_rng(1)
+    (ours,), (theirs,) = isobit.Model(path).run(None, feeds), session.run(None, feeds)
+    nudged = [
+        {name: x + 1e-4 * rng.standard_normal(x.shape, np.float32) for name, x in feeds.items()} for _ in range(3)
+    ]
+    rounding = max(np.linalg.norm(session.run(None, feed)[0] - theirs) for feed in nudged)
+    print(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs), rounding / np.linalg.norm(theirs))
+    assert np.linalg.norm(ours - theirs) <= 1.5 * rounding
+
+
+def speech_frames(size, hop):
+    if "ISOBIT_TEST_DATA" not in os.environ:
+        pytest.skip("ISOBIT_TEST_DATA is not set")
+    samples, _ = soundfile.read(Path(os.environ["ISOBIT_TEST_DATA"]) / "speech.wav", dtype="float32")
+    return sliding_window_view(np.resize(samples, (FRAMES - 1) * hop + size), size)[::hop]
+
+
+def gtcrn_frames():
+    spectra = np.fft.rfft(speech_frames(512, 256) * np.sin(np.pi * np.arange(512) / 512))
+    return np.stack([spectra.real, spectra.imag], -1)
+
+
+STREAMED = {
+    "silero": lambda: speech_frames(576, 512),
+    "silero_op15": lambda: speech_frames(576, 512),
+    "silero_sequence": lambda: speech_frames(576, 512),
+    "dtln_1": lambda: np.abs(np.fft.rfft(speech_frames(512, 128))),
+    "dtln_2": lambda: speech_frames(512, 128),
+    "gtcrn": gtcrn_frames,
+}
+
+
+@pytest.mark.parametrize("name", marked(STREAMED))
+def test_a_stream_still_agrees_after_a_thousand_frames_of_speech(name):
+    path, states, feeds = fetch(name), MODELS[name].states, MODELS[name].feeds()
+    stream, session = isobit.Model(path).stream(states=states), oracle(path)
+    names, signal = [port.name for port in session.get_outputs()], next(iter(feeds))
+    carried = {state: np.zeros_like(feeds.pop(state)) for state in states}
+    ours, theirs = [], []
+    for frame in STREAMED[name]():
+        feeds[signal] = np.float32(frame).reshape(feeds[signal].shape)
+        ours.append(stream.run(names, feeds))
+        theirs.append(session.run(names, feeds | carried))
+        carried = {state: theirs[-1][names.index(output)] for state, output in states.items()}
+    assert len(ours) == FRAMES
+    assert_outputs_close(*([np.stack(y) for y in zip(*run, strict=True)] for run in (ours, theirs)))
+
+
+@pytest.mark.download
+def test_silero_takes_either_sample_rate_and_any_batch():
+    path, rng = fetch("silero"), np.random.default_rng(0)
+    model, session = isobit.Model(path), oracle(path)
+    for rate, batch in [(16000, 1), (8000, 1), (8000, 3), (16000, 3)]:
+        feeds = {"input": rng.standard_normal((batch, 576 * rate // 16000), np.float32), "sr": np.array(rate)}
+        feeds["state"] = rng.standard_normal((2, batch, 128), np.float32)
+        assert_outputs_close(model.run(None, feeds), session.run(None, feeds))
