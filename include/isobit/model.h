@@ -69,6 +69,12 @@ typedef struct isobit_carried_state {
     const char *input, *output;
 } isobit_carried_state;
 
+// For a model that was exported for whole sequences: the axis of an input that runs through time.
+typedef struct isobit_time_axis {
+    const char *input;
+    int axis;
+} isobit_time_axis;
+
 typedef struct isobit_runner_options {
     size_t size;
 
@@ -79,6 +85,15 @@ typedef struct isobit_runner_options {
 
     const isobit_carried_state *states;
     int state_count;
+
+    // With these, each run takes the next chunk of a sequence, and gives the bits of a run on the whole. The runner keeps
+    // recurrent states and the history of convolutions. A model that cannot work so is refused.
+    const isobit_time_axis *time_axes;
+    int time_axis_count;
+
+    // Unless it is 0, each run serves so many streams, each with its own state and with the bits that it has alone. The
+    // inputs and outputs get a first axis for them. An input that is given without that axis is common to all.
+    int streams;
 
     // The runner's one block of memory, with any alignment. With NULL, the context's allocator provides it.
     void *memory;
@@ -117,8 +132,15 @@ ISOBIT_API bool isobit_runner_is_fixed(const isobit_runner *runner, const char *
 // value: an index or a length out of range, or an integer division by zero. The state is then as it was.
 ISOBIT_API isobit_status isobit_runner_run(isobit_runner *runner);
 
-// Sets the state to zero.
+// Starts again, with a state of zero.
 ISOBIT_API void isobit_runner_reset(isobit_runner *runner);
+ISOBIT_API isobit_status isobit_runner_reset_stream(isobit_runner *runner, int stream);
+
+// Goes on from where another runner is, whose options differ at most in the length of a chunk or the number of threads.
+ISOBIT_API isobit_status isobit_runner_take_state(isobit_runner *runner, const isobit_runner *other);
+
+// How far a model with time axes looks ahead: an output starts with so many frames of zeros. −1 for an unknown name.
+ISOBIT_API int64_t isobit_runner_delay(const isobit_runner *runner, const char *output);
 
 // A run is a list of steps.
 typedef struct isobit_step {

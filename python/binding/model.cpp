@@ -9,6 +9,7 @@
 #include <list>
 #include <memory>
 #include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/vector.h>
 #include <string>
 #include <vector>
 
@@ -104,17 +105,13 @@ using Feeds = std::vector<Array>;
 
 class Runner {
   public:
-    Runner(const Model &model, const Feeds &feeds, const std::vector<isobit_carried_state> &states,
-           isobit_context *context)
+    Runner(const Model &model, const Feeds &feeds, isobit_runner_options options, isobit_context *context)
         : threads(isobit_context_threads(context)) {
         std::vector<isobit_feed> given;
         for (size_t i = 0; i < feeds.size(); i++)
             if (feeds[i].type) given.push_back({model.inputs.all[i]->name, feeds[i].view});
-        isobit_runner_options options = isobit_runner_defaults();
         options.inputs = given.data();
         options.input_count = int(given.size());
-        options.states = states.data();
-        options.state_count = int(states.size());
         isobit_runner *made;
         check_model(without_gil([&] { return isobit_runner_create(context, model.handle.get(), &options, &made); }));
         handle.reset(made);
@@ -167,10 +164,10 @@ class Runner {
 };
 
 // Runs a model with the runners that it has made for recent shapes. The GIL guards them, and a runner is taken off the
-// list while it runs. With states it is a stream, whose state is in the first runner of the list.
+// list while it runs. With states or time axes it is a stream, whose state is in the first runner of the list.
 class Session {
   public:
-    Session(std::shared_ptr<Model> loaded, const nb::dict &carried)
+    Session(std::shared_ptr<Model> loaded, const nb::dict &carried, const nb::dict &axes, int count)
         : model(std::move(loaded)), is_state(model->inputs.all.size()) {
         std::vector<bool> is_carried(model->outputs.all.size());
         for (const auto [input, output] : carried) {
@@ -180,6 +177,13 @@ class Session {
         }
         for (size_t index = 0; index < is_carried.size(); index++)
             if (!is_carried[index]) usual_outputs.push_back(index);
+        for (const auto [input, axis] : axes)
+            time_axes.push_back({model->inputs.all[model->inputs.find(input)]->name, nb::cast<int>(axis)});
+        options.states = states.data();
+        options.state_count = int(states.size());
+        options.time_axes = time_axes.data();
+        options.time_axis_count = int(time_axes.size());
+        options.streams = count;
     }
 
     Session(const Session &) = delete;
@@ -194,13 +198,29 @@ class Session {
         Return put_back{*this, taken, !has_state || &taken.front() == holder};
         const nb::list results = taken.front().run(feeds, chosen.empty() ? usual_outputs : chosen, is_state);
         put_back.goes_first = true;
-        has_state = !states.empty();
+        has_state = is_stream();
         return results;
     }
 
     void reset() {
         check_idle();
         has_state = false;
+    }
+
+    void reset_stream(int index) {
+        check_idle();
+        const int count = std::max(options.streams, 1);
+        if (index < 0 || index >= count) fail(PyExc_IndexError, "there is no stream %d of %d", index, count);
+        if (has_state) check_model(isobit_runner_reset_stream(idle.front().handle.get(), index));
+    }
+
+    // Of each output. Only a plan knows them, so there are none before the first run.
+    std::vector<int64_t> delays() const {
+        check_idle();
+        std::vector<int64_t> all;
+        for (size_t i = 0; !idle.empty() && i < model->outputs.all.size(); i++)
+            all.push_back(isobit_runner_delay(idle.front().handle.get(), model->outputs.all[i]->name));
+        return all;
     }
 
   private:
@@ -222,8 +242,10 @@ class Session {
         bool goes_first; // After a failure, the runner that holds the state must stay in front.
     };
 
+    bool is_stream() const { return !states.empty() || !time_axes.empty(); }
+
     void check_idle() const {
-        if (users && !states.empty())
+        if (users && is_stream())
             fail(PyExc_RuntimeError, "the stream is running in another thread; expected one stream for each");
     }
 
@@ -256,6 +278,7 @@ class Session {
     std::list<Runner> take_runner(Feeds &feeds) {
         isobit_context *context = context_for(CPU, false);
         const int threads = isobit_context_threads(context);
+        const isobit_runner *latest = has_state ? idle.front().handle.get() : nullptr;
         const bool stays = has_state && idle.front().suits(feeds, threads);
         for (size_t i = 0; has_state && !stays && i < feeds.size(); i++)
             if (!feeds[i].type) feeds[i].view = *idle.front().inputs[i], feeds[i].type = feeds[i].view.type;
@@ -263,16 +286,20 @@ class Session {
             std::find_if(idle.begin(), idle.end(), [&](const Runner &runner) { return runner.suits(feeds, threads); });
         std::list<Runner> taken;
         if (found == idle.end()) {
-            taken.emplace_back(*model, feeds, states, context);
+            taken.emplace_back(*model, feeds, options, context);
         } else {
             taken.splice(taken.begin(), idle, found);
         }
-        if (!has_state) isobit_runner_reset(taken.front().handle.get());
+        isobit_runner *runner = taken.front().handle.get();
+        if (!has_state) isobit_runner_reset(runner);
+        if (latest && !stays && !time_axes.empty()) check_model(isobit_runner_take_state(runner, latest));
         return taken;
     }
 
     std::shared_ptr<Model> model; // It outlives the runners, which come after it.
     std::vector<isobit_carried_state> states;
+    std::vector<isobit_time_axis> time_axes;
+    isobit_runner_options options = isobit_runner_defaults();
     std::vector<bool> is_state;
     std::vector<size_t> usual_outputs;
     std::list<Runner> idle; // The latest first.
@@ -288,7 +315,9 @@ void bind_models(nb::module_ &module) {
         .def("inputs", [](const Model &model) { return model.inputs.describe(); })
         .def("outputs", [](const Model &model) { return model.outputs.describe(); });
     nb::class_<Session>(module, "Session")
-        .def(nb::init<std::shared_ptr<Model>, nb::dict>(), "model"_a, "states"_a)
+        .def(nb::init<std::shared_ptr<Model>, nb::dict, nb::dict, int>(), "model"_a, "states"_a, "time_axes"_a, "count"_a)
         .def("run", &Session::run, "output_names"_a.none(), "input_feed"_a)
-        .def("reset", &Session::reset);
+        .def("reset", &Session::reset)
+        .def("reset_stream", &Session::reset_stream, "index"_a)
+        .def("delays", &Session::delays);
 }

@@ -41,16 +41,30 @@ def reload(source: str | bytes, precision: Precision, version: tuple[int, int] |
 class Stream:
     """A model that carries its state from each call to the next. It serves one thread at a time."""
 
-    def __init__(self, model: _core.Model, states: Mapping[str, str]) -> None:
-        self._session = _core.Session(model, dict(states))
+    def __init__(self, model: _core.Model, states: Mapping[str, str], time_axes: Mapping[str, int], count: int | None) -> None:
+        if count is not None and count < 1:
+            raise ValueError(f"count is {count}; expected at least 1")
+        self._model = model
+        self._session = _core.Session(model, dict(states), dict(time_axes), count or 0)
+
+    @property
+    def delay(self) -> dict[str, int]:
+        """For each output, how many of its frames the model looks ahead. The stream starts with so many zeros."""
+        delays = self._session.delays()
+        if not delays:
+            raise RuntimeError("the delay is not known until the stream has run once")
+        return {name: delay for (name, _, _), delay in zip(self._model.outputs(), delays, strict=True)}
 
     def run(self, output_names: Iterable[str] | None, input_feed: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
         """As `Model.run`, but without the states. Feeding a state sets it, and naming its output returns it."""
         return self._session.run(output_names, input_feed)
 
-    def reset(self) -> None:
-        """Sets the state to zero, as it is at the start."""
-        self._session.reset()
+    def reset(self, index: int | None = None) -> None:
+        """Sets the state to zero, as it is at the start. With an index, it does so for one of several streams."""
+        if index is None:
+            self._session.reset()
+        else:
+            self._session.reset_stream(index)
 
     def __reduce__(self) -> NoReturn:
         # A shallow copy would share the state without saying so.
@@ -72,7 +86,7 @@ class Model:
             self._source = os.fsdecode(Path(path_or_bytes).absolute())
             self._version = version_of(self._source)  # It also gives Python's own error if there is no such file.
         self._model = _core.Model.load(os.fsencode(self._source), self._version is not None, precision)
-        self._session = _core.Session(self._model, {})
+        self._session = _core.Session(self._model, {}, {}, 0)
 
     def get_inputs(self) -> list[Port]:
         return [describe(*port) for port in self._model.inputs()]
@@ -87,9 +101,16 @@ class Model:
         """
         return self._session.run(output_names, input_feed)
 
-    def stream(self, *, states: Mapping[str, str]) -> Stream:
-        """`states` maps each input that is a state to the output that feeds it in the next call."""
-        return Stream(self._model, states)
+    def stream(self, *, states: Mapping[str, str] | None = None, time_axes: Mapping[str, int] | None = None, count: int | None = None) -> Stream:
+        """`states` maps each input that is a state to the output that feeds it in the next call.
+
+        `time_axes` is for a model that was exported for whole sequences, and maps inputs to their axes of time. Chunks
+        of any length then give the bits of a run on the whole. The first run refuses a model that cannot work so.
+
+        With `count`, each call serves so many streams. Inputs and outputs get a first axis for them, and an input that
+        is fed without it is common to all.
+        """
+        return Stream(self._model, states or {}, time_axes or {}, count)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the path or the bytes that the model came from."""

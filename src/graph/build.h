@@ -49,6 +49,9 @@ value isobit_narrowed(graph *g, value x, isobit_type type);
 // The number is rounded to f32 first.
 value isobit_scalar(graph *g, isobit_type type, double number);
 
+// Whether x is a constant whose elements are all +0.
+bool isobit_is_zero(graph *g, value x);
+
 // 0, 1, 2 and so on, in int64.
 value isobit_iota(graph *g, int64_t count);
 

@@ -4,34 +4,41 @@
 static bool is_comparison(map_op op) { return op == OP_LESS || op == OP_LESS_EQUAL || op == OP_EQUAL; }
 static bool takes_integers(map_op op) { return (op <= OP_ABS && op != OP_FMA) || op >= OP_AND; }
 
-// Broadcasts the operands, and makes a result that is laid out like the first which has every axis.
-static value new_result(graph *g, isobit_type type, value operands[3]) {
-    dims shape = dims_of(operands[0]);
-    for (int i = 1; i < 3; i++) shape = isobit_common_shape(g, shape, dims_of(operands[i]));
+// Broadcasts the operands, and makes a result that is laid out like the first which has every axis. Where all of them
+// repeat along an axis, so does the result, and it is computed once. `whole` gets its full shape.
+static value new_result(graph *g, isobit_type type, value operands[3], dims *whole) {
+    dims shape = {0};
+    *whole = dims_of(operands[0]);
+    for (int i = 0; i < 3; i++) {
+        *whole = isobit_common_shape(g, *whole, dims_of(operands[i]));
+        operands[i] = without_repeats(operands[i]);
+        shape = isobit_common_shape(g, shape, dims_of(operands[i]));
+    }
     const value *model = NULL;
     for (int i = 2; i >= 0; i--) {
+        const bool has_every_axis = is_present(operands[i]) && count_of(operands[i]) == product_of(shape);
         operands[i] = isobit_broadcast(g, operands[i], shape);
-        if (is_present(operands[i]) && count_of(without_repeats(operands[i])) == product_of(shape) &&
-            (!model || !is_constant(operands[i])))
-            model = &operands[i];
+        if (has_every_axis && (!model || !is_constant(operands[i]))) model = &operands[i];
     }
     return model ? isobit_new_like(g, type, shape, *model) : isobit_new_value(g, type, shape);
 }
 
 static value emit_vector_map(graph *g, map_op op, isobit_type type, value a, value b, value c) {
     map_problem p = {.x = {a, b, c}};
-    p.y = new_result(g, type, p.x);
+    dims shape;
+    p.y = new_result(g, type, p.x, &shape);
     p.program.inputs = 1 + is_present(b) + is_present(c);
     p.program.instructions[p.program.count++] = (map_instruction){op, 0, is_present(b), is_present(c) ? 2 : 0};
     isobit_emit(g, &isobit_map_primitive, &p, count_of(p.y));
-    return p.y;
+    return isobit_broadcast(g, p.y, shape);
 }
 
 static value emit_integer_map(graph *g, map_op op, isobit_type type, value a, value b, value c) {
     integer_map_problem p = {.x = {a, b, c}, op};
-    p.y = new_result(g, type, p.x);
+    dims shape;
+    p.y = new_result(g, type, p.x, &shape);
     isobit_emit(g, &isobit_integer_map_primitive, &p, 4 * count_of(p.y));
-    return p.y;
+    return isobit_broadcast(g, p.y, shape);
 }
 
 value isobit_map(graph *g, map_op op, value a, value b, value c) {
@@ -72,6 +79,15 @@ value isobit_narrowed(graph *g, value x, isobit_type type) {
 
 value isobit_scalar(graph *g, isobit_type type, double number) {
     return isobit_cast(g, isobit_literal(g, ISOBIT_F32, (dims){0}, &(float){(float)number}), type);
+}
+
+bool isobit_is_zero(graph *g, value x) {
+    if (!is_constant(x)) return false;
+    x = without_repeats(x);
+    const char *bytes = isobit_elements(g, x, x.type, "a constant");
+    for (int64_t i = 0; i < count_of(x) * isobit_type_size(x.type); i++)
+        if (bytes[i]) return false;
+    return true;
 }
 
 value isobit_iota(graph *g, int64_t count) {

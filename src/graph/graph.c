@@ -12,6 +12,10 @@ void isobit_spend(graph *g, int64_t operations) {
         UNSUPPORTED(g, "planning takes more than the limit of %" PRId64 " operations", limit);
 }
 
+void isobit_count_nodes(graph *g, int64_t more) {
+    if ((g->emitted += more) > MAX_NODES) UNSUPPORTED(g, "the model takes more than the limit of %d steps, with its loops unrolled", MAX_NODES);
+}
+
 void isobit_check_dims(graph *g, dims shape) {
     int64_t elements = 1;
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -60,8 +64,7 @@ void isobit_depend(value y, value x) {
 
 void isobit_emit(graph *g, const primitive *what, const void *problem, int64_t operations) {
     if (what->results && is_empty(*(const value *)problem)) return;
-    if (++g->emitted > MAX_NODES)
-        UNSUPPORTED(g, "the model takes more than the limit of %d steps, with its loops unrolled", MAX_NODES);
+    isobit_count_nodes(g, 1);
     node made = {what,
                  memcpy(isobit_pool_take(&g->memory, 1, what->problem_bytes), problem, what->problem_bytes),
                  g->on_failure->node,

@@ -28,6 +28,13 @@ typedef struct node {
     struct node *next_writer; // Of the same constant.
 } node;
 
+// See time.h.
+typedef struct time_layout {
+    int64_t stride, frames; // 0 unless it runs through time.
+    int64_t delay;
+    bool is_final; // It sums up the whole sequence.
+} time_layout;
+
 typedef struct buffer {
     int64_t bytes;
     char *memory; // NULL until a constant is evaluated, or a variable is placed.
@@ -38,6 +45,8 @@ typedef struct buffer {
     bool is_overwritten;     // Otherwise each element is written once, before any is read.
     bool is_computed;        // It depends on an input that cannot be fixed,
     uint64_t fixable_inputs; // and on these, which can.
+    bool is_common;          // An input that all streams share.
+    time_layout time;
     int last_use;
     int64_t offset;
 
@@ -100,6 +109,9 @@ typedef struct dims {
 
 // Takes the graph's time for planning, and refuses a model that has used it up.
 void isobit_spend(graph *g, int64_t operations);
+
+// Refuses a model that has more than MAX_NODES.
+void isobit_count_nodes(graph *g, int64_t more);
 
 // Refuses a shape that is negative or too large.
 void isobit_check_dims(graph *g, dims shape);

@@ -12,5 +12,8 @@ void isobit_fold_epilogues(graph *g);
 // Removes the nodes that no pinned buffer depends on, and those that a pass has left without a primitive.
 void isobit_remove_dead_nodes(graph *g);
 
+// Gives each variable but the common inputs a first axis with so many streams. It must come before the other passes.
+void isobit_repeat_for_streams(graph *g, int64_t streams);
+
 // Sets the offset of each variable, so that those which are alive at the same time lie apart. Returns the bytes in all.
 int64_t isobit_plan_memory(graph *g);

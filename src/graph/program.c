@@ -4,14 +4,14 @@
 #include "graph/passes.h"
 
 // Each step's plan, state and problem lie together, in the order of the steps.
-static void plan_step(graph *g, program *p, const node *n, step *s) {
+static void plan_step(graph *g, program *p, const node *n, program_step *s) {
     const routine *how = n->primitive->routine;
     if (!s->plan) {
         isobit_plan *made = NEW(&p->memory, isobit_plan, 1);
         *made = (isobit_plan){g->context, .routine = how,
                               .state = isobit_pool_take(&p->memory, how != NULL, how ? how->state_bytes : 0)};
         made->problem = isobit_pool_take(&p->memory, 1, n->primitive->problem_bytes);
-        *s = (step){how ? how->run : NULL, made, 0};
+        *s = (program_step){how ? how->run : NULL, made, 0};
     }
     isobit_plan *plan = (isobit_plan *)s->plan;
     node own = *n;
@@ -46,7 +46,7 @@ int64_t isobit_compile(graph *g, program *p) {
     optimise(g);
     p->store = g->store;
     p->tensor_bytes = isobit_plan_memory(g) + OVERREAD_BYTES;
-    p->steps = NEW(&p->memory, step, g->node_count);
+    p->steps = NEW(&p->memory, program_step, g->node_count);
     p->descriptions = NEW(&p->memory, isobit_step, g->node_count);
     int *targets = NEW(&g->memory, int, g->labels);
     int64_t operations = 0;
@@ -62,7 +62,7 @@ int64_t isobit_compile(graph *g, program *p) {
             (isobit_step){n->name ? n->name : "", n->op_type ? n->op_type : "", n->primitive->name, n->operations};
         plan_step(g, p, n, &p->steps[p->count++]);
     }
-    for (step *s = p->steps; s < p->steps + p->count; s++)
+    for (program_step *s = p->steps; s < p->steps + p->count; s++)
         if (!s->run) s->target = targets[label_of(s->plan->problem)];
     const int64_t bytes = p->tensor_bytes + p->scratch_bytes;
     isobit_pool_charge(&p->memory, bytes);
@@ -79,7 +79,7 @@ void isobit_bind(graph *g, program *p, char *memory) {
         if (b->storage) PUSH(&p->memory, p->constants, p->constant_count, b->storage);
         b->storage = NULL;
     }
-    step *next = p->steps;
+    program_step *next = p->steps;
     EACH_NODE (n, g)
         if (n->primitive != &isobit_label_primitive) plan_step(g, p, n, next++);
 }
@@ -87,7 +87,7 @@ void isobit_bind(graph *g, program *p, char *memory) {
 isobit_status isobit_run_program(const program *p, double *seconds) {
     int64_t before = seconds ? isobit_os_nanoseconds() : 0;
     for (int index = 0; index < p->count; index++) {
-        const step *s = &p->steps[index];
+        const program_step *s = &p->steps[index];
         if (UNLIKELY(!s->run)) {
             const skip_problem *skip = s->plan->problem;
             if ((*origin_of(&skip->condition) != 0) == skip->when) index = s->target - 1;

@@ -6,16 +6,16 @@
 
 #include <isobit/model.h>
 
-typedef struct step {
+typedef struct program_step {
     isobit_status (*run)(const isobit_plan *plan, char *scratch); // NULL for a skip.
     const isobit_plan *plan;
     int target; // Of a skip.
-} step;
+} program_step;
 
 typedef struct program {
     pool memory;
     int count;
-    step *steps;
+    program_step *steps;
     isobit_step *descriptions;
     int64_t tensor_bytes, scratch_bytes;
     char *scratch;

@@ -1,8 +1,7 @@
 // A node's attributes, and the inputs that stand in for them.
 #include "onnx/operators.h"
 
-// Among words with spaces between them, or −1.
-static int place_of(const char *word, const char *words) {
+int isobit_place_among(const char *word, const char *words) {
     const size_t length = strlen(word);
     for (int place = 0; words && *words; place++) {
         size_t own = 0;
@@ -14,7 +13,7 @@ static int place_of(const char *word, const char *words) {
 }
 
 bool isobit_takes_attribute(const onnx_operator *operator, const char * name) {
-    return place_of(name, operator->attributes) >= 0;
+    return isobit_place_among(name, operator->attributes) >= 0;
 }
 
 // The file's own strings are equal only if they are one. They may be very long, so they are not read.
@@ -49,7 +48,7 @@ const onnx_attribute *isobit_required_attribute(const invocation *op, const char
 int isobit_choice(const invocation *op, const char *name, const char *choices) {
     const onnx_attribute *a = isobit_attribute(op, name, STRING);
     if (!a || a->count == 0 || !*a->strings[0]) return 0;
-    const int place = place_of(a->strings[0], choices);
+    const int place = isobit_place_among(a->strings[0], choices);
     if (place < 0) UNSUPPORTED(op, "%s is \"%.60s\"; expected one of: %s", name, a->strings[0], choices);
     return place;
 }

@@ -1,5 +1,5 @@
 // Lowers ONNX's nodes to the graph, one after another. All shapes are known, so this is shape inference too.
-#include "onnx/operators.h"
+#include "onnx/streaming.h"
 
 const onnx_operator *isobit_find_operator(const char *domain, const char *name) {
     static const onnx_operator *const families[] = {
@@ -43,7 +43,9 @@ static void call_operator(invocation *op) {
     binding few[USUAL_OUTPUTS] = {0};
     op->outputs = n->outputs.count > USUAL_OUTPUTS ? NEW(&op->g->memory, binding, n->outputs.count) : few;
     op->variant = n->operator->variant;
+    if (op->stream) isobit_before_streamed_node(op);
     op->outputs[0].x = n->operator->lower(op->g, op);
+    if (op->stream) isobit_after_streamed_node(op);
     const isobit_type inherited = inherited_type(op);
     for (int i = 0; i < n->outputs.count; i++) {
         binding result = op->outputs[i];
@@ -62,7 +64,7 @@ void isobit_lower_graph(const invocation *owner, const onnx_graph *body) {
     for (int i = 0; i < body->initialised.count; i++)
         bind_slot(owner, body->initialised.at[i], bound_constant(g, &body->initialisers[i]));
     for (const onnx_node *n = body->nodes; n < body->nodes + body->node_count; n++) {
-        invocation op = {g, g->on_failure, n, owner->caller, owner->slots, .depth = owner->depth + 1};
+        invocation op = {g, g->on_failure, n, owner->caller, owner->slots, owner->depth + 1, .stream = owner->stream};
         g->on_failure->node = n->name;
         g->on_failure->op_type = n->op_type;
         isobit_spend(g, NODE_COST + VALUE_COST * ((int64_t)n->inputs.count + n->outputs.count + n->attributes.count));

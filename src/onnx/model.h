@@ -47,7 +47,7 @@ typedef struct onnx_node {
     const char *name, *op_type;
     const struct onnx_operator *operator; // Or else it calls
     const struct onnx_graph *function;
-    int opset;
+    int opset, number; // It counts all the nodes of the file.
     slot_list inputs, outputs;
     attribute_list attributes;
 } onnx_node;
@@ -65,7 +65,7 @@ struct isobit_model {
     pool memory;
     isobit_model_options options;
     const onnx_graph *main;
-    int slots;
+    int slots, node_count;
     isobit_port *inputs, *outputs; // One for each of the main graph's.
     int unsupported_count;
     const char **unsupported;

@@ -18,6 +18,11 @@ typedef struct invocation {
     const struct invocation *caller; // The call of the function that it is in, or NULL.
     binding *slots;
     int depth;
+    struct streamer *stream; // NULL unless the model is being streamed along a time axis.
+
+    const value *replaced_inputs; // Optional.
+    const struct timing *timings; // In a stream, for each input.
+    struct timing_record *record;
 
     int variant;      // The operator's.
     binding *outputs; // As many as the node or the operator has, whichever is more.
@@ -60,7 +65,8 @@ static inline binding bound_constant(graph *g, const onnx_tensor *tensor) {
 }
 
 static inline value optional_input(const invocation *op, int index) {
-    return binding_at(op, op->node->inputs, index).x;
+    const bool is_replaced = op->replaced_inputs && index < op->node->inputs.count;
+    return is_replaced ? op->replaced_inputs[index] : binding_at(op, op->node->inputs, index).x;
 }
 
 static inline value input(const invocation *op, int index) {
@@ -92,6 +98,9 @@ static inline float float_attribute(const invocation *op, const char *name, floa
     const onnx_attribute *a = isobit_attribute(op, name, FLOAT);
     return !a ? otherwise : a->count ? a->floats[0] : 0;
 }
+
+// Among words with spaces between them, or −1.
+int isobit_place_among(const char *word, const char *words);
 
 // The place of a string attribute among the words of `choices`. The first is the default.
 int isobit_choice(const invocation *op, const char *name, const char *choices);
@@ -133,8 +142,17 @@ static inline value along_axis(graph *g, value vector, int axis, int rank) {
 
 // What operators of different families share.
 
-// The window of a convolution or a pool with this many taps along each axis.
-window isobit_read_window(const invocation *op, value x, dims taps);
+// The window of a convolution or a pool, and its input, which in a stream has its history in front.
+typedef struct windowed {
+    value x;
+    window w;
+    int time_axis; // −1 unless the window moves along time.
+    int64_t delay; // Of the result.
+} windowed;
+
+// The padding is `fill`, or zero if that is absent.
+windowed isobit_read_window(const invocation *op, value x, dims taps, value fill);
+value isobit_window_result(const invocation *op, const windowed *input, value y);
 
 // The same lengths in int64. A run fails unless each is from 0 to `steps`.
 value isobit_checked_lengths(graph *g, value lengths, int64_t steps);

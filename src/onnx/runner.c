@@ -29,13 +29,15 @@ static isobit_status create(const isobit_context *context, const isobit_model *m
     TRY(isobit_read_options("options", given, &options));
     TRY(isobit_check_count("input_count", options.input_count, 0, options.inputs ? MAX_PORTS : 0));
     TRY(isobit_check_count("state_count", options.state_count, 0, options.states ? MAX_PORTS : 0));
+    TRY(isobit_check_count("time_axis_count", options.time_axis_count, 0, options.time_axes ? MAX_PORTS : 0));
+    TRY(isobit_check_count("streams", options.streams, 0, 1 << 16));
     if (!context) TRY(isobit_cpu_context(NULL, &context));
     if (context->backend != &isobit_cpu_backend)
         return FAIL(ISOBIT_UNSUPPORTED, "the %s back end does not run models", context->backend->name);
 
     isobit_runner *made = malloc(sizeof *made);
     if (!made) return FAIL(ISOBIT_OUT_OF_MEMORY, "out of memory for a runner");
-    *made = (isobit_runner){*context, .model = model};
+    *made = (isobit_runner){*context, .model = model, .streams = options.streams};
     made->context.scratch = (scratch_memory){0};
     const isobit_status status = isobit_plan_runner(made, &options, binds);
     if (status == ISOBIT_OK) {
@@ -140,10 +142,33 @@ isobit_status isobit_runner_profile(isobit_runner *runner, double *seconds) {
 }
 
 void isobit_runner_reset(isobit_runner *runner) {
-    for (int index = 0; runner && index < runner->model->main->inputs.count; index++) {
-        const runner_input *x = &runner->inputs[index];
-        if (x->carried_from >= 0) memset(x->tensor.data, 0, bytes_of(&x->tensor));
+    for (int i = 0; runner && i < runner->state_count; i++) memset(runner->states[i].data, 0, bytes_of(&runner->states[i]));
+}
+
+isobit_status isobit_runner_reset_stream(isobit_runner *runner, int stream) {
+    TRY(check_runner(runner));
+    const int count = (int)imax(runner->streams, 1);
+    TRY(isobit_check_count("stream", stream, 0, count - 1));
+    for (int i = 0; i < runner->state_count; i++) {
+        const size_t bytes = bytes_of(&runner->states[i]) / (size_t)count;
+        memset((char *)runner->states[i].data + (size_t)stream * bytes, 0, bytes);
     }
+    return ISOBIT_OK;
+}
+
+isobit_status isobit_runner_take_state(isobit_runner *runner, const isobit_runner *other) {
+    TRY(check_runner(runner));
+    TRY(check_runner(other));
+    REQUIRE(runner->model == other->model && runner->state_count == other->state_count && runner->streams == other->streams,
+            "the other runner has another model or other options");
+    for (int i = 0; i < runner->state_count; i++) TRY(isobit_check_alike("the stream's state", &other->states[i], &runner->states[i]));
+    for (int i = 0; i < runner->state_count; i++) memmove(runner->states[i].data, other->states[i].data, bytes_of(&runner->states[i]));
+    return ISOBIT_OK;
+}
+
+int64_t isobit_runner_delay(const isobit_runner *runner, const char *output) {
+    int index;
+    return find(runner, true, output, &index) == ISOBIT_OK ? runner->delays[index] : -1;
 }
 
 const isobit_step *isobit_runner_step(const isobit_runner *runner, int index) {

@@ -19,6 +19,10 @@ struct isobit_runner {
     program steps;
     runner_input *inputs;
     isobit_tensor *outputs;
+    int64_t *delays;
+    int streams;
+    int state_count;
+    isobit_tensor *states; // The inputs that are carried, and then what streaming along time has added.
     int64_t bytes;      // Of its block, with room to align it.
     void *owned_memory; // The block, unless the caller gave it.
 };

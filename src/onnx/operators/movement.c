@@ -1,5 +1,5 @@
 // Operators that rearrange elements. Most are only views.
-#include "onnx/operators.h"
+#include "onnx/streaming.h"
 
 static value lower_transpose(graph *g, const invocation *op) {
     const value x = input(op, 0);
@@ -21,6 +21,13 @@ static value slice_axis(const invocation *op, value x, int axis, int64_t start, 
     return stepped(x, axis, start, size ? div_up(imax(step > 0 ? end - start : start - end, 0), iabs(step)) : 0, step);
 }
 
+// Dropping the first frames is a delay. Dropping the last ones concerns only the end, which a stream never reaches.
+static int64_t frames_dropped(const invocation *op, int64_t size, int64_t start, int64_t end, int64_t step) {
+    if (start < 0 || start > INT32_MAX || step != 1) CANNOT_STREAM(op, "it picks or reorders time steps");
+    op->stream->settings = (uint64_t)start << 32 ^ (uint64_t)(end < 0 || end >= INT32_MAX ? 0 : end - size);
+    return start;
+}
+
 static value lower_slice(graph *g, const invocation *op) {
     value x = input(op, 0);
     const dims starts = isobit_short_list(op, "starts", 1), ends = isobit_short_list(op, "ends", 2);
@@ -29,10 +36,16 @@ static value lower_slice(graph *g, const invocation *op) {
           ends.rank == starts.rank && (!axes.at || axes.count == starts.rank) &&
               (!steps.at || steps.count == starts.rank),
           "starts, ends, axes and steps differ in length");
-    for (int i = 0; i < starts.rank; i++)
-        x = slice_axis(op, x, isobit_axis(op, axes.at ? axes.at[i] : i, x.rank), starts.at[i], ends.at[i],
-                       steps.at ? steps.at[i] : 1);
-    return x;
+    timing time = timing_of(op, 0);
+    bool cuts_time = false;
+    for (int i = 0; i < starts.rank; i++) {
+        const int axis = isobit_axis(op, axes.at ? axes.at[i] : i, x.rank);
+        const int64_t step = steps.at ? steps.at[i] : 1;
+        cuts_time |= axis == time.axis;
+        if (axis == time.axis) time.delay += frames_dropped(op, x.shape[axis], starts.at[i], ends.at[i], step);
+        if (axis != time.axis) x = slice_axis(op, x, axis, starts.at[i], ends.at[i], step);
+    }
+    return cuts_time ? isobit_streamed_result(op, x, time) : x;
 }
 
 static value lower_split(graph *g, const invocation *op) {
@@ -79,30 +92,44 @@ static value pad_with_own_elements(graph *g, value x, int axis, int64_t before, 
     return isobit_take(g, x, axis, isobit_literal(g, ISOBIT_I64, DIMS(total), index));
 }
 
+static value pad(graph *g, const invocation *op, value x, dims before, dims shape, value fill) {
+    isobit_check_dims(g, shape);
+    const pad_mode mode = isobit_choice(op, "mode", "constant reflect edge wrap");
+    if (mode != PAD_CONSTANT) {
+        for (int axis = 0; axis < x.rank; axis++) x = pad_with_own_elements(g, x, axis, before.at[axis], shape.at[axis], mode);
+        return x;
+    }
+    const value y = isobit_new_like(g, x.type, shape, x);
+    isobit_pad_into(g, y, x, before, fill);
+    return y;
+}
+
+// Zeros in front of a stream are only a negative delay.
+static value pad_stream(graph *g, const invocation *op, value x, dims before, dims shape, value fill) {
+    const timing time = timing_of(op, 0);
+    const int64_t frames = before.at[time.axis];
+    if (iabs(frames) > INT32_MAX || (frames > 0 && (isobit_choice(op, "mode", "constant reflect edge wrap") != PAD_CONSTANT ||
+                       !isobit_is_zero(g, fill))))
+        CANNOT_STREAM(op, "it puts something other than zeros before the first time step");
+    x = isobit_with_history(op, x, time, 0, NO_VALUE);
+    const value y = pad(g, op, x, with_size(before, time.axis, 0), with_size(shape, time.axis, x.shape[time.axis]), fill);
+    op->stream->settings = (uint64_t)frames;
+    return isobit_streamed_result(op, y, (timing){time.axis, time.delay - frames});
+}
+
 static value lower_pad(graph *g, const invocation *op) {
-    value x = input(op, 0);
+    const value x = input(op, 0), given = optional_input(op, 2);
     const integers pads = isobit_integers(op, "pads", 1), axes = isobit_integers(op, "axes", 3);
     const int64_t count = axes.at ? axes.count : x.rank;
-    CHECK(op, pads.count == 2 * count && count <= x.rank, "there are %" PRId64 " pads; expected two for each axis",
-          pads.count);
+    CHECK(op, pads.count == 2 * count && count <= x.rank, "there are %" PRId64 " pads; expected two for each axis", pads.count);
     dims shape = dims_of(x), before = {.rank = x.rank};
     for (int i = 0; i < count; i++) {
         const int axis = isobit_axis(op, axes.at ? axes.at[i] : i, x.rank);
         before.at[axis] = iclamp(pads.at[i], -MAX_SIZE, MAX_SIZE);
         shape.at[axis] = x.shape[axis] + before.at[axis] + iclamp(pads.at[count + i], -MAX_SIZE, MAX_SIZE);
     }
-    isobit_check_dims(g, shape);
-    const pad_mode mode = isobit_choice(op, "mode", "constant reflect edge wrap");
-    if (mode != PAD_CONSTANT) {
-        for (int axis = 0; axis < x.rank; axis++)
-            x = pad_with_own_elements(g, x, axis, before.at[axis], shape.at[axis], mode);
-        return x;
-    }
-    const value given = optional_input(op, 2), y = isobit_new_like(g, x.type, shape, x);
-    const bool has_fill = is_present(given) && !is_empty(given);
-    isobit_pad_into(g, y, x, before,
-                    has_fill ? as_scalar(g, given) : isobit_scalar(g, x.type, float_attribute(op, "value", 0)));
-    return y;
+    const value fill = is_present(given) && !is_empty(given) ? as_scalar(g, given) : isobit_scalar(g, x.type, float_attribute(op, "value", 0));
+    return (timing_of(op, 0).axis >= 0 ? pad_stream : pad)(g, op, x, before, shape, fill);
 }
 
 static value lower_expand(graph *g, const invocation *op) {

@@ -107,21 +107,21 @@ static value lower_conv_integer(graph *g, const invocation *op) {
     const shifted_bytes a = shift_to(g, ISOBIT_U8, input(op, 0), as_scalar(g, optional_input(op, 2)));
     const shifted_bytes b = shift_to(g, ISOBIT_I8, input(op, 1), optional_input(op, 3));
     isobit_expect_rank(g, "the weight", b.x, 3, ISOBIT_MAX_RANK);
-    const window w = isobit_read_window(op, a.x, dims_between(b.x, 2, b.x.rank));
+    const windowed in = isobit_read_window(op, a.x, dims_between(b.x, 2, b.x.rank), a.zero_point);
     const int64_t groups = int_attribute(op, "group", 1), outputs = b.x.shape[0];
     CHECK(op, groups > 0 && groups <= outputs && outputs % groups == 0,
           "there are %" PRId64 " groups; expected a number that divides the channels", groups);
 
     const value weights = isobit_reshaped(g, with_ones(g, split_axis(g, b.x, 0, groups), 1),
                                           with_size(dims_of(b.x), 0, outputs + groups));
-    const value flat = isobit_convolve(g, a.x, weights, NO_VALUE, groups, &w, a.zero_point),
+    const value flat = isobit_convolve(g, in.x, weights, NO_VALUE, groups, &in.w, a.zero_point),
                 both = split_axis(g, flat, 1, groups);
     const value beta = along_axis(g, isobit_broadcast(g, b.zero_point, DIMS(outputs)), 0, b.x.rank);
     const value weight_sums = isobit_reduce(g, OP_ADD, sub(g, b.x, beta), axes_from(1, b.x.rank - 1));
     const value y = take_off_zero_points(g, sliced(both, 2, 0, outputs / groups), sliced(both, 2, outputs / groups, 1),
                                          a.zero_point, split_axis(g, selected(beta, 1, 0), 0, groups),
                                          split_axis(g, selected(weight_sums, 1, 0), 0, groups));
-    return isobit_reshaped(g, y, with_size(dims_of(flat), 1, outputs));
+    return isobit_window_result(op, &in, isobit_reshaped(g, y, with_size(dims_of(flat), 1, outputs)));
 }
 
 const onnx_operator isobit_onnx_quantisation[] = {

@@ -1,5 +1,6 @@
 // LSTM, GRU and RNN, as the library's recurrent layers.
 #include "onnx/operators/recurrent.h"
+#include "onnx/streaming.h"
 #include "ops/recurrent/network.h"
 
 enum { QUANTISED_LSTM = CELLS };
@@ -119,7 +120,8 @@ static recurrent_node read_node(graph *g, const invocation *op) {
     r.directions = direction_count(r.options.direction);
     read_functions(op, &r);
     check_tensors(g, &r);
-    if (is_present(r.lengths)) r.lengths = isobit_row_major(g, isobit_cast(g, r.lengths, ISOBIT_I64));
+    if (is_present(r.lengths)) r.lengths = isobit_cast(g, r.lengths, ISOBIT_I64);
+    if (is_present(r.lengths) && is_constant(r.lengths) && isobit_is_zero(g, sub(g, r.lengths, integer(g, r.x.shape[0])))) r.lengths = NO_VALUE;
     return r;
 }
 
@@ -145,7 +147,7 @@ static recurrent_results run_network(graph *g, const recurrent_node *r) {
     isobit_network network;
     pass_on(g->on_failure, isobit_describe_network(g->context, &r->options, &network));
     const value packed =
-        isobit_new_value(g, ISOBIT_U8, DIMS((int64_t)sizeof network + with_slack(network.weights.bytes)));
+        isobit_new_value(g, ISOBIT_U8, DIMS(round_up((int64_t)sizeof network + with_slack(network.weights.bytes), ARENA_ALIGNMENT)));
     const int64_t weights = count_of(r->input) + count_of(r->recurrent), steps = r->x.shape[0], batch = r->x.shape[1];
     EMIT(g, network_pack, weights, packed, r->input, r->recurrent, r->bias, r->peephole, r->options);
 
@@ -155,7 +157,7 @@ static recurrent_results run_network(graph *g, const recurrent_node *r) {
         moved(split_axis(g, y, 2, r->directions), 2, 1), isobit_new_value(g, ISOBIT_F32, state),
         HAS_CELL_STATE(r->options.cell) ? isobit_new_value(g, ISOBIT_F32, state) : NO_VALUE};
     EMIT(g, network, mul_sat(steps * batch, weights + 256), y, results.hidden, results.cell, r->x, packed, r->hidden,
-         r->cell, r->lengths, r->options);
+         r->cell, is_present(r->lengths) ? isobit_row_major(g, r->lengths) : NO_VALUE, r->options);
     return results;
 }
 
@@ -167,13 +169,50 @@ static value final_state(graph *g, const invocation *op, const recurrent_node *r
     return int_attribute(op, "layout", 0) ? moved(state, 1, 0) : state;
 }
 
+static recurrent_results run_layer(graph *g, recurrent_node *r) {
+    const bool is_native = set_activations(r) && !is_empty(r->x) && r->options.units > 0;
+    return is_native ? run_network(g, r) : isobit_unroll_recurrent(g, r);
+}
+
+// The node's own initial state holds until the first real frame has passed.
+static value resumed(graph *g, value state, value initial, value has_started) {
+    return is_present(initial) && !isobit_is_zero(g, initial) ? where(g, has_started, state, initial) : state;
+}
+
+// While the input's delay lasts, the chunk is shifted to begin at its first real frame, and has a shorter length.
+static recurrent_results run_chunk(graph *g, const invocation *op, recurrent_node r, int64_t delay) {
+    if (r.options.direction != ISOBIT_FORWARD) CANNOT_STREAM(op, "it runs backwards in time");
+    if (is_present(r.lengths)) CANNOT_STREAM(op, "its sequences have lengths of their own");
+    const int64_t steps = r.x.shape[0];
+    const dims shape = DIMS(1, r.x.shape[1], r.options.units);
+    const value hidden = isobit_new_state(op, ISOBIT_F32, shape), cell = HAS_CELL_STATE(r.options.cell) ? isobit_new_state(op, ISOBIT_F32, shape) : NO_VALUE;
+    const value to_wait = sub(g, integer(g, delay), isobit_frames_before(op, r.x, 0)), has_started = less(g, to_wait, integer(g, 0));
+    const value skipped = binary(g, OP_MIN, binary(g, OP_MAX, to_wait, integer(g, 0)), integer(g, steps)), times = isobit_iota(g, steps);
+    r.hidden = resumed(g, hidden, r.hidden, has_started);
+    r.cell = resumed(g, cell, r.cell, has_started);
+    if (delay > 0) {
+        r.x = isobit_take(g, r.x, 0, binary(g, OP_MIN, add(g, times, skipped), integer(g, steps - 1)));
+        r.lengths = isobit_broadcast(g, sub(g, integer(g, steps), skipped), DIMS(r.x.shape[1]));
+    }
+    recurrent_results results = run_layer(g, &r);
+    if (delay > 0) results.y = isobit_take(g, results.y, 0, binary(g, OP_MAX, sub(g, times, skipped), integer(g, 0)));
+    results.y = isobit_streamed_result(op, results.y, (timing){0, delay});
+    const carried_value states[] = {{hidden, results.hidden}, {cell, results.cell}};
+    for (int i = 0; i < COUNT_OF(states) && is_present(states[i].state); i++) {
+        isobit_carry(op, states[i].state, states[i].next);
+        buffer_of(states[i].next)->time.is_final = true;
+    }
+    return results;
+}
+
 static value lower_recurrent(graph *g, const invocation *op) {
     recurrent_node r = read_node(g, op);
-    const bool is_native = set_activations(&r) && !is_empty(r.x) && r.options.units > 0;
-    const recurrent_results results = is_native ? run_network(g, &r) : isobit_unroll_recurrent(g, &r);
+    const bool is_batch_major = int_attribute(op, "layout", 0);
+    const timing time = timing_of(op, 0);
+    const recurrent_results results = time.axis == is_batch_major ? run_chunk(g, op, r, time.delay) : run_layer(g, &r);
     op->outputs[1].x = final_state(g, op, &r, results.hidden);
     op->outputs[2].x = final_state(g, op, &r, results.cell);
-    return int_attribute(op, "layout", 0) ? moved(results.y, 2, 0) : results.y;
+    return is_batch_major ? moved(results.y, 2, 0) : results.y;
 }
 
 #define COMMON "activations activation_alpha activation_beta clip direction hidden_size layout"

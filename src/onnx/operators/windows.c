@@ -1,5 +1,5 @@
 // Convolution and pooling.
-#include "onnx/operators.h"
+#include "onnx/streaming.h"
 
 enum { NOTSET, VALID, SAME_UPPER, SAME_LOWER };
 
@@ -41,27 +41,50 @@ static int64_t explicit_pad(const invocation *op, int axes, int index) {
     return padding_rule(op) == NOTSET ? list_element(op, "pads", 2 * axes, index, 0) : 0;
 }
 
-window isobit_read_window(const invocation *op, value x, dims taps) {
-    window w = read_taps(op, x, taps);
+static void count_outputs(const invocation *op, window *w, int axis, int64_t size) {
+    window_axis *a = &w->along[axis];
+    const int64_t room = size + a->before + explicit_pad(op, w->axes, w->axes + axis) - span_of(a);
+    const bool rounds_up = int_attribute(op, "ceil_mode", 0) && padding_rule(op) == NOTSET;
+    CHECK(op, room >= 0 || (rounds_up && room > -a->stride), "the input has an axis of %" PRId64 ", which is smaller than the kernel", size);
+    a->outputs = (rounds_up ? div_up(room, a->stride) : room / a->stride) + 1;
+    if (rounds_up && (a->outputs - 1) * a->stride >= size + a->before) a->outputs--; // It would start in the padding.
+}
+
+// The result's delay is the least that lets a chunk's last window end within that chunk.
+static void slide_along_time(const invocation *op, windowed *in, value fill) {
+    const timing time = timing_of(op, 0);
+    window_axis *a = &in->w.along[time.axis - 2];
+    CHECK(op, in->x.shape[time.axis] % a->stride == 0, "a chunk reaches it with %" PRId64 " time steps; expected a multiple of its stride, %" PRId64,
+          in->x.shape[time.axis], a->stride);
+    in->time_axis = time.axis;
+    in->delay = imax(span_of(a) - 1 - a->before + time.delay, 0) / a->stride;
+    const int64_t history = in->delay * a->stride + a->before - time.delay;
+    a->outputs = in->x.shape[time.axis] / a->stride;
+    a->before = imin(history, 0);
+    in->x = isobit_with_history(op, in->x, time, imax(history, 0), fill);
+}
+
+windowed isobit_read_window(const invocation *op, value x, dims taps, value fill) {
+    windowed in = {x, read_taps(op, x, taps), .time_axis = -1};
     const int rule = padding_rule(op);
-    for (int axis = 0; axis < w.axes; axis++) {
-        window_axis *a = &w.along[axis];
+    for (int axis = 0; axis < in.w.axes; axis++) {
+        window_axis *a = &in.w.along[axis];
         const int64_t size = x.shape[2 + axis];
-        if (rule >= SAME_UPPER) {
-            a->outputs = div_up(size, a->stride);
-            a->before = (imax((a->outputs - 1) * a->stride + span_of(a) - size, 0) + (rule == SAME_LOWER)) / 2;
-            continue;
+        a->outputs = div_up(size, a->stride);
+        const int64_t same_padding = imax((a->outputs - 1) * a->stride + span_of(a) - size, 0);
+        a->before = rule >= SAME_UPPER ? (same_padding + (rule == SAME_LOWER)) / 2 : explicit_pad(op, in.w.axes, axis);
+        if (timing_of(op, 0).axis == 2 + axis) {
+            if (rule >= SAME_UPPER && a->stride > 1) CANNOT_STREAM(op, "its padding depends on the sequence's length");
+            slide_along_time(op, &in, fill);
+        } else if (rule < SAME_UPPER) {
+            count_outputs(op, &in.w, axis, size);
         }
-        a->before = explicit_pad(op, w.axes, axis);
-        const int64_t room = size + a->before + explicit_pad(op, w.axes, w.axes + axis) - span_of(a);
-        const bool rounds_up = int_attribute(op, "ceil_mode", 0) && rule == NOTSET;
-        CHECK(op, room >= 0 || (rounds_up && room > -a->stride),
-              "the input has shape %s, which is smaller than the kernel", SHAPE_TEXT(x));
-        a->outputs = (rounds_up ? div_up(room, a->stride) : room / a->stride) + 1;
-        if (rounds_up && (a->outputs - 1) * a->stride >= size + a->before)
-            a->outputs--; // It would start in the padding.
     }
-    return w;
+    return in;
+}
+
+value isobit_window_result(const invocation *op, const windowed *in, value y) {
+    return in->time_axis < 0 ? y : isobit_streamed_result(op, y, (timing){in->time_axis, in->delay});
 }
 
 static dims taps_of(const invocation *op, value weights) {
@@ -70,10 +93,23 @@ static dims taps_of(const invocation *op, value weights) {
 }
 
 static value lower_conv(graph *g, const invocation *op) {
-    const value x = input(op, 0), weights = input(op, 1);
-    const window w = isobit_read_window(op, x, taps_of(op, weights));
+    const value weights = input(op, 1);
+    const windowed in = isobit_read_window(op, input(op, 0), taps_of(op, weights), NO_VALUE);
     isobit_expect_type(g, "the weight", weights, ISOBIT_F32);
-    return isobit_convolve(g, x, weights, optional_input(op, 2), int_attribute(op, "group", 1), &w, real(g, 0));
+    return isobit_window_result(op, &in, isobit_convolve(g, in.x, weights, optional_input(op, 2), int_attribute(op, "group", 1), &in.w, real(g, 0)));
+}
+
+// A chunk completes the outputs that its own inputs start, given the inputs before it that still reach them.
+static void spread_along_time(const invocation *op, windowed *in) {
+    const timing time = timing_of(op, 0);
+    window_axis *a = &in->w.along[time.axis - 2];
+    const int64_t history = (span_of(a) - 1) / a->stride;
+    in->time_axis = time.axis;
+    in->delay = mul_sat(time.delay, a->stride) + a->before;
+    op->stream->settings = (uint64_t)a->before;
+    a->outputs = mul_sat(in->x.shape[time.axis], a->stride);
+    a->before = history * a->stride;
+    in->x = isobit_with_history(op, in->x, time, history, NO_VALUE);
 }
 
 static value lower_conv_transpose(graph *g, const invocation *op) {
@@ -96,7 +132,9 @@ static value lower_conv_transpose(graph *g, const invocation *op) {
             a->outputs = whole - a->before - explicit_pad(op, w.axes, w.axes + axis);
         }
     }
-    return isobit_convolve_transposed(g, x, weights, optional_input(op, 2), int_attribute(op, "group", 1), &w);
+    windowed in = {x, w, .time_axis = -1};
+    if (timing_of(op, 0).axis >= 2) spread_along_time(op, &in);
+    return isobit_window_result(op, &in, isobit_convolve_transposed(g, in.x, weights, optional_input(op, 2), int_attribute(op, "group", 1), &in.w));
 }
 
 // Each window's first largest element, as its place in the flattened input.
@@ -116,28 +154,30 @@ static value places_of_maxima(graph *g, const invocation *op, value x, const win
 static value lower_max_pool(graph *g, const invocation *op) {
     const value x = input(op, 0);
     if (isobit_type_size(x.type) != 1) isobit_expect_type(g, "the input", x, ISOBIT_F32);
-    const value floats = isobit_cast(g, x, ISOBIT_F32);
-    const window w = isobit_read_window(op, x, isobit_short_list(op, "kernel_shape", NO_INPUT));
-    const value y = isobit_pool(g, OP_MAX, floats, &w);
-    if (wants_output(op, 1))
-        op->outputs[1].x = is_empty(y) ? isobit_cast(g, y, ISOBIT_I64) : places_of_maxima(g, op, floats, &w);
-    return x.type == ISOBIT_F32 ? y : isobit_narrowed(g, y, x.type);
+    const windowed in = isobit_read_window(op, isobit_cast(g, x, ISOBIT_F32), isobit_short_list(op, "kernel_shape", NO_INPUT), real(g, -INFINITY));
+    const value y = isobit_pool(g, OP_MAX, in.x, &in.w);
+    if (wants_output(op, 1) && in.time_axis >= 0) CANNOT_STREAM(op, "its indices depend on the sequence's length");
+    if (wants_output(op, 1)) op->outputs[1].x = is_empty(y) ? isobit_cast(g, y, ISOBIT_I64) : places_of_maxima(g, op, in.x, &in.w);
+    return isobit_window_result(op, &in, x.type == ISOBIT_F32 ? y : isobit_narrowed(g, y, x.type));
 }
 
 // The divisors are the same sums over ones. Padding that ceil_mode adds never counts.
 static value lower_average_pool(graph *g, const invocation *op) {
-    const value x = input(op, 0);
-    const window w = isobit_read_window(op, x, isobit_short_list(op, "kernel_shape", NO_INPUT));
-    window counted = w;
-    dims ones = with_size(with_size(dims_of(x), 0, 1), 1, 1);
-    for (int axis = 0; axis < w.axes && int_attribute(op, "count_include_pad", 0); axis++) {
-        const int64_t after =
-            padding_rule(op) >= SAME_UPPER ? span_of(&w.along[axis]) : explicit_pad(op, w.axes, w.axes + axis);
-        ones.at[2 + axis] += w.along[axis].before + after;
-        counted.along[axis].before = 0;
+    const windowed in = isobit_read_window(op, input(op, 0), isobit_short_list(op, "kernel_shape", NO_INPUT), NO_VALUE);
+    const bool counts_padding = int_attribute(op, "count_include_pad", 0), is_same = padding_rule(op) >= SAME_UPPER;
+    window counted = in.w;
+    dims ones = with_size(with_size(dims_of(in.x), 0, 1), 1, 1);
+    for (int axis = 0; axis < counted.axes; axis++) {
+        window_axis *a = &counted.along[axis];
+        if (2 + axis == in.time_axis && !counts_padding && (is_same || explicit_pad(op, counted.axes, axis)))
+            CANNOT_STREAM(op, "its divisor depends on the number of the time step");
+        if (2 + axis == in.time_axis) a->outputs = 1;
+        if (!counts_padding) continue;
+        ones.at[2 + axis] += a->before + (is_same ? span_of(a) : explicit_pad(op, counted.axes, counted.axes + axis));
+        a->before = 0;
     }
-    return divide(g, isobit_pool(g, OP_ADD, x, &w),
-                  isobit_pool(g, OP_ADD, isobit_broadcast(g, real(g, 1), ones), &counted));
+    const value divisors = isobit_pool(g, OP_ADD, isobit_broadcast(g, real(g, 1), ones), &counted);
+    return isobit_window_result(op, &in, divide(g, isobit_pool(g, OP_ADD, in.x, &in.w), divisors));
 }
 
 #define WINDOW "auto_pad dilations kernel_shape pads strides"
