@@ -23,7 +23,7 @@ test-c: all
 
 test-python: build/venv
 	build/venv/bin/python -m pip install --quiet '.[test]' $(PIP_OPTIONS)
-	build/venv/bin/python -m pip install --quiet --no-deps silero-vad # For its weights.
+	build/venv/bin/python -m pip install --quiet --no-deps silero-vad # For its model.
 	build/venv/bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4
 
 hashes: all

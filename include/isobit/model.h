@@ -86,8 +86,8 @@ typedef struct isobit_runner_options {
     const isobit_carried_state *states;
     int state_count;
 
-    // With these, each run takes the next chunk of a sequence, and gives the bits of a run on the whole. The runner keeps
-    // recurrent states and the history of convolutions. A model that cannot work so is refused.
+    // With these, each run takes the next chunk of a sequence, and gives the bits of a run on the whole. The runner
+    // keeps recurrent states and the history of convolutions. A model that cannot work so is refused.
     const isobit_time_axis *time_axes;
     int time_axis_count;
 

@@ -315,7 +315,8 @@ void bind_models(nb::module_ &module) {
         .def("inputs", [](const Model &model) { return model.inputs.describe(); })
         .def("outputs", [](const Model &model) { return model.outputs.describe(); });
     nb::class_<Session>(module, "Session")
-        .def(nb::init<std::shared_ptr<Model>, nb::dict, nb::dict, int>(), "model"_a, "states"_a, "time_axes"_a, "count"_a)
+        .def(nb::init<std::shared_ptr<Model>, nb::dict, nb::dict, int>(), "model"_a, "states"_a, "time_axes"_a,
+             "count"_a)
         .def("run", &Session::run, "output_names"_a.none(), "input_feed"_a)
         .def("reset", &Session::reset)
         .def("reset_stream", &Session::reset_stream, "index"_a)

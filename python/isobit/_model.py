@@ -41,7 +41,9 @@ def reload(source: str | bytes, precision: Precision, version: tuple[int, int] |
 class Stream:
     """A model that carries its state from each call to the next. It serves one thread at a time."""
 
-    def __init__(self, model: _core.Model, states: Mapping[str, str], time_axes: Mapping[str, int], count: int | None) -> None:
+    def __init__(
+        self, model: _core.Model, states: Mapping[str, str], time_axes: Mapping[str, int], count: int | None
+    ) -> None:
         if count is not None and count < 1:
             raise ValueError(f"count is {count}; expected at least 1")
         self._model = model
@@ -101,7 +103,13 @@ class Model:
         """
         return self._session.run(output_names, input_feed)
 
-    def stream(self, *, states: Mapping[str, str] | None = None, time_axes: Mapping[str, int] | None = None, count: int | None = None) -> Stream:
+    def stream(
+        self,
+        *,
+        states: Mapping[str, str] | None = None,
+        time_axes: Mapping[str, int] | None = None,
+        count: int | None = None,
+    ) -> Stream:
         """`states` maps each input that is a state to the output that feeds it in the next call.
 
         `time_axes` is for a model that was exported for whole sequences, and maps inputs to their axes of time. Chunks

@@ -1,19 +1,23 @@
-// Turns a graph for one stream into one for many. Each variable gets a first axis for them. Most nodes can take that as one
-// more of their own, so that a product reads its weights once for all the streams. Any other is repeated for each.
+// Turns a graph for one stream into one for many. Each variable gets a first axis for them. Most nodes can take that as
+// one more of their own, so that a product reads its weights once for all the streams. Any other is repeated for each.
 #include "graph/passes.h"
 #include "graph/shapes.h"
 
 // A buffer's mark is whether it is repeated. Its `bytes` are still those of one stream.
-static int64_t stream_stride(value x) { return is_present(x) && buffer_of(x)->mark ? buffer_of(x)->bytes / isobit_type_size(x.type) : 0; }
+static int64_t stream_stride(value x) {
+    return is_present(x) && buffer_of(x)->mark ? buffer_of(x)->bytes / isobit_type_size(x.type) : 0;
+}
 
 static void add_axis(graph *g, value *x, int axis, int64_t streams) {
     if (is_present(*x)) *x = with_axis(g, *x, axis, streams, stream_stride(*x));
 }
 
 static bool widen_network(network_problem *p, int64_t streams) {
-    if (stream_stride(p->packed) || p->x.shape[1] != 1 || (is_present(p->lengths) && stream_stride(p->lengths) != 1)) return false;
+    if (stream_stride(p->packed) || p->x.shape[1] != 1 || (is_present(p->lengths) && stream_stride(p->lengths) != 1))
+        return false;
     value *batched[] = {&p->y, &p->final_hidden, &p->final_cell, &p->x, &p->hidden, &p->cell};
-    for (int i = 0; i < COUNT_OF(batched); i++) batched[i]->shape[1] = streams, batched[i]->strides[1] = stream_stride(*batched[i]);
+    for (int i = 0; i < COUNT_OF(batched); i++)
+        batched[i]->shape[1] = streams, batched[i]->strides[1] = stream_stride(*batched[i]);
     p->lengths.shape[0] = streams;
     return true;
 }
@@ -28,7 +32,9 @@ static bool widen(graph *g, node *n, int64_t streams) {
     if (what == &isobit_network_pack_primitive || what == &isobit_local_response_primitive) return false;
     if (what == &isobit_normalise_primitive) {
         normalise_problem *p = (normalise_problem *)t;
-        if (p->kind == ISOBIT_GROUP_NORM || is_present(p->statistics) || stream_stride(p->weight) || stream_stride(p->bias)) return false;
+        if (p->kind == ISOBIT_GROUP_NORM || is_present(p->statistics) || stream_stride(p->weight) ||
+            stream_stride(p->bias))
+            return false;
         add_axis(g, &p->y, 0, streams);
         add_axis(g, &p->x, 0, streams);
         p->axis++;
@@ -52,7 +58,8 @@ static void repeat(graph *g, const node *n, int64_t streams) {
     isobit_count_nodes(g, streams);
     for (int64_t stream = 0; stream < streams; stream++) {
         node own = *n;
-        own.tensors = memcpy(isobit_pool_take(&g->memory, 1, n->primitive->problem_bytes), n->tensors, n->primitive->problem_bytes);
+        own.tensors = memcpy(isobit_pool_take(&g->memory, 1, n->primitive->problem_bytes), n->tensors,
+                             n->primitive->problem_bytes);
         EACH_TENSOR (tensor, &own) tensor->offset += stream * stream_stride(*tensor) * isobit_type_size(tensor->type);
         PUSH(&g->memory, g->nodes, g->node_count, own);
     }

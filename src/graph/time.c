@@ -15,7 +15,8 @@ time_axis isobit_find_time(graph *g, value x) {
         if (is_time) found = (time_axis){axis, stride / step};
         *(step < 0 ? &lowest : &highest) += step * ((is_time ? found.repeats : x.shape[axis]) - 1);
     }
-    if (found.axis < 0 || lowest < 0 || highest >= stride) CANNOT_STREAM(g, "it picks, reorders or regroups time steps");
+    if (found.axis < 0 || lowest < 0 || highest >= stride)
+        CANNOT_STREAM(g, "it picks, reorders or regroups time steps");
     return found;
 }
 
@@ -55,9 +56,12 @@ static void carry_time(graph *g, const node *n) {
     if (!source) return;
     const time_axis time = isobit_find_time(g, *source);
     EACH_RESULT (result, n) {
-        if (!has_axis(independent_axes(n, source) & independent_axes(n, result), time.axis)) CANNOT_STREAM(g, "it works across time steps");
+        if (!has_axis(independent_axes(n, source) & independent_axes(n, result), time.axis))
+            CANNOT_STREAM(g, "it works across time steps");
         time_layout *own = &buffer_of(*result)->time;
-        if (!own->frames) *own = (time_layout){result->strides[time.axis] * time.repeats, buffer_of(*source)->time.frames, buffer_of(*source)->time.delay, own->is_final};
+        if (!own->frames)
+            *own = (time_layout){result->strides[time.axis] * time.repeats, buffer_of(*source)->time.frames,
+                                 buffer_of(*source)->time.delay, own->is_final};
     }
 }
 
@@ -66,14 +70,17 @@ static void check_node(graph *g, const node *n) {
     if (!model) return;
     const time_axis time = isobit_find_time(g, *model);
     const time_layout common = buffer_of(*model)->time;
-    if (common.delay < 0 && n->primitive != &isobit_copy_primitive) CANNOT_STREAM(g, "it computes with the padding before the first time step");
+    if (common.delay < 0 && n->primitive != &isobit_copy_primitive)
+        CANNOT_STREAM(g, "it computes with the padding before the first time step");
     EACH_TENSOR (tensor, n) {
         const time_axis own = isobit_find_time(g, *tensor);
         const time_layout layout = buffer_of(*tensor)->time;
         if (layout.is_final) CANNOT_STREAM(g, "it uses a recurrent layer's final state at every time step");
         const bool shares_axis = has_axis(independent_axes(n, tensor), time.axis);
-        if (own.axis < 0 && shares_axis && tensor->strides[time.axis] != 0) CANNOT_STREAM(g, "an operand depends on the number of the time step");
-        if (own.axis >= 0 && (!shares_axis || own.axis != time.axis || own.repeats != time.repeats || layout.frames != common.frames || layout.delay != common.delay))
+        if (own.axis < 0 && shares_axis && tensor->strides[time.axis] != 0)
+            CANNOT_STREAM(g, "an operand depends on the number of the time step");
+        if (own.axis >= 0 && (!shares_axis || own.axis != time.axis || own.repeats != time.repeats ||
+                              layout.frames != common.frames || layout.delay != common.delay))
             CANNOT_STREAM(g, "it combines different time steps");
     }
 }

@@ -18,8 +18,8 @@ time_axis isobit_find_time(graph *g, value x);
 // Says that x's buffer runs through time as this whole axis of x does.
 void isobit_set_time(value x, int axis, int64_t delay);
 
-// Carries time from these nodes' inputs to their results. Refuses unless each frame of a result depends only on the same
-// frame of the inputs, in the same way for all frames.
+// Carries time from these nodes' inputs to their results. Refuses unless each frame of a result depends only on the
+// same frame of the inputs, in the same way for all frames.
 void isobit_follow_time(graph *g, node *first, const node *end);
 
 #define CANNOT_STREAM(g, ...) UNSUPPORTED(g, "it cannot be streamed, since " __VA_ARGS__)

@@ -25,15 +25,20 @@ static void take_feed(const settler *s, const isobit_feed *feed) {
     pass_on(s->on_failure, isobit_check_arguments(&check, &(argument){port->name, x, READ, 0}, 1));
     CHECK(s, !own->given, "the input \"%s\" is given twice", port->name);
     if (port->type && x->type != port->type)
-        isobit_refuse(s->on_failure, ISOBIT_BAD_TYPE, "the input \"%s\" is %s; expected %s", port->name, isobit_type_name(x->type), isobit_type_name(port->type));
+        isobit_refuse(s->on_failure, ISOBIT_BAD_TYPE, "the input \"%s\" is %s; expected %s", port->name,
+                      isobit_type_name(x->type), isobit_type_name(port->type));
 
     const bool is_common = streams && x->rank == port->rank && !is_state(s, index) && own->time_axis < 0;
     const int first = streams && !is_common;
-    CHECK(s, !first || (x->rank > 0 && x->shape[0] == streams), "the input \"%s\" has shape %s; expected a first axis for %d streams", port->name, SHAPE_TEXT(*x), streams);
-    *own = (input_plan){x, x->type, dims_between(*x, first, x->rank), .is_common = is_common, .time_axis = own->time_axis};
+    CHECK(s, !first || (x->rank > 0 && x->shape[0] == streams),
+          "the input \"%s\" has shape %s; expected a first axis for %d streams", port->name, SHAPE_TEXT(*x), streams);
+    *own =
+        (input_plan){x, x->type, dims_between(*x, first, x->rank), .is_common = is_common, .time_axis = own->time_axis};
     bool fits = port->rank < 0 || port->rank == own->shape.rank;
-    for (int axis = 0; axis < port->rank; axis++) fits &= port->shape[axis] < 0 || port->shape[axis] == own->shape.at[axis] || axis == own->time_axis;
-    CHECK(s, fits, "the input \"%s\" has shape %s; expected %s, where -1 is any size", port->name, DIMS_TEXT(own->shape), SHAPE_TEXT(*port));
+    for (int axis = 0; axis < port->rank; axis++)
+        fits &= port->shape[axis] < 0 || port->shape[axis] == own->shape.at[axis] || axis == own->time_axis;
+    CHECK(s, fits, "the input \"%s\" has shape %s; expected %s, where -1 is any size", port->name,
+          DIMS_TEXT(own->shape), SHAPE_TEXT(*port));
 }
 
 // That of an axis with the same name among the given inputs, or −1.
@@ -47,12 +52,14 @@ static int64_t named_size(const settler *s, const char *name) {
 static void take_declared_shape(const settler *s, int index) {
     const isobit_port *port = &s->ports[index];
     input_plan *own = &s->inputs[index];
-    CHECK(s, port->type && port->rank >= 0, "the input \"%s\" is not given, and the file does not declare its type and rank", port->name);
+    CHECK(s, port->type && port->rank >= 0,
+          "the input \"%s\" is not given, and the file does not declare its type and rank", port->name);
     own->type = port->type;
     own->shape.rank = port->rank;
     for (int axis = 0; axis < port->rank; axis++) {
         const int64_t size = port->shape[axis] >= 0 ? port->shape[axis] : named_size(s, port->axis_names[axis]);
-        CHECK(s, size >= 0 || is_state(s, index), "the input \"%s\" is not given, and the file leaves its shape open: %s", port->name, SHAPE_TEXT(*port));
+        CHECK(s, size >= 0 || is_state(s, index),
+              "the input \"%s\" is not given, and the file leaves its shape open: %s", port->name, SHAPE_TEXT(*port));
         own->shape.at[axis] = size < 0 ? 1 : size;
         own->is_guess |= size < 0;
     }
@@ -60,8 +67,10 @@ static void take_declared_shape(const settler *s, int index) {
 
 static void take_time_axis(const settler *s, const isobit_time_axis *time) {
     const int index = find_port(s, false, time->input), rank = s->ports[index].rank;
-    CHECK(s, s->inputs[index].time_axis < 0 && !is_state(s, index), "the input \"%s\" has two time axes, or is a state too", time->input);
-    CHECK(s, time->axis >= -imax(rank, 0) && time->axis < (rank < 0 ? ISOBIT_MAX_RANK : rank), "the input \"%s\" has no axis %d", time->input, time->axis);
+    CHECK(s, s->inputs[index].time_axis < 0 && !is_state(s, index),
+          "the input \"%s\" has two time axes, or is a state too", time->input);
+    CHECK(s, time->axis >= -imax(rank, 0) && time->axis < (rank < 0 ? ISOBIT_MAX_RANK : rank),
+          "the input \"%s\" has no axis %d", time->input, time->axis);
     s->inputs[index].time_axis = time->axis < 0 ? time->axis + rank : time->axis;
 }
 
@@ -89,7 +98,8 @@ input_plan *isobit_settle_inputs(isobit_runner *runner, const isobit_runner_opti
         input_plan *own = &s.inputs[index];
         if (!own->given) take_declared_shape(&s, index);
         CHECK(&s, own->time_axis < 0 || (own->time_axis < own->shape.rank && product_of(own->shape) > 0),
-              "the input \"%s\" has shape %s; expected a chunk with a time axis, and not an empty one", s.ports[index].name, DIMS_TEXT(own->shape));
+              "the input \"%s\" has shape %s; expected a chunk with a time axis, and not an empty one",
+              s.ports[index].name, DIMS_TEXT(own->shape));
         if (can_be_fixed(&s, index)) own->fixable = next_bit, next_bit <<= 1;
     }
     return s.inputs;

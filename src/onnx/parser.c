@@ -196,7 +196,8 @@ static void parse_nodes(scope *s, message bytes, uint64_t number, onnx_graph *bo
     body->nodes = NEW(&p->model->memory, onnx_node, count);
     EACH_FIELD (one, bytes, number) {
         onnx_node *n = &body->nodes[body->node_count++];
-        *n = (onnx_node){text_field(p, one, NODE_NAME), text_field(p, one, NODE_OP_TYPE), .opset = s->opset, p->model->node_count++};
+        *n = (onnx_node){text_field(p, one, NODE_NAME), text_field(p, one, NODE_OP_TYPE), .opset = s->opset,
+                         p->model->node_count++};
         if (!*n->name) n->name = text_field(p, one, NODE_OUTPUTS);
         EACH_FIELD (name, one, NODE_INPUTS) add_slot(p, &n->inputs, look_up(s, name));
         n->attributes = parse_attributes(s, one, NODE_ATTRIBUTES);

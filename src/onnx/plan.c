@@ -33,7 +33,9 @@ static void prepare(void *work) {
 // A probe's chunks are longer by a prime factor, which no reshape is likely to fit by chance.
 static dims shape_in_pass(const planner *p, const input_plan *own) {
     static const int factors[] = {[FIRST_PROBE] = 13, [SECOND_PROBE] = 17, [REAL_CHUNK] = 1};
-    return own->time_axis < 0 ? own->shape : with_size(own->shape, own->time_axis, mul_sat(own->shape.at[own->time_axis], factors[p->stream.pass]));
+    return own->time_axis < 0
+               ? own->shape
+               : with_size(own->shape, own->time_axis, mul_sat(own->shape.at[own->time_axis], factors[p->stream.pass]));
 }
 
 static value new_pinned(graph *g, isobit_type type, dims shape) {
@@ -100,15 +102,20 @@ static void bind_memory(planner *p) {
     isobit_runner *runner = p->runner;
     pool *kept = &runner->steps.memory;
     void *memory = p->options->memory;
-    if (!memory) pass_on(p->on_failure, isobit_allocate(&runner->context.allocator, "a runner", runner->bytes, &runner->owned_memory));
+    if (!memory)
+        pass_on(p->on_failure,
+                isobit_allocate(&runner->context.allocator, "a runner", runner->bytes, &runner->owned_memory));
     if (memory && p->options->memory_bytes < (uint64_t)runner->bytes)
-        isobit_refuse(p->on_failure, ISOBIT_OUT_OF_MEMORY, "the runner needs %" PRId64 " bytes of memory, and was given %zu", runner->bytes, p->options->memory_bytes);
+        isobit_refuse(p->on_failure, ISOBIT_OUT_OF_MEMORY,
+                      "the runner needs %" PRId64 " bytes of memory, and was given %zu", runner->bytes,
+                      p->options->memory_bytes);
     isobit_bind(&p->g, &runner->steps, aligned(memory ? memory : runner->owned_memory));
     for (int index = 0; index < runner->model->main->outputs.count; index++) bind_tensor(p, &runner->outputs[index]);
     for (int index = 0; index < runner->model->main->inputs.count; index++) {
         isobit_tensor *x = &runner->inputs[index].tensor;
         bind_tensor(p, x);
-        if (p->inputs[index].given && p->inputs[index].given->data) isobit_copy_tensor(&runner->context, x, p->inputs[index].given);
+        if (p->inputs[index].given && p->inputs[index].given->data)
+            isobit_copy_tensor(&runner->context, x, p->inputs[index].given);
         if (runner->inputs[index].carried_from >= 0) PUSH(kept, runner->states, runner->state_count, *x);
     }
     for (int i = 0; i < p->stream.carried_count; i++) {
@@ -129,13 +136,15 @@ static void lower(planner *p) {
     graph *g = &p->g;
     isobit_spend(g, 64 * (int64_t)runner->model->slots); // A file can have this start again once for each state.
     const onnx_graph *main = runner->model->main;
-    const invocation top = {g, p->on_failure, .slots = NEW(&g->memory, binding, runner->model->slots), .stream = chunk_length(p) ? &p->stream : NULL};
+    const invocation top = {g, p->on_failure, .slots = NEW(&g->memory, binding, runner->model->slots),
+                            .stream = chunk_length(p) ? &p->stream : NULL};
     if (top.stream) isobit_start_chunk(top.stream, g, runner->model, chunk_length(p));
-    for (int index = 0; index < main->inputs.count; index++) bind_slot(&top, main->inputs.at[index], bind_input(p, index));
+    for (int index = 0; index < main->inputs.count; index++)
+        bind_slot(&top, main->inputs.at[index], bind_input(p, index));
     isobit_lower_graph(&top, main);
     for (int index = 0; index < main->outputs.count; index++) {
         binding result = binding_at(&top, main->outputs, index);
-        if (top.stream) result.x = isobit_streamed_output(&top, index, result.x);
+        if (top.stream) result.x = isobit_streamed_output(&top, main, index, result.x);
         if (top.stream) runner->delays[index] = imax(p->stream.outputs[index].delay, 0);
         runner->outputs[index] = bind_output(g, &runner->model->outputs[index], result);
     }
@@ -164,7 +173,12 @@ static void plan_task(void *work, int index) {
     p->stream = (streamer){&timings, .pass = first_pass};
     p->status = isobit_attempt(p->on_failure, prepare, p);
     for (bool again = p->status == ISOBIT_OK; again;) {
-        p->g = (graph){p->on_failure, empty, &p->runner->context, model->store, model->options.precision, model->options.max_operations,
+        p->g = (graph){p->on_failure,
+                       empty,
+                       &p->runner->context,
+                       model->store,
+                       model->options.precision,
+                       model->options.max_operations,
                        .planning_operations = p->g.planning_operations};
         p->guessed_wrong = false;
         p->on_failure->op_type = NULL;

@@ -142,7 +142,8 @@ isobit_status isobit_runner_profile(isobit_runner *runner, double *seconds) {
 }
 
 void isobit_runner_reset(isobit_runner *runner) {
-    for (int i = 0; runner && i < runner->state_count; i++) memset(runner->states[i].data, 0, bytes_of(&runner->states[i]));
+    for (int i = 0; runner && i < runner->state_count; i++)
+        memset(runner->states[i].data, 0, bytes_of(&runner->states[i]));
 }
 
 isobit_status isobit_runner_reset_stream(isobit_runner *runner, int stream) {
@@ -159,10 +160,13 @@ isobit_status isobit_runner_reset_stream(isobit_runner *runner, int stream) {
 isobit_status isobit_runner_take_state(isobit_runner *runner, const isobit_runner *other) {
     TRY(check_runner(runner));
     TRY(check_runner(other));
-    REQUIRE(runner->model == other->model && runner->state_count == other->state_count && runner->streams == other->streams,
+    REQUIRE(runner->model == other->model && runner->state_count == other->state_count &&
+                runner->streams == other->streams,
             "the other runner has another model or other options");
-    for (int i = 0; i < runner->state_count; i++) TRY(isobit_check_alike("the stream's state", &other->states[i], &runner->states[i]));
-    for (int i = 0; i < runner->state_count; i++) memmove(runner->states[i].data, other->states[i].data, bytes_of(&runner->states[i]));
+    for (int i = 0; i < runner->state_count; i++)
+        TRY(isobit_check_alike("the stream's state", &other->states[i], &runner->states[i]));
+    for (int i = 0; i < runner->state_count; i++)
+        memmove(runner->states[i].data, other->states[i].data, bytes_of(&runner->states[i]));
     return ISOBIT_OK;
 }
 

@@ -23,8 +23,8 @@ struct isobit_runner {
     int streams;
     int state_count;
     isobit_tensor *states; // The inputs that are carried, and then what streaming along time has added.
-    int64_t bytes;      // Of its block, with room to align it.
-    void *owned_memory; // The block, unless the caller gave it.
+    int64_t bytes;         // Of its block, with room to align it.
+    void *owned_memory;    // The block, unless the caller gave it.
 };
 
 // The place of a name among the model's inputs or outputs.

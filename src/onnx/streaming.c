@@ -19,7 +19,8 @@ void isobit_start_chunk(streamer *s, graph *g, const isobit_model *model, int64_
     }
     for (int number = 0; number < model->node_count; number++) s->nodes[number].current = NULL;
     const invocation top = {g, .stream = s};
-    *s = (streamer){s->memory, s->nodes, s->outputs, s->pass, isobit_new_state(&top, ISOBIT_I64, (dims){0}), .chunk = chunk};
+    *s = (streamer){s->memory,     s->nodes, s->outputs, s->pass, isobit_new_state(&top, ISOBIT_I64, (dims){0}),
+                    .chunk = chunk};
 }
 
 value isobit_frames_before(const invocation *op, value x, int axis) {
@@ -46,7 +47,8 @@ value isobit_with_history(const invocation *op, value x, timing time, int64_t fr
     if (frames > 0) {
         const dims shape = dims_of(moved(x, channels, x.rank - 1));
         const int place = axis - (axis > channels);
-        const value history = moved(isobit_new_state(op, x.type, with_size(shape, place, frames)), x.rank - 1, channels);
+        const value history =
+            moved(isobit_new_state(op, x.type, with_size(shape, place, frames)), x.rank - 1, channels);
         all = moved(isobit_new_value(g, x.type, with_size(shape, place, frames + x.shape[axis])), x.rank - 1, channels);
         isobit_copy(g, sliced(all, axis, 0, frames), history);
         isobit_copy(g, sliced(all, axis, frames, x.shape[axis]), x);
@@ -65,7 +67,8 @@ static value with_time(const invocation *op, value y, timing time) {
 
 value isobit_streamed_result(const invocation *op, value y, timing time) {
     for (int i = 1; op->stream->pass != REAL_CHUNK && i < op->node->inputs.count; i++)
-        if (isobit_find_time(op->g, optional_input(op, i)).axis >= 0 || (is_present(optional_input(op, i)) && buffer_of(optional_input(op, i))->time.is_final))
+        if (isobit_find_time(op->g, optional_input(op, i)).axis >= 0 ||
+            (is_present(optional_input(op, i)) && buffer_of(optional_input(op, i))->time.is_final))
             CANNOT_STREAM(op, "its input %d changes with time", i);
     op->stream->is_handled = true;
     return with_time(op, y, time);
@@ -83,7 +86,8 @@ static timing find_timing(graph *g, value x) {
 }
 
 static void check_new_nodes(streamer *s, graph *g) {
-    if (s->pass != REAL_CHUNK && g->node_count > s->checked_nodes) isobit_follow_time(g, g->nodes + s->checked_nodes, g->nodes + g->node_count);
+    if (s->pass != REAL_CHUNK && g->node_count > s->checked_nodes)
+        isobit_follow_time(g, g->nodes + s->checked_nodes, g->nodes + g->node_count);
     s->checked_nodes = g->node_count;
 }
 
@@ -103,7 +107,8 @@ static timing_record *next_record(const invocation *op) {
     for (int i = 0; fits && i < op->node->inputs.count; i++) {
         const value x = optional_input(op, i);
         const timing time = own->current->inputs[i], found = s->pass == SECOND_PROBE ? find_timing(op->g, x) : time;
-        fits = time.axis < x.rank && found.axis == time.axis && found.delay == time.delay && (time.axis < 0 || !is_empty(x));
+        fits = time.axis < x.rank && found.axis == time.axis && found.delay == time.delay &&
+               (time.axis < 0 || !is_empty(x));
     }
     if (!fits) CANNOT_STREAM(op, "the sequence's length changes what it does");
     return own->current;
@@ -161,19 +166,27 @@ void isobit_after_streamed_node(const invocation *op) {
     if (s->is_handled) s->checked_nodes = op->g->node_count;
     check_new_nodes(s, op->g);
     for (int i = 0; i < op->node->outputs.count; i++) isobit_find_time(op->g, op->outputs[i].x);
-    if (s->pass == SECOND_PROBE && constants != op->record->constants) CANNOT_STREAM(op, "it depends on the sequence's length");
+    if (s->pass == SECOND_PROBE && constants != op->record->constants)
+        CANNOT_STREAM(op, "it depends on the sequence's length");
     op->record->constants = constants;
     s->is_handled = false;
     s->settings = 0;
 }
 
-value isobit_streamed_output(const invocation *top, int index, value y) {
+static void blame_producer(const invocation *top, const onnx_graph *main, int slot) {
+    for (const onnx_node *n = main->nodes; n < main->nodes + main->node_count; n++)
+        for (int i = 0; i < n->outputs.count; i++)
+            if (n->outputs.at[i] == slot) top->on_failure->node = n->name, top->on_failure->op_type = n->op_type;
+}
+
+value isobit_streamed_output(const invocation *top, const onnx_graph *main, int index, value y) {
     streamer *s = top->stream;
     timing *time = &s->outputs[index];
     if (s->pass != REAL_CHUNK) {
         *time = find_timing(top->g, y);
-        if (time->axis < 0 && isobit_find_time(top->g, y).axis >= 0) CANNOT_STREAM(top, "output %d has time merged with another axis", index);
-        return y;
+        if (time->axis >= 0 || isobit_find_time(top->g, y).axis < 0) return y;
+        blame_producer(top, main, main->outputs.at[index]);
+        CANNOT_STREAM(top, "the model's output %d has time merged with another axis", index);
     }
     if (time->axis >= y.rank) CANNOT_STREAM(top, "the sequence's length changes the rank of output %d", index);
     if (time->axis < 0 || time->delay == 0) return y;

@@ -1,8 +1,8 @@
 // Runs a model that was exported for whole sequences, a chunk at a time.
 //
-// Every value that runs through time has the same place in each chunk, and a *delay*: frame t of the whole run comes out as
-// frame t + delay of the stream. A node that looks ahead adds to it. Zeros that a Pad has put in front, and that the next
-// convolution will find in its history, make it negative.
+// Every value that runs through time has the same place in each chunk, and a *delay*: frame t of the whole run comes
+// out as frame t + delay of the stream. A node that looks ahead adds to it. Zeros that a Pad has put in front, and that
+// the next convolution will find in its history, make it negative.
 //
 // Two probes find each node's time axes and delays. They must agree on everything but the length, so that nothing else
 // can depend on that. The graph for the real chunk is then lowered with what they found.
@@ -58,7 +58,7 @@ void isobit_before_streamed_node(invocation *op);
 void isobit_after_streamed_node(const invocation *op);
 
 // Makes an output zero until its delay has passed, and records that delay.
-value isobit_streamed_output(const invocation *top, int index, value y);
+value isobit_streamed_output(const invocation *top, const onnx_graph *main, int index, value y);
 
 // Updates the state, once nothing can fail any more.
 void isobit_finish_chunk(streamer *s, graph *g);

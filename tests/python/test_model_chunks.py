@@ -29,8 +29,8 @@ def model_of(body, seed=0):
     return isobit.Model(model.SerializeToString())
 
 
-def time_first(layer):
-    return f"t = Transpose<perm=[2,0,1]>(x) {layer} s = Squeeze(r, i1) y = Transpose<perm=[1,2,0]>(s)"
+def time_first(layer, source="x"):
+    return f"t = Transpose<perm=[2,0,1]>({source}) {layer} s = Squeeze(r, i1) y = Transpose<perm=[1,2,0]>(s)"
 
 
 # The body, its delay, and the number that each chunk's length must be a multiple of.
@@ -48,13 +48,17 @@ STREAMABLE = {
     "joined": ("a = Conv<pads=[1,1]>(x, w5x6x3, w5) y = Concat<axis=1>(a, x)", 1, 1),
     "strided": ("y = Conv<pads=[2,0], strides=[2]>(x, w5x6x4, w5)", 0, 2),
     "transposed": ("y = ConvTranspose<strides=[2], pads=[0,2]>(x, w6x5x4, w5)", 0, 1),
-    "down and up": ("a = Conv<pads=[1,1], strides=[2]>(x, w5x6x4) y = ConvTranspose<strides=[2], pads=[1,1]>(a, w5x6x4)", 3, 2),
+    "down and up": (
+        "a = Conv<pads=[1,1], strides=[2]>(x, w5x6x4) y = ConvTranspose<strides=[2], pads=[1,1]>(a, w5x6x4)",
+        3,
+        2,
+    ),
     "max pool": ("y = MaxPool<kernel_shape=[3], pads=[2,0]>(x)", 0, 1),
     "average pool": ("y = AveragePool<kernel_shape=[3], strides=[3]>(x)", 0, 3),
     "lstm": (time_first("r = LSTM<hidden_size=5>(t, w1x20x6, w1x20x5, w1x40)"), 0, 1),
     "gru": (time_first("r = GRU<hidden_size=5, linear_before_reset=1>(t, w1x15x6, w1x15x5, w1x30)"), 0, 1),
     "gru after look-ahead": (
-        "c = Conv<pads=[1,1]>(x, w6x6x3, w6)" + time_first("r = GRU<hidden_size=5>(t, w1x15x6, w1x15x5, w1x30)").replace("(x)", "(c)"),
+        "c = Conv<pads=[1,1]>(x, w6x6x3, w6)" + time_first("r = GRU<hidden_size=5>(t, w1x15x6, w1x15x5, w1x30)", "c"),
         1,
         1,
     ),
@@ -70,7 +74,7 @@ STREAMABLE = {
         0,
         1,
     ),
-}  # fmt: skip
+}
 
 
 def random_sequence(*leading):

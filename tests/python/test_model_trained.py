@@ -46,7 +46,6 @@ def test_the_int8_model_agrees_within_its_own_rounding():
         {name: x + 1e-4 * rng.standard_normal(x.shape, np.float32) for name, x in feeds.items()} for _ in range(3)
     ]
     rounding = max(np.linalg.norm(session.run(None, feed)[0] - theirs) for feed in nudged)
-    print(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs), rounding / np.linalg.norm(theirs))
     assert np.linalg.norm(ours - theirs) <= 1.5 * rounding
 
 

@@ -96,7 +96,8 @@ static value pad(graph *g, const invocation *op, value x, dims before, dims shap
     isobit_check_dims(g, shape);
     const pad_mode mode = isobit_choice(op, "mode", "constant reflect edge wrap");
     if (mode != PAD_CONSTANT) {
-        for (int axis = 0; axis < x.rank; axis++) x = pad_with_own_elements(g, x, axis, before.at[axis], shape.at[axis], mode);
+        for (int axis = 0; axis < x.rank; axis++)
+            x = pad_with_own_elements(g, x, axis, before.at[axis], shape.at[axis], mode);
         return x;
     }
     const value y = isobit_new_like(g, x.type, shape, x);
@@ -108,11 +109,13 @@ static value pad(graph *g, const invocation *op, value x, dims before, dims shap
 static value pad_stream(graph *g, const invocation *op, value x, dims before, dims shape, value fill) {
     const timing time = timing_of(op, 0);
     const int64_t frames = before.at[time.axis];
-    if (iabs(frames) > INT32_MAX || (frames > 0 && (isobit_choice(op, "mode", "constant reflect edge wrap") != PAD_CONSTANT ||
-                       !isobit_is_zero(g, fill))))
+    if (iabs(frames) > INT32_MAX ||
+        (frames > 0 &&
+         (isobit_choice(op, "mode", "constant reflect edge wrap") != PAD_CONSTANT || !isobit_is_zero(g, fill))))
         CANNOT_STREAM(op, "it puts something other than zeros before the first time step");
     x = isobit_with_history(op, x, time, 0, NO_VALUE);
-    const value y = pad(g, op, x, with_size(before, time.axis, 0), with_size(shape, time.axis, x.shape[time.axis]), fill);
+    const value y =
+        pad(g, op, x, with_size(before, time.axis, 0), with_size(shape, time.axis, x.shape[time.axis]), fill);
     op->stream->settings = (uint64_t)frames;
     return isobit_streamed_result(op, y, (timing){time.axis, time.delay - frames});
 }
@@ -121,14 +124,17 @@ static value lower_pad(graph *g, const invocation *op) {
     const value x = input(op, 0), given = optional_input(op, 2);
     const integers pads = isobit_integers(op, "pads", 1), axes = isobit_integers(op, "axes", 3);
     const int64_t count = axes.at ? axes.count : x.rank;
-    CHECK(op, pads.count == 2 * count && count <= x.rank, "there are %" PRId64 " pads; expected two for each axis", pads.count);
+    CHECK(op, pads.count == 2 * count && count <= x.rank, "there are %" PRId64 " pads; expected two for each axis",
+          pads.count);
     dims shape = dims_of(x), before = {.rank = x.rank};
     for (int i = 0; i < count; i++) {
         const int axis = isobit_axis(op, axes.at ? axes.at[i] : i, x.rank);
         before.at[axis] = iclamp(pads.at[i], -MAX_SIZE, MAX_SIZE);
         shape.at[axis] = x.shape[axis] + before.at[axis] + iclamp(pads.at[count + i], -MAX_SIZE, MAX_SIZE);
     }
-    const value fill = is_present(given) && !is_empty(given) ? as_scalar(g, given) : isobit_scalar(g, x.type, float_attribute(op, "value", 0));
+    const value fill = is_present(given) && !is_empty(given)
+                           ? as_scalar(g, given)
+                           : isobit_scalar(g, x.type, float_attribute(op, "value", 0));
     return (timing_of(op, 0).axis >= 0 ? pad_stream : pad)(g, op, x, before, shape, fill);
 }
 

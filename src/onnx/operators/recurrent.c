@@ -121,7 +121,9 @@ static recurrent_node read_node(graph *g, const invocation *op) {
     read_functions(op, &r);
     check_tensors(g, &r);
     if (is_present(r.lengths)) r.lengths = isobit_cast(g, r.lengths, ISOBIT_I64);
-    if (is_present(r.lengths) && is_constant(r.lengths) && isobit_is_zero(g, sub(g, r.lengths, integer(g, r.x.shape[0])))) r.lengths = NO_VALUE;
+    if (is_present(r.lengths) && is_constant(r.lengths) &&
+        isobit_is_zero(g, sub(g, r.lengths, integer(g, r.x.shape[0]))))
+        r.lengths = NO_VALUE;
     return r;
 }
 
@@ -146,8 +148,8 @@ static bool set_activations(recurrent_node *r) {
 static recurrent_results run_network(graph *g, const recurrent_node *r) {
     isobit_network network;
     pass_on(g->on_failure, isobit_describe_network(g->context, &r->options, &network));
-    const value packed =
-        isobit_new_value(g, ISOBIT_U8, DIMS(round_up((int64_t)sizeof network + with_slack(network.weights.bytes), ARENA_ALIGNMENT)));
+    const value packed = isobit_new_value(
+        g, ISOBIT_U8, DIMS(round_up((int64_t)sizeof network + with_slack(network.weights.bytes), ARENA_ALIGNMENT)));
     const int64_t weights = count_of(r->input) + count_of(r->recurrent), steps = r->x.shape[0], batch = r->x.shape[1];
     EMIT(g, network_pack, weights, packed, r->input, r->recurrent, r->bias, r->peephole, r->options);
 
@@ -185,9 +187,12 @@ static recurrent_results run_chunk(graph *g, const invocation *op, recurrent_nod
     if (is_present(r.lengths)) CANNOT_STREAM(op, "its sequences have lengths of their own");
     const int64_t steps = r.x.shape[0];
     const dims shape = DIMS(1, r.x.shape[1], r.options.units);
-    const value hidden = isobit_new_state(op, ISOBIT_F32, shape), cell = HAS_CELL_STATE(r.options.cell) ? isobit_new_state(op, ISOBIT_F32, shape) : NO_VALUE;
-    const value to_wait = sub(g, integer(g, delay), isobit_frames_before(op, r.x, 0)), has_started = less(g, to_wait, integer(g, 0));
-    const value skipped = binary(g, OP_MIN, binary(g, OP_MAX, to_wait, integer(g, 0)), integer(g, steps)), times = isobit_iota(g, steps);
+    const value hidden = isobit_new_state(op, ISOBIT_F32, shape),
+                cell = HAS_CELL_STATE(r.options.cell) ? isobit_new_state(op, ISOBIT_F32, shape) : NO_VALUE;
+    const value to_wait = sub(g, integer(g, delay), isobit_frames_before(op, r.x, 0)),
+                has_started = less(g, to_wait, integer(g, 0));
+    const value skipped = binary(g, OP_MIN, binary(g, OP_MAX, to_wait, integer(g, 0)), integer(g, steps)),
+                times = isobit_iota(g, steps);
     r.hidden = resumed(g, hidden, r.hidden, has_started);
     r.cell = resumed(g, cell, r.cell, has_started);
     if (delay > 0) {

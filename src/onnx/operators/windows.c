@@ -45,7 +45,8 @@ static void count_outputs(const invocation *op, window *w, int axis, int64_t siz
     window_axis *a = &w->along[axis];
     const int64_t room = size + a->before + explicit_pad(op, w->axes, w->axes + axis) - span_of(a);
     const bool rounds_up = int_attribute(op, "ceil_mode", 0) && padding_rule(op) == NOTSET;
-    CHECK(op, room >= 0 || (rounds_up && room > -a->stride), "the input has an axis of %" PRId64 ", which is smaller than the kernel", size);
+    CHECK(op, room >= 0 || (rounds_up && room > -a->stride),
+          "the input has an axis of %" PRId64 ", which is smaller than the kernel", size);
     a->outputs = (rounds_up ? div_up(room, a->stride) : room / a->stride) + 1;
     if (rounds_up && (a->outputs - 1) * a->stride >= size + a->before) a->outputs--; // It would start in the padding.
 }
@@ -54,7 +55,8 @@ static void count_outputs(const invocation *op, window *w, int axis, int64_t siz
 static void slide_along_time(const invocation *op, windowed *in, value fill) {
     const timing time = timing_of(op, 0);
     window_axis *a = &in->w.along[time.axis - 2];
-    CHECK(op, in->x.shape[time.axis] % a->stride == 0, "a chunk reaches it with %" PRId64 " time steps; expected a multiple of its stride, %" PRId64,
+    CHECK(op, in->x.shape[time.axis] % a->stride == 0,
+          "a chunk reaches it with %" PRId64 " time steps; expected a multiple of its stride, %" PRId64,
           in->x.shape[time.axis], a->stride);
     in->time_axis = time.axis;
     in->delay = imax(span_of(a) - 1 - a->before + time.delay, 0) / a->stride;
@@ -96,7 +98,9 @@ static value lower_conv(graph *g, const invocation *op) {
     const value weights = input(op, 1);
     const windowed in = isobit_read_window(op, input(op, 0), taps_of(op, weights), NO_VALUE);
     isobit_expect_type(g, "the weight", weights, ISOBIT_F32);
-    return isobit_window_result(op, &in, isobit_convolve(g, in.x, weights, optional_input(op, 2), int_attribute(op, "group", 1), &in.w, real(g, 0)));
+    return isobit_window_result(
+        op, &in,
+        isobit_convolve(g, in.x, weights, optional_input(op, 2), int_attribute(op, "group", 1), &in.w, real(g, 0)));
 }
 
 // A chunk completes the outputs that its own inputs start, given the inputs before it that still reach them.
@@ -134,7 +138,9 @@ static value lower_conv_transpose(graph *g, const invocation *op) {
     }
     windowed in = {x, w, .time_axis = -1};
     if (timing_of(op, 0).axis >= 2) spread_along_time(op, &in);
-    return isobit_window_result(op, &in, isobit_convolve_transposed(g, in.x, weights, optional_input(op, 2), int_attribute(op, "group", 1), &in.w));
+    return isobit_window_result(
+        op, &in,
+        isobit_convolve_transposed(g, in.x, weights, optional_input(op, 2), int_attribute(op, "group", 1), &in.w));
 }
 
 // Each window's first largest element, as its place in the flattened input.
@@ -154,10 +160,12 @@ static value places_of_maxima(graph *g, const invocation *op, value x, const win
 static value lower_max_pool(graph *g, const invocation *op) {
     const value x = input(op, 0);
     if (isobit_type_size(x.type) != 1) isobit_expect_type(g, "the input", x, ISOBIT_F32);
-    const windowed in = isobit_read_window(op, isobit_cast(g, x, ISOBIT_F32), isobit_short_list(op, "kernel_shape", NO_INPUT), real(g, -INFINITY));
+    const windowed in = isobit_read_window(op, isobit_cast(g, x, ISOBIT_F32),
+                                           isobit_short_list(op, "kernel_shape", NO_INPUT), real(g, -INFINITY));
     const value y = isobit_pool(g, OP_MAX, in.x, &in.w);
     if (wants_output(op, 1) && in.time_axis >= 0) CANNOT_STREAM(op, "its indices depend on the sequence's length");
-    if (wants_output(op, 1)) op->outputs[1].x = is_empty(y) ? isobit_cast(g, y, ISOBIT_I64) : places_of_maxima(g, op, in.x, &in.w);
+    if (wants_output(op, 1))
+        op->outputs[1].x = is_empty(y) ? isobit_cast(g, y, ISOBIT_I64) : places_of_maxima(g, op, in.x, &in.w);
     return isobit_window_result(op, &in, x.type == ISOBIT_F32 ? y : isobit_narrowed(g, y, x.type));
 }
 
