@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-OPTIONAL_PACKAGES = {"gmpy2", "onnx", "pycparser", "safetensors", "soundfile", "timm", "torch", "tqdm", "transformers"}
+OPTIONAL_PACKAGES = {"gmpy2", "onnx", "pycparser", "soundfile", "timm", "torch", "tqdm", "transformers"}
 OPTIONAL_PACKAGES |= {"expecttest", "onnxruntime", "onnxscript"}
 EXCUSED_MARKERS = {"depends_on_pytorch", "download", "gpu", "recorded"}
 STRICT = os.environ.get("ISOBIT_STRICT_TESTS") == "1"

@@ -7,10 +7,12 @@ import pytest
 import torch
 
 ROOT = Path(__file__).parents[2]
+PAGES = ["models", "python", "weights", "pytorch"]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/weights.md", "docs/pytorch.md"])
-def test_the_blocks_of_a_page_run_in_order(page):
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
+def test_the_blocks_of_a_page_run_in_order(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
     torch.manual_seed(0)

@@ -75,7 +75,7 @@ def test_an_export_agrees_with_its_module(kind, converted, dynamo, tmp_path):
     module = copy.deepcopy(original)
     if converted:
         isobit.torch.convert(module)
-        assert type(module.lstm) is not nn.LSTM
+        assert "forward" in vars(module.lstm)
     path, open_batch = tmp_path / "model.onnx", {0: "batch"}
     options = {"dynamic_shapes": [open_batch], "verbose": False} if dynamo else {"dynamic_axes": {"x": open_batch}}
     torch.onnx.export(module, (EXAMPLES[kind](2),), path, input_names=["x"], dynamo=dynamo, **options)
