@@ -146,3 +146,27 @@ MODELS = {
     ),
     "resnet18": TrainedModel(resnet18, {"x": (1, 3, 224, 224)}),
 }
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a user runs for one frame or one clip."""
+
+    kind: str
+    files: tuple[str, ...]
+
+
+JOBS = {
+    "Silero VAD": Job("frame", ("silero",)),
+    "DTLN": Job("frame", ("dtln_1", "dtln_2")),
+    "GTCRN": Job("frame", ("gtcrn",)),
+    "DeepFilterNet3": Job("frame", tuple(name for name in MODELS if name.startswith("deepfilternet"))),
+    "Silero VAD, opset 15": Job("another export", ("silero_op15",)),
+    "Silero VAD, for sequences": Job("another export", ("silero_sequence",)),
+    "pyannote segmentation": Job("clip", ("pyannote",)),
+    "CRNN": Job("clip", ("crnn",)),
+    "CRNN in int8": Job("clip", ("crnn_int8",)),
+    "Nakdimon": Job("clip", ("nakdimon",)),
+    "MiniLM": Job("clip", ("minilm",)),
+    "ResNet-18": Job("clip", ("resnet18",)),
+}
