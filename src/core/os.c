@@ -67,18 +67,29 @@ isobit_status isobit_os_file_size(const char *path, int64_t *size) {
     return ISOBIT_OK;
 }
 
-isobit_status isobit_os_read_file(const char *path, int64_t offset, int64_t bytes, void *to) {
-    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0) return cannot_read(path);
-    isobit_status status = ISOBIT_OK;
-    for (int64_t done = 0; done < bytes && status == ISOBIT_OK;) {
+isobit_status isobit_os_open(const char *path, int *file) {
+    *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return *file < 0 ? cannot_read(path) : ISOBIT_OK;
+}
+
+void isobit_os_close(int file) { (void)close(file); }
+
+isobit_status isobit_os_read(int file, const char *path, int64_t offset, int64_t bytes, void *to) {
+    for (int64_t done = 0; done < bytes;) {
         const ssize_t count =
             pread(file, (char *)to + done, (size_t)imin(bytes - done, 1 << 30), (off_t)(offset + done));
-        if (count == 0) status = FAIL(ISOBIT_BAD_ARGUMENT, "\"%.500s\" was cut short while it was being read", path);
-        if (count < 0 && errno != EINTR) status = cannot_read(path);
+        REQUIRE(count != 0, "\"%.500s\" was cut short while it was being read", path);
+        if (count < 0 && errno != EINTR) return cannot_read(path);
         done += imax(count, 0);
     }
-    (void)close(file);
+    return ISOBIT_OK;
+}
+
+isobit_status isobit_os_read_file(const char *path, int64_t offset, int64_t bytes, void *to) {
+    int file;
+    TRY(isobit_os_open(path, &file));
+    const isobit_status status = isobit_os_read(file, path, offset, bytes, to);
+    isobit_os_close(file);
     return status;
 }
 

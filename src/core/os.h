@@ -31,6 +31,11 @@ bool isobit_os_read_text(const char *path, char *text, size_t size);
 isobit_status isobit_os_file_size(const char *path, int64_t *size);
 isobit_status isobit_os_read_file(const char *path, int64_t offset, int64_t bytes, void *to);
 
+// The same for a file that stays open, and so outlasts its name. `path` is for the messages.
+isobit_status isobit_os_open(const char *path, int *file);
+isobit_status isobit_os_read(int file, const char *path, int64_t offset, int64_t bytes, void *to);
+void isobit_os_close(int file);
+
 enum { OS_PATH_BYTES = 4096 };
 
 // Finds the file that `neighbour` names by a relative path. With all links followed, it must lie beneath the folder of

@@ -8,12 +8,12 @@
 FORMULA vec with_sign_of(vec size, vec x) { return as_vec(as_bits(size) ^ (as_bits(x) & SIGN_BIT)); }
 
 // As in IEEE 754: a NaN wins, and −0 is less than +0. So the order of a reduction cannot show.
-FORMULA vec maximum(vec a, vec b) {
-    const vec tie = vec_select(a == b, as_vec(as_bits(a) & as_bits(b)), a + b);
-    return vec_select(a > b, a, vec_select(b > a, b, tie));
+// The two choices differ only for zeros and NaNs, where the union of their bits is the answer.
+FORMULA vec minimum(vec a, vec b) {
+    return as_vec(as_bits(vec_select(a < b, a, b)) | as_bits(vec_select(b < a, b, a)));
 }
 
-FORMULA vec minimum(vec a, vec b) { return -maximum(-a, -b); }
+FORMULA vec maximum(vec a, vec b) { return -minimum(-a, -b); }
 
 // e^(x + rest), where `rest` is a rounding error of x. Scaling in two halves reaches the subnormals and infinity.
 FORMULA vec exp_of_sum(vec x, vec rest) {

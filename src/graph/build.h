@@ -43,8 +43,12 @@ value isobit_take(graph *g, value x, int axis, value index);
 value isobit_map(graph *g, map_op op, value a, value b, value c);
 value isobit_cast(graph *g, value x, isobit_type type);
 
-// To bytes, from floats that are integers within their range.
-value isobit_narrowed(graph *g, value x, isobit_type type);
+// An op in f32 whose operands and result may each be bytes instead. Bytes take only integers within their range.
+value isobit_mixed_map(graph *g, map_op op, isobit_type type, value a, value b);
+
+static inline value narrowed(graph *g, value x, isobit_type type) {
+    return isobit_mixed_map(g, OP_IDENTITY, type, x, NO_VALUE);
+}
 
 // The number is rounded to f32 first.
 value isobit_scalar(graph *g, isobit_type type, double number);
@@ -89,6 +93,9 @@ top_elements isobit_top(graph *g, value x, int axis, int64_t count, bool largest
 
 // products.c
 
+// Packs b[batch…, n, k] and an optional bias[batch…, n] for the GEMM.
+value isobit_pack(graph *g, value b, value bias, isobit_type precision);
+
 // y[batch…, m…, n] = bias[batch…, n] + Σ a[batch…, m…, k…] · b[batch…, n, k…]. The bias may be absent. A constant b is
 // stored in `precision`. If b is int8, a holds floats from 0 to 255, and y is their exact int32 product.
 void isobit_contract(graph *g, value y, value a, value b, value bias, int batch_axes, isobit_type precision);
@@ -107,6 +114,7 @@ typedef struct window_axis {
     int64_t taps, stride, dilation;
     int64_t before; // The padding in front, which may be negative.
     int64_t outputs;
+    value first_output; // In a stream along this axis, its number in the whole run.
 } window_axis;
 
 typedef struct window {
@@ -125,6 +133,14 @@ value isobit_convolve_transposed(graph *g, value x, value weights, value bias, i
 
 // The op is OP_ADD or OP_MAX.
 value isobit_pool(graph *g, map_op op, value x, const window *w);
+
+// winograd.c
+
+// It rounds differently, so this depends on nothing but the model.
+bool isobit_suits_winograd(const graph *g, value weights, int64_t groups, const window *w);
+
+// y and the padded input have their channels last.
+void isobit_convolve_winograd(graph *g, value y, value padded, value weights, value bias, const window *w);
 
 // fourier.c
 

@@ -51,21 +51,41 @@ static void run_node(graph *g, const node *n) {
     pass_on(g->on_failure, status);
 }
 
-// With `tidily`, no more readers will come, so each input is released once its last one has run.
-static void evaluate(graph *g, buffer *b, bool tidily) {
+static bool is_worth_sharing(const buffer *b) {
+    return b->bytes >= SHARED_BYTES && (b->source || (b->first_writer && b->first_writer->primitive->results == 1));
+}
+
+static bool find_in_store(graph *g, buffer *b) {
+    b->storage = is_worth_sharing(b) ? isobit_find_constant(g->store, b->identity) : NULL;
+    if (b->storage) b->memory = data_of(b->storage);
+    return b->storage;
+}
+
+// While the steps' constants are being evaluated, no more readers will come. So each input goes after its last one.
+static void count_off_reader(graph *g, buffer *b) {
+    if (g->is_finished && --b->unevaluated_readers == 0 && !b->is_needed) forget(g, b);
+}
+
+static void evaluate(graph *g, buffer *b) {
     if (b->memory) return;
+    const bool found = find_in_store(g, b);
     for (const node *n = b->first_writer; n; n = n->next_writer) {
         buffer *inputs[MAX_PRIMITIVE_TENSORS];
         int count = 0;
-        EACH_INPUT (input, n) evaluate(g, inputs[count++] = buffer_of(*input), tidily);
+        EACH_INPUT (input, n) inputs[count++] = buffer_of(*input);
+        for (int i = 0; !found && i < count; i++) evaluate(g, inputs[i]);
         EACH_RESULT (result, n)
             if (!buffer_of(*result)->memory) isobit_allocate_constant(g, buffer_of(*result));
-        run_node(g, n);
-        for (int i = 0; i < count; i++)
-            if (--inputs[i]->unevaluated_readers == 0 && tidily && !inputs[i]->is_needed) forget(g, inputs[i]);
+        if (!found) run_node(g, n);
+        for (int i = 0; i < count; i++) count_off_reader(g, inputs[i]);
     }
-    if (!b->memory) isobit_allocate_constant(g, b); // It is empty.
     b->depth = 0;
+    if (found) return;
+    if (!b->memory) isobit_allocate_constant(g, b); // It is empty, or has a source.
+    if (b->source) pass_on(g->on_failure, b->source->read(b->source, b->memory));
+    if (!b->is_needed || !is_worth_sharing(b)) return;
+    b->storage = isobit_share_constant(g->store, b->storage, b->identity);
+    b->memory = data_of(b->storage);
 }
 
 static hasher hash_node(const graph *g, const node *n) {
@@ -83,7 +103,7 @@ static hasher hash_node(const graph *g, const node *n) {
         }
     }
     const size_t tensor_bytes = (size_t)n->primitive->tensors * sizeof(value);
-    hash_bytes(&h, (const char *)n->tensors + tensor_bytes, n->primitive->problem_bytes - tensor_bytes);
+    hash_bytes(&h, (const char *)n->tensors + tensor_bytes, n->primitive->unpadded_bytes - tensor_bytes);
     return h;
 }
 
@@ -93,9 +113,8 @@ void isobit_defer(graph *g, const node *given) {
     int depth = 0;
     EACH_INPUT (input, n) {
         buffer *b = buffer_of(*input);
-        if (b->depth >= MAX_DEPTH) evaluate(g, b, false);
+        if (b->depth >= MAX_DEPTH) evaluate(g, b);
         depth = (int)imax(depth, b->depth + 1);
-        b->unevaluated_readers++;
     }
     hasher h = hash_node(g, n);
     EACH_RESULT (result, n) {
@@ -117,30 +136,38 @@ const void *isobit_elements(graph *g, value x, isobit_type type, const char *rol
     }
     x = isobit_row_major(g, isobit_cast(g, x, type));
     isobit_spend(g, count_of(x));
-    evaluate(g, buffer_of(x), false);
+    evaluate(g, buffer_of(x));
     return buffer_of(x)->memory + x.offset;
 }
 
-static bool is_shared(const buffer *b) {
-    return b->is_needed && b->bytes >= SHARED_BYTES && b->first_writer && b->first_writer->primitive->results == 1;
+// Counts the reads that evaluating b will make. A node of several results would be counted for each, and keep its
+// inputs.
+static void count_readers(const buffer *b) {
+    for (const node *n = b->memory ? NULL : b->first_writer; n; n = n->next_writer)
+        EACH_INPUT (input, n)
+            if (buffer_of(*input)->unevaluated_readers++ == 0 && !buffer_of(*input)->is_needed)
+                count_readers(buffer_of(*input));
+}
+
+// The largest come first, so that their sources are gone before memory fills up. The rest go in the order of use, which
+// is how a run will find them best.
+static void evaluate_inputs(graph *g) {
+    int64_t total = 0;
+    g->is_finished = true;
+    EACH_BUFFER (b, g)
+        if (b->is_needed) count_readers(b), total = imin(total + b->bytes, MAX_SIZE);
+    const int64_t least_bytes[] = {total / 2, total / 4, total / 8, total / 16, 0};
+    for (int round = 0; round < COUNT_OF(least_bytes); round++)
+        EACH_NODE (n, g)
+            EACH_INPUT (input, n)
+                if (is_constant(*input) && buffer_of(*input)->bytes >= least_bytes[round])
+                    evaluate(g, buffer_of(*input));
 }
 
 void isobit_evaluate_needed(graph *g) {
     EACH_NODE (n, g)
         EACH_INPUT (input, n) buffer_of(*input)->is_needed = is_constant(*input);
-    EACH_BUFFER (b, g) {
-        stored_constant *found = !b->memory && is_shared(b) ? isobit_find_constant(g->store, b->identity) : NULL;
-        b->mark = found != NULL;
-        if (found) b->storage = found, b->memory = data_of(found);
-    }
-    // In the order of use, which is how a run will find them best.
-    EACH_NODE (n, g)
-        EACH_INPUT (input, n)
-            if (is_constant(*input)) evaluate(g, buffer_of(*input), true);
-    EACH_BUFFER (b, g) {
+    evaluate_inputs(g);
+    EACH_BUFFER (b, g)
         if (!b->is_needed) forget(g, b);
-        if (!is_shared(b) || b->mark) continue;
-        b->storage = isobit_share_constant(g->store, b->storage, b->identity);
-        b->memory = data_of(b->storage);
-    }
 }

@@ -9,7 +9,8 @@ static int64_t reach_of(const window_axis *w) {
 static value channels_last(value x) { return moved(x, 1, x.rank - 1); }
 static value channels_first(value x) { return moved(x, x.rank - 1, 1); }
 
-value isobit_windows(graph *g, value x, const window *w, value fill) {
+// All that the windows reach, with dense channels last.
+static value padded_input(graph *g, value x, const window *w, value fill) {
     x = channels_last(x);
     dims shape = dims_of(x), before = {.rank = x.rank};
     bool copies = x.shape[x.rank - 1] > 1 && x.strides[x.rank - 1] != 1;
@@ -21,12 +22,18 @@ value isobit_windows(graph *g, value x, const window *w, value fill) {
     if (copies) {
         const value padded = isobit_new_value(g, x.type, shape);
         isobit_pad_into(g, padded, x, before, fill);
-        x = padded;
+        return padded;
     }
+    for (int axis = 1; axis <= w->axes; axis++) x = sliced(x, axis, -before.at[axis], shape.at[axis]);
+    return x;
+}
+
+value isobit_windows(graph *g, value x, const window *w, value fill) {
+    x = padded_input(g, x, w, fill);
     for (int axis = 1; axis <= w->axes; axis++) {
         const window_axis *along = &w->along[axis - 1];
         const int64_t tap_stride = along->taps > 1 ? along->dilation * x.strides[axis] : 0;
-        x = stepped(x, axis, copies ? 0 : -along->before, along->outputs, along->stride);
+        x = stepped(x, axis, 0, along->outputs, along->stride);
         x = with_axis(g, x, x.rank - 1, along->taps, tap_stride);
     }
     isobit_check_dims(g, dims_of(x));
@@ -97,7 +104,11 @@ static void check_operands(graph *g, value x, value bias, int64_t inputs, int64_
 value isobit_convolve(graph *g, value x, value weights, value bias, int64_t groups, const window *w, value fill) {
     check_operands(g, x, bias, mul_sat(weights.shape[1], imax(groups, 0)), weights.shape[0], groups);
     const value y = new_output(g, weights.type == ISOBIT_I8 ? ISOBIT_I32 : ISOBIT_F32, x.shape[0], w, weights.shape[0]);
-    convolve_into(g, y, x, weights, bias, groups, w, fill);
+    if (!is_empty(y) && isobit_suits_winograd(g, weights, groups, w)) {
+        isobit_convolve_winograd(g, y, padded_input(g, x, w, fill), weights, bias, w);
+    } else {
+        convolve_into(g, y, x, weights, bias, groups, w, fill);
+    }
     return channels_first(y);
 }
 
@@ -110,8 +121,8 @@ static window_axis take_phase(graph *g, const window_axis *w, int64_t phase, val
     int64_t first = 0;
     while (first < w->taps && (phase + w->before - first * w->dilation) % w->stride != 0) first++;
     isobit_spend(g, first);
-    window_axis own = {div_up(w->taps - first, tap_step), 1, w->dilation / divisor, 0,
-                       div_up(w->outputs - phase, w->stride)};
+    window_axis own = {div_up(w->taps - first, tap_step), 1, w->dilation / divisor,
+                       .outputs = div_up(w->outputs - phase, w->stride)};
     own.before = (own.taps - 1) * own.dilation - (phase + w->before - first * w->dilation) / w->stride;
     *weights = stepped(*weights, axis, first + (own.taps - 1) * tap_step, own.taps, -tap_step);
     return own;

@@ -73,8 +73,8 @@ value isobit_cast(graph *g, value x, isobit_type type) {
     return emit_integer_map(g, OP_IDENTITY, type, x, NO_VALUE, NO_VALUE);
 }
 
-value isobit_narrowed(graph *g, value x, isobit_type type) {
-    return emit_vector_map(g, OP_IDENTITY, type, x, NO_VALUE, NO_VALUE);
+value isobit_mixed_map(graph *g, map_op op, isobit_type type, value a, value b) {
+    return emit_vector_map(g, op, type, a, b, NO_VALUE);
 }
 
 value isobit_scalar(graph *g, isobit_type type, double number) {

@@ -2,8 +2,8 @@
 #include "graph/hash.h"
 #include "graph/shapes.h"
 
-const primitive isobit_skip_primitive = {"skip", sizeof(skip_problem), 0, 1, NULL};
-const primitive isobit_label_primitive = {"label", sizeof(skip_problem), 0, 0, NULL};
+const primitive isobit_skip_primitive = {"skip", sizeof(skip_problem), .tensors = 1};
+const primitive isobit_label_primitive = {"label", sizeof(skip_problem), .tensors = 0};
 
 void isobit_spend(graph *g, int64_t operations) {
     const int64_t limit = g->max_operations / 256;
@@ -48,10 +48,11 @@ value isobit_literal(graph *g, isobit_type type, dims shape, const void *element
     return y;
 }
 
-value isobit_model_constant(graph *g, const isobit_tensor *tensor) {
+value isobit_model_constant(graph *g, const isobit_tensor *tensor, const constant_source *source) {
     const value y = isobit_new_value(g, tensor->type, dims_of(*tensor));
     buffer_of(y)->memory = tensor->data;
-    buffer_of(y)->identity = (uintptr_t)tensor->data;
+    buffer_of(y)->source = source;
+    buffer_of(y)->identity = source ? (uintptr_t)source : (uintptr_t)tensor->data;
     return y;
 }
 
@@ -63,15 +64,18 @@ void isobit_depend(value y, value x) {
     to->fixable_inputs |= buffer_of(x)->fixable_inputs;
 }
 
+node isobit_clone_node(graph *g, const node *n) {
+    node own = *n;
+    const size_t bytes = n->primitive->problem_bytes;
+    own.tensors = memcpy(isobit_pool_take(&g->memory, 1, bytes), n->tensors, bytes);
+    return own;
+}
+
 void isobit_emit(graph *g, const primitive *what, const void *problem, int64_t operations) {
     if (what->results && is_empty(*(const value *)problem)) return;
     isobit_count_nodes(g, 1);
-    node made = {what,
-                 memcpy(isobit_pool_take(&g->memory, 1, what->problem_bytes), problem, what->problem_bytes),
-                 g->on_failure->node,
-                 g->on_failure->op_type,
-                 operations,
-                 NULL};
+    const node made = isobit_clone_node(
+        g, &(node){what, (value *)problem, g->on_failure->node, g->on_failure->op_type, operations, NULL});
     EACH_RESULT (result, &made)
         EACH_TENSOR (other, &made) isobit_depend(*result, *other);
     if (is_control(&made) || !is_constant(made.tensors[0])) {

@@ -35,6 +35,11 @@ typedef struct time_layout {
     bool is_final; // It sums up the whole sequence.
 } time_layout;
 
+// Where a constant that is not in memory can be read from.
+typedef struct constant_source {
+    isobit_status (*read)(const struct constant_source *source, char *to);
+} constant_source;
+
 typedef struct buffer {
     int64_t bytes;
     char *memory; // NULL until a constant is evaluated, or a variable is placed.
@@ -53,6 +58,7 @@ typedef struct buffer {
     // Of a constant.
     uint64_t identity; // A hash of how it is made, and so of its contents.
     int depth;         // Of the nodes that evaluating it would run.
+    const constant_source *source;
     node *first_writer, *last_writer;
     int unevaluated_readers;
     bool is_needed; // By a step.
@@ -70,14 +76,20 @@ typedef struct graph {
     constant_store *store;
     isobit_type precision;
     int64_t max_operations;
+    const char *skipped_passes; // ISOBIT_SKIP_PASSES, which is for testing a pass or finding a fault in one.
 
     node *nodes;
     int node_count, labels;
     buffer *last_buffer;
     int64_t emitted, planning_operations;
     uint64_t wanted_inputs;     // After a refusal, fixing these may help.
+    bool is_finished;           // No more nodes will come.
     stored_constant *workspace; // For evaluating a node.
 } graph;
+
+static inline bool skips_pass(const graph *g, const char *name) {
+    return g->skipped_passes && strstr(g->skipped_passes, name);
+}
 
 static inline buffer *buffer_of(value x) { return x.data; }
 static inline bool is_present(value x) { return x.type != ISOBIT_ABSENT; }
@@ -122,13 +134,16 @@ value isobit_new_value(graph *g, isobit_type type, dims shape);
 // A constant with a copy of these elements.
 value isobit_literal(graph *g, isobit_type type, dims shape, const void *elements);
 
-// A constant that lies in the model, with OVERREAD_BYTES after it.
-value isobit_model_constant(graph *g, const isobit_tensor *tensor);
+// A constant that lies in the model, with OVERREAD_BYTES after it, or else that has a source.
+value isobit_model_constant(graph *g, const isobit_tensor *tensor, const constant_source *source);
 
 // Records that y will depend on x. A buffer that is written in parts needs this for all of them before the first.
 void isobit_depend(value y, value x);
 
 void isobit_emit(graph *g, const primitive *what, const void *problem, int64_t operations);
+
+// The same node, with a problem of its own.
+node isobit_clone_node(graph *g, const node *n);
 
 #define EMIT(g, name, operations, ...) \
     isobit_emit(g, &isobit_##name##_primitive, &(name##_problem){__VA_ARGS__}, operations)

@@ -8,7 +8,7 @@
 
 typedef struct pool {
     failure *on_failure;
-    int64_t limit, used;
+    int64_t limit, used, in_blocks;
     struct pool_block *blocks;
     char *next, *end;
 } pool;

@@ -2,6 +2,14 @@
 #include "cpu/gemm/tensors.h"
 #include "graph/build.h"
 
+value isobit_pack(graph *g, value b, value bias, isobit_type precision) {
+    const int64_t n = b.shape[b.rank - 2], k = b.shape[b.rank - 1];
+    const int64_t bytes = isobit_gemm_weights_bytes(kernels_of(g->context), precision, n, k);
+    const value packed = isobit_new_value(g, ISOBIT_U8, joined(g, dims_between(b, 0, b.rank - 2), DIMS(bytes)));
+    EMIT(g, matmul_pack, count_of(b), packed, b, bias, precision);
+    return packed;
+}
+
 void isobit_contract(graph *g, value y, value a, value b, value bias, int batch_axes, isobit_type precision) {
     const dims batch = dims_between(b, 0, batch_axes);
     const int64_t n = b.shape[batch_axes], k = product_of(dims_between(b, batch_axes + 1, b.rank));
@@ -20,10 +28,8 @@ void isobit_contract(graph *g, value y, value a, value b, value bias, int batch_
                     isobit_max_features(ISOBIT_I8));
     precision = exact ? ISOBIT_I8 : is_constant(b) && k <= isobit_max_features(precision) ? precision : ISOBIT_F32;
 
-    const int64_t bytes = isobit_gemm_weights_bytes(kernels_of(g->context), precision, n, k);
-    const value packed = isobit_new_value(g, ISOBIT_U8, joined(g, batch, DIMS(bytes)));
-    EMIT(g, matmul_pack, count_of(b), packed, isobit_reshaped(g, b, joined(g, batch, DIMS(n, k))), bias, precision);
-    EMIT(g, matmul, mul_sat(count_of(y), k), y, a, packed, .precision = precision);
+    EMIT(g, matmul, mul_sat(count_of(y), k), y, a,
+         isobit_pack(g, isobit_reshaped(g, b, joined(g, batch, DIMS(n, k))), bias, precision), .precision = precision);
 }
 
 static value integer_product(graph *g, value a, value b, int k_axes, value bias) {

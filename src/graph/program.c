@@ -27,7 +27,6 @@ static void plan_step(graph *g, program *p, const node *n, program_step *s) {
 
 static int label_of(const void *problem) { return ((const skip_problem *)problem)->label; }
 
-// To test a pass or to find a fault in one, ISOBIT_SKIP_PASSES may name some of them.
 static void optimise(graph *g) {
     static const struct {
         const char *name;
@@ -35,10 +34,9 @@ static void optimise(graph *g) {
     } passes[] = {{"constants", isobit_merge_constants}, {"copies", isobit_remove_copies},
                   {"hoisting", isobit_hoist_products},   {"maps", isobit_fuse_maps},
                   {"epilogues", isobit_fold_epilogues},  {"copies", isobit_remove_copies}};
-    const char *skipped = isobit_private_environment("ISOBIT_SKIP_PASSES");
     isobit_remove_dead_nodes(g);
     for (int i = 0; i < COUNT_OF(passes); i++)
-        if (!skipped || !strstr(skipped, passes[i].name)) passes[i].run(g);
+        if (!skips_pass(g, passes[i].name)) passes[i].run(g);
     isobit_remove_dead_nodes(g);
 }
 

@@ -10,6 +10,13 @@ static value neutral(graph *g, map_op op, isobit_type type) {
     return isobit_cast(g, integer(g, op == OP_MIN ? largest : is_signed ? -largest - 1 : 0), type);
 }
 
+// Sorts the axes from `first` on. The order of its terms does not change a maximum, so they can be read as they lie.
+static value by_falling_stride(value x, int first) {
+    for (int axis = first + 1; axis < x.rank; axis++)
+        for (int at = axis; at > first && x.strides[at - 1] < x.strides[at]; at--) x = moved(x, at, at - 1);
+    return x;
+}
+
 value isobit_reduce(graph *g, map_op op, value x, axis_set axes) {
     dims shape = dims_of(x);
     for (int axis = 0; axis < x.rank; axis++)
@@ -18,7 +25,8 @@ value isobit_reduce(graph *g, map_op op, value x, axis_set axes) {
     const value y = isobit_new_like(g, x.type, shape, x);
     value lines = with_axes_last(y, axes);
     lines.rank -= POPCOUNT(axes);
-    EMIT(g, reduce, count_of(x), lines, with_axes_last(x, axes), op);
+    x = with_axes_last(x, axes);
+    EMIT(g, reduce, count_of(x), lines, op == OP_MAX || op == OP_MIN ? by_falling_stride(x, lines.rank) : x, op);
     return y;
 }
 

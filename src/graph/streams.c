@@ -43,6 +43,11 @@ static bool widen(graph *g, node *n, int64_t streams) {
         if (stream_stride(p->weights) || stream_stride(p->bias)) return false;
         add_axis(g, &p->y, 0, streams);
         add_axis(g, &p->x, 0, streams);
+    } else if (what == &isobit_winograd_primitive) {
+        winograd_problem *p = (winograd_problem *)t;
+        if (stream_stride(p->packed) || is_present(p->first_output[0]) || is_present(p->first_output[1])) return false;
+        add_axis(g, &p->y, 0, streams);
+        add_axis(g, &p->x, 0, streams);
     } else if (what == &isobit_matmul_primitive && !stream_stride(((matmul_problem *)t)->packed)) {
         matmul_problem *p = (matmul_problem *)t;
         add_axis(g, &p->y, p->packed.rank - 1, streams);
@@ -57,9 +62,7 @@ static bool widen(graph *g, node *n, int64_t streams) {
 static void repeat(graph *g, const node *n, int64_t streams) {
     isobit_count_nodes(g, streams);
     for (int64_t stream = 0; stream < streams; stream++) {
-        node own = *n;
-        own.tensors = memcpy(isobit_pool_take(&g->memory, 1, n->primitive->problem_bytes), n->tensors,
-                             n->primitive->problem_bytes);
+        const node own = isobit_clone_node(g, n);
         EACH_TENSOR (tensor, &own) tensor->offset += stream * stream_stride(*tensor) * isobit_type_size(tensor->type);
         PUSH(&g->memory, g->nodes, g->node_count, own);
     }

@@ -34,6 +34,7 @@ static axis_set independent_axes(const node *n, const value *tensor) {
         return axes_from(0, rank);
     if (what == &isobit_matmul_primitive) return axes_from(0, (int)imin(rank, tensor->rank) - 1);
     if (what == &isobit_window_primitive) return which <= 1 ? axes_from(0, rank - 1) : 0;
+    if (what == &isobit_winograd_primitive) return which <= 1 ? 1U : 0;
     if (what == &isobit_local_response_primitive) return ALL_AXES & ~2U;
     if (what == &isobit_network_primitive) return tensor->rank == 3 ? 2U : 0; // The batch.
     if (what == &isobit_network_pack_primitive) return 0;

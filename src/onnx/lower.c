@@ -1,4 +1,5 @@
 // Lowers ONNX's nodes to the graph, one after another. All shapes are known, so this is shape inference too.
+#include "onnx/idioms.h"
 #include "onnx/streaming.h"
 
 const onnx_operator *isobit_find_operator(const char *domain, const char *name) {
@@ -45,6 +46,7 @@ static void call_operator(invocation *op) {
     op->variant = n->operator->variant;
     if (op->stream) isobit_before_streamed_node(op);
     op->outputs[0].x = n->operator->lower(op->g, op);
+    if (!skips_pass(op->g, "idioms")) isobit_recognise_idiom(op);
     if (op->stream) isobit_after_streamed_node(op);
     const isobit_type inherited = inherited_type(op);
     for (int i = 0; i < n->outputs.count; i++) {

@@ -1,7 +1,7 @@
 // The public calls on a model.
 #include "core/check.h"
 #include "core/os.h"
-#include "onnx/parser.h"
+#include "onnx/weights.h"
 #include "ops/weights.h"
 
 #include <stdio.h>
@@ -54,13 +54,15 @@ static void load(void *work) {
     if (p->path) {
         int64_t size;
         pass_on(p->on_failure, isobit_os_file_size(p->path, &size));
-        uint8_t *bytes = isobit_pool_take_raw(&p->memory, size);
-        pass_on(p->on_failure, isobit_os_read_file(p->path, 0, size, bytes));
+        const char *path = memcpy(NEW(&p->model->memory, char, strlen(p->path) + 1), p->path, strlen(p->path));
+        p->file = isobit_take_snapshot(p, path, (range){0, size});
+        const uint8_t *bytes = (uint8_t *)data_of(p->file->copy);
         job->file = (message){bytes, bytes + size, NULL};
     }
     job->file.on_failure = p->on_failure;
     refuse_other_formats(p, job->file);
     isobit_parse_model(p, job->file);
+    isobit_release_snapshots(p->model, true);
     if (!p->model->options.allow_unsupported) pass_on(p->on_failure, isobit_check_supported(p->model));
 }
 
@@ -102,7 +104,9 @@ isobit_status isobit_model_load_bytes(const void *bytes, size_t size, const isob
 }
 
 void isobit_model_destroy(isobit_model *model) {
-    if (model) isobit_pool_release(&model->memory);
+    if (!model) return;
+    isobit_release_snapshots(model, false);
+    isobit_pool_release(&model->memory);
     free(model);
 }
 

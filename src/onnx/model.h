@@ -12,10 +12,9 @@ enum {
     NEWEST_OPSET = 29,
 };
 
-// 16-bit floats are widened when they enter the model, and computed in f32.
 typedef struct onnx_tensor {
     isobit_tensor elements;
-    isobit_type declared_type;
+    const constant_source *source; // If the elements have no data.
 } onnx_tensor;
 
 // AttributeProto's numbers.
@@ -70,6 +69,7 @@ struct isobit_model {
     int unsupported_count;
     const char **unsupported;
     constant_store *store;
+    struct snapshot *snapshots;
 };
 
 // Refuses a model that has anything unsupported, and names it all.

@@ -8,6 +8,7 @@
 typedef struct binding {
     value x;
     isobit_type declared_type;
+    const struct definition *definition; // Optional. See idioms.h.
 } binding;
 
 // A node that is being lowered.
@@ -60,8 +61,13 @@ static inline binding binding_at(const invocation *op, slot_list list, int index
     return index < list.count && list.at[index] != NO_SLOT ? op->slots[list.at[index]] : (binding){0};
 }
 
+// 16-bit floats are widened when they enter the model, and computed in f32.
+static inline binding entering(graph *g, value x) {
+    return (binding){isobit_type_size(x.type) == 2 ? isobit_cast(g, x, ISOBIT_F32) : x, .declared_type = x.type};
+}
+
 static inline binding bound_constant(graph *g, const onnx_tensor *tensor) {
-    return (binding){isobit_model_constant(g, &tensor->elements), tensor->declared_type};
+    return entering(g, isobit_model_constant(g, &tensor->elements, tensor->source));
 }
 
 static inline value optional_input(const invocation *op, int index) {
@@ -153,6 +159,9 @@ typedef struct windowed {
 // The padding is `fill`, or zero if that is absent.
 windowed isobit_read_window(const invocation *op, value x, dims taps, value fill);
 value isobit_window_result(const invocation *op, const windowed *input, value y);
+
+// Those of a Reduce operator.
+axis_set isobit_reduced_axes(const invocation *op);
 
 // The same lengths in int64. A run fails unless each is from 0 to `steps`.
 value isobit_checked_lengths(graph *g, value lengths, int64_t steps);

@@ -19,8 +19,10 @@ typedef struct symbol {
 typedef struct parser {
     failure *on_failure;
     isobit_model *model;
-    const char *path; // NULL for a model from bytes.
-    pool memory;      // For what the model does not keep.
+    const char *path;      // NULL for a model from bytes.
+    struct snapshot *file; // Of the whole of that.
+    int open_files;
+    pool memory; // For what the model does not keep.
 
     symbol **symbols;
     int64_t symbol_count, capacity;

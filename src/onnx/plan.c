@@ -3,11 +3,13 @@
 // Lowering may find that it needs an input's value, or that a state has another shape than was guessed. It then starts
 // again with that knowledge.
 #include "core/memory.h"
+#include "core/os.h"
 #include "core/threads.h"
 #include "cpu/elementwise/convert.h"
 #include "graph/passes.h"
 #include "onnx/inputs.h"
 #include "onnx/streaming.h"
+#include "onnx/weights.h"
 
 typedef struct planner {
     failure *on_failure;
@@ -59,7 +61,7 @@ static binding bind_input(planner *p, int index) {
         isobit_copy_tensor(&p->runner->context, &copy, own->given);
         x = isobit_literal(g, x.type, own->shape, to->fixed_value = elements);
     }
-    return (binding){isobit_type_size(x.type) == 2 ? isobit_cast(g, x, ISOBIT_F32) : x, x.type};
+    return entering(g, x);
 }
 
 static value bind_output(graph *g, const isobit_port *port, binding result) {
@@ -109,6 +111,7 @@ static void bind_memory(planner *p) {
         isobit_refuse(p->on_failure, ISOBIT_OUT_OF_MEMORY,
                       "the runner needs %" PRId64 " bytes of memory, and was given %zu", runner->bytes,
                       p->options->memory_bytes);
+    isobit_drop_snapshots(runner->model);
     isobit_bind(&p->g, &runner->steps, aligned(memory ? memory : runner->owned_memory));
     for (int index = 0; index < runner->model->main->outputs.count; index++) bind_tensor(p, &runner->outputs[index]);
     for (int index = 0; index < runner->model->main->inputs.count; index++) {
@@ -179,6 +182,7 @@ static void plan_task(void *work, int index) {
                        model->store,
                        model->options.precision,
                        model->options.max_operations,
+                       isobit_private_environment("ISOBIT_SKIP_PASSES"),
                        .planning_operations = p->g.planning_operations};
         p->guessed_wrong = false;
         p->on_failure->op_type = NULL;

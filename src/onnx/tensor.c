@@ -1,8 +1,7 @@
 // A TensorProto, whose elements may be raw bytes, a list of numbers, or part of another file.
 #include "core/os.h"
-#include "formulas/rounding.h"
 #include "graph/shapes.h"
-#include "onnx/parser.h"
+#include "onnx/weights.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -63,7 +62,7 @@ static int64_t external_number(parser *p, const char *text) {
 
 typedef struct external_data {
     const char *path;
-    int64_t offset;
+    int64_t offset, file_size;
 } external_data;
 
 static external_data find_external(parser *p, message tensor, const char *name, int64_t bytes) {
@@ -82,12 +81,11 @@ static external_data find_external(parser *p, message tensor, const char *name, 
           "found",
           name, location);
     char path[OS_PATH_BYTES];
-    int64_t size;
     pass_on(p->on_failure, isobit_os_find_beside(p->path, location, path));
-    pass_on(p->on_failure, isobit_os_file_size(path, &size));
-    CHECK(p, bytes <= size - found.offset,
+    pass_on(p->on_failure, isobit_os_file_size(path, &found.file_size));
+    CHECK(p, bytes <= found.file_size - found.offset,
           "the file \"%.200s\" is cut short: it has %" PRId64 " bytes, and weight \"%.80s\" ends at %" PRId64, location,
-          size, name, found.offset + bytes);
+          found.file_size, name, found.offset + bytes);
     found.path = isobit_intern(p, (message){(uint8_t *)path, (uint8_t *)path + strlen(path), NULL})->text;
     return found;
 }
@@ -109,13 +107,17 @@ static int64_t read_list(message tensor, isobit_type type, char *to) {
     return count;
 }
 
-// From the end, since the result overlaps the source.
-static void widen_in_place(char *data, isobit_type type, int64_t count) {
-    while (count-- > 0) {
-        uint16_t narrow;
-        memcpy(&narrow, data + 2 * count, sizeof narrow);
-        memcpy(data + 4 * count, &(float){type == ISOBIT_F16 ? widen_f16(narrow) : widen_bf16(narrow)}, sizeof(float));
-    }
+// The elements as they will lie in memory, if the file has them so. One packed list of floats is such a case.
+static message raw_elements(message tensor, isobit_type type, int64_t bytes) {
+    const message raw = field_of(tensor, RAW_DATA), floats = field_of(tensor, FLOAT_DATA);
+    const bool is_packed = type == ISOBIT_F32 && count_fields(tensor, FLOAT_DATA) == 1 && bytes_in(floats) == bytes;
+    return !raw.at && is_packed ? floats : raw;
+}
+
+static const constant_source *leave_external(parser *p, external_data external, int64_t bytes) {
+    snapshot *own = isobit_take_snapshot(p, external.path, (range){external.offset, bytes});
+    const uint8_t *first = (uint8_t *)data_of(own->copy);
+    return isobit_leave_in_file(p, own, (message){first, first + bytes, NULL});
 }
 
 static bool read_shape(parser *p, message tensor, const char *name, dims *shape) {
@@ -142,16 +144,22 @@ onnx_tensor isobit_parse_tensor(parser *p, message tensor) {
 
     // The size is checked against the file before any memory is taken for it.
     const int64_t count = product_of(shape), bytes = count * isobit_type_size(type);
-    const message raw = field_of(tensor, RAW_DATA);
+    const message raw = raw_elements(tensor, type, bytes);
     const bool is_external = integer_field(tensor, DATA_LOCATION) == 1;
     const external_data external = is_external ? find_external(p, tensor, name, bytes) : (external_data){0};
     CHECK(p, is_external || (raw.at ? bytes_in(raw) == bytes : read_list(tensor, type, NULL) == count),
           "the file is damaged: the elements of tensor \"%.80s\" do not fill its shape, %s", name, DIMS_TEXT(shape));
 
-    const isobit_type stored = isobit_type_size(type) == 2 ? ISOBIT_F32 : type;
-    const int64_t stored_bytes = count * isobit_type_size(stored);
-    char *data = isobit_pool_take_raw(&p->model->memory, stored_bytes + OVERREAD_BYTES);
-    memset(data + stored_bytes, 0, OVERREAD_BYTES);
+    onnx_tensor made = {isobit_dense(NULL, type, shape.rank, shape.at), NULL};
+    if (isobit_stays_in_file(p, bytes,
+                             is_external         ? external.file_size
+                             : raw.at && p->file ? p->file->bytes.count
+                                                 : 0)) {
+        made.source = is_external ? leave_external(p, external, bytes) : isobit_leave_in_file(p, p->file, raw);
+        return made;
+    }
+    char *data = made.elements.data = isobit_pool_take_raw(&p->model->memory, bytes + OVERREAD_BYTES);
+    memset(data + bytes, 0, OVERREAD_BYTES);
     if (is_external) {
         pass_on(p->on_failure, isobit_os_read_file(external.path, external.offset, bytes, data));
     } else if (raw.at) {
@@ -159,6 +167,5 @@ onnx_tensor isobit_parse_tensor(parser *p, message tensor) {
     } else {
         read_list(tensor, type, data);
     }
-    if (stored != type) widen_in_place(data, type, count);
-    return (onnx_tensor){isobit_dense(data, stored, shape.rank, shape.at), type};
+    return made;
 }

@@ -77,9 +77,18 @@ typedef struct matmul_problem {
     isobit_activation activation;
 } matmul_problem;
 
-// One layer's weights in ONNX's layout, with a first axis for the directions, packed into u8 [bytes].
+// A 3×3 convolution of x[images…, height + 2, width + 2, inputs], with dense channels and the GEMM's epilogue. `packed`
+// has a matrix for each point. A stream gives, as an int64, the number that y's first row or column has in the whole
+// run.
+typedef struct winograd_problem {
+    isobit_tensor y, x, packed, residual, first_output[2];
+    isobit_activation activation;
+} winograd_problem;
+
+// One layer's weights in ONNX's layout, with a first axis for the directions, packed into u8 [bytes]. Matrices of int8
+// have scales.
 typedef struct network_pack_problem {
-    isobit_tensor packed, input, recurrent, bias, peephole;
+    isobit_tensor packed, input, recurrent, bias, peephole, input_scale, recurrent_scale;
     isobit_network_options options;
 } network_pack_problem;
 
@@ -103,31 +112,42 @@ typedef struct local_response_problem {
 } local_response_problem;
 
 // Each has a NAME_problem with so many results among so many tensors, and on the CPU a routine isobit_cpu_NAME_step.
-#define EACH_PRIMITIVE(X)     \
-    X(copy, 1, 2)             \
-    X(map, 1, 1 + MAP_INPUTS) \
-    X(integer_map, 1, 4)      \
-    X(gather, 1, 3)           \
-    X(scatter, 1, 3)          \
-    X(reduce, 1, 2)           \
-    X(cumsum, 1, 2)           \
-    X(top, 2, 3)              \
-    X(window, 1, 4)           \
-    X(matmul_pack, 1, 3)      \
-    X(matmul, 1, 4)           \
-    X(network_pack, 1, 5)     \
-    X(network, 3, 8)          \
-    X(normalise, 2, 5)        \
-    X(local_response, 1, 2)
+// Its last member is named so that a hash of the problem can leave out the padding after it.
+#define EACH_PRIMITIVE(X)              \
+    X(copy, 1, 2, x)                   \
+    X(map, 1, 1 + MAP_INPUTS, program) \
+    X(integer_map, 1, 4, op)           \
+    X(gather, 1, 3, index)             \
+    X(scatter, 1, 3, op)               \
+    X(reduce, 1, 2, op)                \
+    X(cumsum, 1, 2, x)                 \
+    X(top, 2, 3, largest)              \
+    X(window, 1, 4, bias)              \
+    X(matmul_pack, 1, 3, precision)    \
+    X(matmul, 1, 4, activation)        \
+    X(winograd, 1, 6, activation)      \
+    X(network_pack, 1, 7, options)     \
+    X(network, 3, 8, options)          \
+    X(normalise, 2, 5, eps)            \
+    X(local_response, 1, 2, options)
+
+// The public options have padding inside them too, which must be cleared before such a problem is emitted.
+static inline void clear_padding(void *options, size_t from, size_t to) {
+    memset((char *)options + from, 0, to - from);
+}
+
+#define END_OF(type, member) (offsetof(type, member) + sizeof((type *)0)->member)
+#define CLEAR_PADDING(options, type, after, before) \
+    clear_padding(&(options), END_OF(type, after), offsetof(type, before))
 
 typedef struct primitive {
     const char *name;
-    size_t problem_bytes;
+    size_t problem_bytes, unpadded_bytes;
     int results, tensors;
 
     // It is planned twice: to size its scratch, and again when its tensors have memory. So a plan may keep pointers.
     const struct routine *routine;
 } primitive;
 
-#define DECLARE_PRIMITIVE(name, results, tensors) extern const primitive isobit_##name##_primitive;
+#define DECLARE_PRIMITIVE(name, ...) extern const primitive isobit_##name##_primitive;
 EACH_PRIMITIVE(DECLARE_PRIMITIVE)

@@ -37,7 +37,7 @@ static const struct {
     {"(x: f32[4611686018427387904, 4]) { y = Relu(x) } -> (y)", "2^40"},
     {"(x: f32[1]) { y = Exp(Expand(x, [1048576, 1048576])) } -> (y)", "limit"},
     {"() { y = ReduceSum(ConstantOfShape([1048576, 1048576])) } -> (y)", "planning takes more"},
-    {"(x: f32[1]) { y = Loop(_, _, x, body=(i, c, v) {} -> (c, v)) } -> (y)", "planning takes more"},
+    {"(x: f32[1]) { y = Loop(_, _, x, body=(i, c, v) {} -> (c, v)) } -> (y)", "limit of 1048576 iterations"},
     {"(x: f32[1099511627776, 0]) { y = Scan(x, num_scan_inputs=1, body=(v) {} -> (v)) } -> (y)", "planning takes more"},
     {"(x: f32[4]) { y = Gather(x, [4]) } -> (y)", "an index is 4"},
     {"(x: f32[4], i: i64[1, 1]) { y = ScatterND(x, Sub(i, 5), [1.0]) } -> (y)", "an index is -5"},

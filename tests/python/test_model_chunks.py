@@ -33,6 +33,19 @@ def time_first(layer, source="x"):
     return f"t = Transpose<perm=[2,0,1]>({source}) {layer} s = Squeeze(r, i1) y = Transpose<perm=[1,2,0]>(s)"
 
 
+def as_image(layer, order="0,1,2,3"):
+    """`layer` takes m, with 16 channels of 3 rows, to r. Time is along the width, or with another order the height."""
+    return (
+        f"c = Conv(x, w48x6x1) i = Reshape(c, i0_16_3_n1) m = Transpose<perm=[{order}]>(i) {layer}"
+        f" o = Transpose<perm=[{order}]>(r) y = Reshape(o, i0_48_n1)"
+    )
+
+
+SPELT_NORM = (
+    "m = ReduceMean(p, i1) d = Sub(p, m) s = Mul(d, d) v = ReduceMean(s, i1) e = Constant<value_float=0.01>()"
+    " a = Add(v, e) r = Sqrt(a) n = Div(d, r) k = Mul(n, w6x1)"
+)
+
 # The body, its delay, and the number that each chunk's length must be a multiple of.
 STREAMABLE = {
     "element-wise": ("a = Tanh(x) y = Mul(a, w6x1)", 0, 1),
@@ -53,6 +66,17 @@ STREAMABLE = {
         3,
         2,
     ),
+    "3×3": (as_image("r = Conv<pads=[1,2,1,0]>(m, w16x16x3x3, w16)"), 0, 1),
+    "3×3 down the rows": (as_image("r = Conv<pads=[1,1,1,1]>(m, w16x16x3x3, w16)", "0,1,3,2"), 1, 1),
+    "3×3 residual block": (
+        as_image(
+            "a = Conv<pads=[1,1,1,1]>(m, w16x16x3x3) b = Relu(a) d = Conv<pads=[1,0,1,2]>(b, w16x16x3x3) r = Add(d, m)"
+        ),
+        3,
+        1,
+    ),
+    "spelt-out norm": (f"p = Conv<pads=[1,1]>(x, w6x6x3) {SPELT_NORM} y = Add(k, x)", 1, 1),
+    "SiLU of padding": ("p = Pad(x, i0_0_2_0_0_0) s = Sigmoid(p) y = Mul(s, p)", 0, 1),
     "max pool": ("y = MaxPool<kernel_shape=[3], pads=[2,0]>(x)", 0, 1),
     "average pool": ("y = AveragePool<kernel_shape=[3], strides=[3]>(x)", 0, 3),
     "lstm": (time_first("r = LSTM<hidden_size=5>(t, w1x20x6, w1x20x5, w1x40)"), 0, 1),

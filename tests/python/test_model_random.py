@@ -1,7 +1,11 @@
-"""Random graphs against ONNX Runtime. ISOBIT_TEST_SEEDS=N tries N seeds of each mix, for a longer search."""
+"""Random graphs against ONNX Runtime, and each pass against the graph without it.
+
+ISOBIT_TEST_SEEDS=N tries N seeds of each mix, for a longer search.
+"""
 
 import os
 
+import numpy as np
 import onnx
 import pytest
 
@@ -12,18 +16,48 @@ from random_graphs import MIXES, random_case
 SEEDS = int(os.environ.get("ISOBIT_TEST_SEEDS", "60"))
 
 
-def check(case):
-    model, threads = isobit.Model(case.model.SerializeToString()), isobit.info()["threads"]
-    results = {}
-    try:
-        for count in (1, 3):
-            isobit.set_num_threads(count)
-            results[count] = [model.run(None, feed) for feed in case.feeds]
-    finally:
+EXACT_PASSES = ["constants", "copies", "hoisting", "maps", "epilogues"]
+ROUNDING_PASSES = ["idioms", "winograd"]
+
+
+def run(case, threads=1, skipped=()):
+    before = isobit.info()["threads"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ISOBIT_SKIP_PASSES", " ".join(skipped))
+        model = isobit.Model(case.model.SerializeToString())
         isobit.set_num_threads(threads)
-    for alone, threaded, expected in zip(results[1], results[3], case.expected, strict=True):
-        assert_outputs_close(alone, expected, 5e-5, floor=case.scale)
-        assert bits(alone) == bits(threaded)
+        try:
+            return [model.run(None, feed) for feed in case.feeds]
+        finally:
+            isobit.set_num_threads(before)
+
+
+def all_bits(results):
+    return list(map(bits, results))
+
+
+def check(case):
+    results = run(case)
+    for found in results, run(case, skipped=ROUNDING_PASSES):
+        for outputs, expected in zip(found, case.expected, strict=True):
+            assert_outputs_close(outputs, expected, 5e-5, floor=case.scale)
+    assert all_bits(run(case, threads=3)) == all_bits(results)
+    for kept in [None, *EXACT_PASSES]:
+        assert all_bits(run(case, skipped=set(EXACT_PASSES) - {kept})) == all_bits(results), f"with only {kept}"
+    check_streams(case, results)
+
+
+def check_streams(case, alone):
+    """The two feeds as two streams of one call."""
+    first, second = case.feeds
+    feed = {name: x if x is second[name] else np.stack([x, second[name]]) for name, x in first.items()}
+    try:
+        together = isobit.Model(case.model.SerializeToString()).stream(count=2).run(None, feed)
+    except ValueError as error:
+        if "computed data chooses a branch" not in str(error):
+            raise
+    else:
+        assert all_bits([y[index, ...] for y in together] for index in range(2)) == all_bits(alone)
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import isobit
 from models import MODELS
-from onnx_models import assert_outputs_close, oracle
+from onnx_models import assert_outputs_close, bits, oracle
 
 IN_TEST_DATA = {"dtln_1", "dtln_2", "gtcrn"}
 FRAMES = 1000
@@ -95,3 +95,26 @@ def test_silero_takes_either_sample_rate_and_any_batch():
         feeds = {"input": rng.standard_normal((batch, 576 * rate // 16000), np.float32), "sr": np.array(rate)}
         feeds["state"] = rng.standard_normal((2, batch, 128), np.float32)
         assert_outputs_close(model.run(None, feeds), session.run(None, feeds))
+
+
+DEEP_FILTER_NET = {
+    "deepfilternet_encoder": {"feat_erb": 2, "feat_spec": 2},
+    "deepfilternet_erb_decoder": {"emb": 1, "e3": 2, "e2": 2, "e1": 2, "e0": 2},
+    "deepfilternet_df_decoder": {"emb": 1, "c0": 2},
+}
+
+
+@pytest.mark.parametrize("name", marked(DEEP_FILTER_NET))
+def test_deep_filter_net_streams_with_the_bits_of_the_whole_run(name):
+    path, axes, rng = fetch(name), DEEP_FILTER_NET[name], np.random.default_rng(0)
+    shapes = {port: x.repeat(FRAMES, axes[port]).shape for port, x in MODELS[name].feeds().items()}
+    feeds = {port: 0.3 * rng.standard_normal(shape, np.float32) for port, shape in shapes.items()}
+    model = isobit.Model(path)
+    whole, stream = model.run(None, feeds), model.stream(time_axes=axes)
+    assert_outputs_close(whole, oracle(path).run(None, feeds))
+    cuts = [*range(1, 900), 903, 910, 950]
+    chunks = zip(*(np.split(feeds[port], cuts, axis) for port, axis in axes.items()), strict=True)
+    results = [stream.run(None, dict(zip(axes, chunk, strict=True))) for chunk in chunks]
+    assert not any(stream.delay.values())
+    for y, parts in zip(whole, zip(*results, strict=True), strict=True):
+        assert bits([np.concatenate(parts, y.shape.index(FRAMES))]) == bits([y])

@@ -128,13 +128,9 @@ static int place_of(window h, window w, int output, int tap) {
 #define WINDOW_VALUES(h, w) \
     (h).taps, (w).taps, (h).stride, (w).stride, (h).dilation, (w).dilation, (h).before, (w).before, (h).after, (w).after
 
-// Dense, grouped or depthwise, and each of those transposed.
-static void convolutions(fixture *t, int index) {
-    const isobit_type precision = precisions[index / 6 % 4];
-    const bool transposed = index % 2, depthwise = index / 2 % 3 == 2;
-    const int groups = depthwise ? draw(t, 2, 19) : 1 + index / 2 % 3;
-    const int longs = depthwise ? 1 : draw(t, 1, 9), shorts = depthwise ? 1 : draw(t, 1, 18);
-    const window h = draw_window(t, 3), w = draw_window(t, 9);
+// The channels of each side are those of one group.
+static void check_convolution(fixture *t, isobit_type precision, bool transposed, int groups, int longs, int shorts,
+                              window h, window w) {
     const int taps = h.taps * w.taps, long_area = h.long_side * w.long_side, short_area = h.short_side * w.short_side;
     const int outputs = groups * (transposed ? longs : shorts), area = transposed ? long_area : short_area;
     const written_model file = write_model(
@@ -158,6 +154,30 @@ static void convolutions(fixture *t, int index) {
     }
     expect_count(t, m->outputs[0], outputs * area);
     expect_overall(t, "y", m->outputs[0], expected, 0, tolerance_of(precision));
+}
+
+// Dense, grouped or depthwise, and each of those transposed.
+static void convolutions(fixture *t, int index) {
+    const bool depthwise = index / 2 % 3 == 2;
+    const int groups = depthwise ? draw(t, 2, 19) : 1 + index / 2 % 3;
+    const int longs = depthwise ? 1 : draw(t, 1, 9), shorts = depthwise ? 1 : draw(t, 1, 18);
+    const window h = draw_window(t, 3), w = draw_window(t, 9);
+    check_convolution(t, precisions[index / 6 % 4], index % 2, groups, longs, shorts, h, w);
+}
+
+static window draw_three_taps(fixture *t, int most) {
+    window w = {3, 1, 1, .before = draw(t, 0, 1)};
+    w.after = draw(t, 0, 1);
+    w.short_side = draw(t, 1, most);
+    w.long_side = w.short_side + 2 - w.before - w.after;
+    return w;
+}
+
+// These take Winograd's transform. The last have several blocks of tiles.
+static void wide_convolutions(fixture *t, int index) {
+    const int longs = draw(t, 16, 19), shorts = draw(t, 16, 35);
+    const window h = draw_three_taps(t, index < 4 ? 4 : 23), w = draw_three_taps(t, index < 4 ? 7 : 27);
+    check_convolution(t, ISOBIT_F32, false, 1, longs, shorts, h, w);
 }
 
 static void pools(fixture *t, int index) {
@@ -290,6 +310,7 @@ const test_case model_cases[] = {
     {"model functions", elementwise, COUNT_OF(functions), false},
     {"model products", products, 16, false},
     {"model convolutions", convolutions, 30, false},
+    {"model wide convolutions", wide_convolutions, 6, false},
     {"model pools", pools, 10, false},
     {"model reductions", reductions, 10, false},
     {"model control flow", control_flow, 4, false},

@@ -26,20 +26,12 @@ typedef struct block {
     float values[BLOCK * MAX_LANES];
 } block;
 
-static void read_integers(block *to, int lanes, const isobit_tensor *from, range inputs) {
-    for (int64_t output = 0; output < from->shape[0]; output++) {
-        const element_run row = run_from(run_along(from, 1, output * pitch_of(from, 0)), inputs.first);
-        for (int64_t k = 0; k < inputs.count; k++)
-            to->values[k * lanes + output] = *(const int8_t *)run_from(row, k).data;
-    }
-}
-
 // `from` is one panel's outputs. Those that it lacks are zero.
 static void read_block(const cpu_kernels *kernels, block *to, const isobit_tensor *from, range inputs) {
     const int lanes = kernels->lanes;
     const int64_t outputs = from->shape[0], start = inputs.first * pitch_of(from, 1);
     const element_rows by_output = {run_along(from, 1, start), pitch_of(from, 0)};
-    if (from->type != ISOBIT_I8 && is_dense(by_output.first)) {
+    if (is_dense(by_output.first)) {
         block rows;
         if (outputs < lanes || inputs.count < BLOCK) memset(&rows, 0, sizeof(float) * BLOCK * (size_t)lanes);
         isobit_move_rows(kernels, float_rows(rows.values, BLOCK), by_output, outputs, inputs.count);
@@ -48,12 +40,8 @@ static void read_block(const cpu_kernels *kernels, block *to, const isobit_tenso
         return;
     }
     if (outputs < lanes) memset(to, 0, sizeof *to);
-    if (from->type == ISOBIT_I8) {
-        read_integers(to, lanes, from, inputs);
-    } else {
-        isobit_move_rows(kernels, float_rows(to->values, lanes),
-                         (element_rows){run_along(from, 0, start), pitch_of(from, 1)}, inputs.count, outputs);
-    }
+    isobit_move_rows(kernels, float_rows(to->values, lanes),
+                     (element_rows){run_along(from, 0, start), pitch_of(from, 1)}, inputs.count, outputs);
 }
 
 static void pack_floats(const cpu_kernels *kernels, packed_matrix panel, const isobit_tensor *from, bool flushes) {
@@ -75,8 +63,10 @@ static void fit_scales(const cpu_kernels *kernels, packed_matrix panel, const is
     block read;
     for (int64_t k = 0; k < panel.k; k++) {
         if (k % BLOCK == 0) read_block(kernels, &read, from, block_of(panel.k, BLOCK, k / BLOCK));
-        for (int lane = 0; lane < lanes; lane++)
-            largest[lane] = fmaxf(largest[lane], fabsf(read.values[k % BLOCK * lanes + lane] / panel.balance[k]));
+        for (int lane = 0; lane < lanes; lane++) {
+            const float size = fabsf(read.values[k % BLOCK * lanes + lane] / panel.balance[k]);
+            largest[lane] = size > largest[lane] ? size : largest[lane];
+        }
     }
     for (int lane = 0; lane < lanes; lane++) {
         inverses[lane] = int8_inverse_scale(largest[lane]);
@@ -86,32 +76,51 @@ static void fit_scales(const cpu_kernels *kernels, packed_matrix panel, const is
 
 static void take_scales(const cpu_kernels *kernels, packed_matrix panel, const isobit_tensor *given, float *inverses) {
     for (int lane = 0; lane < kernels->lanes; lane++) inverses[lane] = 1;
-    isobit_move_floats(kernels, GATHER, given, (range){0, given->shape[0]}, inverses);
+    if (is_given(given)) isobit_move_floats(kernels, GATHER, given, (range){0, given->shape[0]}, inverses);
     for (int lane = 0; lane < kernels->lanes; lane++) panel.scales[lane] = given_scale(inverses[lane]);
 }
 
-static void pack_integers(const cpu_kernels *kernels, packed_matrix panel, const scaled_matrix *from) {
-    const int lanes = kernels->lanes, dot_size = kernels->int8->dot_size;
-    float inverses[MAX_LANES];
-    if (is_given(&from->scale)) {
-        take_scales(kernels, panel, &from->scale, inverses);
-    } else {
-        fit_scales(kernels, panel, &from->weights, inverses);
-    }
-    memset(panel.column_sums, 0, (size_t)lanes * sizeof *panel.column_sums);
-    memset(panel.data, 0, (size_t)panel.panel_bytes);
+// Stores the integers that some outputs have for input k.
+static inline void put_integers(const cpu_kernels *kernels, packed_matrix panel, int64_t k, const int8_t *from,
+                                int64_t pitch, int64_t outputs) {
+    const int64_t dot_size = kernels->int8->dot_size;
+    int8_t *to = (int8_t *)panel.data + (k & -dot_size) * kernels->lanes + (k & (dot_size - 1));
+    for (int64_t lane = 0; lane < outputs; lane++) panel.column_sums[lane] += to[lane * dot_size] = from[lane * pitch];
+}
+
+static void quantise_panel(const cpu_kernels *kernels, packed_matrix panel, const isobit_tensor *from,
+                           const float *inverses) {
+    const int lanes = kernels->lanes;
     block read;
     for (int64_t k = 0; k < panel.k; k++) {
-        if (k % BLOCK == 0) read_block(kernels, &read, &from->weights, block_of(panel.k, BLOCK, k / BLOCK));
-        int8_t *integers = (int8_t *)panel.data + k / dot_size * lanes * dot_size + k % dot_size;
-        for (int64_t lane = 0; lane < lanes; lane++) {
-            float weight = read.values[k % BLOCK * lanes + lane];
-            if (from->weights.type != ISOBIT_I8) weight = quantise_weight(weight, panel.balance[k], inverses[lane]);
+        if (k % BLOCK == 0) read_block(kernels, &read, from, block_of(panel.k, BLOCK, k / BLOCK));
+        int8_t integers[MAX_LANES];
+        for (int lane = 0; lane < lanes; lane++) {
+            float weight = quantise_weight(read.values[k % BLOCK * lanes + lane], panel.balance[k], inverses[lane]);
             if (isnan(weight)) panel.scales[lane] = NAN, weight = 0;
-            integers[lane * dot_size] = (int8_t)weight;
-            panel.column_sums[lane] += (int32_t)weight;
+            integers[lane] = (int8_t)weight;
         }
+        put_integers(kernels, panel, k, integers, 1, lanes);
     }
+}
+
+static void pack_integers(const cpu_kernels *kernels, packed_matrix panel, const scaled_matrix *from) {
+    const isobit_tensor *weights = &from->weights;
+    float inverses[MAX_LANES];
+    if (is_given(&from->scale) || weights->type == ISOBIT_I8) {
+        take_scales(kernels, panel, &from->scale, inverses);
+    } else {
+        fit_scales(kernels, panel, weights, inverses);
+    }
+    memset(panel.column_sums, 0, (size_t)kernels->lanes * sizeof *panel.column_sums);
+    memset(panel.data, 0, (size_t)panel.panel_bytes);
+    if (weights->type != ISOBIT_I8) {
+        quantise_panel(kernels, panel, weights, inverses);
+        return;
+    }
+    for (int64_t k = 0; k < panel.k; k++)
+        put_integers(kernels, panel, k, (const int8_t *)origin_of(weights) + k * weights->strides[1],
+                     weights->strides[0], weights->shape[0]);
 }
 
 void isobit_pack_matrix(const cpu_kernels *kernels, packed_matrix to, const scaled_matrix *from, bool flushes) {

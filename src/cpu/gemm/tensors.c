@@ -1,14 +1,6 @@
 #include "cpu/gemm/tensors.h"
 #include "core/threads.h"
 
-// The packed weights begin with this, which points into them.
-typedef struct gemm_weights {
-    packed_matrix b;
-    float *bias;
-    bool alternates;
-    read_order order;
-} gemm_weights;
-
 static int64_t lay_out_weights(const cpu_kernels *kernels, isobit_type precision, int64_t n, int64_t k, char *memory,
                                gemm_weights *weights) {
     arena packed = {memory, 0};

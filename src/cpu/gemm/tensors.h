@@ -7,7 +7,14 @@
 
 #include "cpu/gemm/gemm.h"
 
-// One B with its bias, packed.
+// One B with its bias. The packed weights begin with this, which points into them.
+typedef struct gemm_weights {
+    packed_matrix b;
+    float *bias;
+    bool alternates;
+    read_order order;
+} gemm_weights;
+
 int64_t isobit_gemm_weights_bytes(const cpu_kernels *kernels, isobit_type precision, int64_t n, int64_t k);
 
 // `b` is [n, k], and the bias may be absent. This must run inside a task.

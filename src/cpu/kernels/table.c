@@ -7,6 +7,7 @@
 #include "cpu/kernels/reduce.h"
 #include "cpu/kernels/small_layer.h"
 #include "cpu/kernels/statistics.h"
+#include "cpu/kernels/winograd.h"
 #include "cpu/simd/vec.h"
 
 extern const element_kernels FOR_TARGET(element);
@@ -22,6 +23,7 @@ extern const cell_kernels FOR_TARGET(cell);
 extern const small_layer_kernels FOR_TARGET(small_layer);
 extern const map_kernels FOR_TARGET(map);
 extern const reduce_kernels FOR_TARGET(reductions);
+extern const winograd_kernels FOR_TARGET(winograd);
 
 const cpu_kernels FOR_VARIANT(kernels) = {
     LANES,
@@ -38,4 +40,5 @@ const cpu_kernels FOR_VARIANT(kernels) = {
     &FOR_TARGET(small_layer),
     &FOR_TARGET(map),
     &FOR_TARGET(reductions),
+    &FOR_TARGET(winograd),
 };

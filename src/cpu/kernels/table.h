@@ -49,6 +49,7 @@ typedef struct cpu_kernels {
     const struct small_layer_kernels *small_layer;
     const struct map_kernels *map;
     const struct reduce_kernels *reduce;
+    const struct winograd_kernels *winograd;
 } cpu_kernels;
 
 static inline const cpu_kernels *kernels_of(const isobit_context *context) { return context->device; }

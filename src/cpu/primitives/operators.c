@@ -88,6 +88,8 @@ static isobit_status run_network_pack(const isobit_plan *plan, char *scratch) {
         weights.recurrent = index_of(&p->recurrent, 0, side);
         weights.bias = index_of(&p->bias, 0, side);
         weights.peephole = index_of(&p->peephole, 0, side);
+        weights.input_scale = index_of(&p->input_scale, 0, side);
+        weights.recurrent_scale = index_of(&p->recurrent_scale, 0, side);
         layer_weights split;
         pack_problem problem;
         isobit_plan packing = {.context = plan->context};

@@ -9,7 +9,7 @@ static const copy_problem *plain_copy(const node *n) {
 // Whether a node can take this view in place of its tensor. A transposing copy is worth keeping for several nodes.
 static bool suits(const node *n, const value *tensor, value view, bool is_alone) {
     if (is_a(n, &isobit_matmul_primitive) && tensor == &((const matmul_problem *)n->tensors)->residual)
-        return is_matrix(view);
+        return suits_as_residual(n, view);
     return stays_dense(*tensor, view) ||
            (is_alone && (is_a(n, &isobit_copy_primitive) || is_a(n, &isobit_map_primitive)));
 }

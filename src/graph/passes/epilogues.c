@@ -20,21 +20,37 @@ static bool read_activation(graph *g, const map_problem *map, map_instruction ne
     }
 }
 
+// The parts of a problem that an epilogue changes. They are NULL if its primitive has none.
+typedef struct epilogue {
+    value *y, *residual;
+    isobit_activation *activation;
+} epilogue;
+
+static epilogue epilogue_of(const node *n) {
+    matmul_problem *product = (matmul_problem *)n->tensors;
+    winograd_problem *convolution = (winograd_problem *)n->tensors;
+    if (is_a(n, &isobit_matmul_primitive)) return (epilogue){&product->y, &product->residual, &product->activation};
+    if (!is_a(n, &isobit_winograd_primitive)) return (epilogue){0};
+    return (epilogue){&convolution->y, &convolution->residual, &convolution->activation};
+}
+
 // Returns false unless the map is activation(input `index` + residual), where either part may be missing.
-static bool read_epilogue(graph *g, const map_problem *map, int index, matmul_problem *p) {
+static bool read_epilogue(graph *g, const map_problem *map, int index, const node *into) {
     const map_instruction *next = map->program.instructions, *end = next + map->program.count;
-    const value sums = p->y;
+    const epilogue e = epilogue_of(into);
+    const value sums = *e.y;
     int result = index;
     if (next->op == OP_ADD && next->a != next->b && (next->a == index || next->b == index)) {
-        p->residual = sums;
-        if (!isobit_rebase(&p->residual, map->x[index], map->x[next->a + next->b - index]) || !is_matrix(p->residual))
+        *e.residual = sums;
+        if (!isobit_rebase(e.residual, map->x[index], map->x[next->a + next->b - index]) ||
+            !suits_as_residual(into, *e.residual))
             return false;
         next++;
         result = MAP_INPUTS;
     }
-    if (next < end && (next->a != result || !read_activation(g, map, *next++, &p->activation))) return false;
-    return next == end && map->y.type == ISOBIT_F32 && isobit_rebase(&p->y, map->x[index], map->y) &&
-           stays_dense(sums, p->y);
+    if (next < end && (next->a != result || !read_activation(g, map, *next++, e.activation))) return false;
+    return next == end && map->y.type == ISOBIT_F32 && isobit_rebase(e.y, map->x[index], map->y) &&
+           stays_dense(sums, *e.y);
 }
 
 // The GEMM takes the map's place, where the residual is ready.
@@ -43,17 +59,17 @@ static void fold(graph *g, node *n, int index) {
     const value x = map->x[index];
     const uses all = isobit_uses_of(buffer_of(x));
     node *producer = isobit_sole_writer(&all);
-    if (all.count != 2 || !producer || !is_a(producer, &isobit_matmul_primitive) || buffer_of(x)->is_pinned ||
-        !covers_buffer(x))
-        return;
-    matmul_problem p = *(const matmul_problem *)producer->tensors;
-    if (p.y.type != ISOBIT_F32 || p.activation.kind != ISOBIT_IDENTITY || is_present(p.residual)) return;
-    if (!isobit_lasts(p.a, producer, n) || !read_epilogue(g, map, index, &p)) return;
-    if (is_present(p.residual) && p.residual.data == p.y.data && buffer_of(p.y)->is_overwritten) return;
+    if (all.count != 2 || !producer || !epilogue_of(producer).y || buffer_of(x)->is_pinned || !covers_buffer(x)) return;
+    EACH_INPUT (input, producer)
+        if (!isobit_lasts(*input, producer, n)) return;
+    node folded = isobit_clone_node(g, producer);
+    const epilogue e = epilogue_of(&folded);
+    if (e.y->type != ISOBIT_F32 || e.activation->kind != ISOBIT_IDENTITY || is_present(*e.residual)) return;
+    if (!read_epilogue(g, map, index, &folded)) return;
+    if (is_present(*e.residual) && e.residual->data == e.y->data && buffer_of(*e.y)->is_overwritten) return;
 
     memset(n->tensors, 0, n->primitive->problem_bytes); // Its uses no longer hold.
-    *n = *producer;
-    n->tensors = memcpy(NEW(&g->memory, matmul_problem, 1), &p, sizeof p);
+    *n = folded;
     remove_node(producer);
     EACH_TENSOR (tensor, n) isobit_add_use(g, n, tensor);
 }

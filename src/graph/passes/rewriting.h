@@ -54,9 +54,10 @@ static inline bool stays_dense(value before, value after) {
     return true;
 }
 
-// What the GEMM takes as a residual: dense and evenly spaced rows.
-static inline bool is_matrix(value x) {
+// Its rows must be dense, and for a plain GEMM evenly spaced too.
+static inline bool suits_as_residual(const node *n, value x) {
     flat_axis rows;
     flatten(&x, axes_from(0, x.rank - 1), &rows);
-    return x.type == ISOBIT_F32 && rows.levels == 1 && (x.strides[x.rank - 1] == 1 || x.shape[x.rank - 1] == 1);
+    return x.type == ISOBIT_F32 && (x.strides[x.rank - 1] == 1 || x.shape[x.rank - 1] == 1) &&
+           (rows.levels == 1 || is_a(n, &isobit_winograd_primitive));
 }

@@ -31,7 +31,7 @@ static void place_label(graph *g, int label) {
 // Writes one of the values that an output may take.
 static void assign(graph *g, binding *output, binding x) {
     if (!is_present(output->x)) {
-        *output = (binding){isobit_new_like(g, x.x.type, dims_of(x.x), x.x), x.declared_type};
+        *output = (binding){isobit_new_like(g, x.x.type, dims_of(x.x), x.x), .declared_type = x.declared_type};
         buffer *b = buffer_of(output->x);
         b->is_variable = b->is_computed = b->is_overwritten = true;
     }
@@ -74,8 +74,8 @@ static iteration start_iterating(const invocation *op, const onnx_graph *body, i
     it.carried = NEW(&op->g->memory, binding, carried);
     it.stacked = NEW(&op->g->memory, value *, it.stacked_count);
     for (int i = 0; i < carried; i++)
-        it.carried[i] =
-            (binding){input(op, first_input + i), binding_at(op, op->node->inputs, first_input + i).declared_type};
+        it.carried[i] = (binding){input(op, first_input + i),
+                                  .declared_type = binding_at(op, op->node->inputs, first_input + i).declared_type};
     return it;
 }
 
@@ -123,8 +123,8 @@ static value lower_loop(graph *g, const invocation *op) {
             for (int i = 0; i < carried_outputs(op, &it); i++) assign(g, &op->outputs[i], it.carried[i]);
             skip_if(g, condition, false, exit);
         }
-        bind_slot(op, body->inputs.at[0], (binding){integer(g, it.done), ISOBIT_I64});
-        bind_slot(op, body->inputs.at[1], (binding){condition, condition.type});
+        bind_slot(op, body->inputs.at[0], (binding){integer(g, it.done), .declared_type = ISOBIT_I64});
+        bind_slot(op, body->inputs.at[1], (binding){condition, .declared_type = condition.type});
         iterate(op, &it);
         condition = result_of(op, body, 0).x;
     }
@@ -160,7 +160,8 @@ static value lower_scan(graph *g, const invocation *op) {
             const value x = scanned_input(op, carried, i);
             CHECK(g, x.shape[0] == steps, "its inputs have %" PRId64 " and %" PRId64 " steps", steps, x.shape[0]);
             bind_slot(op, body->inputs.at[carried + i],
-                      (binding){selected(x, 0, it.done), binding_at(op, op->node->inputs, carried + i).declared_type});
+                      (binding){selected(x, 0, it.done),
+                                .declared_type = binding_at(op, op->node->inputs, carried + i).declared_type});
         }
         iterate(op, &it);
     }

@@ -32,9 +32,10 @@ static value lower_layer_norm(graph *g, const invocation *op) {
         for (int i = axis; i < x.rank; i++) kept.at[i] = 1;
         CHECK(op, !is_empty(x), "the input is empty, and so has no statistics");
         p.statistics = isobit_new_value(g, ISOBIT_F32, DIMS(ISOBIT_STATISTICS_ROWS, product_of(kept)));
-        op->outputs[1] = (binding){isobit_reshaped(g, selected(p.statistics, 0, ISOBIT_SAVED_MEAN), kept), ISOBIT_F32};
-        op->outputs[2] =
-            (binding){isobit_reshaped(g, selected(p.statistics, 0, ISOBIT_SAVED_INVERSE_DEVIATION), kept), ISOBIT_F32};
+        op->outputs[1] = (binding){isobit_reshaped(g, selected(p.statistics, 0, ISOBIT_SAVED_MEAN), kept),
+                                   .declared_type = ISOBIT_F32};
+        op->outputs[2] = (binding){isobit_reshaped(g, selected(p.statistics, 0, ISOBIT_SAVED_INVERSE_DEVIATION), kept),
+                                   .declared_type = ISOBIT_F32};
     }
     isobit_emit(g, &isobit_normalise_primitive, &p, 2 * count_of(x));
     if (is_inside) return p.y;
@@ -76,11 +77,13 @@ static value lower_lp_norm(graph *g, const invocation *op) {
 
 static value lower_lrn(graph *g, const invocation *op) {
     const value x = with_flat_space(g, input(op, 0)), y = isobit_new_like(g, ISOBIT_F32, dims_of(x), x);
-    isobit_lrn_options options = isobit_lrn_defaults(required_int(op, "size"));
-    options.alpha = float_attribute(op, "alpha", 1e-4f);
-    options.beta = float_attribute(op, "beta", 0.75f);
-    options.k = float_attribute(op, "bias", 1);
-    EMIT(g, local_response, mul_sat(count_of(x), iclamp(options.window, 1, 2 * x.shape[1] + 1)), y, x, options);
+    local_response_problem p = {y, x, isobit_lrn_defaults(required_int(op, "size"))};
+    p.options.alpha = float_attribute(op, "alpha", 1e-4f);
+    p.options.beta = float_attribute(op, "beta", 0.75f);
+    p.options.k = float_attribute(op, "bias", 1);
+    CLEAR_PADDING(p.options, isobit_lrn_options, within_channel, convention);
+    isobit_emit(g, &isobit_local_response_primitive, &p,
+                mul_sat(count_of(x), iclamp(p.options.window, 1, 2 * x.shape[1] + 1)));
     return isobit_reshaped(g, y, dims_of(input(op, 0)));
 }
 

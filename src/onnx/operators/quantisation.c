@@ -23,7 +23,7 @@ static value spread_over(graph *g, const invocation *op, value parameter, value 
 
 static value quantise(graph *g, value x, value scale, value zero_point, isobit_type type) {
     const value rounded = add(g, unary(g, OP_RINT, divide(g, x, scale)), zero_point);
-    return isobit_narrowed(g, type == ISOBIT_I8 ? clamped(g, rounded, -128, 127) : clamped(g, rounded, 0, 255), type);
+    return narrowed(g, type == ISOBIT_I8 ? clamped(g, rounded, -128, 127) : clamped(g, rounded, 0, 255), type);
 }
 
 // `saturate` concerns only 8-bit floats, and the division is always in f32.
@@ -57,71 +57,65 @@ static value lower_dynamic_quantise(graph *g, const invocation *op) {
     return quantise(g, x, scale, as_float(g, op->outputs[2].x), ISOBIT_U8);
 }
 
-// The GEMM multiplies inputs from 0 to 255 by int8 weights. So each side is shifted into that range, with its zero
-// point.
+// The GEMM multiplies inputs from 0 to 255 in f32, by weights in int8. So each side is shifted into that range, with
+// its zero point.
 typedef struct shifted_bytes {
-    value x, zero_point; // In f32.
+    value x, zero_point; // The zero point is in f32.
 } shifted_bytes;
 
-static shifted_bytes shift_to(graph *g, isobit_type type, value x, value zero_point) {
+static shifted_bytes shifted(graph *g, value x, value zero_point, bool is_weight) {
     expect_bytes(g, "a factor", x);
     isobit_expect_type(g, "a zero point", zero_point, x.type);
-    const shifted_bytes own = {as_float(g, x), as_float(g, zero_point)};
-    const value shift = real(g, type == ISOBIT_U8 ? 128 : -128);
-    return x.type == type ? own : (shifted_bytes){add(g, own.x, shift), add(g, own.zero_point, shift)};
+    if ((x.type == ISOBIT_I8) == is_weight)
+        return (shifted_bytes){is_weight ? x : as_float(g, x), as_float(g, zero_point)};
+    const value shift = real(g, is_weight ? -128 : 128);
+    return (shifted_bytes){isobit_mixed_map(g, OP_ADD, is_weight ? ISOBIT_I8 : ISOBIT_F32, x, shift),
+                           add(g, as_float(g, zero_point), shift)};
 }
 
-// Σ (a − α)(b − β) = Σ a·b − β·Σ a − α·Σ (b − β). The weights' sums are exact in f32, since K is at most 2¹⁶.
-static value take_off_zero_points(graph *g, value products, value input_sums, value alpha, value beta,
-                                  value weight_sums) {
-    const value rest = sub(g, products, mul(g, input_sums, isobit_cast(g, beta, ISOBIT_I32)));
-    return sub(g, rest, mul(g, isobit_cast(g, alpha, ISOBIT_I32), isobit_cast(g, weight_sums, ISOBIT_I32)));
-}
-
-// The weights as int8, with one more output along `axis`, whose ones give Σ a.
-static value with_ones(graph *g, value weights, int axis) {
-    const value parts[] = {isobit_narrowed(g, weights, ISOBIT_I8),
-                           isobit_broadcast(g, isobit_scalar(g, ISOBIT_I8, 1), with_size(dims_of(weights), axis, 1))};
-    return isobit_concat(g, parts, COUNT_OF(parts), axis);
+// Σ (a − α)(b − β) = Σ a·b − α·Σ b − β·Σ (a − α), and this takes off one such term. The sums are exact in f32, since K
+// is at most 2¹⁶.
+static value less_term(graph *g, value products, value zero_point, value sums) {
+    const value term = mul(g, isobit_cast(g, zero_point, ISOBIT_I32), isobit_cast(g, sums, ISOBIT_I32));
+    const value whole_term = isobit_broadcast(g, term, dims_of(products));
+    return isobit_is_zero(g, zero_point) ? products : sub(g, products, whole_term);
 }
 
 static value lower_matmul_integer(graph *g, const invocation *op) {
-    shifted_bytes a = shift_to(g, ISOBIT_U8, input(op, 0), optional_input(op, 2)),
-                  b = shift_to(g, ISOBIT_I8, input(op, 1), optional_input(op, 3));
+    shifted_bytes a = shifted(g, input(op, 0), optional_input(op, 2), false),
+                  b = shifted(g, input(op, 1), optional_input(op, 3), true);
     isobit_expect_rank(g, "B", b.x, 1, ISOBIT_MAX_RANK);
     const bool has_m = a.x.rank != 1, has_n = b.x.rank > 1;
     if (!has_m) a.x = unsqueezed(g, a.x, 0);
     if (!has_n) b.x = unsqueezed(g, b.x, 1);
     if (a.zero_point.rank == 1) a.zero_point = unsqueezed(g, a.zero_point, 1); // One for each row.
-    const value both = isobit_matmul(g, a.x, with_ones(g, b.x, b.x.rank - 1), NO_VALUE);
-    const int last = both.rank - 1;
-    const int64_t n = b.x.shape[b.x.rank - 1];
-    value y = take_off_zero_points(g, sliced(both, last, 0, n), sliced(both, last, n, 1), a.zero_point, b.zero_point,
-                                   isobit_reduce(g, OP_ADD, sub(g, b.x, b.zero_point), 1U << (b.x.rank - 2)));
-    isobit_expect_shape(g, "the result with its zero points", y, with_size(dims_of(both), last, n));
-    if (!has_m) y = selected(y, last - 1, 0);
+    value y = isobit_matmul(g, a.x, b.x, NO_VALUE);
+    const value ones = isobit_broadcast(g, real(g, 1), DIMS(1, b.x.shape[b.x.rank - 2]));
+    y = less_term(g, y, a.zero_point, isobit_matmul(g, ones, b.x, NO_VALUE));
+    const value centred = sub(g, a.x, a.zero_point);
+    y = less_term(g, y, b.zero_point, isobit_reduce(g, OP_ADD, centred, 1U << (centred.rank - 1)));
+    if (!has_m) y = selected(y, y.rank - 2, 0);
     return has_n ? y : selected(y, y.rank - 1, 0);
 }
 
+// Tensors are split to [batch, groups, channels, space…] where a group has a sum of its own.
 static value lower_conv_integer(graph *g, const invocation *op) {
-    const shifted_bytes a = shift_to(g, ISOBIT_U8, input(op, 0), as_scalar(g, optional_input(op, 2)));
-    const shifted_bytes b = shift_to(g, ISOBIT_I8, input(op, 1), optional_input(op, 3));
+    const shifted_bytes a = shifted(g, input(op, 0), as_scalar(g, optional_input(op, 2)), false);
+    const shifted_bytes b = shifted(g, input(op, 1), optional_input(op, 3), true);
     isobit_expect_rank(g, "the weight", b.x, 3, ISOBIT_MAX_RANK);
     const windowed in = isobit_read_window(op, a.x, dims_between(b.x, 2, b.x.rank), a.zero_point);
     const int64_t groups = int_attribute(op, "group", 1), outputs = b.x.shape[0];
-    CHECK(op, groups > 0 && groups <= outputs && outputs % groups == 0,
-          "there are %" PRId64 " groups; expected a number that divides the channels", groups);
+    value y = isobit_convolve(g, in.x, b.x, NO_VALUE, groups, &in.w, a.zero_point);
+    const dims shape = dims_of(y);
+    const value weight_sums = isobit_reduce(g, OP_ADD, as_float(g, b.x), axes_from(1, b.x.rank - 1));
+    y = less_term(g, y, a.zero_point, selected(weight_sums, 1, 0));
 
-    const value weights = isobit_reshaped(g, with_ones(g, split_axis(g, b.x, 0, groups), 1),
-                                          with_size(dims_of(b.x), 0, outputs + groups));
-    const value flat = isobit_convolve(g, in.x, weights, NO_VALUE, groups, &in.w, a.zero_point),
-                both = split_axis(g, flat, 1, groups);
-    const value beta = along_axis(g, isobit_broadcast(g, b.zero_point, DIMS(outputs)), 0, b.x.rank);
-    const value weight_sums = isobit_reduce(g, OP_ADD, sub(g, b.x, beta), axes_from(1, b.x.rank - 1));
-    const value y = take_off_zero_points(g, sliced(both, 2, 0, outputs / groups), sliced(both, 2, outputs / groups, 1),
-                                         a.zero_point, split_axis(g, selected(beta, 1, 0), 0, groups),
-                                         split_axis(g, selected(weight_sums, 1, 0), 0, groups));
-    return isobit_window_result(op, &in, isobit_reshaped(g, y, with_size(dims_of(flat), 1, outputs)));
+    const value channel_sums = selected(isobit_reduce(g, OP_ADD, split_axis(g, in.x, 1, groups), 1U << 2), 2, 0);
+    const value centred = multiply_add(g, a.zero_point, real(g, (double)-b.x.shape[1]), channel_sums);
+    const value beta = along_axis(g, isobit_broadcast(g, b.zero_point, DIMS(outputs)), 1, y.rank);
+    y = less_term(g, split_axis(g, y, 1, groups), split_axis(g, beta, 0, groups),
+                  unsqueezed(g, isobit_pool(g, OP_ADD, centred, &in.w), 2));
+    return isobit_window_result(op, &in, isobit_reshaped(g, y, shape));
 }
 
 const onnx_operator isobit_onnx_quantisation[] = {

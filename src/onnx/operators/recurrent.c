@@ -66,12 +66,15 @@ static void read_functions(const invocation *op, recurrent_node *r) {
 }
 
 // Microsoft's quantised LSTM has bytes of [directions, inputs, outputs], with a scale for each direction or output.
-static value dequantised_weights(graph *g, const invocation *op, int index, int scale_index) {
-    const value bytes = input(op, index), scale = input(op, scale_index);
-    isobit_expect_rank(g, "a weight", bytes, 3, 3);
-    const dims shape = DIMS(bytes.shape[0], count_of(scale) / imax(bytes.shape[0], 1), 1);
-    return isobit_dequantise(g, moved(bytes, 2, 1), isobit_reshaped(g, scale, shape),
-                             isobit_reshaped(g, input(op, scale_index + 1), shape));
+static value dequantised_weights(graph *g, const invocation *op, int index, int scale_index, given_integers *given) {
+    isobit_expect_rank(g, "a weight", input(op, index), 3, 3);
+    const value bytes = moved(input(op, index), 2, 1);
+    const dims shape = DIMS(bytes.shape[0], count_of(input(op, scale_index)) / imax(bytes.shape[0], 1), 1);
+    const value scale = isobit_reshaped(g, input(op, scale_index), shape),
+                zero_point = isobit_reshaped(g, input(op, scale_index + 1), shape);
+    if (bytes.type == ISOBIT_I8 && isobit_is_zero(g, zero_point))
+        *given = (given_integers){bytes, divide(g, real(g, 1), selected(scale, 2, 0))};
+    return isobit_dequantise(g, bytes, scale, zero_point);
 }
 
 static value time_major(graph *g, const invocation *op, const char *role, value x) {
@@ -94,15 +97,17 @@ static void check_tensors(graph *g, const recurrent_node *r) {
 
 static recurrent_node read_node(graph *g, const invocation *op) {
     const bool quantised = op->variant == QUANTISED_LSTM;
+    given_integers bytes[2] = {0};
     recurrent_node r = {time_major(g, op, "X", input(op, 0)),
-                        quantised ? dequantised_weights(g, op, 1, 8) : input(op, 1),
-                        quantised ? dequantised_weights(g, op, 2, 10) : input(op, 2),
+                        quantised ? dequantised_weights(g, op, 1, 8, &bytes[0]) : input(op, 1),
+                        quantised ? dequantised_weights(g, op, 2, 10, &bytes[1]) : input(op, 2),
                         optional_input(op, 3),
                         optional_input(op, 7),
                         optional_input(op, 4),
                         time_major(g, op, "initial_h", optional_input(op, 5)),
                         time_major(g, op, "initial_c", optional_input(op, 6)),
                         .couples_gates = int_attribute(op, "input_forget", 0)};
+    memcpy(r.integers, bytes, sizeof bytes);
     isobit_expect_rank(g, "R", r.recurrent, 3, 3);
     const int64_t units = r.recurrent.shape[2];
     CHECK(op, int_attribute(op, "hidden_size", units) == units, "hidden_size is not R's, %" PRId64, units);
@@ -151,15 +156,29 @@ static recurrent_results run_network(graph *g, const recurrent_node *r) {
     const value packed = isobit_new_value(
         g, ISOBIT_U8, DIMS(round_up((int64_t)sizeof network + with_slack(network.weights.bytes), ARENA_ALIGNMENT)));
     const int64_t weights = count_of(r->input) + count_of(r->recurrent), steps = r->x.shape[0], batch = r->x.shape[1];
-    EMIT(g, network_pack, weights, packed, r->input, r->recurrent, r->bias, r->peephole, r->options);
+    const given_integers *given = r->integers;
+    network_pack_problem pack = {packed,
+                                 is_present(given[0].bytes) ? given[0].bytes : r->input,
+                                 is_present(given[1].bytes) ? given[1].bytes : r->recurrent,
+                                 r->bias,
+                                 r->peephole,
+                                 given[0].inverse_scale,
+                                 given[1].inverse_scale,
+                                 r->options};
+    CLEAR_PADDING(pack.options, isobit_network_options, tf32, inputs);
+    isobit_emit(g, &isobit_network_pack_primitive, &pack, weights);
 
     const dims state = DIMS(r->directions, batch, r->options.units);
     const value y = isobit_new_value(g, ISOBIT_F32, DIMS(steps, batch, r->directions * r->options.units));
     const recurrent_results results = {
         moved(split_axis(g, y, 2, r->directions), 2, 1), isobit_new_value(g, ISOBIT_F32, state),
         HAS_CELL_STATE(r->options.cell) ? isobit_new_value(g, ISOBIT_F32, state) : NO_VALUE};
-    EMIT(g, network, mul_sat(steps * batch, weights + 256), y, results.hidden, results.cell, r->x, packed, r->hidden,
-         r->cell, is_present(r->lengths) ? isobit_row_major(g, r->lengths) : NO_VALUE, r->options);
+    network_problem run = {
+        y,         results.hidden, results.cell, r->x,
+        packed,    r->hidden,      r->cell,      is_present(r->lengths) ? isobit_row_major(g, r->lengths) : NO_VALUE,
+        r->options};
+    CLEAR_PADDING(run.options, isobit_network_options, tf32, inputs);
+    isobit_emit(g, &isobit_network_primitive, &run, mul_sat(steps * batch, weights + 256));
     return results;
 }
 

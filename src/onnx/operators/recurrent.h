@@ -11,9 +11,15 @@ typedef struct gate_function {
     float alpha, beta;
 } gate_function;
 
+// Weights that the file has as symmetric int8, which need not be rounded again.
+typedef struct given_integers {
+    value bytes, inverse_scale;
+} given_integers;
+
 // All tensors are time-major, and those after the first three may be absent.
 typedef struct recurrent_node {
     value x, input, recurrent, bias, peephole, lengths, hidden, cell;
+    given_integers integers[2];     // The same as `input` and `recurrent`, or absent.
     isobit_network_options options; // But for the activations.
     int directions;
     gate_function functions[2][3]; // ONNX's f, g and h for each direction.

@@ -35,12 +35,16 @@ static value keeping_axes(const invocation *op, value y, axis_set axes) {
     return y;
 }
 
-static value lower_reduce(graph *g, const invocation *op) {
-    const value x = input(op, 0);
+axis_set isobit_reduced_axes(const invocation *op) {
+    const int rank = input(op, 0).rank;
     const integers list = isobit_integers(op, "axes", 1);
-    const axis_set axes = list.count || int_attribute(op, "noop_with_empty_axes", 0) ? isobit_axes(op, list, x.rank)
-                                                                                     : axes_from(0, x.rank);
-    return keeping_axes(op, reduce_by(g, op->variant, x, axes), axes);
+    return list.count || int_attribute(op, "noop_with_empty_axes", 0) ? isobit_axes(op, list, rank)
+                                                                      : axes_from(0, rank);
+}
+
+static value lower_reduce(graph *g, const invocation *op) {
+    const axis_set axes = isobit_reduced_axes(op);
+    return keeping_axes(op, reduce_by(g, op->variant, input(op, 0), axes), axes);
 }
 
 static value lower_global_pool(graph *g, const invocation *op) {

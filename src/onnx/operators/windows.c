@@ -63,6 +63,8 @@ static void slide_along_time(const invocation *op, windowed *in, value fill) {
     const int64_t history = in->delay * a->stride + a->before - time.delay;
     a->outputs = in->x.shape[time.axis] / a->stride;
     a->before = imin(history, 0);
+    if (a->stride == 1)
+        a->first_output = sub(op->g, isobit_frames_before(op, in->x, time.axis), integer(op->g, in->delay));
     in->x = isobit_with_history(op, in->x, time, imax(history, 0), fill);
 }
 
@@ -166,7 +168,7 @@ static value lower_max_pool(graph *g, const invocation *op) {
     if (wants_output(op, 1) && in.time_axis >= 0) CANNOT_STREAM(op, "its indices depend on the sequence's length");
     if (wants_output(op, 1))
         op->outputs[1].x = is_empty(y) ? isobit_cast(g, y, ISOBIT_I64) : places_of_maxima(g, op, in.x, &in.w);
-    return isobit_window_result(op, &in, x.type == ISOBIT_F32 ? y : isobit_narrowed(g, y, x.type));
+    return isobit_window_result(op, &in, x.type == ISOBIT_F32 ? y : narrowed(g, y, x.type));
 }
 
 // The divisors are the same sums over ones. Padding that ceil_mode adds never counts.

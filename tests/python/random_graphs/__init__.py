@@ -21,6 +21,7 @@ EVERYTHING = [movement.RULES, movement.INDEXING, arithmetic.RULES, windows.RULES
 MIXES = {
     "chains": [movement.RULES, movement.RULES, CHEAP, CHEAP, PRODUCTS],  # What fusion and copy elision work on.
     "epilogues": [PRODUCTS, CHEAP, CHEAP, [movement.pad, movement.concat, movement.transpose]],
+    "rewrites": [[layers.spelt_norm, layers.spelt_gelu, windows.wide_conv], CHEAP, movement.RULES],
     "movement": [movement.RULES, movement.RULES, movement.INDEXING],
     "arithmetic": [arithmetic.RULES, arithmetic.RULES, movement.RULES],
     "windows": [windows.RULES],

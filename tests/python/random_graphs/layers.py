@@ -75,14 +75,38 @@ def layer_norm(b, x):
 
 
 def spelt_norm(b, x):
-    """Layer norm as older exporters write it, and near misses with other axes."""
+    """Layer or RMS norm as older exporters write it, and near misses with other axes or inputs."""
     require(x.rank > 0 and x.size > 0)
     axes = [x.rank - 1] if b.chance(0.7) else b.axes(x.rank)
-    centred = b.node("Sub", x, b.listed("ReduceMean", x, "axes", axes, 18))
-    squares = b.node("Pow", centred, b.constant(np.float32(2))) if b.chance() else b.node("Mul", centred, centred)
+    if b.chance(0.7):
+        x = b.node("Sub", x, b.listed("ReduceMean", x if b.chance(0.9) else b.node("Neg", x), "axes", axes, 18))
+    squares = b.node("Pow", x, number(b, 2)) if b.chance() else b.node("Mul", x, x)
     variance = b.listed("ReduceMean", squares, "axes", axes if b.chance(0.9) else b.axes(x.rank), 18)
-    y = b.node("Div", centred, b.node("Sqrt", b.node("Add", variance, b.constant(np.float32(epsilon(b))))))
-    return b.node("Add", b.node("Mul", y, b.weight(b.normal(x.shape[-1]))), b.weight(b.normal(x.shape[-1])))
+    root = b.node("Sqrt", commuted(b, "Add", variance, number(b, epsilon(b))))
+    if b.chance():
+        y = b.node("Div", x, root)
+    else:
+        y = commuted(b, "Mul", x, b.node("Reciprocal", root) if b.chance() else b.node("Div", number(b, 1), root))
+    for name in ["Mul", "Add"][: b.pick(0, 1, 2, 2)]:
+        y = commuted(b, name, y, b.weight(b.normal(x.shape[-1])) if b.chance(0.7) else b.partner(y))
+    return y
+
+
+def number(b, value):
+    return b.constant(np.float32(value))
+
+
+def commuted(b, name, *operands):
+    return b.node(name, *operands[:: b.pick(1, -1)])
+
+
+def spelt_gelu(b, x):
+    """With its three factors in any order, and near misses with another number."""
+    root = b.pick(2, 2, 2, 3) ** 0.5
+    scaled = b.node("Div", x, number(b, root)) if b.chance() else commuted(b, "Mul", x, number(b, 1 / root))
+    factors = [x, number(b, b.pick(0.5, 0.5, 0.5, 0.4)), commuted(b, "Add", b.node("Erf", scaled), number(b, 1))]
+    first, second, third = (factors[place] for place in b.rng.permutation(3))
+    return commuted(b, "Mul", b.node("Mul", first, second), third)
 
 
 def group_norm(b, x):
@@ -163,4 +187,4 @@ def fourier(b, x):
 
 
 RULES = [gemm, matmul, einsum, batch_norm, layer_norm, spelt_norm, group_norm, other_norm, recurrent, recurrent]
-RULES += [spelt_lstm, fourier]
+RULES += [spelt_gelu, spelt_lstm, fourier]

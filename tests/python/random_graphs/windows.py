@@ -46,6 +46,21 @@ def conv(b, x):
     return b.node("Conv", x, weight, bias, group=groups, **options)
 
 
+def wide_conv(b, x):
+    """A 3×3 convolution with enough channels for Winograd's transform, perhaps in a residual block."""
+    x = b.with_rank(x, 4)
+    require(x.size > 0)
+    channels = b.pick(16, 17, 24)
+    if x.shape[1] != channels:
+        x = b.node("Conv", x, b.constant(b.normal(channels, x.shape[1], 1, 1, scale=x.shape[1] ** -0.5)))
+    outputs, pads = b.pick(channels, channels, 33), b.pick([1] * 4, b.integers(0, 2, 4))
+    require(min(x.shape[2] + pads[0] + pads[2], x.shape[3] + pads[1] + pads[3]) >= 3)
+    weight = b.weight(b.normal(outputs, channels, 3, 3, scale=(9 * channels) ** -0.5))
+    y = b.node("Conv", x, weight, b.weight(b.normal(outputs)) if b.chance(0.7) else None, pads=pads)
+    y = b.node("Add", y, b.partner(y)) if b.chance() else y
+    return b.node("Relu", y) if b.chance() else y
+
+
 def conv_transpose(b, x):
     x = image(b, x)
     require(x.size > 0)
@@ -114,4 +129,4 @@ def resize(b, x):
     return b.node("Resize", x, region, nothing, b.setting(sizes), **options)
 
 
-RULES = [conv, conv, conv_transpose, pool, resize]
+RULES = [conv, conv, wide_conv, conv_transpose, pool, resize]
