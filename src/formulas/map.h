@@ -4,11 +4,13 @@
 #include <stdint.h>
 
 // On f32. Truth is 1 or 0, and bytes are widened to f32. The last four take int32 lanes, which are left as they are.
-#define EACH_FLOAT_OP(X)                                                                                            \
-    X(IDENTITY)                                                                                                     \
-    X(ADD) X(SUB) X(MUL) X(DIV) X(FMA) X(MIN) X(MAX) X(POW) X(FMOD) X(LESS) X(LESS_EQUAL) X(EQUAL) X(SELECT) X(NEG) \
-        X(ABS) X(SQRT) X(FLOOR) X(RINT) X(EXP) X(EXPM1) X(LOG) X(LOG1P) X(SIN) X(COS) X(ATAN) X(ERF) X(SIGMOID)     \
-            X(TANH) X(RELU) X(PRELU) X(SILU) X(GELU) X(ADD_I32) X(SUB_I32) X(MUL_I32) X(FROM_I32)
+// clang-format off
+#define EACH_FLOAT_OP(X)                                                                                    \
+    X(IDENTITY) X(ADD) X(SUB) X(MUL) X(DIV) X(FMA) X(MIN) X(MAX) X(POW) X(FMOD)                             \
+    X(LESS) X(LESS_EQUAL) X(EQUAL) X(SELECT) X(NEG) X(ABS) X(SQRT) X(FLOOR) X(RINT)                         \
+    X(EXP) X(EXPM1) X(LOG) X(LOG1P) X(SIN) X(COS) X(ATAN) X(ERF)                                            \
+    X(SIGMOID) X(TANH) X(RELU) X(PRELU) X(SILU) X(GELU) X(ADD_I32) X(SUB_I32) X(MUL_I32) X(FROM_I32)
+// clang-format on
 
 #define MAP_ENUMERATOR(name) OP_##name,
 

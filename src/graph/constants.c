@@ -32,11 +32,10 @@ static void forget(graph *g, buffer *b) {
 static void run_node(graph *g, const node *n) {
     const routine *how = n->primitive->routine;
     isobit_spend(g, n->operations);
-    isobit_plan plan = {g->context, .routine = how, .problem = n->tensors};
     _Alignas(max_align_t) char state[MAX_PRIMITIVE_STATE_BYTES];
-    plan.state = state;
-    EACH_TENSOR (tensor, n) ASSERT(lies_in_buffer(*tensor));
-    EACH_TENSOR (tensor, n) tensor->data = buffer_of(*tensor)->memory;
+    any_problem problem;
+    isobit_plan plan = {g->context, .routine = how, .problem = &problem, .state = state};
+    bind_problem(&problem, n);
     isobit_status status = how->plan ? how->plan(&plan) : ISOBIT_OK;
     if (status == ISOBIT_OK) {
         g->workspace = plan.scratch_bytes ? create(g, plan.scratch_bytes) : NULL;
@@ -81,11 +80,16 @@ static void evaluate(graph *g, buffer *b) {
     }
     b->depth = 0;
     if (found) return;
-    if (!b->memory) isobit_allocate_constant(g, b); // It is empty, or has a source.
+    if (!b->memory) isobit_allocate_constant(g, b); // It is empty or a variable, or has a source.
     if (b->source) pass_on(g->on_failure, b->source->read(b->source, b->memory));
     if (!b->is_needed || !is_worth_sharing(b)) return;
     b->storage = isobit_share_constant(g->store, b->storage, b->identity);
     b->memory = data_of(b->storage);
+}
+
+void isobit_run_while_planning(graph *g, const node *n) {
+    EACH_TENSOR (tensor, n) evaluate(g, buffer_of(*tensor));
+    run_node(g, n);
 }
 
 static hasher hash_node(const graph *g, const node *n) {

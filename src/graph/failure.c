@@ -11,6 +11,15 @@ isobit_status isobit_attempt(failure *on_failure, void (*body)(void *work), void
     return on_failure->status;
 }
 
+bool isobit_try(failure *on_failure, void (*body)(void *work), void *work) {
+    const failure outer = *on_failure;
+    const isobit_status status = isobit_attempt(on_failure, body, work);
+    *on_failure = outer;
+    if (status != ISOBIT_OUT_OF_MEMORY) return status == ISOBIT_OK;
+    on_failure->status = status;
+    longjmp(on_failure->jump, 1);
+}
+
 isobit_status isobit_blame_node(isobit_status status, const char *node, const char *op_type) {
     if (!op_type) return status;
     char cause[MESSAGE_BYTES];

@@ -7,6 +7,7 @@
 #include "core/status.h"
 
 #include <setjmp.h>
+#include <stdbool.h>
 
 typedef struct failure {
     jmp_buf jump;
@@ -16,6 +17,9 @@ typedef struct failure {
 
 // Returns the status of the refusal, if `body` makes one.
 isobit_status isobit_attempt(failure *on_failure, void (*body)(void *work), void *work);
+
+// Within an attempt: returns whether `body` ends without a refusal. Only a lack of memory is passed on.
+bool isobit_try(failure *on_failure, void (*body)(void *work), void *work);
 
 _Noreturn COLD_PRINTF(3) void isobit_refuse(failure *on_failure, isobit_status status, const char *format, ...);
 

@@ -4,6 +4,7 @@
 
 const primitive isobit_skip_primitive = {"skip", sizeof(skip_problem), .tensors = 1};
 const primitive isobit_label_primitive = {"label", sizeof(skip_problem), .tensors = 0};
+const primitive isobit_repeat_primitive = {"repeat", sizeof(repeat_problem), .tensors = 0};
 
 void isobit_spend(graph *g, int64_t operations) {
     const int64_t limit = g->max_operations / 256;
@@ -60,6 +61,7 @@ void isobit_depend(value y, value x) {
     if (is_constant(x)) return;
     buffer *to = buffer_of(y);
     to->is_variable = true;
+    to->varies |= buffer_of(x)->varies;
     to->is_computed |= buffer_of(x)->is_computed;
     to->fixable_inputs |= buffer_of(x)->fixable_inputs;
 }
@@ -75,7 +77,7 @@ void isobit_emit(graph *g, const primitive *what, const void *problem, int64_t o
     if (what->results && is_empty(*(const value *)problem)) return;
     isobit_count_nodes(g, 1);
     const node made = isobit_clone_node(
-        g, &(node){what, (value *)problem, g->on_failure->node, g->on_failure->op_type, operations, NULL});
+        g, &(node){what, (value *)problem, g->on_failure->node, g->on_failure->op_type, .operations = operations});
     EACH_RESULT (result, &made)
         EACH_TENSOR (other, &made) isobit_depend(*result, *other);
     if (is_control(&made) || !is_constant(made.tensors[0])) {

@@ -25,7 +25,8 @@ typedef struct node {
     value *tensors; // The primitive's problem.
     const char *name, *op_type;
     int64_t operations;
-    struct node *next_writer; // Of the same constant.
+    struct node *next_writer;    // Of the same constant.
+    struct repeat_problem *loop; // The end of the rolled loop that it is in, or NULL.
 } node;
 
 // See time.h.
@@ -51,8 +52,10 @@ typedef struct buffer {
     bool is_computed;        // It depends on an input that cannot be fixed,
     uint64_t fixable_inputs; // and on these, which can.
     bool is_common;          // An input that all streams share.
+    bool is_state, varies;   // Of the loop that is being rolled: it is a state, and it depends on one.
     time_layout time;
-    int last_use;
+    int first_use, last_use;
+    struct buffer *next_born, *next_dying; // With the same first use, and with the same last.
     int64_t offset;
 
     // Of a constant.
@@ -80,6 +83,7 @@ typedef struct graph {
 
     node *nodes;
     int node_count, labels;
+    bool is_in_loop; // One that is being rolled.
     buffer *last_buffer;
     int64_t emitted, planning_operations;
     uint64_t wanted_inputs;     // After a refusal, fixing these may help.
@@ -155,9 +159,22 @@ typedef struct skip_problem {
     bool when;
 } skip_problem;
 
-extern const primitive isobit_skip_primitive, isobit_label_primitive;
+// The last node of a rolled loop. The loop's nodes run so many times. No rolled loop is inside another.
+typedef struct repeat_problem {
+    int64_t trips;
+    range nodes; // Set by the memory planner.
+} repeat_problem;
+
+extern const primitive isobit_skip_primitive, isobit_label_primitive, isobit_repeat_primitive;
 
 static inline bool is_control(const node *n) { return !n->primitive->routine; }
+
+static inline bool is_repeat(const node *n) { return n->primitive == &isobit_repeat_primitive; }
+
+static inline node *first_of_loop(const graph *g, node *member) {
+    while (member > g->nodes && member[-1].loop == member->loop) member--;
+    return member;
+}
 
 void isobit_release_graph(graph *g);
 
@@ -173,3 +190,13 @@ void isobit_release_graph(graph *g);
         if (is_present(*tensor))
 #define EACH_NODE(n, g) for (node *n = (g)->nodes; n && n < (g)->nodes + (g)->node_count; n++)
 #define EACH_BUFFER(b, g) for (buffer *b = (g)->last_buffer; b; b = b->previous)
+
+// Copies the node's problem, with its buffers' memory in place of the buffers.
+static inline void bind_problem(void *problem, const node *n) {
+    node own = *n;
+    own.tensors = memcpy(problem, n->tensors, n->primitive->problem_bytes);
+    EACH_TENSOR (tensor, &own) {
+        ASSERT(lies_in_buffer(*tensor));
+        tensor->data = buffer_of(*tensor)->memory;
+    }
+}

@@ -46,26 +46,38 @@ static void give_back(heap *h, range freed) {
     }
 }
 
-int64_t isobit_plan_memory(graph *g) {
-    enum { UNPLACED, PLACED, FREED };
-    heap h = {.count = 0};
-    EACH_BUFFER (b, g) {
-        b->mark = b->is_variable && !b->is_pinned ? UNPLACED : FREED;
-        if (b->is_pinned) b->offset = take(&h, footprint(b));
-    }
-    EACH_NODE (n, g)
-        EACH_TENSOR (tensor, n) buffer_of(*tensor)->last_use = (int)(n - g->nodes);
+// A buffer that a loop shares with the nodes round it must last through all of the loop.
+static void find_lifetimes(graph *g) {
+    EACH_BUFFER (b, g) b->first_use = g->node_count;
     EACH_NODE (n, g) {
+        if (is_repeat(n)) n->loop->nodes = (range){first_of_loop(g, n) - g->nodes, n + 1 - first_of_loop(g, n)};
         EACH_TENSOR (tensor, n) {
             buffer *b = buffer_of(*tensor);
-            if (b->mark == UNPLACED) b->offset = take(&h, footprint(b)), b->mark = PLACED;
+            b->last_use = (int)(n - g->nodes);
+            b->first_use = (int)imin(b->first_use, b->last_use);
         }
-        EACH_TENSOR (tensor, n) {
-            buffer *b = buffer_of(*tensor);
-            if (b->mark != PLACED || b->last_use != n - g->nodes) continue;
-            if (b->bytes) give_back(&h, (range){b->offset, footprint(b)});
-            b->mark = FREED;
-        }
+    }
+    EACH_BUFFER (b, g) {
+        if (b->first_use == g->node_count) continue;
+        const repeat_problem *first = g->nodes[b->first_use].loop, *last = g->nodes[b->last_use].loop;
+        if (first && first != last) b->first_use = (int)first->nodes.first;
+        if (last && last != first) b->last_use = (int)(last->nodes.first + last->nodes.count - 1);
+    }
+}
+
+int64_t isobit_plan_memory(graph *g) {
+    heap h = {.count = 0};
+    buffer **born = NEW(&g->memory, buffer *, g->node_count), **dying = NEW(&g->memory, buffer *, g->node_count);
+    find_lifetimes(g);
+    EACH_BUFFER (b, g) {
+        if (b->is_pinned) b->offset = take(&h, footprint(b));
+        if (b->is_pinned || !b->is_variable || !b->bytes || b->first_use == g->node_count) continue;
+        b->next_born = born[b->first_use], born[b->first_use] = b;
+        b->next_dying = dying[b->last_use], dying[b->last_use] = b;
+    }
+    for (int index = 0; index < g->node_count; index++) {
+        for (buffer *b = born[index]; b; b = b->next_born) b->offset = take(&h, footprint(b));
+        for (buffer *b = dying[index]; b; b = b->next_dying) give_back(&h, (range){b->offset, footprint(b)});
     }
     return h.peak;
 }

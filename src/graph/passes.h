@@ -9,6 +9,9 @@ void isobit_remove_copies(graph *g);
 void isobit_fuse_maps(graph *g);
 void isobit_fold_epilogues(graph *g);
 
+// Takes the nodes from `first` on, which are the body of a loop. Returns where the body starts afterwards.
+int isobit_hoist_from_loop(graph *g, int first, int64_t trips);
+
 // Removes the nodes that no pinned buffer depends on, and those that a pass has left without a primitive.
 void isobit_remove_dead_nodes(graph *g);
 

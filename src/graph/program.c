@@ -11,13 +11,10 @@ static void plan_step(graph *g, program *p, const node *n, program_step *s) {
         *made = (isobit_plan){g->context, .routine = how,
                               .state = isobit_pool_take(&p->memory, how != NULL, how ? how->state_bytes : 0)};
         made->problem = isobit_pool_take(&p->memory, 1, n->primitive->problem_bytes);
-        *s = (program_step){how ? how->run : NULL, made, 0};
+        *s = (program_step){how ? how->run : NULL, made, .trips = is_repeat(n) ? n->loop->trips : 0};
     }
     isobit_plan *plan = (isobit_plan *)s->plan;
-    node own = *n;
-    own.tensors = memcpy((void *)plan->problem, n->tensors, n->primitive->problem_bytes);
-    EACH_TENSOR (tensor, n) ASSERT(lies_in_buffer(*tensor));
-    EACH_TENSOR (tensor, &own) tensor->data = buffer_of(*tensor)->memory;
+    bind_problem((void *)plan->problem, n);
     g->on_failure->node = n->name;
     g->on_failure->op_type = n->op_type;
     if (how && how->plan) pass_on(g->on_failure, how->plan(plan));
@@ -41,6 +38,7 @@ static void optimise(graph *g) {
 }
 
 int64_t isobit_compile(graph *g, program *p) {
+    enum { STEP_COST = 256 }; // In operations, so that no iteration is free.
     optimise(g);
     p->store = g->store;
     p->tensor_bytes = isobit_plan_memory(g) + OVERREAD_BYTES;
@@ -53,15 +51,18 @@ int64_t isobit_compile(graph *g, program *p) {
             targets[label_of(n->tensors)] = p->count;
             continue;
         }
-        operations = imin(operations + n->operations, MAX_SIZE);
+        const int64_t trips = n->loop ? n->loop->trips : 1, own = mul_sat(n->operations, trips);
+        operations = imin(operations + own + STEP_COST * (trips - 1), MAX_SIZE);
         if (operations > g->max_operations)
             UNSUPPORTED(g, "a run takes more than the limit of %" PRId64 " operations", g->max_operations);
         p->descriptions[p->count] =
-            (isobit_step){n->name ? n->name : "", n->op_type ? n->op_type : "", n->primitive->name, n->operations};
-        plan_step(g, p, n, &p->steps[p->count++]);
+            (isobit_step){n->name ? n->name : "", n->op_type ? n->op_type : "", n->primitive->name, own};
+        plan_step(g, p, n, &p->steps[p->count]);
+        if (is_repeat(n)) p->steps[p->count].target = p->count - (int)n->loop->nodes.count + 1;
+        p->count++;
     }
     for (program_step *s = p->steps; s < p->steps + p->count; s++)
-        if (!s->run) s->target = targets[label_of(s->plan->problem)];
+        if (!s->run && !s->trips) s->target = targets[label_of(s->plan->problem)];
     const int64_t bytes = p->tensor_bytes + p->scratch_bytes;
     isobit_pool_charge(&p->memory, bytes);
     return bytes;
@@ -82,13 +83,21 @@ void isobit_bind(graph *g, program *p, char *memory) {
         if (n->primitive != &isobit_label_primitive) plan_step(g, p, n, next++);
 }
 
+static bool jumps(const program_step *s, int64_t *iteration) {
+    if (s->trips) {
+        *iteration = *iteration + 1 < s->trips ? *iteration + 1 : 0;
+        return *iteration != 0;
+    }
+    const skip_problem *skip = s->plan->problem;
+    return (*origin_of(&skip->condition) != 0) == skip->when;
+}
+
 isobit_status isobit_run_program(const program *p, double *seconds) {
-    int64_t before = seconds ? isobit_os_nanoseconds() : 0;
+    int64_t before = seconds ? isobit_os_nanoseconds() : 0, iteration = 0;
     for (int index = 0; index < p->count; index++) {
         const program_step *s = &p->steps[index];
         if (UNLIKELY(!s->run)) {
-            const skip_problem *skip = s->plan->problem;
-            if ((*origin_of(&skip->condition) != 0) == skip->when) index = s->target - 1;
+            if (jumps(s, &iteration)) index = s->target - 1;
             continue;
         }
         const isobit_status status = s->run(s->plan, p->scratch);

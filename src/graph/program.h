@@ -7,9 +7,10 @@
 #include <isobit/model.h>
 
 typedef struct program_step {
-    isobit_status (*run)(const isobit_plan *plan, char *scratch); // NULL for a skip.
+    isobit_status (*run)(const isobit_plan *plan, char *scratch); // NULL for a skip or a repeat.
     const isobit_plan *plan;
-    int target; // Of a skip.
+    int target;    // Where either goes on.
+    int64_t trips; // Of a repeat.
 } program_step;
 
 typedef struct program {

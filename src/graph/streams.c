@@ -82,7 +82,8 @@ void isobit_repeat_for_streams(graph *g, int64_t streams) {
         node *n = &old[index];
         g->on_failure->node = n->name;
         g->on_failure->op_type = n->op_type;
-        if (is_control(n)) UNSUPPORTED(g, "computed data chooses a branch, which several streams cannot share");
+        if (is_control(n) && !is_repeat(n))
+            UNSUPPORTED(g, "computed data chooses a branch, which several streams cannot share");
         if (n->operations >= MAX_SIZE / streams / 2 || !widen(g, n, streams)) {
             repeat(g, n, streams);
         } else {

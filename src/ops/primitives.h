@@ -151,3 +151,8 @@ typedef struct primitive {
 
 #define DECLARE_PRIMITIVE(name, ...) extern const primitive isobit_##name##_primitive;
 EACH_PRIMITIVE(DECLARE_PRIMITIVE)
+
+#define PROBLEM_MEMBER(name, ...) name##_problem name;
+typedef union any_problem {
+    EACH_PRIMITIVE(PROBLEM_MEMBER)
+} any_problem;

@@ -1,6 +1,7 @@
-// The kernels that only models use: maps, reductions, windows and strided copies.
+// The kernels that only models use: maps, reductions, windows, Winograd's transforms and strided copies.
 #include "cpu/kernels/map.h"
 #include "cpu/kernels/reduce.h"
+#include "cpu/kernels/winograd.h"
 #include "formulas/order.h"
 #include "harness.h"
 
@@ -156,6 +157,54 @@ static void test_windows(fixture *t, const cpu_kernels *kernels, int weighted) {
     }
 }
 
+typedef struct winograd_case {
+    const winograd_kernels *kernels;
+    pixel_grid x, y;
+    float_matrix points;
+    int64_t channels;
+} winograd_case;
+
+static pixel_grid draw_grid(fixture *t, int side, int64_t channels, int padding) {
+    const matrix pixels = draw_matrix(t, ISOBIT_F32, (int64_t)side * side, channels, padding);
+    pixel_grid grid = {pixels.data, .rows = {0}};
+    for (int64_t i = 0; i < side; i++) grid.rows[i] = i * side * pixels.pitch, grid.columns[i] = i * pixels.pitch;
+    return grid;
+}
+
+static float pixel(const pixel_grid *grid, int row, int column, int64_t channel) {
+    return ((const float *)(grid->data + grid->rows[row] + grid->columns[column]))[channel];
+}
+
+static void call_winograd(void *work) {
+    const winograd_case *c = work;
+    const range all = {0, WINOGRAD_OUTPUTS};
+    c->kernels->transform_input(c->points, &c->x, c->channels);
+    c->kernels->transform_output(&c->y, all, all, c->points, &(pixel_grid){0}, (isobit_activation){0}, c->channels);
+}
+
+// With no product between them, the two transforms convolve with the taps (1, 0, 1) along each axis.
+static void test_winograd(fixture *t, const cpu_kernels *kernels, int variant) {
+    (void)variant;
+    static const int both[WINOGRAD_OUTPUTS][WINOGRAD_INPUTS] = {{1, 0, 1, 0}, {0, 1, 0, 1}}; // Aᵀ·Bᵀ
+    const int64_t channels = draw_size(t, 64);
+    winograd_case c = {kernels->winograd, .channels = channels};
+    c.x = draw_grid(t, WINOGRAD_INPUTS, channels, kernels->lanes);
+    c.y = draw_grid(t, WINOGRAD_OUTPUTS, channels, 1);
+    c.points = draw_floats(t, WINOGRAD_POINTS, channels, kernels->lanes);
+    call_kernel(t, call_winograd, &c);
+    for (int64_t i = 0; i < channels * WINOGRAD_OUTPUTS * WINOGRAD_OUTPUTS; i++) {
+        const int row = (int)(i % WINOGRAD_OUTPUTS), column = (int)(i / WINOGRAD_OUTPUTS % WINOGRAD_OUTPUTS);
+        const int64_t channel = i / WINOGRAD_OUTPUTS / WINOGRAD_OUTPUTS;
+        double plain = 0;
+        for (int at = 0; at < WINOGRAD_POINTS; at++) {
+            const int down = at / WINOGRAD_INPUTS, across = at % WINOGRAD_INPUTS;
+            plain += both[row][down] * both[column][across] * (double)pixel(&c.x, down, across, channel);
+        }
+        EXPECT(t, fabs(pixel(&c.y, row, column, channel) - plain) < 1e-5, "channel %d is wrong", (int)channel);
+    }
+    hash_floats(t, c.points, WINOGRAD_POINTS, channels);
+}
+
 // A matrix of any strides, in memory that ends with its last element.
 typedef struct strided {
     matrix rows;
@@ -215,6 +264,7 @@ const kernel_test model_tests[] = {
     {"reduce min", test_rows, OP_MIN},
     {"window depthwise", test_windows, true},
     {"window max", test_windows, false},
+    {"winograd", test_winograd, 0},
     {"copy_words transposing", test_copy_words, TRANSPOSING},
     {"copy_words any strides", test_copy_words, ANY_STRIDES},
     {0},

@@ -16,7 +16,7 @@ from random_graphs import MIXES, random_case
 SEEDS = int(os.environ.get("ISOBIT_TEST_SEEDS", "60"))
 
 
-EXACT_PASSES = ["constants", "copies", "hoisting", "maps", "epilogues"]
+EXACT_PASSES = ["loops", "invariants", "constants", "copies", "hoisting", "maps", "epilogues"]
 ROUNDING_PASSES = ["idioms", "winograd"]
 
 
@@ -42,8 +42,8 @@ def check(case):
         for outputs, expected in zip(found, case.expected, strict=True):
             assert_outputs_close(outputs, expected, 5e-5, floor=case.scale)
     assert all_bits(run(case, threads=3)) == all_bits(results)
-    for kept in [None, *EXACT_PASSES]:
-        assert all_bits(run(case, skipped=set(EXACT_PASSES) - {kept})) == all_bits(results), f"with only {kept}"
+    for kept in [{}, *({name, "loops"} for name in EXACT_PASSES), set(EXACT_PASSES) - {"loops"}]:
+        assert all_bits(run(case, skipped=set(EXACT_PASSES) - set(kept))) == all_bits(results), f"with only {kept}"
     check_streams(case, results)
 
 

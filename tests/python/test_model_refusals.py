@@ -223,14 +223,16 @@ def sized(shape, body):
     return f"main (float[1] x) => (y) <int64[{len(shape)}] shape = {{{str(shape)[1:-1]}}}> {{ {body} }}"
 
 
-INNER_LOOP = 'next = Loop (trips, "", value) <body = inner (int64 j, bool on, v) => (on, v) {}>'
+INNER_LOOPS = """next = Loop (trips, "", value) <body = inner (int64 j, bool on, v) => (on, w) {
+    w = Loop (trips, "", v) <body = innermost (int64 k, bool still, u) => (still, u) {}>
+}>"""
 EXCESSES = {
     "recursion": (calls(1, "y = local.f0 (x)"), "calls itself"),
     "mutual recursion": (calls(3, "y = {} (x)").replace("Neg", "local.f1"), "calls itself"),
     "deep calls": (calls(1000, "y = {} (x)"), "nest more than 32 deep"),
     "calls that double": (calls(30, "a = {0} (x) y = {0} (a)").replace("Neg", "Identity"), "more than|limit"),
     "a long loop": (loop(2**62), "more than|limit"),
-    "nested loops that do nothing": (loop(10**6, INNER_LOOP), "more than|limit"),
+    "nested loops that do nothing": (loop(10**6, INNER_LOOPS), "more than|limit"),
     "a huge output": (sized([2**18, 2**18], "y = Expand (x, shape)"), "limit"),
     "a size that overflows": (sized([2**62, 2**62], "y = Expand (x, shape)"), "shape"),
     "a negative size": (sized([-5], "y = ConstantOfShape (shape)"), "shape"),

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from numpy.lib.stride_tricks import sliding_window_view
 
 import isobit
+import speech
 from models import MODELS
 from onnx_models import assert_outputs_close, bits, oracle
 
@@ -49,37 +49,22 @@ def test_the_int8_model_agrees_within_its_own_rounding():
     assert np.linalg.norm(ours - theirs) <= 1.5 * rounding
 
 
-def speech_frames(size, hop):
+def speech_frames(name):
     if "ISOBIT_TEST_DATA" not in os.environ:
         pytest.skip("ISOBIT_TEST_DATA is not set")
     samples, _ = soundfile.read(Path(os.environ["ISOBIT_TEST_DATA"]) / "speech.wav", dtype="float32")
-    return sliding_window_view(np.resize(samples, (FRAMES - 1) * hop + size), size)[::hop]
+    return speech.FRAMES[name](np.resize(samples, 600 * FRAMES))[:FRAMES]
 
 
-def gtcrn_frames():
-    spectra = np.fft.rfft(speech_frames(512, 256) * np.sin(np.pi * np.arange(512) / 512))
-    return np.stack([spectra.real, spectra.imag], -1)
-
-
-STREAMED = {
-    "silero": lambda: speech_frames(576, 512),
-    "silero_op15": lambda: speech_frames(576, 512),
-    "silero_sequence": lambda: speech_frames(576, 512),
-    "dtln_1": lambda: np.abs(np.fft.rfft(speech_frames(512, 128))),
-    "dtln_2": lambda: speech_frames(512, 128),
-    "gtcrn": gtcrn_frames,
-}
-
-
-@pytest.mark.parametrize("name", marked(STREAMED))
+@pytest.mark.parametrize("name", marked(speech.FRAMES))
 def test_a_stream_still_agrees_after_a_thousand_frames_of_speech(name):
     path, states, feeds = fetch(name), MODELS[name].states, MODELS[name].feeds()
     stream, session = isobit.Model(path).stream(states=states), oracle(path)
     names, signal = [port.name for port in session.get_outputs()], next(iter(feeds))
     carried = {state: np.zeros_like(feeds.pop(state)) for state in states}
     ours, theirs = [], []
-    for frame in STREAMED[name]():
-        feeds[signal] = np.float32(frame).reshape(feeds[signal].shape)
+    for frame in speech_frames(name):
+        feeds[signal] = frame.reshape(feeds[signal].shape)
         ours.append(stream.run(names, feeds))
         theirs.append(session.run(names, feeds | carried))
         carried = {state: theirs[-1][names.index(output)] for state, output in states.items()}

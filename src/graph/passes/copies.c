@@ -66,19 +66,33 @@ static lifetime lifetime_of(const uses *all, const node *copy) {
     return life;
 }
 
+// Whether this use copies a loop's state to where it will be changed, and `back` then copies it home.
+static bool starts_round_trip(const use *u, const copy_problem *back) {
+    const copy_problem *out = plain_copy(u->n);
+    value home = out ? out->y : NO_VALUE;
+    return out && u->n->loop && out->y.data == back->x.data && isobit_rebase(&home, back->x, back->y) &&
+           home.data == out->x.data && isobit_same_view(&home, &out->x);
+}
+
 // Has the source's producers write to the destination. Where each element is written once, that is free for them.
 static bool write_through(graph *g, node *n, const copy_problem *copy) {
     if (!can_move(copy->x) || copy->x.data == copy->y.data) return false;
     const uses source = isobit_uses_of(buffer_of(copy->x));
     const lifetime life = lifetime_of(&source, n);
     if (source.count < 0 || life.last_write > n) return false;
+    node *way_out = NULL;
     if (buffer_of(copy->y)->is_overwritten) {
         const uses target = isobit_uses_of(buffer_of(copy->y));
-        if (target.count < 0 || life.last > n || g->labels) return false;
-        for (const use *u = target.at; u < target.at + target.count; u++)
-            if (u->n >= life.first && u->n < n) return false;
+        if (target.count < 0 || life.last > n || life.first->loop != n->loop || g->labels) return false;
+        for (const use *u = target.at; u < target.at + target.count; u++) {
+            if (u->n < life.first || u->n >= n) continue;
+            if (u->n != life.first || !starts_round_trip(u, copy)) return false;
+            way_out = u->n;
+        }
     }
-    return relocate(g, n, &source, copy->x, copy->y);
+    if (!relocate(g, n, &source, copy->x, copy->y)) return false;
+    if (way_out) remove_node(way_out);
+    return true;
 }
 
 // A copy that is made to be overwritten, as for a scatter, can be its source if nothing needs that afterwards.
@@ -88,7 +102,8 @@ static void update_in_place(graph *g, node *n, const copy_problem *copy) {
         return;
     if (original == copy->y.data || isobit_overlaps_itself(&copy->x) || g->labels) return;
     const uses source = isobit_uses_of(buffer_of(copy->x)), target = isobit_uses_of(buffer_of(copy->y));
-    if (source.count >= 0 && target.count >= 0 && lifetime_of(&source, n).last == n &&
+    const lifetime life = lifetime_of(&source, n);
+    if (source.count >= 0 && target.count >= 0 && life.last == n && life.first->loop == n->loop &&
         lifetime_of(&target, n).first == n)
         relocate(g, n, &target, copy->y, copy->x);
 }

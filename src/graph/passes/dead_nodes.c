@@ -1,15 +1,44 @@
 #include "graph/passes.h"
 
+// A buffer's mark is whether it is live.
+static bool has_live_result(const node *n) {
+    if (!n->primitive) return false; // Another pass has removed it.
+    EACH_RESULT (result, n)
+        if (buffer_of(*result)->mark) return true;
+    return false;
+}
+
+// Returns whether that is news.
+static bool mark_inputs(const node *n) {
+    bool has_changed = false;
+    EACH_INPUT (input, n) {
+        has_changed |= !buffer_of(*input)->mark;
+        buffer_of(*input)->mark = true;
+    }
+    return has_changed;
+}
+
+// A state that is read early in the body is written late in it, so this repeats until it finds nothing more. Returns
+// whether any node is live.
+static bool mark_loop(graph *g, node *repeat) {
+    const node *first = first_of_loop(g, repeat);
+    bool is_live = false;
+    for (bool has_changed = true; has_changed;) {
+        has_changed = false;
+        isobit_spend(g, 64 * (repeat - first));
+        for (const node *after = repeat; after > first; after--)
+            if (has_live_result(after - 1)) has_changed |= mark_inputs(after - 1), is_live = true;
+    }
+    return is_live;
+}
+
 void isobit_remove_dead_nodes(graph *g) {
     EACH_BUFFER (b, g) b->mark = b->is_pinned;
     int first_kept = g->node_count;
     for (int index = g->node_count - 1; index >= 0; index--) {
-        const node *n = &g->nodes[index];
-        if (!n->primitive) continue; // Another pass has removed it.
-        bool is_live = is_control(n);
-        EACH_RESULT (result, n) is_live |= buffer_of(*result)->mark;
-        if (!is_live) continue;
-        EACH_INPUT (input, n) buffer_of(*input)->mark = true;
+        node *n = &g->nodes[index];
+        if (!(is_repeat(n) ? mark_loop(g, n) : has_live_result(n) || (n->primitive && is_control(n)))) continue;
+        mark_inputs(n);
         g->nodes[--first_kept] = *n;
     }
     g->node_count -= first_kept;

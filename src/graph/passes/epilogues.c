@@ -60,6 +60,7 @@ static void fold(graph *g, node *n, int index) {
     const uses all = isobit_uses_of(buffer_of(x));
     node *producer = isobit_sole_writer(&all);
     if (all.count != 2 || !producer || !epilogue_of(producer).y || buffer_of(x)->is_pinned || !covers_buffer(x)) return;
+    if (producer->loop != n->loop) return;
     EACH_INPUT (input, producer)
         if (!isobit_lasts(*input, producer, n)) return;
     node folded = isobit_clone_node(g, producer);

@@ -19,7 +19,7 @@ static bool can_move(const node *n) {
 // Whether `earlier` could do the work of `later` too. A buffer's mark is the node that completes it.
 static bool can_join(const graph *g, const node *earlier, const node *later) {
     const matmul_problem *p = problem_of(earlier), *q = problem_of(later);
-    return can_move(earlier) && can_move(later) && p->a.data == q->a.data &&
+    return can_move(earlier) && can_move(later) && earlier->loop == later->loop && p->a.data == q->a.data &&
            buffer_of(p->a)->mark < earlier - g->nodes && same_layout(&p->a, &q->a) && same_layout(&p->y, &q->y) &&
            p->y.offset == q->y.offset;
 }

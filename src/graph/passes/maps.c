@@ -67,7 +67,9 @@ static bool absorb_any(graph *g, node *consumer) {
         if (!b->is_variable || b->bytes > INT32_MAX) continue;
         const uses all = isobit_uses_of(b);
         node *producer = isobit_sole_writer(&all);
-        if (!map_of(producer) || !is_read_once_by_maps(b, &all) || !absorb(g, consumer, index, producer)) continue;
+        if (!map_of(producer) || producer->loop != consumer->loop || !is_read_once_by_maps(b, &all) ||
+            !absorb(g, consumer, index, producer))
+            continue;
         b->mark += (int)(count_of(x) * isobit_type_size(x.type));
         if (all.count == 2) remove_node(producer);
         return true;

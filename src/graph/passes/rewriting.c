@@ -40,6 +40,7 @@ node *isobit_sole_writer(const uses *all) {
 
 bool isobit_lasts(value x, const node *from, const node *to) {
     if (!is_present(x) || !buffer_of(x)->is_overwritten) return true;
+    if (from->loop != to->loop) return false;
     const uses all = isobit_uses_of(buffer_of(x));
     for (int i = 0; i < all.count; i++)
         if (is_write(&all.at[i]) && all.at[i].n > from && all.at[i].n <= to) return false;

@@ -1,5 +1,6 @@
-// If, Loop and Scan. A condition that planning knows picks its branch, and loops are unrolled, so their bodies fold and
-// fuse like any other nodes. A condition on computed data becomes a skip over some steps.
+// If, Loop and Scan. A condition that planning knows picks its branch, and one on computed data becomes a skip over
+// some steps. A loop is rolled if graph/loops.h can do so, and is otherwise unrolled.
+#include "graph/loops.h"
 #include "onnx/operators.h"
 
 static const onnx_graph *subgraph(const invocation *op, const char *name, int inputs, int least_outputs) {
@@ -57,83 +58,6 @@ static value lower_if(graph *g, const invocation *op) {
     return op->outputs[0].x;
 }
 
-// What Loop and Scan share: values that are carried from one iteration to the next, and outputs that are stacked.
-typedef struct iteration {
-    const onnx_graph *body;
-    int first_input, first_output; // Of the carried values, among the body's.
-    int carried_count, stacked_count;
-    binding *carried;
-    value **stacked; // For each such output, its value in each iteration.
-    int64_t done;
-} iteration;
-
-static iteration start_iterating(const invocation *op, const onnx_graph *body, int first_input, int first_output,
-                                 int carried) {
-    iteration it = {body, first_input, first_output, carried,
-                    .stacked_count = (int)imax(op->node->outputs.count - carried, 0)};
-    it.carried = NEW(&op->g->memory, binding, carried);
-    it.stacked = NEW(&op->g->memory, value *, it.stacked_count);
-    for (int i = 0; i < carried; i++)
-        it.carried[i] = (binding){input(op, first_input + i),
-                                  .declared_type = binding_at(op, op->node->inputs, first_input + i).declared_type};
-    return it;
-}
-
-static void iterate(const invocation *op, iteration *it) {
-    for (int i = 0; i < it->carried_count; i++) bind_slot(op, it->body->inputs.at[it->first_input + i], it->carried[i]);
-    isobit_lower_graph(op, it->body);
-    for (int i = 0; i < it->carried_count; i++) it->carried[i] = result_of(op, it->body, it->first_output + i);
-    for (int i = 0; i < it->stacked_count; i++) {
-        int64_t count = it->done;
-        PUSH(&op->g->memory, it->stacked[i], count,
-             unsqueezed(op->g, result_of(op, it->body, it->first_output + it->carried_count + i).x, 0));
-    }
-    it->done++;
-}
-
-static int carried_outputs(const invocation *op, const iteration *it) {
-    return (int)imin(it->carried_count, op->node->outputs.count);
-}
-
-static void finish_iterating(const invocation *op, const iteration *it) {
-    if (it->done == 0 && it->stacked_count)
-        UNSUPPORTED(op, "it has no iteration, so the shapes of its outputs are unknown");
-    for (int i = 0; i < carried_outputs(op, it); i++) op->outputs[i] = it->carried[i];
-    for (int i = 0; i < it->stacked_count; i++)
-        op->outputs[it->carried_count + i].x = isobit_concat(op->g, it->stacked[i], it->done, 0);
-}
-
-static value lower_loop(graph *g, const invocation *op) {
-    const int carried = (int)imax(op->node->inputs.count - 2, 0);
-    const onnx_graph *body = subgraph(op, "body", 2 + carried, 1 + (int)imax(carried, op->node->outputs.count));
-    const int64_t trips =
-        is_present(optional_input(op, 0)) ? isobit_known_integer(op, "the trip count", input(op, 0)) : INT64_MAX;
-    const bool is_conditional = is_present(optional_input(op, 1));
-    value condition = is_conditional ? input(op, 1) : isobit_scalar(g, ISOBIT_BOOL, 1);
-    if (!is_conditional && trips > MAX_NODES) UNSUPPORTED(op, "it has more than the limit of %d iterations", MAX_NODES);
-    iteration it = start_iterating(op, body, 2, 1, carried);
-    int exit = -1; // Once computed data may end the loop, the outputs are kept up to date after every iteration.
-    while (it.done < trips) {
-        if (is_conditional && is_settled(condition) && !isobit_known_integer(op, "the condition", condition)) break;
-        if (is_conditional && !is_settled(condition)) {
-            if (it.stacked_count || trips > MAX_NODES)
-                UNSUPPORTED(
-                    op, "computed data ends the loop; expected it then to have a trip count, and no output that grows");
-            if (exit < 0) exit = g->labels++;
-            for (int i = 0; i < carried_outputs(op, &it); i++) assign(g, &op->outputs[i], it.carried[i]);
-            skip_if(g, condition, false, exit);
-        }
-        bind_slot(op, body->inputs.at[0], (binding){integer(g, it.done), .declared_type = ISOBIT_I64});
-        bind_slot(op, body->inputs.at[1], (binding){condition, .declared_type = condition.type});
-        iterate(op, &it);
-        condition = result_of(op, body, 0).x;
-    }
-    if (exit < 0) finish_iterating(op, &it);
-    for (int i = 0; exit >= 0 && i < carried_outputs(op, &it); i++) assign(g, &op->outputs[i], it.carried[i]);
-    if (exit >= 0) place_label(g, exit);
-    return op->outputs[0].x;
-}
-
 static int64_t scan_option(const invocation *op, const char *name, int index) {
     const integers list = isobit_integers(op, name, NO_INPUT);
     CHECK(op, list.count == 0 || index < list.count, "%s has too few numbers", name);
@@ -147,6 +71,117 @@ static value scanned_input(const invocation *op, int carried, int index) {
     return scan_option(op, "scan_input_directions", index) ? reversed(x, 0) : x;
 }
 
+// What Loop and Scan share: states that are carried from one iteration to the next, and outputs that are stacked. They
+// are the body's outputs, in that order. A Loop's first state is its condition.
+typedef struct iteration {
+    const invocation *op;
+    const onnx_graph *body;
+    bool is_scan;
+    int states, stacked;
+    value *values;
+    isobit_type *declared_types; // Of the states.
+} iteration;
+
+static iteration start_iterating(const invocation *op, const onnx_graph *body, bool is_scan, int states) {
+    const int stacked = (int)imax(op->node->outputs.count + !is_scan - states, 0);
+    const iteration it = {op,
+                          body,
+                          is_scan,
+                          states,
+                          stacked,
+                          NEW(&op->g->memory, value, states + stacked),
+                          NEW(&op->g->memory, isobit_type, states)};
+    for (int i = !is_scan; i < states; i++) {
+        it.values[i] = input(op, !is_scan + i);
+        it.declared_types[i] = binding_at(op, op->node->inputs, !is_scan + i).declared_type;
+    }
+    return it;
+}
+
+static void lower_iteration(void *work, value number, value *values) {
+    const iteration *it = work;
+    const invocation *op = it->op;
+    const int *slots = it->body->inputs.at;
+    if (!it->is_scan) bind_slot(op, *slots++, (binding){number, .declared_type = ISOBIT_I64});
+    for (int i = 0; i < it->states; i++)
+        bind_slot(op, slots[i], (binding){values[i], .declared_type = it->declared_types[i]});
+    for (int i = it->states; it->is_scan && i < op->node->inputs.count; i++) {
+        const value slice = isobit_take(op->g, scanned_input(op, it->states, i - it->states), 0, number);
+        bind_slot(op, slots[i], (binding){slice, .declared_type = binding_at(op, op->node->inputs, i).declared_type});
+    }
+    isobit_lower_graph(op, it->body);
+    for (int i = 0; i < it->states + it->stacked; i++) values[i] = result_of(op, it->body, i).x;
+}
+
+// The states are outputs too, but for a Loop's condition. A node may leave out its last outputs.
+#define EACH_OUTPUT(i, it, end) for (int i = 0; i < imin((end) - !(it)->is_scan, (it)->op->node->outputs.count); i++)
+
+static binding output_of(const iteration *it, int index) {
+    index += !it->is_scan;
+    return (binding){it->values[index],
+                     .declared_type = index < it->states ? it->declared_types[index] : ISOBIT_ABSENT};
+}
+
+// Once computed data may end the loop, the outputs are kept up to date after every iteration.
+static void assign_outputs(const iteration *it) {
+    EACH_OUTPUT(i, it, it->states) assign(it->op->g, &it->op->outputs[i], output_of(it, i));
+}
+
+// Returns false if computed data ends the loop, whose outputs are then set.
+static bool unroll(iteration *it, int64_t trips, bool is_conditional) {
+    const invocation *op = it->op;
+    graph *g = op->g;
+    value **parts = NEW(&g->memory, value *, it->stacked);
+    int exit = -1;
+    int64_t done = 0;
+    for (; done < trips; done++) {
+        if (is_conditional && !is_settled(it->values[0])) {
+            if (it->stacked || trips > MAX_ITERATIONS)
+                UNSUPPORTED(
+                    op, "computed data ends the loop; expected it then to have a trip count, and no output that grows");
+            if (exit < 0) exit = g->labels++;
+            assign_outputs(it);
+            skip_if(g, it->values[0], false, exit);
+        } else if (is_conditional && !isobit_known_integer(op, "the condition", it->values[0])) {
+            break;
+        }
+        lower_iteration(it, integer(g, done), it->values);
+        for (int i = 0; i < it->stacked; i++) {
+            int64_t count = done;
+            PUSH(&g->memory, parts[i], count, unsqueezed(g, it->values[it->states + i], 0));
+        }
+    }
+    if (done == 0 && it->stacked) UNSUPPORTED(op, "it has no iteration, so the shapes of its outputs are unknown");
+    for (int i = 0; i < it->stacked; i++) it->values[it->states + i] = isobit_concat(g, parts[i], done, 0);
+    if (exit < 0) return true;
+    assign_outputs(it);
+    place_label(g, exit);
+    return false;
+}
+
+// A stream follows its time axis through straight-line code only.
+static void iterate(iteration *it, int64_t trips, bool is_conditional) {
+    const loop_request request = {trips, is_conditional ? 0 : NO_CONDITION, it->states, it->stacked, lower_iteration,
+                                  it};
+    if ((!it->op->stream && isobit_roll_loop(it->op->g, &request, it->values)) || unroll(it, trips, is_conditional))
+        EACH_OUTPUT(i, it, it->states + it->stacked) it->op->outputs[i] = output_of(it, i);
+}
+
+static value lower_loop(graph *g, const invocation *op) {
+    const int carried = (int)imax(op->node->inputs.count - 2, 0);
+    const onnx_graph *body = subgraph(op, "body", 2 + carried, 1 + (int)imax(carried, op->node->outputs.count));
+    const int64_t trips =
+        is_present(optional_input(op, 0)) ? isobit_known_integer(op, "the trip count", input(op, 0)) : INT64_MAX;
+    const bool is_conditional = is_present(optional_input(op, 1));
+    if (!is_conditional && trips > MAX_ITERATIONS)
+        UNSUPPORTED(op, "it has more than the limit of %d iterations", MAX_ITERATIONS);
+    iteration it = start_iterating(op, body, false, 1 + carried);
+    it.values[0] = is_conditional ? input(op, 1) : isobit_scalar(g, ISOBIT_BOOL, 1);
+    it.declared_types[0] = it.values[0].type;
+    iterate(&it, trips, is_conditional);
+    return op->outputs[0].x;
+}
+
 static value lower_scan(graph *g, const invocation *op) {
     const int64_t scanned = required_int(op, "num_scan_inputs");
     CHECK(g, scanned >= 1 && scanned <= op->node->inputs.count,
@@ -154,19 +189,12 @@ static value lower_scan(graph *g, const invocation *op) {
     const int carried = op->node->inputs.count - (int)scanned;
     const onnx_graph *body = subgraph(op, "body", op->node->inputs.count, (int)imax(carried, op->node->outputs.count));
     const int64_t steps = scanned_input(op, carried, 0).shape[0];
-    iteration it = start_iterating(op, body, 0, 0, carried);
-    while (it.done < steps) {
-        for (int i = 0; i < scanned; i++) {
-            const value x = scanned_input(op, carried, i);
-            CHECK(g, x.shape[0] == steps, "its inputs have %" PRId64 " and %" PRId64 " steps", steps, x.shape[0]);
-            bind_slot(op, body->inputs.at[carried + i],
-                      (binding){selected(x, 0, it.done),
-                                .declared_type = binding_at(op, op->node->inputs, carried + i).declared_type});
-        }
-        iterate(op, &it);
-    }
-    finish_iterating(op, &it);
-    for (int i = 0; i < it.stacked_count; i++) {
+    for (int i = 1; i < scanned; i++)
+        CHECK(g, scanned_input(op, carried, i).shape[0] == steps, "its inputs have %" PRId64 " and %" PRId64 " steps",
+              steps, scanned_input(op, carried, i).shape[0]);
+    iteration it = start_iterating(op, body, true, carried);
+    iterate(&it, steps, false);
+    for (int i = 0; i < it.stacked; i++) {
         value *y = &op->outputs[carried + i].x;
         if (scan_option(op, "scan_output_directions", i)) *y = reversed(*y, 0);
         *y = moved(*y, 0, isobit_axis(op, scan_option(op, "scan_output_axes", i), y->rank));

@@ -27,6 +27,7 @@ MIXES = {
     "windows": [windows.RULES],
     "layers": [layers.RULES, layers.RULES, quantised.RULES, movement.RULES],
     "control": [control.RULES, movement.RULES, movement.INDEXING, CHEAP, CHEAP, PRODUCTS],
+    "loops": [[control.loop, control.scan], [movement.concat, movement.pad, movement.transpose], CHEAP, PRODUCTS],
     "everything": [*EVERYTHING, control.RULES],
 }
 

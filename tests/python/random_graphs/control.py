@@ -44,12 +44,34 @@ def if_(b, x):
     return b.pick(*b.node("If", condition, outputs=2, **branches))
 
 
+def step_of(b, count, x):
+    """What one iteration takes from a sequence, which may be constant, or else its number."""
+    if b.chance(0.15):
+        return b.cast(count, np.float32)
+    axis = b.integer(0, x.rank)
+    shape = (*x.shape[:axis], b.integer(4, 6), *x.shape[axis:])
+    y = b.move("Gather", b.new_input(shape) if b.chance(0.9) else b.constant(b.normal(*shape)), count, axis=axis)
+    return projected(b, y)
+
+
+def projected(b, x):
+    """A product that can be hoisted out of the loop."""
+    if x.rank == 0 or x.size == 0 or x.shape[-1] > 100 or b.chance():
+        return x
+    return b.node("MatMul", x, b.constant(b.normal(x.shape[-1], x.shape[-1], scale=x.shape[-1] ** -0.5)))
+
+
 def loop(b, x):
-    inner, ends_early, trips = open_body(b), b.chance(0.4), b.integer(1, 4)
+    inner, ends_early, trips = open_body(b), b.chance(0.25), b.integer(1, 4)
     count, going = inner.named(np.int64(0)), inner.named(np.True_)
     first, second = inner.named(x.array, exact=False), inner.named(x.array, exact=False)
-    y = inner.grow(inner.node("Add", first, inner.cast(count, np.float32)), b.integer(1, 3))
-    carried = [inner.node("Sub", second, shaped_like(inner, y, x)), first]  # Each takes the other's place.
+    y = inner.grow(inner.node("Add", first, step_of(inner, count, x)), b.integer(1, 3))
+    changed = b.pick(inner.node("Sub", second, shaped_like(inner, y, x)), shaped_like(inner, y, x), x)
+    if x.rank and b.chance(0.3):  # As a TensorArray or a cache is written.
+        place = inner.reshape(inner.move("Mod", count, inner.constant(np.int64(len(x.array)))), [1])
+        row = inner.move("Gather", changed, inner.constant(np.int64(0)))
+        changed = inner.node("ScatterND", b.pick(first, second, x), place, row)
+    carried = b.pick([changed, first], [first, changed], [changed, second], [changed, changed])
     if ends_early:
         goes_on = inner.move("Gather", b.new_input([100]), count)
         goes_on = inner.move("Greater", goes_on, inner.constant(np.float32(-0.5)))
@@ -65,7 +87,7 @@ def scan(b, x):
     require(x.size > 0 and x.shape[axis] <= 9)
     inner, first = open_body(b), x.array.take(0, axis)
     state, item = inner.named(first, exact=False), inner.named(first, exact=False)
-    y = inner.grow(inner.node("Add", state, item), b.integer(1, 3))
+    y = inner.grow(inner.node("Add", state, projected(inner, item)), b.integer(1, 3))
     body = close_body(inner, [state, item], [shaped_like(inner, y, state), y])
     options = {"scan_input_axes": [axis], "scan_output_axes": b.maybe([b.integer(0, y.rank)])}
     options |= {"scan_input_directions": b.maybe([1]), "scan_output_directions": b.maybe([1])}
