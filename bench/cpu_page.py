@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
+from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from layout import Row, table
+from layout import Row, draw_speedups, table
 
-CAPTION = "Speed over the fastest peer, one thread"
 PEERS = ["oneDNN", "PyTorch", "ORT"]
 THREADS = (1, 2)
 
@@ -122,5 +122,6 @@ NaN or subnormal operands, whichever is worst, over that on ordinary ones.
 """
 
 
-def charted(suites: dict[str, list[Row]]) -> dict[str, list[float]]:
-    return speedups(suites["peers"], 1)
+def draw(suites: dict[str, list[Row]], path: Path) -> None:
+    caption = "Speed over the fastest peer, one thread: a dot a case, and their geometric mean"
+    draw_speedups(speedups(suites["peers"], 1), caption, path)

@@ -1,11 +1,11 @@
 """The page of a GPU's results."""
 
 from collections import defaultdict
+from pathlib import Path
 from statistics import geometric_mean
 
-from layout import Row, table
+from layout import Row, draw_speedups, table
 
-CAPTION = "Speed over the fastest peer"
 Suites = dict[str, list[Row]]
 
 
@@ -108,3 +108,7 @@ Wall time. The norms are of 8x4096.
 
 {opencl_section(suites)}
 """
+
+
+def draw(suites: Suites, path: Path) -> None:
+    draw_speedups(charted(suites), "Speed over the fastest peer: a dot a case, and their geometric mean", path)

@@ -18,7 +18,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return "\n".join("| " + " | ".join(map(cell, line)) + " |" for line in lines)
 
 
-def draw(groups: dict[str, list[float]], caption: str, path: Path) -> None:
+def draw_speedups(groups: dict[str, list[float]], caption: str, path: Path) -> None:
     from matplotlib import pyplot
 
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "isobit"})
@@ -32,7 +32,7 @@ def draw(groups: dict[str, list[float]], caption: str, path: Path) -> None:
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.set_xlim(left=0.5)
-    axes.set_xlabel(f"{caption}: a dot a case, and their geometric mean")
+    axes.set_xlabel(caption)
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, metadata={"Date": None})

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 CACHE = Path(os.environ.get("ISOBIT_MODELS") or Path(__file__).parents[1] / "build/models")
 Feeds = dict[str, NDArray[Any]]
+Inputs = Mapping[str, tuple[int, ...] | NDArray[Any]]  # A shape stands for random floats.
 
 
 def from_test_data(name: str) -> Path:
@@ -74,7 +75,7 @@ def resnet18() -> Path:
 @dataclass(frozen=True)
 class TrainedModel:
     fetch: Callable[[], Path]
-    inputs: Mapping[str, tuple[int, ...] | NDArray[Any]]  # A shape stands for random floats.
+    inputs: Inputs
     states: Mapping[str, str] = field(default_factory=dict)  # As for `Model.stream`.
 
     def feeds(self) -> Feeds:
@@ -92,7 +93,7 @@ def tokens(count: int, vocabulary: int) -> NDArray[np.int64]:
 
 silero = partial(from_wheel, "silero_vad", "6.3")
 ddddocr = partial(from_wheel, "ddddocr", "1.6.1")
-SILERO_INPUTS = {"input": (1, 576), "state": (2, 1, 128), "sr": np.array(16000)}
+SILERO_INPUTS: Inputs = {"input": (1, 576), "state": (2, 1, 128), "sr": np.array(16000)}
 GTCRN_CACHES = {"conv_cache": (2, 1, 16, 16, 33), "tra_cache": (2, 3, 1, 1, 16), "inter_cache": (2, 1, 33, 16)}
 
 MODELS = {

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import cpu_page
 import gpu_page
-from layout import draw
+import model_page
 
 
 def main() -> None:
@@ -20,9 +20,10 @@ def main() -> None:
     suites = defaultdict(list)
     for row in map(json.loads, results.read_text().splitlines()):
         suites[row.get("suite", "alone")].append(row)
-    kind, chart = gpu_page if "gpu" in suites else cpu_page, results.with_suffix(".svg")
+    kind = gpu_page if "gpu" in suites else model_page if "models" in suites else cpu_page
+    chart = results.with_suffix(".svg")
     results.with_suffix(".md").write_text(kind.page(suites, chart.name))
-    draw(kind.charted(suites), kind.CAPTION, chart)
+    kind.draw(suites, chart)
 
 
 if __name__ == "__main__":
