@@ -5,7 +5,8 @@
 #include "cpu/primitives/nest.h"
 #include "cpu/primitives/scalars.h"
 
-enum { HEIGHT, WIDTH, BLOCK_TILES = 60, WORK_WORTH_A_THREAD = 1 << 19 };
+enum { HEIGHT, WIDTH };
+enum { BLOCK_TILES = 60, WORK_WORTH_A_THREAD = 1 << 19 };
 
 typedef struct winograd_plan {
     int first_axis; // Of the image. Those before it count images.

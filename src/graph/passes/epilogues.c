@@ -48,7 +48,7 @@ static bool read_epilogue(graph *g, const map_problem *map, int index, const nod
         next++;
         result = MAP_INPUTS;
     }
-    if (next < end && (next->a != result || !read_activation(g, map, *next++, e.activation))) return false;
+    if (next < end && next->a == result && read_activation(g, map, *next, e.activation)) next++;
     return next == end && map->y.type == ISOBIT_F32 && isobit_rebase(e.y, map->x[index], map->y) &&
            stays_dense(sums, *e.y);
 }
