@@ -37,12 +37,19 @@ typedef struct variant {
 
 // The same with `v`, the tile's variant. A reduction of x has no use for the weights.
 #define FOR_VARIANT_OF(t, which, is_usual, statement) FOR_TYPE_OF(t, is_usual, FOR_LAYOUT_OF(t, which, statement))
-#define FOR_LAYOUT_OF(t, which, statement)                                                                       \
-    UNROLL                                                                                                       \
-    for (int layout = 0; layout < ((which) == REDUCE ? 2 : 4); layout++) {                                       \
-        const variant v = {which, type, layout & 1, layout >> 1, usual, false};                                  \
-        if (v.lines_are_rows == (t)->lines_are_rows && ((which) == REDUCE || v.elementwise == (t)->elementwise)) \
-            statement;                                                                                           \
+#define FOR_LAYOUT_OF(t, which, statement)              \
+    if ((which) != REDUCE && (t)->elementwise) {        \
+        FOR_ROWS_OR_COLUMNS(t, which, true, statement)  \
+    } else {                                            \
+        FOR_ROWS_OR_COLUMNS(t, which, false, statement) \
+    }
+#define FOR_ROWS_OR_COLUMNS(t, which, elementwise, statement)              \
+    if ((t)->lines_are_rows) {                                             \
+        const variant v = {which, type, true, elementwise, usual, false};  \
+        statement;                                                         \
+    } else {                                                               \
+        const variant v = {which, type, false, elementwise, usual, false}; \
+        statement;                                                         \
     }
 
 // Where a strip lies.
