@@ -206,7 +206,7 @@ static void while_measuring(fixture *t, int index) {
 
 static void count_threads(void *user, int count, isobit_task task, void *work) {
     *(int *)user = count;
-    run_in_turn(&count, count, task, work);
+    run_in_turn(&(bool){false}, count, task, work);
 }
 
 static void fewer_threads(fixture *t, int index) {
