@@ -37,8 +37,14 @@ def open_stream(name: str, precision: str = "f32", count: int | None = None) -> 
 def feeds_of(name: str, samples: Floats) -> Iterator[Feeds]:
     feeds = {port: x for port, x in MODELS[name].feeds().items() if port not in MODELS[name].states}
     signal = next(iter(feeds))
-    for frame in FRAMES[name](samples):
+    for frame in masked_by_dtln(samples) if name == "dtln_2" else FRAMES[name](samples):
         yield feeds | {signal: np.ascontiguousarray(frame).reshape(feeds[signal].shape)}
+
+
+def masked_by_dtln(samples: Floats) -> Floats:
+    """What DTLN's second half takes: the frames that its first half has cleaned."""
+    masks = outputs_of(open_stream("dtln_1"), list(feeds_of("dtln_1", samples)))
+    return np.fft.irfft(np.fft.rfft(FRAMES["dtln_2"](samples)) * masks.squeeze()).astype(np.float32)
 
 
 def next_frame(stream: isobit.Stream, frames: list[Feeds]) -> Work:

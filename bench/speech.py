@@ -33,7 +33,7 @@ def for_gtcrn(samples: Floats) -> Floats:
     return np.stack([spectra.real, spectra.imag], -1).astype(np.float32)
 
 
-# For each of these models, what its first input gets. DTLN's second half gets the speech as if the first had passed it.
+# For each of these models, what its first input gets.
 FRAMES: dict[str, Callable[[Floats], Floats]] = {
     "silero": for_silero,
     "silero_op15": for_silero,

@@ -36,6 +36,15 @@ void isobit_os_release(void *user, void *memory) {
     free(memory);
 }
 
+void isobit_os_discard(void *memory, size_t bytes) {
+#ifdef __linux__
+    const size_t page = 64 << 10, skipped = -(uintptr_t)memory % page; // No system's pages are larger.
+    if (bytes >= 2 * page) (void)madvise((char *)memory + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
+#else
+    (void)memory, (void)bytes;
+#endif
+}
+
 const char *isobit_private_environment(const char *name) { return getenv(name); }
 
 int64_t isobit_os_nanoseconds(void) {

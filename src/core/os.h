@@ -12,6 +12,9 @@
 void *isobit_os_allocate(void *user, size_t bytes);
 void isobit_os_release(void *user, void *memory);
 
+// For memory that is about to be released. The allocator might otherwise keep its pages, with nothing that fits there.
+void isobit_os_discard(void *memory, size_t bytes);
+
 // NULL if the variable is not set.
 EXPORTED const char *isobit_private_environment(const char *name);
 

@@ -5,7 +5,7 @@
 stored_constant *isobit_create_constant(int64_t bytes) {
     stored_constant *made = isobit_os_allocate(NULL, sizeof *made + (size_t)with_slack(bytes + OVERREAD_BYTES));
     if (!made) return NULL;
-    *made = (stored_constant){0};
+    *made = (stored_constant){.bytes = bytes};
     memset(data_of(made) + bytes, 0, OVERREAD_BYTES);
     return made;
 }
@@ -43,5 +43,7 @@ void isobit_release_constant(constant_store *store, stored_constant *constant) {
     const bool is_last = constant->users <= 1;
     if (constant->users-- == 1) *link = constant->next;
     unlock(store);
-    if (is_last) isobit_os_release(NULL, constant);
+    if (!is_last) return;
+    if (constant->bytes >= 1 << 20) isobit_os_discard(data_of(constant), (size_t)constant->bytes);
+    isobit_os_release(NULL, constant);
 }

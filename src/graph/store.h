@@ -8,6 +8,7 @@
 typedef struct stored_constant {
     struct stored_constant *next;
     uint64_t identity;
+    int64_t bytes;
     int64_t users; // 0 unless it is in a store.
 } stored_constant;
 

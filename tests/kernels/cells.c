@@ -37,31 +37,36 @@ static void test_cell(fixture *t, const cpu_kernels *kernels, int variant) {
 
 typedef struct small_case {
     const cpu_kernels *kernels;
-    small_layer_job job;
+    int directions;
+    small_layer_job jobs[2];
 } small_case;
 
 static void call_small_layer(void *work) {
     const small_case *c = work;
-    c->kernels->small_layer->run(&c->job);
+    c->kernels->small_layer->run(c->jobs, c->directions);
 }
 
 static void test_small_layer(fixture *t, const cpu_kernels *kernels, int cell) {
     const int64_t steps = draw_size(t, 4), inputs = draw_size(t, 8), units = GATE_PADDING * draw_size(t, 2);
     const int64_t n = GATES_OF(cell) * units;
-    const packed_matrix input =
-        pack_weights(t, kernels, ISOBIT_F32, draw_matrix(t, ISOBIT_F32, n, inputs, 1), n, inputs);
-    const packed_matrix recurrent =
-        pack_weights(t, kernels, ISOBIT_F32, draw_matrix(t, ISOBIT_F32, n, units, 1), n, units);
-    const float *bias = draw_floats(t, MAX_PREACTS, units, 1).data;
-    const matrix x = draw_matrix(t, ISOBIT_F32, steps, inputs, 1), y = draw_matrix(t, ISOBIT_F32, steps, units, 1);
-    const matrix state = draw_matrix(t, ISOBIT_F32, 2, units, 1);
-    float *scratch = (void *)take_guarded(t, (size_t)(padded_width(kernels, inputs) + 3 * units) * sizeof(float));
-    char *hidden = row_at(state, 0), *memory = row_at(state, 1);
-    call_kernel(
-        t, call_small_layer,
-        &(small_case){kernels, {cell, &input, &recurrent, bias, steps, x, y, hidden, memory, hidden, memory, scratch}});
-    hash_matrix(t, ISOBIT_F32, y, steps, units);
-    hash_matrix(t, ISOBIT_F32, state, 2, units);
+    small_case c = {kernels, .directions = (int)draw_size(t, 2)};
+    packed_matrix input[2], recurrent[2];
+    matrix states[2];
+    for (int d = 0; d < c.directions; d++) {
+        input[d] = pack_weights(t, kernels, ISOBIT_F32, draw_matrix(t, ISOBIT_F32, n, inputs, 1), n, inputs);
+        recurrent[d] = pack_weights(t, kernels, ISOBIT_F32, draw_matrix(t, ISOBIT_F32, n, units, 1), n, units);
+        const float *bias = draw_floats(t, MAX_PREACTS, units, 1).data;
+        const matrix x = draw_matrix(t, ISOBIT_F32, steps, inputs, 1), y = draw_matrix(t, ISOBIT_F32, steps, units, 1);
+        states[d] = draw_matrix(t, ISOBIT_F32, 2, units, 1);
+        char *hidden = row_at(states[d], 0), *memory = row_at(states[d], 1);
+        c.jobs[d] =
+            (small_layer_job){cell, &input[d], &recurrent[d], bias, steps, x, y, hidden, memory, hidden, memory};
+    }
+    call_kernel(t, call_small_layer, &c);
+    for (int d = 0; d < c.directions; d++) {
+        hash_matrix(t, ISOBIT_F32, c.jobs[d].y, steps, units);
+        hash_matrix(t, ISOBIT_F32, states[d], 2, units);
+    }
 }
 
 #define STEP_AND_GRADIENT(name, formula) \

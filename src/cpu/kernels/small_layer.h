@@ -5,7 +5,9 @@
 #include "cpu/kernels/gemm.h"
 #include "formulas/cell_rules.h"
 
-// The weights are f32, the cell has the usual rules, and there is no projection.
+enum { SMALL_LAYER_INPUTS = 512, SMALL_LAYER_UNITS = 64 }; // At most.
+
+// One direction. The weights are f32, the cell has the usual rules, and there is no projection.
 typedef struct small_layer_job {
     isobit_cell cell;
     const packed_matrix *input, *recurrent;
@@ -16,10 +18,8 @@ typedef struct small_layer_job {
     matrix x, y;
     const char *initial_hidden, *initial_cell;
     char *final_hidden, *final_cell;
-
-    float *scratch; // Room for x and three states, each padded to whole vectors.
 } small_layer_job;
 
 typedef struct small_layer_kernels {
-    void (*run)(const small_layer_job *job);
+    void (*run)(const small_layer_job *jobs, int directions); // Two have the same cell and sizes.
 } small_layer_kernels;

@@ -6,18 +6,26 @@ static bool continues(const loop_nest *nest, const nest_level *outer, const nest
     return true;
 }
 
-// If an operand is strided along the columns but dense along another level, makes that level the rows.
-static void choose_rows(loop_nest *nest) {
+// If an operand is strided along the columns but dense along another level, that level. Otherwise ROWS.
+static int level_to_transpose(const loop_nest *nest) {
     for (int i = 1; i < nest->operands; i++) {
         const int64_t size = isobit_type_size(nest->type[i]);
-        for (int level = ROWS; iabs(nest->level[COLUMNS].pitch[i]) > size && level < nest->levels; level++) {
-            if (nest->level[level].pitch[i] != size) continue;
-            const nest_level dense = nest->level[level];
-            nest->level[level] = nest->level[ROWS];
-            nest->level[ROWS] = dense;
-            return;
-        }
+        for (int level = ROWS; iabs(nest->level[COLUMNS].pitch[i]) > size && level < nest->levels; level++)
+            if (nest->level[level].pitch[i] == size) return level;
     }
+    return ROWS;
+}
+
+// A tensor in the first-level cache can be walked in any order, so it takes a longer level over a very short one.
+static void choose_rows(loop_nest *nest, int64_t elements) {
+    enum { CACHED_ELEMENTS = 1 << 12, SHORT = 8 };
+    int rows = level_to_transpose(nest);
+    if (elements <= CACHED_ELEMENTS && nest->level[rows].extent < SHORT)
+        for (int level = ROWS; level < nest->levels; level++)
+            if (nest->level[level].extent > nest->level[rows].extent) rows = level;
+    const nest_level chosen = nest->level[rows];
+    nest->level[rows] = nest->level[ROWS];
+    nest->level[ROWS] = chosen;
 }
 
 void isobit_make_nest(loop_nest *nest, const isobit_tensor *tensors, int count, int rank, nest_order order) {
@@ -40,7 +48,7 @@ void isobit_make_nest(loop_nest *nest, const isobit_tensor *tensors, int count, 
     for (int i = 0; nest->levels == 0 && i < count; i++)
         nest->level[COLUMNS].pitch[i] = isobit_type_size(tensors[i].type);
     while (nest->levels <= ROWS) nest->level[nest->levels++].extent = 1;
-    if (order == MEMORY_ORDER) choose_rows(nest);
+    if (order == MEMORY_ORDER) choose_rows(nest, element_count(&leader));
 }
 
 void isobit_cut_nest(loop_nest *nest, const isobit_context *context, int64_t columns, int64_t elements, int64_t work) {

@@ -149,6 +149,6 @@ layer_plan isobit_plan_forward(const isobit_context *context, const layer_proble
 
 void isobit_run_forward(const isobit_context *context, const layer_problem *problem, const layer_plan *plan,
                         char *scratch) {
-    if (isobit_run_small_layer(context, problem, scratch)) return;
+    if (task_count(plan) == 1 && isobit_run_small_layer(context, problem)) return;
     isobit_run_tasks(context, task_count(plan), forward_task, &(forward_job){context, problem, plan, scratch});
 }

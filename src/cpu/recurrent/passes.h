@@ -16,9 +16,8 @@ layer_plan isobit_plan_forward(const isobit_context *context, const layer_proble
 void isobit_run_forward(const isobit_context *context, const layer_problem *problem, const layer_plan *plan,
                         char *scratch);
 
-// Returns false, having done nothing, unless the problem suits kernels/small_layer.h. A forward plan's scratch is
-// enough.
-bool isobit_run_small_layer(const isobit_context *context, const layer_problem *problem, char *scratch);
+// Returns false, having done nothing, unless the problem suits kernels/small_layer.h.
+bool isobit_run_small_layer(const isobit_context *context, const layer_problem *problem);
 
 layer_plan isobit_plan_backward(const isobit_context *context, const layer_problem *problem);
 void isobit_run_backward(const isobit_context *context, const layer_problem *problem, const layer_plan *plan,

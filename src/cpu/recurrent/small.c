@@ -15,44 +15,59 @@ static bool is_dense_state(const isobit_state *state) {
 // Over many steps, wide inputs gain more from one GEMM for a block of steps.
 static bool suits_kernel(const layer_problem *p) {
     const layer_spec *spec = p->spec;
-    const bool weights_fit_l1 = !packed_layer_of(p, 0)->alternates;
-    return weights_fit_l1 && p->batch == 1 && p->steps > 0 && !p->lengths && !p->tape &&
-           direction_count(p->direction) == 1 && (spec->cell == ISOBIT_LSTM || spec->cell == ISOBIT_GRU) &&
-           spec->rules[0].usual && !spec->projected && spec->precision == ISOBIT_F32 && spec->inputs > 0 &&
-           (p->steps == 1 || spec->inputs <= spec->units) && is_dense_f32(p->x) && is_dense_f32(p->y) &&
-           is_dense_state(p->before) && is_dense_state(p->after);
+    const bool weights_fit_l1 = !packed_layer_of(p, 0)->alternates && spec->units <= SMALL_LAYER_UNITS;
+    const bool has_usual_cell = (spec->cell == ISOBIT_LSTM || spec->cell == ISOBIT_GRU) && spec->rules[0].usual &&
+                                spec->rules[direction_count(p->direction) - 1].usual && !spec->projected;
+    return weights_fit_l1 && has_usual_cell && p->batch == 1 && p->steps > 0 && !p->lengths && !p->tape &&
+           p->direction != ISOBIT_BOTH_SUMMED && spec->precision == ISOBIT_F32 && spec->inputs > 0 &&
+           spec->inputs <= (p->steps == 1 ? SMALL_LAYER_INPUTS : imax(spec->units, 32)) && is_dense_f32(p->x) &&
+           is_dense_f32(p->y) && is_dense_state(p->before) && is_dense_state(p->after);
 }
 
 static char *plane_of(const isobit_tensor *state, int plane) {
     return is_given(state) ? origin_of(state) + plane * state->strides[0] * (int64_t)sizeof(float) : NULL;
 }
 
-// The steps of x or y, in the order that they are taken.
-static matrix steps_of(const layer_problem *p, const isobit_tensor *tensor) {
+// The steps of x or y, in the order that a direction takes them.
+static matrix steps_of(const layer_problem *p, int direction, const isobit_tensor *tensor, int64_t first_column) {
     if (!is_given(tensor)) return (matrix){0};
-    const matrix rows = {origin_of(tensor), p->steps > 1 ? tensor->strides[0] * (int64_t)sizeof(float) : 0};
-    return runs_reversed(p, 0) ? (matrix){row_at(rows, p->steps - 1), -rows.pitch} : rows;
+    const matrix rows = {origin_of(tensor) + first_column * sizeof(float),
+                         p->steps > 1 ? tensor->strides[0] * (int64_t)sizeof(float) : 0};
+    return runs_reversed(p, direction) ? (matrix){row_at(rows, p->steps - 1), -rows.pitch} : rows;
+}
+
+static small_layer_job job_of(const layer_problem *p, int direction) {
+    const packed_layer *layer = packed_layer_of(p, direction);
+    const int plane = p->first_plane + direction;
+    return (small_layer_job){p->spec->cell,
+                             &layer->input,
+                             &layer->recurrent,
+                             layer->bias,
+                             p->steps,
+                             steps_of(p, direction, p->x, 0),
+                             steps_of(p, direction, p->y, direction * p->spec->outputs),
+                             plane_of(&p->before->hidden, plane),
+                             plane_of(&p->before->cell, plane),
+                             plane_of(&p->after->hidden, plane),
+                             plane_of(&p->after->cell, plane)};
 }
 
 typedef struct small_task {
     const cpu_kernels *kernels;
-    small_layer_job job;
+    const layer_problem *problem;
 } small_task;
 
 static void run_task(void *work, int index) {
     (void)index;
     const small_task *task = work;
-    task->kernels->small_layer->run(&task->job);
+    const int directions = direction_count(task->problem->direction);
+    small_layer_job jobs[2];
+    for (int direction = 0; direction < directions; direction++) jobs[direction] = job_of(task->problem, direction);
+    task->kernels->small_layer->run(jobs, directions);
 }
 
-bool isobit_run_small_layer(const isobit_context *context, const layer_problem *p, char *scratch) {
+bool isobit_run_small_layer(const isobit_context *context, const layer_problem *p) {
     if (!suits_kernel(p)) return false;
-    const packed_layer *layer = packed_layer_of(p, 0);
-    small_task task = {kernels_of(context),
-                       {p->spec->cell, &layer->input, &layer->recurrent, layer->bias, p->steps, steps_of(p, p->x),
-                        steps_of(p, p->y), plane_of(&p->before->hidden, p->first_plane),
-                        plane_of(&p->before->cell, p->first_plane), plane_of(&p->after->hidden, p->first_plane),
-                        plane_of(&p->after->cell, p->first_plane), (float *)scratch}};
-    isobit_run_tasks(context, 1, run_task, &task);
+    isobit_run_tasks(context, 1, run_task, &(small_task){kernels_of(context), p});
     return true;
 }

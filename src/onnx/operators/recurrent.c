@@ -150,6 +150,11 @@ static bool set_activations(recurrent_node *r) {
     return !r->couples_gates;
 }
 
+// One copy of the whole is quicker than gathering each step, and the kernel for small layers takes nothing else.
+static value with_dense_rows(graph *g, value x) {
+    return is_present(x) && x.strides[2] != 1 ? isobit_row_major(g, x) : x;
+}
+
 static recurrent_results run_network(graph *g, const recurrent_node *r) {
     isobit_network network;
     pass_on(g->on_failure, isobit_describe_network(g->context, &r->options, &network));
@@ -173,10 +178,15 @@ static recurrent_results run_network(graph *g, const recurrent_node *r) {
     const recurrent_results results = {
         moved(split_axis(g, y, 2, r->directions), 2, 1), isobit_new_value(g, ISOBIT_F32, state),
         HAS_CELL_STATE(r->options.cell) ? isobit_new_value(g, ISOBIT_F32, state) : NO_VALUE};
-    network_problem run = {
-        y,         results.hidden, results.cell, r->x,
-        packed,    r->hidden,      r->cell,      is_present(r->lengths) ? isobit_row_major(g, r->lengths) : NO_VALUE,
-        r->options};
+    network_problem run = {y,
+                           results.hidden,
+                           results.cell,
+                           with_dense_rows(g, r->x),
+                           packed,
+                           with_dense_rows(g, r->hidden),
+                           with_dense_rows(g, r->cell),
+                           is_present(r->lengths) ? isobit_row_major(g, r->lengths) : NO_VALUE,
+                           r->options};
     CLEAR_PADDING(run.options, isobit_network_options, tf32, inputs);
     isobit_emit(g, &isobit_network_primitive, &run, mul_sat(steps * batch, weights + 256));
     return results;
