@@ -26,6 +26,7 @@ static const struct {
     {'q', "quick", NULL, "run only a small workload or two of each operation"},
     {'b', "bits", NULL, "on a CPU, only find the hashes: run each case once, and without the reference"},
     {'w', "save", "FOLDER", "save the models that the cases build there"},
+    {'W', "sweep", "SEED", "time shapes that are drawn from this seed, in place of the listed ones"},
     {'l', "list", NULL, "print the names and run nothing"},
     {'j', "json", NULL, "print JSON, one object a line"},
     {'h', "help", NULL, "print this"},
@@ -113,6 +114,7 @@ request parse_request(int count, char **arguments, const char *letters, const ch
         case 'q': given.quick = true; break;
         case 'b': given.bits = true; break;
         case 'w': given.save = optarg; break;
+        case 'W': given.sweep = parse_count("sweep", optarg); break;
         case 'l': given.list = true; break;
         case 'j': given.json = true; break;
         case 'h': print_help(help, letters);

@@ -19,6 +19,7 @@ typedef struct request {
     const char *device; // NULL for the default.
     const char *save;   // A folder, or NULL.
     int threads, rounds;
+    int sweep; // A seed, or 0.
     bool json, large, bits, quick, list;
     setting_list shapes, values, states; // These and the next four are for a model.
     const char *precision;

@@ -11,6 +11,6 @@ static bool make_peer(fixture *t, const job *on, timed_call *peer) {
 }
 
 int main(int count, char **arguments) {
-    const request given = parse_request(count, arguments, "dtqljh", help);
+    const request given = parse_request(count, arguments, "dtqWbljh", help);
     return run_workloads(&given, make_peer);
 }

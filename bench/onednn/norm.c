@@ -9,6 +9,8 @@ static unsigned flags_of(const norm_config *c) {
            (c->activation == ISOBIT_RELU ? dnnl_fuse_norm_relu : 0);
 }
 
+static int64_t groups_of(const norm_config *c) { return c->kind == INSTANCE ? c->shape.size[1] : c->groups; }
+
 static dnnl_primitive_desc_t describe_forward(fixture *t, const norm_fixture *n, bool fused_silu) {
     const norm_config *c = &n->config;
     const dnnl_prop_kind_t pass = c->saved ? dnnl_forward_training : dnnl_forward_inference;
@@ -22,10 +24,10 @@ static dnnl_primitive_desc_t describe_forward(fixture *t, const norm_fixture *n,
     dnnl_primitive_desc_t made;
     DNNL(t, c->kind == BATCH ? dnnl_batch_normalization_forward_primitive_desc_create(&made, engine(), pass, x, x, eps,
                                                                                       flags_of(c), attributes)
-            : c->kind == GROUP ? dnnl_group_normalization_forward_primitive_desc_create(
-                                     &made, engine(), pass, x, x, c->groups, eps, flags_of(c), attributes)
-                               : dnnl_layer_normalization_forward_primitive_desc_create(
-                                     &made, engine(), pass, x, x, NULL, eps, flags_of(c), attributes));
+            : groups_of(c)   ? dnnl_group_normalization_forward_primitive_desc_create(
+                                   &made, engine(), pass, x, x, groups_of(c), eps, flags_of(c), attributes)
+                           : dnnl_layer_normalization_forward_primitive_desc_create(&made, engine(), pass, x, x, NULL,
+                                                                                    eps, flags_of(c), attributes));
     return made;
 }
 
@@ -37,9 +39,9 @@ static dnnl_primitive_desc_t describe_backward(fixture *t, const norm_fixture *n
     dnnl_primitive_desc_t made;
     DNNL(t, c->kind == BATCH ? dnnl_batch_normalization_backward_primitive_desc_create(
                                    &made, engine(), dnnl_backward, x, x, x, eps, flags_of(c), forward, attributes)
-            : c->kind == GROUP
+            : groups_of(c)
                 ? dnnl_group_normalization_backward_primitive_desc_create(
-                      &made, engine(), dnnl_backward, x, x, x, c->groups, eps, flags_of(c), forward, attributes)
+                      &made, engine(), dnnl_backward, x, x, x, groups_of(c), eps, flags_of(c), forward, attributes)
                 : dnnl_layer_normalization_backward_primitive_desc_create(&made, engine(), dnnl_backward, x, x, x, NULL,
                                                                           eps, flags_of(c), forward, attributes));
     return made;
@@ -70,7 +72,7 @@ static saved bind_shared(program *p, const norm_fixture *n, saved given) {
                    bind_memory(p, DNNL_ARG_WORKSPACE, given.workspace)};
 }
 
-// oneDNN has no bfloat16 kernels for a processor without AVX-512.
+// oneDNN has 16-bit kernels only for some processors.
 static bool has_type(fixture *t, const array *x) {
     const_dnnl_memory_desc_t layout = describe_array(t, x);
     dnnl_primitive_desc_t probe;
@@ -104,7 +106,7 @@ bool make_norm_peer(fixture *t, const norm_fixture *n, timed_call *peer) {
     bind_memory(p, DNNL_ARG_DIFF_SCALE, NULL);
     bind_memory(p, DNNL_ARG_DIFF_SHIFT, NULL);
     // oneDNN 3.13's RMS gradient is off by about 1 / sqrt(width), the size of a mean's gradient. It is timed anyway.
-    return finish_peer(p, result, expected, c->kind == RMS ? 0.2 : tolerance, peer);
+    return finish_peer(p, result, expected, c->kind == RMS ? 4 / sqrt((double)c->shape.size[1]) : tolerance, peer);
 }
 
 bool make_lrn_peer(fixture *t, const lrn_fixture *n, timed_call *peer) {

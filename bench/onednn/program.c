@@ -52,7 +52,10 @@ dnnl_memory_desc_t describe_array(fixture *t, const array *a) {
     memcpy(strides, a->view.strides, sizeof a->view.strides);
     dnnl_memory_desc_t description;
     DNNL(t, dnnl_memory_desc_create_with_strides(&description, a->view.rank, sizes,
-                                                 a->view.type == ISOBIT_BF16 ? dnnl_bf16 : dnnl_f32, strides));
+                                                 a->view.type == ISOBIT_BF16  ? dnnl_bf16
+                                                 : a->view.type == ISOBIT_F16 ? dnnl_f16
+                                                                              : dnnl_f32,
+                                                 strides));
     return description;
 }
 

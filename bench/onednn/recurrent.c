@@ -104,9 +104,13 @@ static dnnl_status_t describe_backward(const layer *l, dnnl_primitive_desc_t for
     return l->gates == 4 ? dnnl_lstm_backward_primitive_desc_create(made, engine(), dnnl_backward, direction_of(l),
                                                                     LSTM_TENSORS(l), LSTM_TENSORS(l), flags, forward,
                                                                     l->attributes)
-                         : dnnl_lbr_gru_backward_primitive_desc_create(made, engine(), dnnl_backward, direction_of(l),
-                                                                       GRU_TENSORS(l), GRU_TENSORS(l), flags, forward,
-                                                                       l->attributes);
+           : l->gates == 3
+               ? dnnl_lbr_gru_backward_primitive_desc_create(made, engine(), dnnl_backward, direction_of(l),
+                                                             GRU_TENSORS(l), GRU_TENSORS(l), flags, forward,
+                                                             l->attributes)
+               : dnnl_vanilla_rnn_backward_primitive_desc_create(made, engine(), dnnl_backward, dnnl_eltwise_tanh,
+                                                                 direction_of(l), GRU_TENSORS(l), GRU_TENSORS(l), flags,
+                                                                 0, 0, forward, l->attributes);
 }
 
 static double *quantised_values(fixture *t, const array *a) {

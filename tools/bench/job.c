@@ -9,6 +9,22 @@ static double flops_of(const network_fixture *n) {
     return 2 * (double)(rows * weights) * (c->backward ? 3 : 1);
 }
 
+static void make_plans(fixture *t, job *j) {
+    isobit_plan **plan = j->plans;
+    CALL(t, j->norm     ? (j->of->norm.backward ? plan_norm_backward : plan_norm)(j->norm, plan)
+            : j->lrn    ? plan_lrn(j->lrn, plan)
+            : j->linear ? plan_linear(j->linear, plan)
+                        : plan_network(j->network, plan));
+    add_cleanup(t, destroy_plan, *plan);
+    size_t bytes = isobit_plan_scratch_size(*plan);
+    if (j->network && j->of->network.backward) {
+        CALL(t, plan_network_backward(j->network, ++plan));
+        add_cleanup(t, destroy_plan, *plan);
+        bytes = (size_t)imax((int64_t)bytes, (int64_t)isobit_plan_scratch_size(*plan));
+    }
+    j->scratch = take_on_device(t, bytes);
+}
+
 job set_up_job(fixture *t, const workload *of) {
     job made = {.of = of};
     if (of->family == NORM) {
@@ -28,33 +44,26 @@ job set_up_job(fixture *t, const workload *of) {
         made.network = set_up_network(t, of->network);
         made.flops = flops_of(made.network);
     }
-    if (!of->planned) return made;
-    CALL(t, plan_network(made.network, &made.plan));
-    add_cleanup(t, destroy_plan, made.plan);
-    made.scratch = take_on_device(t, isobit_plan_scratch_size(made.plan));
+    if (of->planned) make_plans(t, &made);
     return made;
 }
 
-void check_job(const job *prepared) {
+// That a plan gives the bits of the plain call is tested elsewhere.
+void check_job(fixture *t, const job *prepared) {
     if (prepared->norm) check_norm(prepared->norm);
     if (prepared->lrn) check_lrn(prepared->lrn);
     if (prepared->bf16) check_bf16(prepared->bf16);
     if (prepared->linear) check_linear(prepared->linear);
-    if (prepared->plan) {
-        CALL(prepared->network->fixture, isobit_plan_run(prepared->plan, NULL, prepared->scratch));
-        verify_network(prepared->network);
-    } else if (prepared->network) {
-        check_network(prepared->network);
-    }
+    if (prepared->network) check_network(prepared->network);
+    for (int i = 0; i < COUNT_OF(prepared->plans) && prepared->plans[i]; i++)
+        CALL(t, isobit_plan_run(prepared->plans[i], NULL, prepared->scratch));
 }
 
 // check_job has seen these calls succeed.
 void run_job(void *prepared) {
     const job *j = prepared;
-    if (j->plan) {
-        isobit_plan_run(j->plan, NULL, j->scratch);
-        return;
-    }
+    for (int i = 0; i < COUNT_OF(j->plans) && j->plans[i]; i++) isobit_plan_run(j->plans[i], NULL, j->scratch);
+    if (j->plans[0]) return;
     if (j->norm) (j->of->norm.backward ? run_norm_backward : run_norm)(j->norm);
     if (j->lrn) run_lrn(j->lrn);
     if (j->linear) run_linear(j->linear);

@@ -10,7 +10,7 @@ typedef struct job {
     linear_fixture *linear;
     network_fixture *network;
     bf16_fixture *bf16;
-    isobit_plan *plan; // For a planned workload.
+    isobit_plan *plans[2]; // For a planned workload. The second is a network's backward pass.
     void *scratch;
     double copied_bytes; // A copy of this many bytes moves as much memory as the job must.
     double flops;        // 0 where memory is the limit.
@@ -19,6 +19,6 @@ typedef struct job {
 job set_up_job(fixture *t, const workload *of);
 
 // Runs it once and compares it with the reference.
-void check_job(const job *prepared);
+void check_job(fixture *t, const job *prepared);
 
 void run_job(void *prepared);

@@ -29,7 +29,7 @@ static void print_row(const entry *e, const fixture *t, const job *timed, const 
         if (peer) printf(", \"peer_microseconds\": %.3f, \"speedup\": %.3f", peer->seconds * 1e6, peer->ratio);
         puts("}");
     } else {
-        printf("%-62s %11.2f %6.2f x %-8s %8.1e  %016" PRIx64, e->of->name, calls[ISOBIT].seconds * 1e6, over_limit,
+        printf("%-76s %11.2f %6.2f x %-8s %8.1e  %016" PRIx64, e->of->name, calls[ISOBIT].seconds * 1e6, over_limit,
                limit, t->error, t->hash);
         if (peer) printf(" %11.2f %6.2f x", peer->seconds * 1e6, peer->ratio);
         puts("");
@@ -45,12 +45,25 @@ double time_job(fixture *t, job *timed, timed_call calls[TIMED_CALLS]) {
     return (timed->flops > 0 ? peak_flops / timed->flops : 1) / calls[LIMIT].ratio;
 }
 
+static timed_call with_f32_weights(fixture *t, const workload *of) {
+    workload *wide = take_memory(t, 1, sizeof *wide);
+    job *made = take_memory(t, 1, sizeof *made);
+    *wide = *of;
+    wide->linear.precision = wide->network.options.precision = ISOBIT_F32;
+    *made = set_up_job(t, wide);
+    return (timed_call){run_job, made, 0, 0};
+}
+
 static void time_workload(fixture *t, const void *work) {
     const entry *e = work;
     job timed = set_up_job(t, e->of);
-    check_job(&timed);
+    check_job(t, &timed);
     timed_call calls[TIMED_CALLS] = {0}, peer = {0};
-    if (e->make_peer && e->make_peer(t, &timed, &peer)) calls[PEER] = peer;
+    if (e->of->versus_f32) {
+        calls[PEER] = with_f32_weights(t, e->of);
+    } else if (e->make_peer && e->make_peer(t, &timed, &peer)) {
+        calls[PEER] = peer;
+    }
     const double over_limit = time_job(t, &timed, calls);
     print_row(e, t, &timed, calls, over_limit);
 }
@@ -58,12 +71,13 @@ static void time_workload(fixture *t, const void *work) {
 int run_workloads(const request *given, peer_maker make_peer) {
     const device on = device_named(given->device);
     int selected = 0, failed = 0;
-    for (const workload *of = all_workloads(); of->name[0]; of++) {
+    timing_seconds = given->sweep ? 0.08 : 0.4;
+    for (const workload *of = given->sweep ? swept_workloads(given->sweep) : all_workloads(); of->name[0]; of++) {
         if (!is_selected(given, of->name) || (given->quick && !of->quick)) continue;
         if (!selected++ && !given->json && !given->list)
-            printf("%-10s %-51s %11s %17s %8s  %s\n", on.name, given->threads == 1 ? "one thread" : "several threads",
+            printf("%-10s %-65s %11s %17s %8s  %s\n", on.name, given->threads == 1 ? "one thread" : "several threads",
                    "microseconds", "over the limit", "error", "hash");
-        fixture t = {&on, given->threads, .random = 1, .timed = true};
+        fixture t = {&on, given->threads, .random = 1, .timed = true, .only_bits = given->bits};
         if (given->list && given->json) {
             print_workload(of);
         } else if (given->list) {
@@ -88,6 +102,6 @@ static bool names_model(const char *argument) {
 int bench_command(int count, char **arguments) {
     for (int i = 1; i < count; i++)
         if (names_model(arguments[i])) return bench_model_command(count, arguments);
-    const request given = parse_request(count, arguments, "dtqljh", help);
+    const request given = parse_request(count, arguments, "dtqWbljh", help);
     return run_workloads(&given, NULL);
 }

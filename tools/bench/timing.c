@@ -5,7 +5,9 @@
 
 enum { LEAST_ROUNDS = 7, MAX_ROUNDS = 41 };
 
-static const double turn_seconds = 0.003, total_seconds = 0.4;
+double timing_seconds = 0.4;
+
+static double turn_seconds(void) { return timing_seconds / (3 * MAX_ROUNDS); }
 
 double seconds_now(void) {
     struct timespec now;
@@ -31,13 +33,13 @@ static double time_runs(const device *on, const timed_call *who, int runs) {
 
 // An untimed run first refills the cache, which the other calls have used since.
 static double take_turn(const device *on, const timed_call *who, int runs) {
-    if (who->seconds < 10 * turn_seconds) (void)time_runs(on, who, 1);
+    if (who->seconds < 0.03) (void)time_runs(on, who, 1);
     return time_runs(on, who, runs);
 }
 
 // A turn is sized from the fastest so far: the first runs wait for threads to start, and would make turns too short.
 static double fill_turn(const device *on, timed_call *who) {
-    const double seconds = take_turn(on, who, (int)ceil(turn_seconds / fmax(who->seconds, 1e-7)));
+    const double seconds = take_turn(on, who, (int)ceil(turn_seconds() / fmax(who->seconds, 1e-7)));
     who->seconds = fmin(who->seconds, seconds);
     return seconds;
 }
@@ -49,7 +51,7 @@ void time_calls(const device *on, timed_call *calls, int count) {
         calls[i].seconds = take_turn(on, &calls[i], 1);
     }
     double times[MAX_TIMED_CALLS][MAX_ROUNDS], ratios[MAX_TIMED_CALLS][MAX_ROUNDS];
-    const double end = seconds_now() + total_seconds;
+    const double end = seconds_now() + timing_seconds;
     for (; rounds < LEAST_ROUNDS || (rounds < MAX_ROUNDS && seconds_now() < end); rounds++) {
         for (int i = 0; i < count; i++) {
             times[i][rounds] = fill_turn(on, &calls[i]);

@@ -15,6 +15,9 @@ enum { MAX_TIMED_CALLS = 8 };
 // A machine's speed drifts, so the calls take turns, in many short rounds.
 void time_calls(const device *on, timed_call *calls, int count);
 
+// About how long that takes, unless the calls are slow.
+extern double timing_seconds;
+
 double seconds_now(void);
 
 // Sorts the values.

@@ -10,56 +10,85 @@ static const char *layout_name(const shape *of, arrangement layout) {
     return of->rank < 4 ? "" : layout == CHANNELS_LAST ? " nhwc" : " nchw";
 }
 
-static void add_norm(norm_config c, const char *pass) {
+workload norm_workload(norm_config c) {
     c.weight = true;
     c.bias = c.kind != RMS;
     c.saved = c.backward || c.training;
-    *next = (workload){.family = NORM, .norm = c};
-    next->quick = c.kind <= RMS ? c.shape.size[0] == 128 : c.type == ISOBIT_F32 && !c.backward && !c.training;
-    NAME(next, "norm %s%s%s %s%s %s %s", norm_names[c.kind],
+    workload made = {.family = NORM, .norm = c};
+    char groups[16] = "";
+    if (c.groups) (void)snprintf(groups, sizeof groups, " G%d", (int)c.groups);
+    NAME(&made, "norm %s%s%s %s%s%s %s %s", norm_names[c.kind],
          c.activation == ISOBIT_RELU   ? " relu"
          : c.activation == ISOBIT_SILU ? " silu"
                                        : "",
-         c.training ? " training" : "", name_shape(&c.shape).text, layout_name(&c.shape, c.layout),
-         isobit_type_name(c.type), pass);
-    next++;
+         c.training ? " training" : "", name_shape(&c.shape).text, groups, layout_name(&c.shape, c.layout),
+         isobit_type_name(c.type), c.backward ? "backward" : "forward");
+    return made;
 }
 
-static void add_norms(isobit_type type, bool backward) {
-    const char *pass = backward ? "backward" : "forward";
-    const shape rows[] = {SHAPE(128, 768), SHAPE(4096, 96), SHAPE(8192, 4096)};
-    for (norm_kind kind = LAYER; kind <= RMS; kind++)
-        for (int i = 0; i < COUNT_OF(rows); i++)
-            add_norm((norm_config){kind, type, rows[i], .backward = backward}, pass);
-    for (arrangement layout = DENSE; layout <= CHANNELS_LAST; layout++) {
-        norm_config batch = {
-            BATCH, type, SHAPE(8, 256, 56, 56), layout, .activation = ISOBIT_RELU, .backward = backward};
-        add_norm(batch, pass);
-        batch.training = true;
-        if (type == ISOBIT_F32) add_norm(batch, pass);
-        add_norm((norm_config){GROUP, type, SHAPE(2, 320, 64, 64), layout, .groups = 32, .activation = ISOBIT_SILU,
-                               .backward = backward},
-                 pass);
-        const lrn_config c = {isobit_lrn_defaults(5), type, SHAPE(8, 96, 55, 55), layout, layout, 4, backward};
-        *next = (workload){.family = LRN, .lrn = c, .quick = type == ISOBIT_F32 && layout == DENSE};
-        NAME(next, "norm lrn %s%s %s %s", name_shape(&c.shape).text, layout_name(&c.shape, layout),
-             isobit_type_name(type), pass);
-        next++;
-    }
+workload lrn_workload(lrn_config c) {
+    c.options = isobit_lrn_defaults(5);
+    c.other_layout = c.layout;
+    c.spread = 4;
+    workload made = {.family = LRN, .lrn = c};
+    NAME(&made, "norm lrn %s%s %s %s", name_shape(&c.shape).text, layout_name(&c.shape, c.layout),
+         isobit_type_name(c.type), c.backward ? "backward" : "forward");
+    return made;
 }
 
 // The names give a GEMM's sizes: M rows, K inputs and N outputs.
+workload linear_workload(int64_t m, int64_t k, int64_t n, isobit_type precision) {
+    workload made = {.family = LINEAR, .linear = {SHAPE(m, k), n, precision, .bias = true, .sampled = true}};
+    NAME(&made, "linear M%d K%d N%d %s forward", (int)m, (int)k, (int)n, isobit_type_name(precision));
+    return made;
+}
+
+workload network_workload(const char *group, network_config c) {
+    c.bias = c.initial = c.sampled = true;
+    workload made = {.family = RECURRENT, .network = c};
+    NAME(&made, "recurrent %s%s T%d B%d I%d H%d%s %s %s", group, cell_names[c.options.cell], (int)c.steps, (int)c.batch,
+         (int)c.options.inputs, (int)c.options.units, c.options.direction == ISOBIT_BOTH_JOINED ? " both" : "",
+         isobit_type_name(c.options.precision),
+         c.ragged     ? "ragged"
+         : c.backward ? "forward+backward"
+                      : "forward");
+    return made;
+}
+
+static void add(workload made, bool quick) {
+    made.quick = quick;
+    *next++ = made;
+}
+
+static void add_norms(isobit_type type, bool backward) {
+    const shape rows[] = {SHAPE(128, 768), SHAPE(4096, 96), SHAPE(8192, 4096)};
+    const bool quick = type == ISOBIT_F32 && !backward;
+    for (norm_kind kind = LAYER; kind <= RMS; kind++)
+        for (int i = 0; i < COUNT_OF(rows); i++)
+            add(norm_workload((norm_config){kind, type, rows[i], .backward = backward}), i == 0);
+    for (arrangement layout = DENSE; layout <= CHANNELS_LAST; layout++) {
+        norm_config batch = {
+            BATCH, type, SHAPE(8, 256, 56, 56), layout, .activation = ISOBIT_RELU, .backward = backward};
+        add(norm_workload(batch), quick);
+        batch.training = true;
+        if (type == ISOBIT_F32) add(norm_workload(batch), false);
+        add(norm_workload((norm_config){GROUP, type, SHAPE(2, 320, 64, 64), layout, .groups = 32,
+                                        .activation = ISOBIT_SILU, .backward = backward}),
+            quick);
+        add(lrn_workload((lrn_config){.type = type, SHAPE(8, 96, 55, 55), layout, .backward = backward}),
+            type == ISOBIT_F32 && layout == DENSE);
+    }
+}
+
 static void add_linears(isobit_type precision) {
     static const struct {
         int m, k, n;
     } sizes[] = {{1, 32, 32},     {1, 768, 768},    {1, 4096, 4096}, {16, 768, 3072},   {33, 100, 50},
                  {128, 768, 768}, {128, 3072, 768}, {1024, 64, 64},  {1024, 1024, 4096}};
     for (int i = 0; i < COUNT_OF(sizes); i++) {
-        const int m = sizes[i].m, k = sizes[i].k, n = sizes[i].n;
-        *next = (workload){.family = LINEAR, .linear = {SHAPE(m, k), n, precision, .bias = true, .sampled = true}};
-        next->quick = m == 128 && k == 768 && (precision == ISOBIT_F32 || precision == ISOBIT_I8);
-        NAME(next, "linear M%d K%d N%d %s forward", m, k, n, isobit_type_name(precision));
-        next++;
+        const int m = sizes[i].m, k = sizes[i].k;
+        add(linear_workload(m, k, sizes[i].n, precision),
+            m == 128 && k == 768 && (precision == ISOBIT_F32 || precision == ISOBIT_I8));
     }
 }
 
@@ -82,28 +111,17 @@ static const struct network_size {
 typedef enum network_pass { INFERENCE, PLANNED, RAGGED, TRAINING } network_pass;
 
 static void add_networks(isobit_type precision, network_pass pass) {
-    static const char *const passes[] = {"forward", "forward", "ragged", "forward+backward"};
     for (const struct network_size *s = networks; s < networks + COUNT_OF(networks); s++) {
         if (pass != INFERENCE && strcmp(s->group, pass == PLANNED ? "step" : "batch") != 0) continue;
-        network_config c = {isobit_network_defaults(s->cell, s->inputs, s->units),
-                            s->steps,
-                            s->batch,
-                            .bias = true,
-                            .initial = true,
-                            .ragged = pass == RAGGED,
-                            .backward = pass == TRAINING,
-                            .sampled = true};
+        network_config c = {isobit_network_defaults(s->cell, s->inputs, s->units), s->steps, s->batch,
+                            .ragged = pass == RAGGED, .backward = pass == TRAINING};
         c.options.precision = precision;
         c.options.direction = s->bidirectional ? ISOBIT_BOTH_JOINED : ISOBIT_FORWARD;
-        *next = (workload){.family = RECURRENT,
-                           .network = c,
-                           .group = s->group,
-                           .quick = s->quick && pass != RAGGED,
-                           .planned = pass == PLANNED};
-        NAME(next, "recurrent %s%s %s T%d B%d I%d H%d%s %s %s", s->group, pass == PLANNED ? " planned" : "",
-             cell_names[s->cell], s->steps, s->batch, s->inputs, s->units, s->bidirectional ? " both" : "",
-             isobit_type_name(precision), passes[pass]);
-        next++;
+        char group[32];
+        (void)snprintf(group, sizeof group, "%s %s", s->group, pass == PLANNED ? "planned " : "");
+        workload made = network_workload(group, c);
+        made.planned = pass == PLANNED;
+        add(made, s->quick && pass != RAGGED);
     }
 }
 
@@ -160,12 +178,14 @@ static void print_network(const network_config *c) {
 
 void print_workload(const workload *of) {
     printf("{\"name\": \"%s\"", of->name);
+    if (of->sweep) print_text("sweep", of->sweep);
     switch (of->family) {
     case NORM:
         print_operation("norm", norm_names[of->norm.kind], of->norm.type, of->norm.backward);
         print_shape(&of->norm.shape, of->norm.layout);
         print_size("groups", of->norm.groups);
         print_flag("training", of->norm.training);
+        print_flag("activated", of->norm.activation != ISOBIT_IDENTITY);
         break;
     case LRN:
         print_operation("norm", "lrn", of->lrn.type, of->lrn.backward);
@@ -177,11 +197,7 @@ void print_workload(const workload *of) {
         print_shape(&of->linear.shape, DENSE);
         print_size("units", of->linear.outputs);
         break;
-    case RECURRENT:
-        print_network(&of->network);
-        print_text("group", of->group);
-        print_flag("planned", of->planned);
-        break;
+    case RECURRENT: print_network(&of->network); break;
     case BF16_MATH:
         print_operation("math", isobit_bf16_function_name(of->bf16.function), ISOBIT_BF16, false);
         print_shape(&SHAPE(of->bf16.count), DENSE);
