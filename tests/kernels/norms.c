@@ -34,8 +34,7 @@ static void call_norm(void *work) {
     norm_kernel *const steps[] = {k->add_residual,    k->reduce,         k->normalise,
                                   k->reduce_gradient, k->input_gradient, k->reduce_across_lines};
     if (c->step < COUNT_OF(steps)) steps[c->step](t);
-    if (!t->lines_are_rows && (c->step == REDUCE || c->step == REDUCE_GRADIENT))
-        k->fold_lanes(t->sums, t->lane_sums, t->lane_stride, c->lines);
+    if (!t->lines_are_rows && (c->step == REDUCE || c->step == REDUCE_GRADIENT)) k->fold_lanes(t, t->rows);
     if (c->step == STATISTICS) call_statistics(c);
     if (c->step != FORWARD && c->step != BACKWARD) return;
     const pipeline_kernels *pipeline = c->kernels->pipeline;
@@ -49,7 +48,8 @@ static void draw_options(fixture *t, int step, norm_tile *tile) {
     tile->centred = t->timed || one_in(t, 2);
     tile->activation.kind = usual || one_in(t, 2) ? ISOBIT_IDENTITY : one_in(t, 2) ? ISOBIT_RELU : ISOBIT_GELU;
     tile->rows = draw_size(t, tile->lines_are_rows ? 8 : COLUMN_TILE_LENGTH);
-    tile->columns = pipelined ? STRIP * draw_size(t, 48) : draw_size(t, tile->lines_are_rows ? 1536 : 64);
+    tile->columns = draw_size(t, !tile->lines_are_rows ? 64 : t->timed || one_in(t, 2) ? 1536 : 40);
+    tile->starts_block = true;
     tile->eps = (epsilon){0x1p-16f, 0x1p-8f};
 }
 

@@ -1,99 +1,141 @@
 // The steps of a norm that write a tensor. Two loops carry them over a tile: along rows, and down columns.
 #include "cpu/kernels/norm_steps.h"
 
-void FOR_TARGET(map_smooth)(isobit_activation_kind kind, bool slope, strip *z) {
+void FOR_TARGET(map_smooth)(isobit_activation_kind kind, bool slope, vec *z) {
     if (kind == ISOBIT_SILU) *z = slope ? map_kind(ISOBIT_SILU, 0, true, *z) : map_kind(ISOBIT_SILU, 0, false, *z);
     if (kind == ISOBIT_GELU) *z = slope ? map_kind(ISOBIT_GELU, 0, true, *z) : map_kind(ISOBIT_GELU, 0, false, *z);
 }
 
-// Some columns of a tile, a strip at a time: whole strips, or the part of one that is left at the end.
-typedef struct strips {
-    int64_t first, end;
-    int count;
-} strips;
-
-INLINE void write_strip(const norm_tile *t, variant v, const line_terms *line, position at) {
-    prefetch_inputs(t, v, at);
-    write_result(t, v, line, at);
-}
-
-INLINE void write_rows(const norm_tile *t, variant v, strips along) {
+INLINE void write_rows(const norm_tile *t, variant v) {
     for (int64_t row = 0; row < t->rows; row++) {
-        position at = {row, along.first, along.count};
-        const line_terms line = terms_at(t, v, at);
-        do write_strip(t, v, &line, at);
-        while ((at.column += STRIP) < along.end);
+        const line_terms line = terms_at(t, v, (position){row, 0, LANES});
+        write_rest_of_row(t, v, &line, row, 0);
     }
 }
 
-INLINE void write_columns(const norm_tile *t, variant v, strips along) {
-    for (int64_t row = 0; row < t->rows; row += ROWS_TOGETHER) {
-        const int64_t end = imin(row + ROWS_TOGETHER, t->rows);
-        for (int64_t column = along.first; column < along.end; column += STRIP) {
-            position at = {row, column, along.count};
+// Each vector has terms of its own.
+INLINE void write_joined_lines(const norm_tile *t, variant v) {
+    for (int64_t row = 0; row < t->rows; row++) {
+        position at = {row, 0, LANES};
+        for (; at.column + PAIR <= t->columns; at.column += PAIR) {
+            const line_terms low = terms_at(t, v, at), high = terms_at(t, v, (position){row, at.column + LANES, LANES});
+            prefetch_inputs(t, v, at);
+            write_pair(t, v, &low, &high, at);
+        }
+        for (; (at.count = lanes_left(at.column, t->columns)) > 0; at.column += LANES) {
             const line_terms line = terms_at(t, v, at);
-            do write_strip(t, v, &line, at);
+            write_vector(t, v, &line, at);
+        }
+    }
+}
+
+INLINE void write_columns(const norm_tile *t, variant v) {
+    const int64_t together = t->columns <= PAIR ? t->rows : ROWS_TOGETHER;
+    for (int64_t row = 0; row < t->rows; row += together) {
+        const int64_t end = imin(row + together, t->rows);
+        int64_t column = 0;
+        for (; column + PAIR <= t->columns; column += PAIR) {
+            position at = {row, column, LANES};
+            const line_terms low = terms_at(t, v, at), high = terms_at(t, v, (position){row, column + LANES, LANES});
+            do {
+                prefetch_inputs(t, v, at);
+                write_pair(t, v, &low, &high, at);
+            } while (++at.row < end);
+        }
+        for (; column < t->columns; column += LANES) {
+            position at = {row, column, lanes_left(column, t->columns)};
+            const line_terms line = terms_at(t, v, at);
+            do write_vector(t, v, &line, at);
             while (++at.row < end);
         }
     }
 }
 
 // The local copy of the tile tells the compiler that no store can change it.
-INLINE void write_variant(const norm_tile *tile, variant v, strips along) {
+INLINE void write_variant(const norm_tile *tile, variant v) {
     const norm_tile t = *tile;
-    if (v.usual) along.count = STRIP;
-    if (v.lines_are_rows) {
-        write_rows(&t, v, along);
+    if (v.lines_are_rows && t.joins_rows) {
+        v.joined = true;
+        write_joined_lines(&t, v);
+    } else if (v.lines_are_rows) {
+        write_rows(&t, v);
     } else {
-        write_columns(&t, v, along);
+        write_columns(&t, v);
     }
 }
 
-static NOINLINE void normalise_strips(const norm_tile *t, int64_t first, int64_t end, int count) {
-    FOR_VARIANT_OF(t, NORMALISE, count == STRIP && has_usual_options(t),
-                   write_variant(t, v, (strips){first, end, count}));
+static NOINLINE void normalise_matrix(const norm_tile *t) {
+    FOR_VARIANT_OF(t, NORMALISE, has_usual_options(t), write_variant(t, v));
 }
 
-static NOINLINE void input_gradient_strips(const norm_tile *t, int64_t first, int64_t end, int count) {
-    FOR_VARIANT_OF(t, INPUT_GRADIENT, count == STRIP && has_usual_options(t),
-                   write_variant(t, v, (strips){first, end, count}));
+static NOINLINE void input_gradient_of_matrix(const norm_tile *t) {
+    FOR_VARIANT_OF(t, INPUT_GRADIENT, has_usual_options(t), write_variant(t, v));
 }
 
-// Whether a tail can be written as a whole strip that ends with it, and so writes some results twice.
-static bool can_overlap(const norm_tile *t) {
-    const char *result = t->operand[NORM_RESULT].data;
-    return result && t->columns > STRIP && !t->stream && has_usual_options(t) && result != t->operand[NORM_X].data &&
-           result != t->operand[NORM_DY].data;
-}
-
-static void write_tile(const norm_tile *t, void (*write)(const norm_tile *t, int64_t first, int64_t end, int count)) {
-    ASSERT(t->rows > 0 && t->columns > 0 && !t->runs.length);
-    ASSERT(!t->stream ||
-           ((uintptr_t)t->operand[NORM_RESULT].data | (uintptr_t)t->operand[NORM_RESULT].pitch) % 16 == 0);
-    const int64_t whole = t->columns & -STRIP;
-    if (whole > 0) write(t, 0, whole, STRIP);
-    if (whole < t->columns) {
-        const int count = can_overlap(t) ? STRIP : (int)(t->columns - whole);
-        write(t, t->columns - count, t->columns, count);
+// The joined rows are a matrix, and those that are left over are one more row.
+static void write_matrix(const norm_tile *t, norm_kernel *write) {
+    if (!t->joins_rows) {
+        write(t);
+        return;
     }
+    norm_tile part = with_joined_rows(t);
+    const int64_t joined = part.rows = t->rows / SUM_LANES, lines = t->lines_are_rows ? joined * SUM_LANES : 0;
+    if (joined > 0) write(&part);
+    part.rows = 1;
+    part.columns = t->rows % SUM_LANES * t->columns;
+    if (part.columns == 0) return;
+    for (int which = 0; which < NORM_OPERANDS; which++)
+        if (part.operand[which].data) part.operand[which].data = row_at(part.operand[which], joined);
+    skip_lines(&part, lines);
+    write(&part);
+}
+
+// Each run is a matrix.
+static void write_runs(const norm_tile *t, norm_kernel *write) {
+    norm_tile part = *t;
+    const int64_t size = size_of(t->type);
+    for (int64_t done = 0, skipped = t->runs.skipped; done < t->columns; done += part.columns, skipped = 0) {
+        part.columns = imin(t->runs.length - skipped, t->columns - done);
+        part.joins_rows = t->joins_rows && part.columns == t->runs.length;
+        part.stream = t->stream && part.joins_rows == t->joins_rows;
+        write_matrix(&part, write);
+        for (int which = 0; which < NORM_OPERANDS; which++)
+            if (part.operand[which].data) part.operand[which].data += t->runs.pitch[which] - skipped * size;
+    }
+}
+
+static void write_tile(const norm_tile *t, norm_kernel *write) {
+    ASSERT(t->rows > 0 && t->columns > 0);
+    (t->runs.length ? write_runs : write_matrix)(t, write);
     if (t->stream) stream_fence();
 }
 
-static void normalise(const norm_tile *t) { write_tile(t, normalise_strips); }
-static void input_gradient(const norm_tile *t) { write_tile(t, input_gradient_strips); }
+static void normalise(const norm_tile *t) { write_tile(t, normalise_matrix); }
+static void input_gradient(const norm_tile *t) { write_tile(t, input_gradient_of_matrix); }
 
-static void add_residual(const norm_tile *tile) {
+INLINE vec residual_sum(const norm_tile *t, variant v, position at) {
+    return load(t, v, NORM_X, at) + load(t, v, NORM_RESIDUAL, at);
+}
+
+INLINE void add_residual_as(const norm_tile *tile, variant v) {
     const norm_tile t = *tile;
-    for (int64_t row = 0; row < t.rows; row++)
-        FOR_STRIPS(0, t.columns,
-                   strip_store(t.type, row_of(&t, NORM_RESULT, row), at, count,
-                               strip_add(strip_load(t.type, row_of(&t, NORM_X, row), at, count),
-                                         strip_load(t.type, row_of(&t, NORM_RESIDUAL, row), at, count))));
+    for (int64_t row = 0; row < t.rows; row++) {
+        position at = {row, 0, LANES};
+        for (; at.column + PAIR <= t.columns; at.column += PAIR)
+            store_typed_pair(v.type, address_of(&t, v, NORM_RESULT, at), residual_sum(&t, v, at),
+                             residual_sum(&t, v, (position){row, at.column + LANES, LANES}), false);
+        for (; (at.count = lanes_left(at.column, t.columns)) > 0; at.column += LANES)
+            store_typed(v.type, address_of(&t, v, NORM_RESULT, at), at.count, residual_sum(&t, v, at));
+    }
+}
+
+static void add_residual(const norm_tile *t) {
+    FOR_TYPE_OF(t, true, add_residual_as(t, (variant){.type = type, .usual = usual}));
 }
 
 // In norm_reduce.c.
 norm_kernel FOR_TARGET(reduce), FOR_TARGET(reduce_gradient), FOR_TARGET(reduce_across_lines);
-void FOR_TARGET(fold_lanes)(sum_arrays sums, sum_arrays lanes, int64_t lane_stride, int64_t lines);
+void FOR_TARGET(fold_lanes)(const norm_tile *tile, int64_t rows);
 
 const norm_kernels FOR_TARGET(norm) = {add_residual,
                                        FOR_TARGET(reduce),

@@ -14,17 +14,16 @@ typedef enum norm_operand {
 } norm_operand;
 
 // The most of a line that one tile holds, if lines are rows and if they are columns.
-enum { ROW_TILE_LENGTH = 8 * SUM_BLOCK, COLUMN_TILE_LENGTH = SUM_SPAN };
+enum { ROW_TILE_LENGTH = 8 * SUM_BLOCK, COLUMN_TILE_LENGTH = SUM_BLOCK };
 
 // Columns are normalised a few rows at a time: enough to reuse the lines' terms, and few enough for memory to keep up.
 enum { ROWS_TOGETHER = 4 };
 
-// A channel of a channels-first batch norm has a *run* of elements for each sample. Only the reductions along rows take
-// rows that are broken up like that.
+// A channel of a channels-first batch norm has a *run* of elements for each sample.
 typedef struct row_runs {
-    int64_t length;             // 0 if the rows are dense throughout.
-    int64_t skipped;            // Where in its run each row starts.
-    int64_t pitch[NORM_DY + 1]; // Bytes from run to run, for the operands that are summed.
+    int64_t length;               // 0 if the rows are dense throughout.
+    int64_t skipped;              // Where in its run each row starts.
+    int64_t pitch[NORM_OPERANDS]; // Bytes from run to run.
 } row_runs;
 
 typedef struct norm_tile {
@@ -33,6 +32,7 @@ typedef struct norm_tile {
     bool lines_are_rows;
     bool elementwise; // Weights vary along a line, not from line to line.
     bool centred, fixed_statistics;
+    bool unframed; // Every frame is still the plain one, with a scale of 1 and a shift of 0.
     epsilon eps;
     isobit_activation activation;
     bool stream;       // Results may bypass the cache.
@@ -40,16 +40,33 @@ typedef struct norm_tile {
     matrix operand[NORM_OPERANDS];
     row_runs runs;
 
+    // Narrow rows would leave vectors part empty. If they have no gaps, SUM_LANES of them can be taken as one. What
+    // varies along a row must then be repeated that many times: the terms of lines that are columns, or elementwise
+    // weights. Lines that are rows need two elements or more, and a table with the row of each joined column.
+    bool joins_rows;
+    const uint32_t *row_numbers;
+
     line_statistics lines;
     float *mean_gradient, *mean_projection; // For each line: its group's means of dx̂ and of dx̂·x̂.
     const void *weight, *bias;              // f32, of any alignment.
 
-    // A reduction along rows sets one of `sums` for each line. One down columns adds to the SUM_LANES rows of
-    // `lane_sums`, which lie `lane_stride` apart.
+    // A reduction along rows sets one of `sums` for each line. One down columns sets or adds to SUM_LANES rows of
+    // `lane_sums`, which lie `lane_stride` apart. With joined rows, that is the number of columns.
     sum_arrays sums, lane_sums;
     int64_t lane_stride;
+    bool starts_block;
     sum_arrays weight_sums; // Elementwise weights' gradients, which each row adds to. NULL if they are not wanted.
 } norm_tile;
+
+// Moves the lines' terms on.
+static inline void skip_lines(norm_tile *t, int64_t count) {
+    t->lines = statistics_from(&t->lines, count);
+    t->mean_gradient += count;
+    t->mean_projection += count;
+    if (t->elementwise) return;
+    t->weight = (const float *)t->weight + count;
+    t->bias = (const float *)t->bias + count;
+}
 
 typedef void norm_kernel(const norm_tile *tile);
 
@@ -60,12 +77,12 @@ typedef struct norm_kernels {
     // columns.
     norm_kernel *reduce_across_lines;
 
-    // Ends a block of a reduction down columns: sets `sums` from the lanes, and clears those.
-    void (*fold_lanes)(sum_arrays sums, sum_arrays lanes, int64_t lane_stride, int64_t lines);
+    // Ends a block of so many rows in a reduction down columns: sets `sums` from the lanes.
+    void (*fold_lanes)(const norm_tile *tile, int64_t rows);
 } norm_kernels;
 
-// Takes both steps of a pass in one loop, and sets each line's terms on the way. The rows must be whole lines of whole
-// strips with elementwise weights, and have a bias only if they are centred. Returns how many it has done: it stops at
+// Takes both steps of a pass in one loop, and sets each line's terms on the way. The rows must be whole lines
+// with elementwise weights, and have a bias only if they are centred. Returns how many it has done: it stops at
 // a row that needs measuring again, and leaves a tile with rare options alone.
 typedef int64_t pipeline_kernel(const norm_tile *tile);
 

@@ -2,7 +2,6 @@
 // and stores then overlap as they do in a copy, and a row's statistics are ready by the time that they are needed. The
 // bits are those of the separate steps.
 #include "cpu/kernels/norm_sums.h"
-#include "cpu/kernels/statistics_vec.h"
 
 // Rows go from sums to statistics a batch at a time, since one alone would wait for each shuffle, root and quotient.
 typedef struct row_batch {
@@ -31,68 +30,66 @@ static NOINLINE bool finalise_rows(const norm_tile *t, step writer, range rows, 
     return true;
 }
 
-INLINE void add_strip(const norm_tile *t, variant writer, const line_terms *line, position at, strip_sums *leaves) {
-    if (writer.step == NORMALISE) {
-        const strip x = load(t, writer, NORM_X, at); // The first frame leaves it as it is.
-        add_terms(leaves, x, x, STRIP);
-    } else {
-        add_gradients(t, writer, line, at, leaves);
-    }
+// The SUM_LANES leaves that start at a column of a whole span.
+INLINE void add_whole_leaves(const norm_tile *t, variant v, const line_terms *line, int64_t row, int64_t first,
+                             lane_sums *lanes) {
+    sum_pair leaves[LANE_PARTS];
+    EACH_LANE_PART(p) leaves[p] = empty_leaves();
+    UNROLL
+    for (int64_t link = 0; link < SUM_SPAN; link += LEAF_STRIDE)
+        EACH_LANE_PART(p)
+        leaves[p] = add_factors(leaves[p], line_factors(t, v, line, (position){row, first + link + p * LANES, LANES}));
+    EACH_LANE_PART(p) lanes->part[p] = add_pairs(lanes->part[p], leaves[p]);
 }
 
-// One strip of a span's leaves.
-INLINE strip_sums sum_leaves(const norm_tile *t, variant writer, const line_terms *line, position at, int64_t end) {
-    strip_sums leaves = empty_leaves();
-    add_strip(t, writer, line, at, &leaves);
-    while ((at.column += LEAF_STRIDE) < end) {
-        OPAQUE(at.column);
-        add_strip(t, writer, line, at, &leaves);
-    }
-    return leaves;
-}
-
-// Sums row `index` of a batch, and writes that of the batch before, or does only one of the two. They take turns: a
-// strip of leaves, and then as many strips of results as went into it.
-INLINE void take_two_rows(const norm_tile *t, variant writer, int64_t first_row, int64_t index, bool writes, bool adds,
-                          row_batch *batch) {
+// Sums row `index` of a batch, and writes that of the batch before, or does only one of the two. They take turns: some
+// leaves, and then as many results as went into them.
+INLINE void take_two_rows(const norm_tile *t, variant writer, int64_t first_row, int64_t index, row_batch *batch) {
+    enum { TURN = SUM_LANES * SUM_SPAN / LEAF_STRIDE };
+    variant adder = writer;
+    adder.step = writer.step == NORMALISE ? REDUCE : REDUCE_GRADIENT;
+    adder.unframed = true;
     const int64_t summed = first_row + index, written = summed - batch->rows;
-    const line_terms written_terms = terms_at(t, writer, (position){writes ? written : 0, 0, STRIP});
-    const line_terms summed_terms = terms_at(t, writer, (position){adds ? summed : 0, 0, STRIP});
+    const bool adds = summed < t->rows, writes = written >= 0;
+    const line_terms written_terms = terms_at(t, writer, (position){writes ? written : 0, 0, LANES});
+    const line_terms summed_terms = terms_at(t, adder, (position){adds ? summed : 0, 0, LANES});
     lane_sums lanes = zero_lanes();
-    for (int64_t column = 0, leaf = 0, block = index * batch->blocks;;) {
-        const int64_t span_end = imin((leaf | (SUM_SPAN - 1)) + 1, t->columns);
-        if (adds) add_leaves(&lanes, sum_leaves(t, writer, &summed_terms, (position){summed, leaf, STRIP}, span_end));
-        for (int64_t link = leaf; link < span_end; link += LEAF_STRIDE, column += STRIP) {
-            OPAQUE(column);
-            if (adds) prefetch_inputs(t, writer, (position){summed, column, STRIP});
-            if (writes) write_result(t, writer, &written_terms, (position){written, column, STRIP});
+    int64_t column = 0, block = index * batch->blocks;
+    while (column + SUM_SPAN <= t->columns) {
+        for (int64_t leaf = column, end = column + SUM_SPAN; column < end; leaf += SUM_LANES) {
+            OPAQUE(leaf);
+            if (LIKELY(adds)) add_whole_leaves(t, adder, &summed_terms, summed, leaf, &lanes);
+            for (const int64_t last = column + TURN; column < last; column += PAIR) {
+                OPAQUE(column);
+                prefetch_inputs(t, writer, (position){summed, column, LANES});
+                if (LIKELY(writes))
+                    write_pair(t, writer, &written_terms, &written_terms, (position){written, column, LANES});
+            }
         }
-        leaf = column == span_end ? column : leaf + STRIP;
-        if (column != t->columns && LIKELY(column % SUM_BLOCK != 0)) continue;
-        if (adds) fold_block(&batch->folded, block++, lanes, !writer.bare);
-        if (LIKELY(column == t->columns)) return;
+        if (column % SUM_BLOCK != 0) continue;
+        fold_block(&batch->folded, block++, lanes, !writer.bare);
         lanes = zero_lanes();
     }
+    if (adds && column < t->columns)
+        add_span(t, adder, &summed_terms, summed, (range){column, t->columns - column}, &lanes);
+    if (t->columns % SUM_BLOCK != 0) fold_block(&batch->folded, block, lanes, !writer.bare);
+    if (writes) write_rest_of_row(t, writer, &written_terms, written, column);
 }
 
-// Sums a batch, and writes the one before it, as far as they are among the tile's rows. The middle of the tile gets a
-// loop in which both conditions are constants.
+// Sums a batch, and writes the one before it, as far as they are among the tile's rows.
 INLINE void take_batch(const norm_tile *t, variant writer, int64_t first_row, row_batch *batch) {
-    const int64_t left = t->rows - first_row, both = first_row ? iclamp(left, 0, batch->rows) : 0;
-    int64_t index = 0;
-    for (; index < both; index++) {
+    for (int64_t index = 0; index < imin(t->rows - first_row + batch->rows, batch->rows); index++) {
         OPAQUE(index);
-        take_two_rows(t, writer, first_row, index, true, true, batch);
+        take_two_rows(t, writer, first_row, index, batch);
     }
-    for (; index < imin(left + batch->rows, batch->rows); index++)
-        take_two_rows(t, writer, first_row, index, first_row > 0, index < left, batch);
 }
 
 INLINE int64_t take_rows(const norm_tile *tile, variant writer) {
     enum { BATCH_BYTES = 12 << 10 }; // Of inputs. They stay in the first-level cache, with the weights.
     const norm_tile t = *tile;
     const int64_t row_bytes = t.columns * size_of(writer.type) * (writer.step == NORMALISE ? 1 : 2);
-    row_batch batch = {.blocks = (int)div_up(t.columns, SUM_BLOCK)};
+    row_batch batch;
+    batch.blocks = (int)div_up(t.columns, SUM_BLOCK);
     batch.rows = (int)iclamp(BATCH_BYTES / row_bytes, 1, imin(MAX_FOLDED_BLOCKS / batch.blocks, t.rows));
     for (int64_t first = 0;; first += batch.rows) {
         take_batch(&t, writer, first, &batch);
@@ -104,13 +101,13 @@ INLINE int64_t take_rows(const norm_tile *tile, variant writer) {
 }
 
 INLINE int64_t choose_centring(const norm_tile *t, step which, isobit_type type) {
-    return t->centred ? take_rows(t, (variant){which, type, true, true, true, false})
-                      : take_rows(t, (variant){which, type, true, true, true, true});
+    return t->centred ? take_rows(t, (variant){which, type, true, true, true, .bare = false})
+                      : take_rows(t, (variant){which, type, true, true, true, .bare = true});
 }
 
 INLINE int64_t choose_type(const norm_tile *t, step which) {
     ASSERT(t->lines_are_rows && t->elementwise && t->rows > 0);
-    ASSERT(t->columns > 0 && t->columns % STRIP == 0 && t->columns <= UNSAMPLED_GROUP);
+    ASSERT(t->columns > 0 && t->columns <= UNSAMPLED_GROUP);
     if (!is_inlined(t->type) || !has_usual_options(t)) return 0;
     return t->type == ISOBIT_F16    ? choose_centring(t, which, ISOBIT_F16)
            : t->type == ISOBIT_BF16 ? choose_centring(t, which, ISOBIT_BF16)

@@ -1,65 +1,50 @@
 // The steps of a norm that make sums. Two loops carry them over a tile, along rows and down columns, in one order.
 #include "cpu/kernels/norm_sums.h"
-#include "cpu/kernels/statistics_vec.h"
 
 // Along rows.
-
-INLINE void add_to_row_leaves(const norm_tile *t, variant v, const line_terms *line, position at, strip_sums *leaves) {
-    if (v.lines_are_rows) {
-        add_to_leaves(t, v, line, at, leaves);
-        return;
-    }
-    const line_terms own = terms_at(t, v, at); // The sum is across lines.
-    const strip standard = standardised(t, v, &own, at);
-    add_terms(leaves, gradient(t, v, &own, at, standard), standard, at.count);
-}
-
-INLINE void add_span(const norm_tile *t, variant v, const line_terms *line, int64_t row, range span, lane_sums *lanes) {
-    const int64_t end = span.first + span.count;
-    for (int64_t first = span.first; first < imin(span.first + LEAF_STRIDE, end); first += STRIP) {
-        strip_sums leaves = empty_leaves();
-        int64_t column = first;
-        for (; v.usual && column + STRIP <= end; column += LEAF_STRIDE)
-            add_to_row_leaves(t, v, line, (position){row, column, STRIP}, &leaves);
-        for (; UNLIKELY(column < end); column += LEAF_STRIDE)
-            add_to_row_leaves(t, v, line, (position){row, column, (int)imin(end - column, STRIP)}, &leaves);
-        add_leaves(lanes, leaves);
-    }
-}
 
 // How far a row that is made of runs has been read.
 typedef struct run_cursor {
     int64_t run, offset;
 } run_cursor;
 
+// It may write up to a vector past the end.
 static NOINLINE void gather_span(char *to, const char *row, const row_runs *runs, int which, run_cursor from,
                                  int64_t count, int64_t size) {
-    for (int64_t done = 0, part = 0; done < count; done += part, from = (run_cursor){from.run + 1, 0}) {
-        part = imin(runs->length - from.offset, count - done);
-        memcpy(to + done * size, row + from.run * runs->pitch[which] + (from.offset - runs->skipped) * size,
-               (size_t)(part * size));
+    const int64_t pitch = runs->pitch[which], length = runs->length * size;
+    const char *run = row + from.run * pitch - runs->skipped * size;
+    for (int64_t left = count * size, at = from.offset * size; left > 0; at = 0, run += pitch) {
+        const int64_t end = imin(length, at + left);
+        left -= end - at;
+        for (; at + VEC_BYTES <= end; at += VEC_BYTES, to += VEC_BYTES) vec_store(to, vec_load(run + at));
+        if (at < end) vec_store(to, vec_load_bytes(run + at, (int)(end - at)));
+        to += end - at;
     }
 }
 
 // Makes `view` a tile whose rows are all this span. One that crosses the end of a run is copied together.
 INLINE void point_at_span(norm_tile *view, const norm_tile *t, variant v, int64_t row, run_cursor *at, int64_t count,
-                          float copies[][SUM_SPAN]) {
+                          float copies[][SUM_SPAN + LANES]) {
     const int64_t size = size_of(v.type);
     const bool crosses = t->runs.length && at->offset + count > t->runs.length;
     UNROLL
     for (int which = NORM_X; which <= NORM_DY; which++) {
         const bool is_read = which == NORM_X || (v.step != REDUCE && (which == NORM_DY || has_extra(t, v, which)));
         if (!is_read) continue;
-        if (crosses) gather_span((char *)copies[which], row_of(t, which, row), &t->runs, which, *at, count, size);
+        if (crosses)
+            gather_span((char *)copies[which], row_at(t->operand[which], row), &t->runs, which, *at, count, size);
         const int64_t skip = at->run * t->runs.pitch[which] + (at->offset - t->runs.skipped) * size;
-        view->operand[which] = (matrix){crosses ? (char *)copies[which] : row_of(t, which, row) + skip, 0};
+        view->operand[which] = (matrix){crosses ? (char *)copies[which] : row_at(t->operand[which], row) + skip, 0};
     }
-    for (at->offset += count; t->runs.length && at->offset >= t->runs.length; at->run++) at->offset -= t->runs.length;
+    at->offset += count;
+    if (!t->runs.length || at->offset < t->runs.length) return;
+    const uint32_t passed = t->runs.length > SUM_SPAN ? 1 : (uint32_t)at->offset / (uint32_t)t->runs.length;
+    *at = (run_cursor){at->run + passed, at->offset - passed * t->runs.length};
 }
 
 INLINE void sum_row(const norm_tile *t, variant v, int64_t row, folded_blocks *folded, int64_t index) {
-    const line_terms line = terms_at(t, v, (position){v.lines_are_rows ? row : 0, 0, STRIP});
-    float copies[NORM_DY + 1][SUM_SPAN];
+    const line_terms line = terms_at(t, v, (position){v.lines_are_rows ? row : 0, 0, LANES});
+    float copies[NORM_DY + 1][SUM_SPAN + LANES];
     norm_tile view = *t;
     run_cursor cursor = {0, t->runs.skipped};
     for (int64_t block = 0; block < t->columns; block += SUM_BLOCK) {
@@ -73,60 +58,147 @@ INLINE void sum_row(const norm_tile *t, variant v, int64_t row, folded_blocks *f
     }
 }
 
-static NOINLINE void store_totals(sum_arrays to, const folded_blocks *folded, int rows, int blocks) {
-    total_rows(to.x, folded->x, rows, blocks);
+INLINE void sum_single_spans(const norm_tile *t, variant v, range rows, folded_blocks *folded) {
+    for (int64_t index = 0; index < rows.count; index++) {
+        const line_terms line = terms_at(t, v, (position){rows.first + index, 0, LANES});
+        lane_sums lanes = zero_lanes();
+        add_span(t, v, &line, rows.first + index, (range){0, t->columns}, &lanes);
+        fold_block(folded, index, lanes, true);
+    }
+}
+
+// One vector's columns in each of some rows, where every element is a leaf.
+INLINE void add_narrow_leaves(const norm_tile *t, variant v, range rows, int64_t column, bool starts,
+                              folded_blocks *lanes) {
+    const sum_pair zero = {vec_splat(0.0f), vec_splat(0.0f)};
+    sum_pair chains = sums_chains(t, v) ? load_pair(t->weight_sums, column) : zero;
+    for (int64_t index = 0; index < rows.count; index++) {
+        const position at = {rows.first + index, column, lanes_left(column, t->columns)};
+        const line_terms line = terms_at(t, v, at);
+        factors f = v.step == REDUCE ? line_factors(t, v, &line, at) : weight_factors(t, v, &line, at);
+        if (v.step != REDUCE) chains = add_factors(chains, f), f = weighted(t, v, &line, at, f);
+        const sum_pair sums =
+            add_pairs(starts ? zero : (sum_pair){lanes->x[index], lanes->xy[index]}, add_factors(empty_leaves(), f));
+        if (!v.bare) lanes->x[index] = sums.x;
+        lanes->xy[index] = sums.xy;
+    }
+    if (sums_chains(t, v)) store_pair(t->weight_sums, column, chains);
+}
+
+// Going down the rows leaves the masks and most branches outside the loop. The sums end up in lanes[0].
+INLINE void sum_narrow_rows(const norm_tile *t, variant v, range rows, folded_blocks lanes[LANE_PARTS]) {
+    const int64_t parts = imin(div_up(t->columns, LANES), LANE_PARTS);
+    for (int64_t p = 0; p < parts; p++) {
+        add_narrow_leaves(t, v, rows, p * LANES, true, &lanes[p]);
+        for (int64_t column = p * LANES + SUM_LANES; column < t->columns; column += SUM_LANES)
+            add_narrow_leaves(t, v, rows, column, false, &lanes[p]);
+    }
+    for (int64_t half = LANE_PARTS / 2; half > 0; half /= 2) {
+        for (int64_t p = 0; p < imin(half, parts - half); p++) {
+            for (int64_t index = 0; index < rows.count; index++) {
+                if (!v.bare) lanes[p].x[index] += lanes[p + half].x[index];
+                lanes[p].xy[index] += lanes[p + half].xy[index];
+            }
+        }
+    }
+}
+
+static NOINLINE void store_totals(sum_arrays to, bool has_x, const folded_blocks *folded, int rows, int blocks) {
+    if (has_x) total_rows(to.x, folded->x, rows, blocks);
     total_rows(to.xy, folded->xy, rows, blocks);
 }
 
 INLINE void sum_rows(const norm_tile *t, variant v) {
     const int blocks = (int)div_up(t->columns, SUM_BLOCK), together = MAX_FOLDED_BLOCKS / blocks;
-    folded_blocks folded;
-    memset(&folded, 0, sizeof folded);
+    const bool is_plain = v.usual && v.lines_are_rows && !t->runs.length;
+    variant plainest = v;
+    plainest.bare = plainest.unframed = true;
+    folded_blocks folded[LANE_PARTS];
     for (int64_t first = 0; first < t->rows; first += together) {
-        const int rows = (int)imin(t->rows - first, together);
-        for (int64_t row = 0; row < rows; row++) sum_row(t, v, first + row, &folded, row * blocks);
-        store_totals(sums_from(t->sums, first), &folded, rows, blocks);
+        const range rows = {first, imin(t->rows - first, together)};
+        if (is_plain && t->columns < LEAF_STRIDE && v.step == REDUCE && !t->centred && t->unframed) {
+            sum_narrow_rows(t, plainest, rows, folded);
+        } else if (is_plain && t->columns < LEAF_STRIDE) {
+            sum_narrow_rows(t, v, rows, folded);
+        } else if (is_plain && t->columns <= SUM_SPAN && v.step == REDUCE) {
+            sum_single_spans(t, v, rows, folded);
+        } else {
+            for (int64_t row = 0; row < rows.count; row++) sum_row(t, v, first + row, folded, row * blocks);
+        }
+        store_totals(sums_from(t->sums, first), t->centred || !v.lines_are_rows, folded, (int)rows.count, blocks);
     }
 }
 
 // Down columns. A leaf's four rows are four streams through memory.
 
-INLINE void add_column_leaves(const norm_tile *t, variant v, position at, sum_arrays lane) {
-    const line_terms line = terms_at(t, v, at);
-    strip_sums leaves = empty_leaves();
-    do {
-        prefetch_inputs(t, v, at);
-        add_to_leaves(t, v, &line, at, &leaves);
-    } while ((at.row += LEAF_STRIDE) < t->rows);
-    EACH_PART (p) {
-        const int64_t column = at.column + (int64_t)p * LANES;
-        store_pair(lane, column, add_pairs(load_pair(lane, column), (sum_pair){leaves.x.part[p], leaves.xy.part[p]}));
+// In rows of the tile, which may be joined.
+typedef struct column_order {
+    int64_t leaf_stride, lane_count;
+    int64_t last_columns; // Of the last row.
+} column_order;
+
+INLINE void add_to_lane(sum_arrays lane, int64_t column, bool starts, sum_pair leaves) {
+    const sum_pair zero = {vec_splat(0.0f), vec_splat(0.0f)};
+    store_pair(lane, column, add_pairs(starts ? zero : load_pair(lane, column), leaves));
+}
+
+// One leaf of each line. Its rows are those from `first` up to `end`.
+INLINE void add_column_leaves(const norm_tile *t, variant v, column_order order, int64_t first, int64_t end,
+                              sum_arrays lane, bool starts) {
+    const bool has_last_row = end == t->rows && ((end - 1 - first) & (order.leaf_stride - 1)) == 0;
+    const int64_t whole_columns = !v.usual ? 0 : has_last_row ? order.last_columns : t->columns;
+    int64_t column = 0;
+    for (; column + PAIR <= whole_columns; column += PAIR) {
+        position low = {first, column, LANES}, high = {first, column + LANES, LANES};
+        const line_terms low_terms = terms_at(t, v, low), high_terms = terms_at(t, v, high);
+        sum_pair low_leaves = empty_leaves(), high_leaves = empty_leaves();
+        do {
+            prefetch_inputs(t, v, low);
+            low_leaves = add_factors(low_leaves, line_factors(t, v, &low_terms, low));
+            high_leaves = add_factors(high_leaves, line_factors(t, v, &high_terms, high));
+        } while ((high.row = low.row += order.leaf_stride) < end);
+        add_to_lane(lane, column, starts, low_leaves);
+        add_to_lane(lane, column + LANES, starts, high_leaves);
+    }
+    for (; column < t->columns; column += LANES) {
+        const line_terms line = terms_at(t, v, (position){first, column, LANES});
+        sum_pair leaves = empty_leaves();
+        for (int64_t row = first; row < end; row += order.leaf_stride) {
+            const int count = lanes_left(column, row == t->rows - 1 ? order.last_columns : t->columns);
+            if (count > 0) leaves = add_factors(leaves, line_factors(t, v, &line, (position){row, column, count}));
+        }
+        add_to_lane(lane, column, starts, leaves);
     }
 }
 
 INLINE void sum_columns(norm_tile *t, variant v) {
+    column_order order = {LEAF_STRIDE, SUM_LANES, t->columns};
+    if (!v.elementwise && t->joins_rows) {
+        order = (column_order){LEAF_STRIDE / SUM_LANES, 1, ((t->rows - 1) % SUM_LANES + 1) * t->columns};
+        *t = with_joined_rows(t);
+    }
     const int64_t lookahead = t->lookahead, pitch = t->operand[NORM_X].pitch;
-    for (int64_t leaf = 0; leaf < imin(t->rows, LEAF_STRIDE); leaf++) {
-        // Near its end, each stream looks ahead to its start in the next span.
-        if (lookahead && leaf * pitch + lookahead >= LEAF_STRIDE * pitch)
-            t->lookahead = lookahead + (SUM_SPAN - LEAF_STRIDE) * pitch;
-        const sum_arrays lane = sums_from(t->lane_sums, leaf % SUM_LANES * t->lane_stride);
-        int64_t column = 0;
-        for (; v.usual && column + STRIP <= t->columns; column += STRIP)
-            add_column_leaves(t, v, (position){leaf, column, STRIP}, lane);
-        for (; UNLIKELY(column < t->columns); column += STRIP)
-            add_column_leaves(t, v, (position){leaf, column, (int)imin(t->columns - column, STRIP)}, lane);
+    const int64_t span_rows = SUM_SPAN / LEAF_STRIDE * order.leaf_stride;
+    for (int64_t span = 0; span < t->rows; span += span_rows) {
+        const int64_t end = imin(span + span_rows, t->rows);
+        t->lookahead = lookahead;
+        for (int64_t leaf = 0; leaf < imin(end - span, order.leaf_stride); leaf++) {
+            // Near its end, each stream looks ahead to its start in the next span.
+            if (lookahead && leaf * pitch + lookahead >= order.leaf_stride * pitch)
+                t->lookahead = lookahead + (span_rows - order.leaf_stride) * pitch;
+            const sum_arrays lane = sums_from(t->lane_sums, (leaf & (order.lane_count - 1)) * t->lane_stride);
+            add_column_leaves(t, v, order, span + leaf, end, lane, t->starts_block && span + leaf < order.lane_count);
+        }
     }
 }
 
-static void fold_array(float *sums, float *lanes, int64_t stride, int64_t lines) {
+// A lane that no row has reached is +0, which adds nothing.
+INLINE void fold_array(float *sums, const float *lanes, int64_t stride, int64_t lines, int64_t used) {
     for (int64_t at = 0; at < lines; at += LANES) {
         vec lane[SUM_LANES];
         UNROLL
-        for (int index = 0; index < SUM_LANES; index++) {
-            lane[index] = vec_load(lanes + index * stride + at);
-            vec_store(lanes + index * stride + at, vec_splat(0.0f));
-        }
+        for (int index = 0; index < SUM_LANES; index++)
+            lane[index] = index < used ? vec_load(lanes + index * stride + at) : vec_splat(0.0f);
         UNROLL
         for (int half = SUM_LANES / 2; half > 0; half /= 2) {
             UNROLL
@@ -136,9 +208,12 @@ static void fold_array(float *sums, float *lanes, int64_t stride, int64_t lines)
     }
 }
 
-void FOR_TARGET(fold_lanes)(sum_arrays sums, sum_arrays lanes, int64_t lane_stride, int64_t lines) {
-    fold_array(sums.x, lanes.x, lane_stride, round_up(lines, STRIP));
-    fold_array(sums.xy, lanes.xy, lane_stride, round_up(lines, STRIP));
+void FOR_TARGET(fold_lanes)(const norm_tile *t, int64_t rows) {
+    for (int is_xy = 0; is_xy < 2; is_xy++) {
+        float *sums = is_xy ? t->sums.xy : t->sums.x, *lanes = is_xy ? t->lane_sums.xy : t->lane_sums.x;
+        if (rows >= SUM_LANES) fold_array(sums, lanes, t->lane_stride, t->columns, SUM_LANES);
+        if (rows < SUM_LANES) fold_array(sums, lanes, t->lane_stride, t->columns, rows);
+    }
 }
 
 // The local copy of the tile tells the compiler that no store can change it.

@@ -1,25 +1,28 @@
-// The steps of normalisation, each written for one strip.
+// The steps of normalisation, each written for one vector.
 #pragma once
 
 #include "cpu/kernels/norm.h"
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/statistics_vec.h"
+#include "cpu/kernels/typed.h"
 #include "formulas/norm.h"
 
 typedef enum step { REDUCE, NORMALISE, REDUCE_GRADIENT, INPUT_GRADIENT } step;
 
-// What a loop is compiled for. Everything else is a well-predicted branch, taken once a strip.
+// What a loop is compiled for. Everything else is a well-predicted branch, taken once a vector.
 typedef struct variant {
     step step;
     isobit_type type;
     bool lines_are_rows, elementwise;
-    bool usual; // The usual options, and a constant type. Whole strips then have a loop of their own.
-    bool bare;  // No mean and no bias, as in the usual RMS norm.
+    bool usual;    // The usual options, and a constant type.
+    bool bare;     // No mean and no bias, as in the usual RMS norm.
+    bool joined;   // Lines are rows, and SUM_LANES of them have been taken as one.
+    bool unframed; // A reduction of x as it is.
 } variant;
 
 // Runs a statement with `type` and `usual` as constants. Unless the options are usual, one copy serves every type.
 #define FOR_TYPE_OF(t, is_usual, ...)                 \
     do {                                              \
-        if (!(is_usual))                              \
+        if (!(is_usual) || !is_inlined((t)->type))    \
             WITH_TYPE((t)->type, false, __VA_ARGS__)  \
         else if ((t)->type == ISOBIT_F32)             \
             WITH_TYPE(ISOBIT_F32, true, __VA_ARGS__)  \
@@ -43,16 +46,16 @@ typedef struct variant {
     } else {                                            \
         FOR_ROWS_OR_COLUMNS(t, which, false, statement) \
     }
-#define FOR_ROWS_OR_COLUMNS(t, which, elementwise, statement)              \
-    if ((t)->lines_are_rows) {                                             \
-        const variant v = {which, type, true, elementwise, usual, false};  \
-        statement;                                                         \
-    } else {                                                               \
-        const variant v = {which, type, false, elementwise, usual, false}; \
-        statement;                                                         \
+#define FOR_ROWS_OR_COLUMNS(t, which, elementwise, statement)                      \
+    if ((t)->lines_are_rows) {                                                     \
+        const variant v = {which, type, true, elementwise, usual, .bare = false};  \
+        statement;                                                                 \
+    } else {                                                                       \
+        const variant v = {which, type, false, elementwise, usual, .bare = false}; \
+        statement;                                                                 \
     }
 
-// Where a strip lies.
+// Where a vector lies, and how many of its lanes are in the tile.
 typedef struct position {
     int64_t row, column;
     int count;
@@ -60,15 +63,11 @@ typedef struct position {
 
 // What stays the same along a line. The compiler drops the members that a step does not use.
 typedef struct line_terms {
-    strip scale, shift; // The frame, in a reduction of x.
-    strip mean, rstd, offset;
-    strip mean_gradient, mean_projection;
-    strip weight, bias; // Unless they are elementwise.
+    vec scale, shift; // The frame, in a reduction of x.
+    vec mean, rstd, offset;
+    vec mean_gradient, mean_projection;
+    vec weight, bias; // Unless they are elementwise.
 } line_terms;
-
-typedef struct strip_sums {
-    strip x, xy;
-} strip_sums;
 
 INLINE bool has_usual_options(const norm_tile *t) {
     const isobit_activation_kind kind = t->activation.kind;
@@ -78,161 +77,181 @@ INLINE bool has_usual_options(const norm_tile *t) {
 
 INLINE bool has_extra(const norm_tile *t, variant v, norm_operand which) { return !v.usual && t->operand[which].data; }
 
-INLINE char *row_of(const norm_tile *t, norm_operand which, int64_t row) { return row_at(t->operand[which], row); }
-
-INLINE strip load(const norm_tile *t, variant v, norm_operand which, position at) {
-    return strip_load(v.type, row_of(t, which, at.row), at.column, at.count);
+INLINE char *address_of(const norm_tile *t, variant v, norm_operand which, position at) {
+    return row_at(t->operand[which], at.row) + at.column * size_of(v.type);
 }
 
-INLINE void store(const norm_tile *t, variant v, norm_operand which, position at, strip value) {
-    const bool stream = which == NORM_RESULT && t->stream;
-    strip_write(v.type, row_of(t, which, at.row), at.column, at.count, value, stream);
+INLINE vec load(const norm_tile *t, variant v, norm_operand which, position at) {
+    return load_typed(v.type, address_of(t, v, which, at), at.count);
 }
 
+// Asks for the inputs that lie `lookahead` bytes after a pair. It is only a hint, and may lie outside the tensor.
 INLINE void prefetch_inputs(const norm_tile *t, variant v, position at) {
     if (!t->lookahead) return;
-    strip_prefetch(v.type, row_of(t, NORM_X, at.row), at.column, t->lookahead);
-    if (v.step >= REDUCE_GRADIENT) strip_prefetch(v.type, row_of(t, NORM_DY, at.row), at.column, t->lookahead);
+    for (int offset = 0; offset < PAIR * size_of(v.type); offset += 64) {
+        PREFETCH_TO_L2((uintptr_t)address_of(t, v, NORM_X, at) + offset + t->lookahead);
+        if (v.step >= REDUCE_GRADIENT) PREFETCH_TO_L2((uintptr_t)address_of(t, v, NORM_DY, at) + offset + t->lookahead);
+    }
 }
 
-INLINE strip splat_at(const void *array, int64_t index) {
+INLINE vec of_line(const norm_tile *t, const float *array, variant v, position at) {
+    if (!v.joined) return v.lines_are_rows ? vec_splat(array[at.row]) : vec_load(array + at.column);
+    const uint32_t *rows = t->row_numbers + at.column;
+    return as_vec(bits_lookup((const uint32_t *)array + at.row * SUM_LANES + *rows, as_bits(vec_load(rows)) - *rows));
+}
+
+INLINE vec of_length(const char *array, variant v, position at) {
+    if (v.lines_are_rows) return load_typed(ISOBIT_F32, array + at.column * sizeof(float), at.count);
     float value;
-    memcpy(&value, (const char *)array + index * sizeof value, sizeof value);
-    return strip_splat(value);
-}
-
-INLINE strip of_line(const float *array, variant v, position at) {
-    return v.lines_are_rows ? strip_splat(array[at.row]) : padded_load(array, at.column);
-}
-
-INLINE strip of_length(const void *array, variant v, position at) {
-    return v.lines_are_rows ? strip_load(ISOBIT_F32, array, at.column, at.count) : splat_at(array, at.row);
+    memcpy(&value, array + at.row * sizeof value, sizeof value);
+    return vec_splat(value);
 }
 
 INLINE line_terms terms_at(const norm_tile *t, variant v, position at) {
     if (v.step == REDUCE)
-        return (line_terms){.scale = of_line(t->lines.scale, v, at), .shift = of_line(t->lines.shift, v, at)};
-    line_terms line = {.rstd = of_line(t->lines.rstd, v, at), .offset = of_line(t->lines.offset, v, at)};
-    line.mean = v.bare ? strip_splat(0.0f) : of_line(t->lines.mean, v, at);
-    line.mean_gradient = v.bare ? strip_splat(0.0f) : of_line(t->mean_gradient, v, at);
-    line.mean_projection = of_line(t->mean_projection, v, at);
+        return (line_terms){.scale = of_line(t, t->lines.scale, v, at), .shift = of_line(t, t->lines.shift, v, at)};
+    line_terms line = {.rstd = of_line(t, t->lines.rstd, v, at), .offset = of_line(t, t->lines.offset, v, at)};
+    line.mean = v.bare ? vec_splat(0.0f) : of_line(t, t->lines.mean, v, at);
+    line.mean_gradient = v.bare ? vec_splat(0.0f) : of_line(t, t->mean_gradient, v, at);
+    line.mean_projection = of_line(t, t->mean_projection, v, at);
     if (v.elementwise) return line;
-    line.weight = of_line(t->weight, v, at);
-    line.bias = of_line(t->bias, v, at);
+    line.weight = of_line(t, t->weight, v, at);
+    line.bias = of_line(t, t->bias, v, at);
     return line;
 }
 
-INLINE strip weight_at(const norm_tile *t, variant v, const line_terms *line, position at) {
+INLINE vec weight_at(const norm_tile *t, variant v, const line_terms *line, position at) {
     return v.elementwise ? of_length(t->weight, v, at) : line->weight;
 }
 
-INLINE strip standardised(const norm_tile *t, variant v, const line_terms *line, position at) {
-    strip x = load(t, v, NORM_X, at);
-    EACH_PART (p) x.part[p] = standardise(x.part[p], line->mean.part[p], line->rstd.part[p], line->offset.part[p]);
-    return x;
+INLINE vec bias_at(const norm_tile *t, variant v, const line_terms *line, position at) {
+    return v.bare ? vec_splat(-0.0f) : v.elementwise ? of_length(t->bias, v, at) : line->bias;
 }
 
-INLINE strip bias_at(const norm_tile *t, variant v, const line_terms *line, position at) {
-    return v.bare ? strip_splat(-0.0f) : v.elementwise ? of_length(t->bias, v, at) : line->bias;
+INLINE vec standardised(const norm_tile *t, variant v, const line_terms *line, position at) {
+    return standardise(load(t, v, NORM_X, at), line->mean, line->rstd, line->offset);
 }
 
-INLINE strip before_activation(const norm_tile *t, variant v, const line_terms *line, position at, strip standard) {
-    const strip z = strip_fma(standard, weight_at(t, v, line, at), bias_at(t, v, line, at));
-    return has_extra(t, v, NORM_RESIDUAL) ? strip_add(z, load(t, v, NORM_RESIDUAL, at)) : z;
+INLINE vec before_activation(const norm_tile *t, variant v, const line_terms *line, position at, vec standard) {
+    const vec z = vec_fma(standard, weight_at(t, v, line, at), bias_at(t, v, line, at));
+    return has_extra(t, v, NORM_RESIDUAL) ? z + load(t, v, NORM_RESIDUAL, at) : z;
 }
 
-INLINE strip map_kind(isobit_activation_kind kind, float alpha, bool slope, strip z) {
+INLINE vec map_kind(isobit_activation_kind kind, float alpha, bool slope, vec z) {
     const isobit_activation f = {kind, alpha, 0.0f};
-    EACH_PART (p) z.part[p] = slope ? activation_slope(f, z.part[p], z.part[p]) : activate(f, z.part[p]);
-    return z;
+    return slope ? activation_slope(f, z, z) : activate(f, z);
 }
 
 // SiLU and GELU are long, so all but the usual loops share one copy.
-void FOR_TARGET(map_smooth)(isobit_activation_kind kind, bool slope, strip *z);
+void FOR_TARGET(map_smooth)(isobit_activation_kind kind, bool slope, vec *z);
 
 INLINE bool activates(const norm_tile *t, variant v) {
     return !(v.usual && v.elementwise) && t->activation.kind != ISOBIT_IDENTITY;
 }
 
 // The activation of z, or its slope there.
-INLINE strip map_activation(isobit_activation f, variant v, bool slope, strip z) {
+INLINE vec map_activation(isobit_activation f, variant v, bool slope, vec z) {
     if (f.kind == ISOBIT_RELU) return map_kind(ISOBIT_RELU, 0, slope, z);
     if (v.usual) return map_kind(ISOBIT_SILU, 0, slope, z);
     if (f.kind == ISOBIT_LEAKY_RELU) return map_kind(ISOBIT_LEAKY_RELU, f.alpha, slope, z);
-    strip mapped = z;
+    vec mapped = z;
     FOR_TARGET(map_smooth)(f.kind, slope, &mapped);
     return mapped;
 }
 
 // dy, taken back through the activation.
-INLINE strip gradient(const norm_tile *t, variant v, const line_terms *line, position at, strip standard) {
-    if (!activates(t, v)) return load(t, v, NORM_DY, at);
-    const strip slope = map_activation(t->activation, v, true, before_activation(t, v, line, at, standard));
-    return strip_multiply(load(t, v, NORM_DY, at), slope);
+INLINE vec gradient(const norm_tile *t, variant v, const line_terms *line, position at, vec standard) {
+    const vec dy = load(t, v, NORM_DY, at);
+    return activates(t, v) ? dy * map_activation(t->activation, v, true, before_activation(t, v, line, at, standard))
+                           : dy;
 }
 
-INLINE void add_terms(strip_sums *sums, strip value, strip other, int count) {
-    value = strip_first(value, count);
-    sums->x = strip_add(sums->x, value);
-    sums->xy = strip_fma(value, strip_first(other, count), sums->xy);
+// What a vector adds to a pair of sums: `value` to the first, and value·other to the second.
+typedef struct factors {
+    vec value, other;
+} factors;
+
+INLINE factors factors_of(vec value, vec other, position at) {
+    return (factors){first_lanes(value, at.count), first_lanes(other, at.count)};
 }
+
+INLINE sum_pair add_factors(sum_pair sums, factors f) { return add_term(sums, f.value, f.other); }
 
 // Compilers drop an addition to −0. The lanes that leaves go to start from +0, so the sign of a zero leaf is lost
 // anyway.
-INLINE strip_sums empty_leaves(void) { return (strip_sums){strip_splat(-0.0f), strip_splat(-0.0f)}; }
+INLINE sum_pair empty_leaves(void) { return (sum_pair){vec_splat(-0.0f), vec_splat(-0.0f)}; }
 
-// The next link of the chains over rows that give an elementwise weight's gradients.
-INLINE void add_to_weight_sums(const norm_tile *t, position at, strip g, strip standard) {
-    sum_arrays here = sums_from(t->weight_sums, at.column);
-    OPAQUE(here.x);
-    OPAQUE(here.xy);
-    strip_sums sums = {padded_load(here.x, 0), padded_load(here.xy, 0)};
-    add_terms(&sums, g, standard, at.count);
-    padded_store(here.x, 0, sums.x);
-    padded_store(here.xy, 0, sums.xy);
+// g and x̂, whose sums are the gradients of the bias and the weight.
+INLINE factors weight_factors(const norm_tile *t, variant v, const line_terms *line, position at) {
+    const vec standard = standardised(t, v, line, at);
+    return factors_of(gradient(t, v, line, at, standard), standard, at);
 }
 
-// A line with one weight sums g and g·x̂, which are that weight's gradients, and applies the weight afterwards. A line
-// with many has them inside its sums.
-INLINE void add_gradients(const norm_tile *t, variant v, const line_terms *line, position at, strip_sums *leaves) {
-    const strip standard = standardised(t, v, line, at), g = gradient(t, v, line, at, standard);
-    add_terms(leaves, v.elementwise ? strip_multiply(g, weight_at(t, v, line, at)) : g, standard, at.count);
-    if (v.elementwise && v.lines_are_rows && t->weight_sums.x) add_to_weight_sums(t, at, g, standard);
+// A line with one weight applies it after the sums, and one with many inside them.
+INLINE factors weighted(const norm_tile *t, variant v, const line_terms *line, position at, factors f) {
+    return (factors){v.elementwise ? f.value * weight_at(t, v, line, at) : f.value, f.other};
 }
 
-INLINE void add_to_leaves(const norm_tile *t, variant v, const line_terms *line, position at, strip_sums *leaves) {
-    if (v.step == REDUCE_GRADIENT) {
-        add_gradients(t, v, line, at, leaves);
-        return;
+INLINE bool sums_chains(const norm_tile *t, variant v) {
+    return v.step == REDUCE_GRADIENT && v.elementwise && v.lines_are_rows && t->weight_sums.x;
+}
+
+// For the sums along a line. It also adds a link to the chains over rows that give elementwise weights' gradients.
+INLINE factors line_factors(const norm_tile *t, variant v, const line_terms *line, position at) {
+    if (v.step == REDUCE) {
+        const vec x = load(t, v, NORM_X, at), d = in_frame(x, (frame){line->scale, line->shift});
+        return v.unframed ? (factors){x, x} : factors_of(d, d, at);
     }
-    const strip d = strip_fma(load(t, v, NORM_X, at), line->scale, line->shift);
-    add_terms(leaves, d, d, at.count);
+    const factors f = weight_factors(t, v, line, at);
+    if (sums_chains(t, v)) store_pair(t->weight_sums, at.column, add_factors(load_pair(t->weight_sums, at.column), f));
+    return weighted(t, v, line, at, f);
 }
 
-INLINE void write_y(const norm_tile *t, variant v, const line_terms *line, position at) {
-    const strip z = before_activation(t, v, line, at, standardised(t, v, line, at));
-    store(t, v, NORM_RESULT, at, activates(t, v) ? map_activation(t->activation, v, false, z) : z);
-}
-
-INLINE void write_dx(const norm_tile *t, variant v, const line_terms *line, position at) {
-    const strip standard = standardised(t, v, line, at), g = gradient(t, v, line, at, standard);
-    strip dx = strip_multiply(g, weight_at(t, v, line, at));
-    if (!v.elementwise && t->fixed_statistics) {
-        dx = strip_multiply(dx, line->rstd);
-    } else {
-        EACH_PART (p)
-            dx.part[p] = standardise_gradient(dx.part[p], standard.part[p], line->rstd.part[p],
-                                              line->mean_gradient.part[p], line->mean_projection.part[p]);
-    }
-    if (has_extra(t, v, NORM_DSUM)) dx = strip_add(dx, load(t, v, NORM_DSUM, at));
-    if (has_extra(t, v, NORM_DRESIDUAL)) store(t, v, NORM_DRESIDUAL, at, v.elementwise ? dx : g);
-    if (v.usual || has_extra(t, v, NORM_RESULT)) store(t, v, NORM_RESULT, at, dx);
-}
-
-INLINE void write_result(const norm_tile *t, variant v, const line_terms *line, position at) {
+// y or dx. The residual's gradient is stored on the way.
+INLINE vec result_at(const norm_tile *t, variant v, const line_terms *line, position at) {
+    const vec standard = standardised(t, v, line, at);
     if (v.step == NORMALISE) {
-        write_y(t, v, line, at);
-    } else {
-        write_dx(t, v, line, at);
+        const vec z = before_activation(t, v, line, at, standard);
+        return activates(t, v) ? map_activation(t->activation, v, false, z) : z;
     }
+    const vec g = gradient(t, v, line, at, standard), scaled = g * weight_at(t, v, line, at);
+    vec dx = !v.elementwise && t->fixed_statistics
+                 ? scaled * line->rstd
+                 : standardise_gradient(scaled, standard, line->rstd, line->mean_gradient, line->mean_projection);
+    if (has_extra(t, v, NORM_DSUM)) dx += load(t, v, NORM_DSUM, at);
+    if (has_extra(t, v, NORM_DRESIDUAL))
+        store_typed(v.type, address_of(t, v, NORM_DRESIDUAL, at), at.count, v.elementwise ? dx : g);
+    return dx;
+}
+
+INLINE bool has_result(const norm_tile *t, variant v) { return v.usual || t->operand[NORM_RESULT].data; }
+
+INLINE void write_vector(const norm_tile *t, variant v, const line_terms *line, position at) {
+    const vec result = result_at(t, v, line, at);
+    if (has_result(t, v)) store_typed(v.type, address_of(t, v, NORM_RESULT, at), at.count, result);
+}
+
+INLINE void write_pair(const norm_tile *t, variant v, const line_terms *low, const line_terms *high, position at) {
+    const vec first = result_at(t, v, low, at),
+              second = result_at(t, v, high, (position){at.row, at.column + LANES, LANES});
+    if (has_result(t, v)) store_typed_pair(v.type, address_of(t, v, NORM_RESULT, at), first, second, t->stream);
+}
+
+// From a column to the end of a row that is a line.
+INLINE void write_rest_of_row(const norm_tile *t, variant v, const line_terms *line, int64_t row, int64_t column) {
+    for (; column + PAIR <= t->columns; column += PAIR) {
+        prefetch_inputs(t, v, (position){row, column, LANES});
+        write_pair(t, v, line, line, (position){row, column, LANES});
+    }
+    for (; column < t->columns; column += LANES)
+        write_vector(t, v, line, (position){row, column, lanes_left(column, t->columns)});
+}
+
+// The same tile, with each SUM_LANES rows as one. The last may be short, which the caller must see to.
+INLINE norm_tile with_joined_rows(const norm_tile *t) {
+    norm_tile joined = *t;
+    joined.rows = div_up(t->rows, SUM_LANES);
+    joined.columns *= SUM_LANES;
+    for (int which = 0; which < NORM_OPERANDS; which++) joined.operand[which].pitch *= SUM_LANES;
+    return joined;
 }

@@ -1,4 +1,4 @@
-// The order of a norm's sum along a row, from a strip of leaves up to the total. docs/numerics.md specifies it.
+// The order of a norm's sum along a row, from its leaves up to the total. docs/numerics.md specifies it.
 #pragma once
 
 #include "cpu/kernels/norm_steps.h"
@@ -6,21 +6,88 @@
 // A block's SUM_LANES lanes.
 enum { LANE_PARTS = SUM_LANES / LANES };
 
+#define EACH_LANE_PART(p) \
+    UNROLL                \
+    for (int64_t p = 0; p < LANE_PARTS; p++)
+
 typedef struct lane_sums {
     sum_pair part[LANE_PARTS];
 } lane_sums;
 
 INLINE lane_sums zero_lanes(void) {
     lane_sums lanes;
-    UNROLL
-    for (int p = 0; p < LANE_PARTS; p++) lanes.part[p] = (sum_pair){vec_splat(0.0f), vec_splat(0.0f)};
+    EACH_LANE_PART(p) lanes.part[p] = (sum_pair){vec_splat(0.0f), vec_splat(0.0f)};
     return lanes;
 }
 
-INLINE void add_leaves(lane_sums *lanes, strip_sums leaves) {
-    EACH_PART (p)
-        lanes->part[p % LANE_PARTS] =
-            add_pairs(lanes->part[p % LANE_PARTS], (sum_pair){leaves.x.part[p], leaves.xy.part[p]});
+// In a sum across lines, each vector has terms of its own.
+INLINE factors row_factors(const norm_tile *t, variant v, const line_terms *line, position at) {
+    if (v.lines_are_rows) return line_factors(t, v, line, at);
+    const line_terms own = terms_at(t, v, at);
+    return weight_factors(t, v, &own, at);
+}
+
+// Whether the step is short enough to be worth unrolling.
+INLINE bool is_short(variant v) { return v.usual && v.lines_are_rows && (v.step == REDUCE || v.elementwise); }
+
+// Takes one set of SUM_LANES leaves after another.
+INLINE void add_span_by_leaves(const norm_tile *t, variant v, const line_terms *line, int64_t row, range span,
+                               lane_sums *lanes) {
+    const int64_t end = span.first + span.count;
+    for (int64_t first = span.first; first < imin(span.first + LEAF_STRIDE, end); first += SUM_LANES) {
+        sum_pair leaves[LANE_PARTS];
+        EACH_LANE_PART(p) leaves[p] = empty_leaves();
+        int64_t link = first;
+        for (; v.usual && link + SUM_LANES <= end; link += LEAF_STRIDE) EACH_LANE_PART(p)
+        leaves[p] = add_factors(leaves[p], row_factors(t, v, line, (position){row, link + p * LANES, LANES}));
+        for (; link < end; link += LEAF_STRIDE) {
+            for (int64_t p = 0; p < LANE_PARTS && link + p * LANES < end; p++) {
+                const position at = {row, link + p * LANES, lanes_left(link + p * LANES, end)};
+                const factors f = row_factors(t, v, line, at);
+                EACH_LANE_PART(own)
+                if (own == p) leaves[own] = add_factors(leaves[own], f);
+            }
+        }
+        EACH_LANE_PART(p) lanes->part[p] = add_pairs(lanes->part[p], leaves[p]);
+    }
+}
+
+// Takes the elements from first to last, which needs fewer branches and more code.
+INLINE void add_span_in_order(const norm_tile *t, variant v, const line_terms *line, int64_t row, range span,
+                              lane_sums *lanes) {
+    enum { LEAF_SETS = LEAF_STRIDE / SUM_LANES };
+    const int64_t last_link = span.first + (span.count & -LEAF_STRIDE), rest = span.count % LEAF_STRIDE;
+    const position tail = {row, last_link + (rest & -LANES), (int)(rest & (LANES - 1))};
+    const factors of_tail = tail.count ? row_factors(t, v, line, tail) : (factors){vec_splat(0.0f), vec_splat(0.0f)};
+    EACH_LANE_PART(p) {
+        sum_pair leaves[LEAF_SETS];
+        UNROLL
+        for (int set = 0; set < LEAF_SETS; set++) leaves[set] = empty_leaves();
+        for (int64_t link = span.first + p * LANES; link < last_link; link += LEAF_STRIDE) {
+            UNROLL
+            for (int64_t set = 0; set < LEAF_SETS; set++)
+                leaves[set] =
+                    add_factors(leaves[set], row_factors(t, v, line, (position){row, link + set * SUM_LANES, LANES}));
+        }
+        UNROLL
+        for (int64_t set = 0; set < LEAF_SETS; set++) {
+            const int64_t column = set * SUM_LANES + p * LANES;
+            if (column >= rest) break;
+            leaves[set] = add_factors(
+                leaves[set],
+                column + LANES > rest ? of_tail : row_factors(t, v, line, (position){row, last_link + column, LANES}));
+        }
+        UNROLL
+        for (int set = 0; set < LEAF_SETS; set++) lanes->part[p] = add_pairs(lanes->part[p], leaves[set]);
+    }
+}
+
+INLINE void add_span(const norm_tile *t, variant v, const line_terms *line, int64_t row, range span, lane_sums *lanes) {
+    if (is_short(v)) {
+        add_span_in_order(t, v, line, row, span, lanes);
+    } else {
+        add_span_by_leaves(t, v, line, row, span, lanes);
+    }
 }
 
 // Blocks whose lanes have been folded down to one vector. The rest of the fold takes shuffles, so it waits until it can
@@ -41,13 +108,17 @@ INLINE void fold_block(folded_blocks *to, int64_t index, lane_sums lanes, bool h
     to->xy[index] = lanes.part[0].xy;
 }
 
-// Sets the total of each row, from its `blocks` consecutive vectors. It may overwrite up to MAX_FOLDED_BLOCKS totals,
-// and reads whole vectors' worth of blocks, which must hold some numbers.
+// Sets the total of each row, from its `blocks` consecutive vectors. It may overwrite up to MAX_FOLDED_BLOCKS totals.
 INLINE void total_rows(float *totals, const vec *folded, int rows, int blocks) {
-    for (int first = 0; first < rows * blocks; first += LANES) {
+    for (int first = 0, count = rows * blocks; first < count; first += LANES) {
         vec vectors[LANES];
-        UNROLL
-        EACH_LANE (lane) vectors[lane] = folded[first + lane];
+        if (first + LANES <= count) {
+            UNROLL
+            EACH_LANE (lane) vectors[lane] = folded[first + lane];
+        } else {
+            UNROLL
+            EACH_LANE (lane) vectors[lane] = folded[imin(first + lane, count - 1)];
+        }
         vec_store(totals + first, sum_each(vectors));
     }
     for (int row = 0; blocks > 1 && row < rows; row++)

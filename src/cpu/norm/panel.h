@@ -8,10 +8,11 @@
 typedef struct thread_scratch {
     char *staging[NORM_OPERANDS];
     pairwise_sum line_sums; // Over a segment, for a tile's lines.
-    sum_arrays lane_sums;   // Zero between blocks.
-    float *weight, *bias;   // A piece of the elementwise parameters, in f32.
+    sum_arrays lane_sums;
+    float *weight, *bias; // A piece of the elementwise parameters, in f32.
     const void *weight_piece, *bias_piece;
-    int64_t piece; // Which one, or −1.
+    uint32_t *row_numbers; // As in norm_tile.
+    int64_t piece;         // Which one, or −1.
 } thread_scratch;
 
 void isobit_lay_out_thread(const norm_plan *plan, arena *memory, thread_scratch *thread);
@@ -40,6 +41,7 @@ static inline sum_arrays line_sums(const panel *at) {
 typedef struct pass {
     norm_kernel *kernel;
     const operand *operand[NORM_OPERANDS]; // NULL where the kernel has none.
+    bool unframed;
 } pass;
 
 // For a kernel that writes a tensor.
@@ -57,4 +59,4 @@ int64_t isobit_pipeline_pass(const panel *at, pipeline_kernel *kernel, const pas
 
 // The steps of the problem, on one panel.
 void isobit_forward_panel(panel *at);
-void isobit_backward_panel(const panel *at);
+void isobit_backward_panel(panel *at);

@@ -2,13 +2,13 @@
 #include "core/threads.h"
 #include "cpu/norm/tile.h"
 
-// Tiles that are written do not cross the end of a run.
+// Only a piece of elementwise weights, or of a staged operand, limits the length.
 static void write_area(const panel *at, thread_scratch *thread, const pass *writing, area whole) {
     const norm_plan *plan = at->plan;
     const int64_t end = whole.length.first + whole.length.count;
+    const int64_t longest = plan->staged || plan->problem->elementwise ? plan->tile_length : MAX_SIZE;
     for (area where = whole; where.length.first < end; where.length.first += where.length.count) {
-        const int64_t in_run = plan->run_length ? plan->run_length - where.length.first % plan->run_length : MAX_SIZE;
-        where.length.count = imin(imin(end - where.length.first, in_run), plan->tile_length);
+        where.length.count = imin(end - where.length.first, longest);
         norm_tile tile;
         isobit_open_tile(at, thread, writing, where, &tile);
         writing->kernel(&tile);
@@ -31,14 +31,14 @@ static void reduce_area(const pass_job *job, thread_scratch *thread, area whole,
         isobit_open_tile(job->at, thread, job->reducing, where, &tile);
         tile.sums = next_term(&thread->line_sums);
         tile.lane_sums = thread->lane_sums;
-        tile.lane_stride = thread->line_sums.width;
+        tile.lane_stride = plan->joined_columns ? tile.columns : thread->line_sums.width;
+        tile.starts_block = where.length.first % SUM_BLOCK == 0;
         job->reducing->kernel(&tile);
         if (job->writing) write_area(job->at, thread, job->writing, where);
 
         const int64_t reached = where.length.first + where.length.count;
         if (reached % SUM_BLOCK != 0 && reached != end) continue;
-        if (!plan->lines_are_rows)
-            plan->kernels->norm->fold_lanes(tile.sums, tile.lane_sums, tile.lane_stride, where.lines.count);
+        if (!plan->lines_are_rows) plan->kernels->norm->fold_lanes(&tile, (reached - 1) % SUM_BLOCK + 1);
         add_term_pairwise(&thread->line_sums, where.lines.count);
     }
     finish_pairwise(&thread->line_sums, totals, whole.lines.count);

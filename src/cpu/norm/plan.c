@@ -4,7 +4,8 @@
 
 enum {
     ROW_PANEL_ELEMENTS = 8192, // About the first-level cache.
-    MAX_TILE_ROWS = 64,
+    MAX_TILE_ROWS = 512,
+    FEW_COLUMNS = 64,
     PIPELINE_PANEL_ELEMENTS = 32768, // A pipeline needs only a few rows in cache, and gains by running long.
     MAX_PIPELINE_ROWS = 256,
     COLUMN_PANEL_ELEMENTS = 32768, // Well inside the second-level cache.
@@ -42,10 +43,24 @@ static void describe_operands(norm_plan *plan) {
     plan->run_length = has_runs && !plan->staged ? space : 0;
 }
 
+// It takes a few rows to repay repeating what varies along them.
+static int64_t joined_columns_of(const norm_plan *plan) {
+    const norm_problem *p = plan->problem;
+    const bool along = plan->lines_are_rows;
+    const int64_t columns = !along ? p->lines : plan->run_length ? plan->run_length : p->length;
+    bool suits =
+        !plan->staged && columns < FEW_COLUMNS &&
+        (along ? columns > 1 && plan->tile_lines >= SUM_LANES : !p->elementwise && p->length >= 3 * (int64_t)SUM_LANES);
+    for (const operand *view = plan->operands; view < plan->operands + OPERAND_NAMES; view++)
+        suits &=
+            !view->tensor || (along ? view->lines : view->length).pitch[0] == columns * isobit_type_size(p->x->type);
+    return suits ? columns : 0;
+}
+
 static bool suits_pipeline(const norm_plan *plan) {
     const norm_problem *p = plan->problem;
-    return plan->lines_are_rows && p->elementwise && p->length > 0 && p->length <= UNSAMPLED_GROUP &&
-           p->length % STRIP == 0 && !plan->staged && (p->centred || !p->bias);
+    return plan->lines_are_rows && p->elementwise && p->length >= LEAF_STRIDE && p->length <= UNSAMPLED_GROUP &&
+           !plan->staged && (p->centred || !p->bias);
 }
 
 // How many lines suit the caches, whatever the groups.
@@ -58,11 +73,27 @@ static int64_t wanted_lines(const norm_plan *plan) {
     }
     if (plan->lines_are_rows) {
         const int64_t lines = iclamp(ROW_PANEL_ELEMENTS / length, 1, MAX_TILE_ROWS);
-        return lines > 8 ? lines - lines % 8 : lines;
+        return lines > SUM_LANES ? lines - lines % SUM_LANES : lines;
     }
     if (!p->elementwise) return MAX_TILE_COLUMNS;
     if (plan->weights) return SUM_SPAN;
     return iclamp(round_up(COLUMN_PANEL_ELEMENTS / length, STRIP), 4 * (int64_t)STRIP, MAX_TILE_COLUMNS);
+}
+
+// Small samples whose lines are evenly spaced rows can share a panel. Their lines are then counted through them all.
+static int64_t share_panel(norm_plan *plan, int64_t wanted_lines) {
+    const norm_problem *p = plan->problem;
+    const int64_t samples = imin(wanted_lines / imax(p->lines, 1), p->samples);
+    if (samples < 2 || !plan->lines_are_rows || p->elementwise || plan->staged || p->length == 0) return 1;
+    flat_axis lines[OPERAND_NAMES];
+    for (int name = 0; name < OPERAND_NAMES; name++) {
+        if (plan->operands[name].tensor)
+            flatten(plan->operands[name].tensor, p->sample_axes | p->line_axes, &lines[name]);
+        if (plan->operands[name].tensor && lines[name].levels > 1) return 1;
+    }
+    for (int name = 0; name < OPERAND_NAMES; name++)
+        if (plan->operands[name].tensor) plan->operands[name].lines = lines[name];
+    return samples;
 }
 
 static void cut_lines(norm_plan *plan) {
@@ -70,12 +101,16 @@ static void cut_lines(norm_plan *plan) {
     const int64_t lines = wanted_lines(plan);
     plan->panel_lines = iclamp(lines - lines % p->group_lines, p->group_lines, p->lines);
     plan->panels_per_sample = div_up(p->lines, plan->panel_lines);
+    plan->samples_per_panel = share_panel(plan, lines);
+    plan->panel_lines *= plan->samples_per_panel;
     const bool small_tiles = plan->staged && !p->elementwise;
     plan->tile_lines = imin(plan->lines_are_rows ? imax(lines, 8)
                             : small_tiles        ? MAX_STAGED_COLUMNS
                                                  : lines,
                             plan->panel_lines);
-    plan->tile_length = plan->lines_are_rows ? ROW_TILE_LENGTH : COLUMN_TILE_LENGTH;
+    plan->tile_length = plan->lines_are_rows                               ? ROW_TILE_LENGTH
+                        : plan->tile_lines <= FEW_COLUMNS && !plan->staged ? COLUMN_TILE_LENGTH
+                                                                           : SUM_SPAN;
 }
 
 static void count_terms(norm_plan *plan) {
@@ -97,8 +132,10 @@ static int64_t power_of_two_part(int64_t total, int64_t unit, int64_t max_parts)
 
 static void cut_chunks(norm_plan *plan, int workers) {
     const int64_t wanted = workers == 1 ? 1 : (int64_t)workers * PARTS_A_THREAD;
-    plan->chunk_terms =
-        plan->weights ? power_of_two_part(plan->terms, 1, iclamp(MAX_CHUNK_SUMS / plan->weights, 1, wanted)) : 1;
+    plan->chunk_terms = plan->weights
+                            ? power_of_two_part(plan->terms, 1, iclamp(MAX_CHUNK_SUMS / plan->weights, 1, wanted))
+                        : plan->weight_panels == 1 ? imax(div_up(plan->terms, wanted), 1)
+                                                   : 1;
     plan->chunks = div_up(plan->terms, plan->chunk_terms);
     plan->workers = (int)iclamp(plan->chunks * plan->weight_panels, 1, workers);
 }
@@ -144,7 +181,10 @@ static int64_t lookahead_of(const norm_plan *plan) {
     const bool revisited = (is_backward(p) || p->steps & NORM_REDUCE) && !plan->pipelined;
     const bool cached = plan->panel_lines * p->length * size <= PREFETCHED_PANEL_BYTES && plan->panels_per_sample > 1;
     if (revisited && cached) return plan->panel_lines * x->lines.pitch[0];
-    return imax(plan->lines_are_rows ? 0 : 2 * (int64_t)ROWS_TOGETHER * x->length.pitch[0], 4096);
+    return imax(plan->lines_are_rows
+                    ? 0
+                    : 2 * (int64_t)ROWS_TOGETHER * x->length.pitch[0] * (plan->joined_columns ? SUM_LANES : 1),
+                4096);
 }
 
 void isobit_choose_norm_blocking(const isobit_context *context, const norm_problem *problem, norm_plan *plan) {
@@ -156,6 +196,7 @@ void isobit_choose_norm_blocking(const isobit_context *context, const norm_probl
     describe_operands(plan);
     plan->pipelined = suits_pipeline(plan);
     cut_lines(plan);
+    plan->joined_columns = joined_columns_of(plan);
     count_terms(plan);
     assign_threads(plan);
     plan->stream = is_streamed(problem->x);

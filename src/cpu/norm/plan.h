@@ -1,7 +1,7 @@
 // How a norm is cut up. None of these sizes changes a bit of the results.
 //
-// A *panel* is some whole groups of one sample. It is reduced and then normalised while it is still in cache. Kernels
-// see it a *tile* at a time.
+// A *panel* is some whole groups of one sample, or some small samples. It is reduced and then normalised while it is
+// still in cache. Kernels see it a *tile* at a time.
 //
 // Threads take separate panels if there are enough. Otherwise they share each panel, by its tiles of lines and by
 // *segments* of their length. A segment is a power of two of blocks, so its sum is a node of the line's pairwise tree.
@@ -33,7 +33,8 @@ typedef struct norm_plan {
     bool stream;         // Results go out by non-temporal stores.
     int64_t lookahead;   // The prefetch distance in bytes, or 0.
 
-    int64_t panel_lines, panels_per_sample;
+    int64_t joined_columns; // The width of the rows if they are joined, as in norm_tile. Otherwise 0.
+    int64_t panel_lines, panels_per_sample, samples_per_panel;
     int64_t tile_lines, tile_length;
     int64_t run_length; // In a channels-first batch norm, the dense elements of each sample. Otherwise 0.
     int64_t segment_length, segments;
@@ -53,6 +54,8 @@ void isobit_choose_norm_blocking(const isobit_context *context, const norm_probl
 static inline const operand *operand_of(const norm_plan *plan, operand_name name) {
     return plan->operands[name].tensor ? &plan->operands[name] : NULL;
 }
+
+static inline bool repeats_terms(const norm_plan *plan) { return plan->joined_columns && !plan->lines_are_rows; }
 
 static inline bool sums_chains_of_rows(const norm_plan *plan) {
     return plan->weights && plan->problem->elementwise && plan->lines_are_rows;

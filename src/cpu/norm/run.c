@@ -31,7 +31,8 @@ static void lay_out_panel(const norm_plan *plan, arena *memory, panel *at) {
     line_statistics *s = &at->statistics;
     float **arrays[] = {&s->scale,  &s->shift,   &s->mean,  &s->remainder,      &s->rstd,
                         &s->offset, &at->weight, &at->bias, &at->mean_gradient, &at->mean_projection};
-    for (int i = 0; i < COUNT_OF(arrays); i++) *arrays[i] = TAKE(memory, float, width);
+    const int64_t repeated_width = repeats_terms(plan) ? sums_width(SUM_LANES * plan->panel_lines) : width;
+    for (int i = 0; i < COUNT_OF(arrays); i++) *arrays[i] = TAKE(memory, float, repeated_width);
     at->segment_sums = TAKE(memory, float, plan->segments * 2 * width);
     // This keeps slow subnormals out of the padding.
     if (memory->memory) memset(memory->memory, 0, (size_t)memory->used);
@@ -62,19 +63,31 @@ static void run_chain_of_rows(panel *at, int64_t chain) {
     }
 }
 
-static void run_term(panel *at, int64_t term, range weight_lines) {
+// For elementwise weights.
+static void run_term(panel *at, int64_t term) {
     const norm_plan *plan = at->plan;
-    const norm_problem *p = plan->problem;
     if (plan->weights) memset(next_term(&at->weight_sums).x, 0, 2 * (size_t)at->weight_sums.width * sizeof(float));
-    if (!p->elementwise) {
-        run_panel(at, term, weight_lines);
-    } else if (sums_chains_of_rows(plan)) {
+    if (sums_chains_of_rows(plan)) {
         run_chain_of_rows(at, term);
     } else {
         run_panel(at, term / plan->panels_per_sample,
-                  block_of(p->lines, plan->panel_lines, term % plan->panels_per_sample));
+                  block_of(plan->problem->lines, plan->panel_lines, term % plan->panels_per_sample));
     }
-    if (plan->weights) add_term_pairwise(&at->weight_sums, panel_weights(plan, weight_lines.count));
+    if (plan->weights) add_term_pairwise(&at->weight_sums, plan->weights);
+}
+
+// Where each line has a weight.
+static void run_samples(panel *at, range samples, range lines) {
+    const norm_plan *plan = at->plan;
+    const int64_t copies = repeats_terms(plan) ? SUM_LANES : imin(plan->samples_per_panel, samples.count);
+    isobit_read_parameter(plan->kernels, plan->problem->weight, NEUTRAL_WEIGHT, lines, at->weight);
+    isobit_read_parameter(plan->kernels, plan->problem->bias, NEUTRAL_BIAS, lines, at->bias);
+    repeat_floats(plan->kernels, at->weight, lines.count, copies);
+    repeat_floats(plan->kernels, at->bias, lines.count, copies);
+    for (int64_t done = 0, count = 0; done < samples.count; done += count) {
+        count = imin(samples.count - done, plan->samples_per_panel);
+        run_panel(at, samples.first + done, (range){lines.first, lines.count * count});
+    }
 }
 
 static void run_chunk(const norm_job *job, panel *at, int64_t chunk, int64_t weight_panel) {
@@ -82,11 +95,8 @@ static void run_chunk(const norm_job *job, panel *at, int64_t chunk, int64_t wei
     const norm_problem *p = plan->problem;
     const range lines = block_of(p->lines, plan->panel_lines, weight_panel),
                 terms = block_of(plan->terms, plan->chunk_terms, chunk);
-    if (!p->elementwise) {
-        isobit_read_parameter(plan->kernels, p->weight, NEUTRAL_WEIGHT, lines, at->weight);
-        isobit_read_parameter(plan->kernels, p->bias, NEUTRAL_BIAS, lines, at->bias);
-    }
-    for (int64_t term = terms.first; term < terms.first + terms.count; term++) run_term(at, term, lines);
+    if (!p->elementwise) run_samples(at, terms, lines);
+    for (int64_t term = terms.first; p->elementwise && term < terms.first + terms.count; term++) run_term(at, term);
     if (!plan->weights) return;
     const sum_arrays totals = sums_from(sums_at(job->chunk_sums, sums_width(plan->weights), chunk), lines.first);
     finish_pairwise(&at->weight_sums, totals, panel_weights(plan, lines.count));

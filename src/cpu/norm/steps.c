@@ -13,6 +13,13 @@ static group_statistics groups_of(const panel *at) {
         at->plan->kernels, p, &at->statistics, groups, p->group_lines, {at->mean_gradient, at->mean_projection}};
 }
 
+// For joined rows. It must follow each change to an array of the lines' terms.
+static void repeat_terms(const panel *at, float *first, float *second) {
+    if (!repeats_terms(at->plan)) return;
+    repeat_floats(at->plan->kernels, first, at->lines.count, SUM_LANES);
+    if (second) repeat_floats(at->plan->kernels, second, at->lines.count, SUM_LANES);
+}
+
 // Gives each line the total over its group, each term times its weight if there are weights.
 static void pool(float *sums, const float *weights, int64_t lines, int64_t group_lines) {
     for (int64_t line = 0; weights && line < lines; line++) sums[line] *= weights[line];
@@ -57,11 +64,13 @@ static void reduce_and_finalise(const panel *at, const operand *x) {
     const float count = (float)group_elements(p);
     fill_floats(at->statistics.scale, round_up(at->lines.count, STRIP), 1);
     fill_floats(at->statistics.shift, at->lines.count, 0);
-    if (p->centred && group_elements(p) > UNSAMPLED_GROUP) guess_means(at, x);
+    const bool guesses = p->centred && group_elements(p) > UNSAMPLED_GROUP;
+    if (guesses) guess_means(at, x);
     measurement measured;
     int passes = 0;
     do {
-        isobit_reduce_pass(at, &(pass){kernels->norm->reduce, {[NORM_X] = x}}, NULL);
+        repeat_terms(at, at->statistics.scale, at->statistics.shift);
+        isobit_reduce_pass(at, &(pass){kernels->norm->reduce, {[NORM_X] = x}, passes == 0 && !guesses}, NULL);
         measured = pooled(at, NULL, count);
     } while (++passes < MAX_MEASUREMENTS && kernels->statistics->improve_frames(&at->statistics, &measured));
     kernels->statistics->finalise(&at->statistics, &measured);
@@ -88,6 +97,8 @@ static void find_statistics(const panel *at, const operand *x) {
         if (p->source == READ_RUNNING) isobit_load_running(&groups, at->eps);
     }
     if (p->source != READ_SAVED) save_statistics(at);
+    repeat_terms(at, at->statistics.mean, at->statistics.offset);
+    repeat_terms(at, at->statistics.rstd, NULL);
 }
 
 // Takes as many lines as it can through the pipeline, and leaves the rest in the panel.
@@ -105,11 +116,11 @@ void isobit_forward_panel(panel *at) {
     if (plan->problem->steps & NORM_ADD_RESIDUAL) {
         // What is normalised is the rounded sum. If the caller does not want it, y can hold it meanwhile.
         const operand *sum = operand_of(plan, SUM) ? operand_of(plan, SUM) : y;
-        isobit_write_pass(at, &(pass){kernels->add_residual, {x, residual, [NORM_RESULT] = sum}});
+        isobit_write_pass(at, &(pass){kernels->add_residual, .operand = {x, residual, [NORM_RESULT] = sum}});
         x = sum;
         residual = NULL;
     }
-    const pass normalise = {kernels->normalise, {x, residual, [NORM_RESULT] = y}};
+    const pass normalise = {kernels->normalise, .operand = {x, residual, [NORM_RESULT] = y}};
     forward_pipelined(at, &normalise);
     if (at->lines.count == 0) return;
     find_statistics(at, x);
@@ -127,13 +138,18 @@ static float exchange_sums(const panel *at, transfer way) {
     return groups.spare[0][0];
 }
 
-// Sets the next term of the parameters' gradients. Chains of rows have been adding to it all along.
-static void set_weight_term(const panel *at, const pass *reducing) {
+// Adds each sample's term of the parameters' gradients, or for elementwise weights sets the next one. Chains of rows
+// have been adding to that all along.
+static void set_weight_terms(panel *at, const pass *reducing) {
     const norm_plan *plan = at->plan;
     if (!plan->problem->elementwise) {
-        const sum_arrays term = next_term(&at->weight_sums), sums = line_sums(at);
-        memcpy(term.x, sums.x, (size_t)at->lines.count * sizeof(float));
-        memcpy(term.xy, sums.xy, (size_t)at->lines.count * sizeof(float));
+        const int64_t lines = imin(at->lines.count, plan->problem->lines);
+        for (int64_t first = 0; first < at->lines.count; first += lines) {
+            const sum_arrays term = next_term(&at->weight_sums), sums = sums_from(line_sums(at), first);
+            memcpy(term.x, sums.x, (size_t)lines * sizeof(float));
+            memcpy(term.xy, sums.xy, (size_t)lines * sizeof(float));
+            add_term_pairwise(&at->weight_sums, lines);
+        }
     } else if (!plan->lines_are_rows) {
         pass across = *reducing;
         across.kernel = plan->kernels->norm->reduce_across_lines;
@@ -141,20 +157,21 @@ static void set_weight_term(const panel *at, const pass *reducing) {
     }
 }
 
-void isobit_backward_panel(const panel *at) {
+void isobit_backward_panel(panel *at) {
     const norm_plan *plan = at->plan;
     const norm_problem *p = plan->problem;
     const operand *x = operand_of(plan, X), *residual = operand_of(plan, RESIDUAL), *dy = operand_of(plan, DY);
-    const pass reducing = {plan->kernels->norm->reduce_gradient, {x, residual, dy}};
-    const pass writing = {plan->kernels->norm->input_gradient,
-                          {x, residual, dy, operand_of(plan, DSUM), operand_of(plan, DX), operand_of(plan, DRESIDUAL)}};
+    const pass reducing = {plan->kernels->norm->reduce_gradient, .operand = {x, residual, dy}};
+    const pass writing = {
+        plan->kernels->norm->input_gradient,
+        .operand = {x, residual, dy, operand_of(plan, DSUM), operand_of(plan, DX), operand_of(plan, DRESIDUAL)}};
     const bool reduces = p->steps & NORM_REDUCE_GRADIENT, writes = p->steps & NORM_INPUT_GRADIENT;
     const bool fused = reduces && writes && p->fixed_statistics; // Then dx does not depend on the sums.
     find_statistics(at, x);
     // The backward pipeline does all the rows or none.
     if (p->dx && isobit_pipeline_pass(at, plan->kernels->pipeline->backward, &writing) > 0) return;
     if (reduces) isobit_reduce_pass(at, &reducing, fused ? &writing : NULL);
-    if (plan->weights) set_weight_term(at, &reducing);
+    if (plan->weights) set_weight_terms(at, &reducing);
 
     float count = (float)group_elements(p);
     if (p->sums) count = exchange_sums(at, p->pass == NORM_GRADIENT_APPLY ? GATHER : SCATTER);
@@ -162,6 +179,7 @@ void isobit_backward_panel(const panel *at) {
     if (!p->fixed_statistics) {
         const measurement measured = pooled(at, p->elementwise ? NULL : at->weight, count);
         plan->kernels->statistics->find_means((sum_arrays){at->mean_gradient, at->mean_projection}, &measured);
+        repeat_terms(at, at->mean_gradient, at->mean_projection);
     }
     isobit_write_pass(at, &writing);
 }

@@ -9,7 +9,14 @@ void isobit_lay_out_thread(const norm_plan *plan, arena *memory, thread_scratch 
     const int64_t staged = plan->staged ? plan->tile_lines * imin(plan->tile_length, p->length) : 0;
     for (int slot = 0; slot < NORM_OPERANDS; slot++)
         thread->staging[slot] = arena_take(memory, staged, isobit_type_size(p->x->type));
-    const int64_t piece = p->elementwise ? imin(p->length, PARAMETER_PIECE) : 0;
+    const int64_t joined = plan->lines_are_rows ? SUM_LANES * plan->joined_columns : 0;
+    thread->row_numbers = TAKE(memory, uint32_t, joined);
+    if (joined && memory->memory) {
+        static const uint32_t numbers[SUM_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+        plan->kernels->element->copy_words((matrix){(char *)thread->row_numbers, 4 * plan->joined_columns}, 4,
+                                           (matrix){(char *)numbers, 4}, 0, SUM_LANES, plan->joined_columns);
+    }
+    const int64_t piece = !p->elementwise ? 0 : joined ? joined : imin(p->length, PARAMETER_PIECE);
     thread->weight = TAKE(memory, float, piece);
     thread->bias = TAKE(memory, float, piece);
     thread->piece = -1;
@@ -17,10 +24,10 @@ void isobit_lay_out_thread(const norm_plan *plan, arena *memory, thread_scratch 
     char *const cleared = arena_position(memory);
     const int64_t before = memory->used;
     thread->line_sums = take_pairwise(plan->kernels, memory, plan->tile_lines, div_up(plan->segment_length, SUM_BLOCK));
+    if (cleared) memset(cleared, 0, (size_t)(memory->used - before));
     const int64_t lanes = plan->lines_are_rows ? 0 : SUM_LANES * thread->line_sums.width;
     thread->lane_sums.x = TAKE(memory, float, lanes);
     thread->lane_sums.xy = TAKE(memory, float, lanes);
-    if (cleared) memset(cleared, 0, (size_t)(memory->used - before));
 }
 
 void isobit_read_parameter(const cpu_kernels *kernels, const isobit_tensor *tensor, float neutral, range part,
@@ -35,12 +42,13 @@ void isobit_read_parameter(const cpu_kernels *kernels, const isobit_tensor *tens
 // Part of a parameter as dense f32: where it lies if it is that already, and otherwise in `buffer`.
 static const void *parameter_piece(const norm_plan *plan, const isobit_tensor *tensor, float neutral, range part,
                                    float *buffer) {
-    if (tensor && tensor->type == ISOBIT_F32) {
+    if (tensor && tensor->type == ISOBIT_F32 && !plan->joined_columns) {
         flat_axis axis;
         flatten(tensor, ALL_AXES, &axis);
         if (axis.levels == 1 && axis.pitch[0] == sizeof(float)) return origin_of(tensor) + part.first * sizeof(float);
     }
     isobit_read_parameter(plan->kernels, tensor, neutral, part, buffer);
+    repeat_floats(plan->kernels, buffer, part.count, plan->joined_columns ? SUM_LANES : 1);
     return buffer;
 }
 
@@ -113,10 +121,12 @@ static row_runs runs_of(const norm_plan *plan, const pass *current, range length
 // Streaming pays only for a final result that is not in cache already, and needs aligned rows.
 static bool can_stream(const norm_plan *plan, const pass *current, const norm_tile *tile) {
     const matrix result = tile->operand[NORM_RESULT];
-    const int64_t row_bytes = tile->columns * isobit_type_size(tile->type);
+    const int64_t columns = tile->runs.length ? tile->runs.length : tile->columns * (tile->joins_rows ? SUM_LANES : 1);
+    const int64_t size = isobit_type_size(tile->type), pitch = result.pitch * (tile->joins_rows ? SUM_LANES : 1);
     return plan->stream && result.data && !plan->staged && current->kernel != plan->kernels->norm->add_residual &&
            result.data != tile->operand[NORM_X].data && result.data != tile->operand[NORM_DY].data &&
-           suits_streaming(result) && (tile->columns % STRIP == 0 || row_bytes >= 2048);
+           suits_streaming((matrix){result.data, pitch | tile->runs.pitch[NORM_RESULT] | tile->runs.skipped * size}) &&
+           (columns % STRIP == 0 || columns * size >= 2048);
 }
 
 void isobit_open_tile(const panel *at, thread_scratch *thread, const pass *current, area where, norm_tile *tile) {
@@ -127,8 +137,11 @@ void isobit_open_tile(const panel *at, thread_scratch *thread, const pass *curre
     tile->columns = plan->lines_are_rows ? where.length.count : where.lines.count;
     tile->lines_are_rows = plan->lines_are_rows;
     tile->elementwise = p->elementwise;
+    tile->joins_rows = plan->joined_columns;
+    tile->row_numbers = thread->row_numbers;
     tile->centred = p->centred;
     tile->fixed_statistics = p->fixed_statistics;
+    tile->unframed = current->unframed;
     tile->eps = at->eps;
     tile->activation = p->activation;
     tile->lookahead = plan->lookahead;

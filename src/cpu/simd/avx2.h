@@ -74,6 +74,7 @@ INLINE vec vec_load_bytes(const char *from, int bytes) {
 // Piece by piece, because a masked store takes dozens of operations on AMD's processors.
 INLINE void vec_store_bytes(char *to, vec x, int bytes) {
     __m128i rest = _mm256_castsi256_si128((__m256i)x);
+    if (bytes & 32) vec_store(to, x);
     if (bytes & 16) {
         _mm_storeu_si128((void *)to, rest);
         rest = _mm256_extracti128_si256((__m256i)x, 1);

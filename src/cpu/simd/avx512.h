@@ -69,7 +69,7 @@ INLINE vec pair_to_f16(vec low, vec high) {
                                    _mm512_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT), 1);
 }
 
-INLINE __mmask32 first_halves(int bytes) { return (1U << bytes / 2) - 1; }
+INLINE __mmask32 first_halves(int bytes) { return (__mmask32)(((uint64_t)1 << ((unsigned)bytes / 2)) - 1); }
 INLINE vec vec_load_bytes(const char *from, int bytes) {
     return (vec)_mm512_maskz_loadu_epi16(first_halves(bytes), from);
 }

@@ -50,6 +50,7 @@ INLINE vec pair_to_f16(vec low, vec high) { return (vec)vcvt_high_f16_f32(vcvt_f
 
 // There are no masked loads or stores, so part of a vector goes through two integers, in pieces of 8, 4 and 2 bytes.
 INLINE vec vec_load_bytes(const char *from, int bytes) {
+    if (bytes & 16) return vec_load(from);
     uint64_t whole = 0;
     uint32_t word = 0;
     uint16_t half = 0;
@@ -64,6 +65,7 @@ INLINE void vec_store_bytes(char *to, vec x, int bytes) {
     const uint64_t whole = ((uint64x2_t)x)[0], rest = bytes & 8 ? ((uint64x2_t)x)[1] : whole;
     const uint32_t word = (uint32_t)rest;
     const uint16_t half = (uint16_t)(rest >> 8 * (bytes & 4));
+    if (bytes & 16) vec_store(to, x);
     if (bytes & 8) memcpy(to, &whole, 8);
     if (bytes & 4) memcpy(to + (bytes & 8), &word, 4);
     if (bytes & 2) memcpy(to + (bytes & 12), &half, 2);

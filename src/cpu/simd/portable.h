@@ -76,7 +76,7 @@ INLINE vec pack_halves(vec_bits low, vec_bits high) {
 INLINE vec pair_to_bf16(vec low, vec high) { return pack_halves(round_to_bf16(low), round_to_bf16(high)); }
 INLINE vec pair_to_f16(vec low, vec high) { return pack_halves(round_to_f16(low), round_to_f16(high)); }
 
-// The first `bytes` bytes, an even number that is less than a vector's. No others are touched, and they load as zero.
+// The first `bytes` bytes, an even number up to a vector's. No others are touched, and they load as zero.
 INLINE vec vec_load_bytes(const char *from, int bytes) {
     vec x = {0};
     memcpy(&x, from, (size_t)bytes);

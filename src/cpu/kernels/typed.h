@@ -1,0 +1,39 @@
+// Loads and stores of f32, bf16 and f16 elements, as vectors of floats. A tail costs one masked vector.
+#pragma once
+
+#include "cpu/kernels/strip.h"
+
+// Two vectors of floats round to one of 16-bit values, so loops that store take two at a time.
+enum { PAIR = 2 * LANES };
+
+// The first `count` lanes, of at least one. The others are zero.
+INLINE vec load_typed(isobit_type type, const char *from, int count) {
+    if (type == ISOBIT_F32) return IS_KNOWN(count == LANES) ? vec_load(from) : vec_load_bytes(from, 4 * count);
+    if (IS_KNOWN(count == LANES)) return widen(type, half_load(from));
+    const vec bytes = vec_load_bytes(from, 2 * count);
+    return widen(type, half_load(&bytes));
+}
+
+INLINE vec narrow_pair(isobit_type type, vec low, vec high) {
+    return type == ISOBIT_BF16 ? pair_to_bf16(low, high) : pair_to_f16(low, high);
+}
+
+INLINE void store_typed(isobit_type type, char *to, int count, vec x) {
+    if (type == ISOBIT_F32 && IS_KNOWN(count == LANES)) {
+        vec_store(to, x);
+    } else {
+        vec_store_bytes(to, type == ISOBIT_F32 ? x : narrow_pair(type, x, x), count * (int)size_of(type));
+    }
+}
+
+INLINE void store_typed_pair(isobit_type type, char *to, vec low, vec high, bool stream) {
+    store_piece(to, 0, VEC_BYTES, type == ISOBIT_F32 ? low : narrow_pair(type, low, high), stream);
+    if (type == ISOBIT_F32) store_piece(to + VEC_BYTES, 0, VEC_BYTES, high, stream);
+}
+
+// Zeroes the lanes from `count` on.
+INLINE vec first_lanes(vec x, int count) {
+    return IS_KNOWN(count == LANES) ? x : as_vec(as_bits(x) & (vec_bits)lanes_below(count));
+}
+
+INLINE int lanes_left(int64_t at, int64_t end) { return (int)imin(end - at, LANES); }
