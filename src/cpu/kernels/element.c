@@ -1,28 +1,6 @@
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/shuffles.h"
+#include "cpu/kernels/typed.h"
 
-void FOR_TARGET(load_tail)(isobit_type type, const char *from, int count, strip *s) {
-    ASSUME(count < STRIP + (INLINED_TYPES < 3));
-    *s = load_inline(type, from, count);
-}
-
-void FOR_TARGET(store_tail)(isobit_type type, char *to, int count, const strip *s) {
-    ASSUME(count < STRIP + (INLINED_TYPES < 3));
-    store_inline(type, to, count, *s, false);
-}
-
-// A signalling NaN's payload could be cut off, and leave an infinity.
-INLINE strip with_plain_nans(strip s) {
-    EACH_PART (p) s.part[p] = vec_select(s.part[p] != s.part[p], vec_splat(NAN), s.part[p]);
-    return s;
-}
-
-INLINE void convert_strip(char *to, isobit_type to_type, const char *from, isobit_type from_type, int64_t at,
-                          int count) {
-    const strip s = load_inline(from_type, from + at * size_of(from_type), count);
-    store_inline(to_type, to + at * size_of(to_type), count, to_type == ISOBIT_F32 ? s : with_plain_nans(s), false);
-}
-
-// Recurrent layers move many short rows, for which a strip is too coarse.
 static void copy_floats(matrix to, const int64_t *to_order, matrix from, const int64_t *from_order, int64_t rows,
                         int64_t columns) {
     const int64_t whole = (columns & -LANES) * (int64_t)sizeof(float);
@@ -51,8 +29,7 @@ static void fill_rows(matrix to, matrix from, int64_t rows, int64_t columns) {
         uint32_t word;
         memcpy(&word, row_at(from, row), sizeof word);
         for (int64_t at = 0; at < columns; at += LANES)
-            store_piece(row_at(to, row) + 4 * at, 0, 4 * (int)imin(columns - at, LANES), as_vec(bits_splat(word)),
-                        false);
+            vec_store_bytes(row_at(to, row) + 4 * at, as_vec(bits_splat(word)), 4 * (int)imin(columns - at, LANES));
     }
 }
 
@@ -85,10 +62,25 @@ static void copy_words(matrix to, int64_t to_step, matrix from, int64_t from_ste
     }
 }
 
+// A signalling NaN's payload could be cut off, and leave an infinity.
+INLINE vec load_for(isobit_type to_type, isobit_type from_type, const char *from, int64_t at, int count) {
+    const vec x = load_typed(from_type, from + at * size_of(from_type), count);
+    return to_type == ISOBIT_F32 ? x : vec_select(x != x, vec_splat(NAN), x);
+}
+
 static void convert(matrix to, isobit_type to_type, matrix from, isobit_type from_type, int64_t rows, int64_t columns) {
     ASSERT(to_type >= ISOBIT_F32 && to_type <= ISOBIT_F16 && from_type >= ISOBIT_F32 && from_type <= ISOBIT_F16);
-    for (int64_t row = 0; row < rows; row++)
-        FOR_STRIPS(0, columns, convert_strip(row_at(to, row), to_type, row_at(from, row), from_type, at, count));
+    for (int64_t row = 0; row < rows; row++) {
+        char *target = row_at(to, row);
+        const char *source = row_at(from, row);
+        int64_t at = 0;
+        for (; at + PAIR <= columns; at += PAIR)
+            store_typed_pair(to_type, target + at * size_of(to_type), load_for(to_type, from_type, source, at, LANES),
+                             load_for(to_type, from_type, source, at + LANES, LANES), false);
+        for (int count; (count = lanes_left(at, columns)) > 0; at += LANES)
+            store_typed(to_type, target + at * size_of(to_type), count,
+                        load_for(to_type, from_type, source, at, count));
+    }
 }
 
 const element_kernels FOR_TARGET(element) = {copy_floats, copy_words, convert};

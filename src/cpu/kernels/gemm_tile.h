@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/gemm.h"
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/typed.h"
 #include "formulas/quantisation.h"
 
 #ifndef DOT_INPUT_OFFSET

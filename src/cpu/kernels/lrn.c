@@ -1,9 +1,31 @@
 #include "cpu/kernels/lrn.h"
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/typed.h"
 #include "formulas/lrn.h"
 #include "formulas/order.h"
 
 typedef enum lrn_step { RESPOND, INFLUENCE, GRADIENT } lrn_step;
+
+// An element is one long chain of dependent operations, so four vectors go side by side.
+enum { VECTORS = 4, QUAD = VECTORS * LANES };
+
+typedef struct quad {
+    vec part[VECTORS];
+} quad;
+
+#define EACH_VECTOR(p) \
+    UNROLL             \
+    for (int64_t p = 0; p < VECTORS; p++)
+
+INLINE quad load_quad(const float *from) {
+    quad q;
+    EACH_VECTOR (p) q.part[p] = vec_load(from + p * LANES);
+    return q;
+}
+
+INLINE void store_quad(isobit_type type, char *to, quad q, bool stream) {
+    store_typed_pair(type, to, q.part[0], q.part[1], stream);
+    store_typed_pair(type, to + PAIR * size_of(type), q.part[2], q.part[3], stream);
+}
 
 typedef struct prefetcher {
     prefetch_rows next;
@@ -15,95 +37,147 @@ INLINE prefetcher start_prefetching(const prefetch_rows *next) {
 }
 
 // Only a hint, which may run past the tensor's end.
-INLINE void prefetch_strip(prefetcher *f) {
-    PREFETCH_TO_L2(f->row + f->offset);
-    PREFETCH_TO_L2(f->row + f->offset + f->next.strip_bytes / 2);
-    f->offset += f->next.strip_bytes;
+INLINE void prefetch_quad(prefetcher *f) {
+    enum { LINES = (QUAD * sizeof(float) + 63) / 64 };
+    UNROLL
+    for (int line = 0; line < LINES; line++)
+        PREFETCH_TO_L2(f->row + f->offset + line * f->next.element_bytes * (QUAD / LINES));
+    f->offset += QUAD * f->next.element_bytes;
     if (f->offset < (uintptr_t)f->next.row_bytes) return;
     f->offset = 0;
     f->row += f->next.rows.pitch;
 }
 
-// Each window is summed afresh. A running sum would cancel when a large value left it.
-INLINE strip sum_taps(lrn_window window, bool squared, int64_t at, int64_t taps) {
-    strip sum = strip_splat(0.0f);
+// Where a quad lies in its line.
+typedef struct line_place {
+    int32_t phase, step;
+    vec_mask lanes[VECTORS]; // From the first lane, modulo the period.
+} line_place;
+
+INLINE line_place start_of(lrn_window window) {
+    line_place place = {window.phase, window.period ? QUAD % window.period : 0, .lanes = {{0}}};
+    EACH_VECTOR (p) place.lanes[p] = lane_numbers() + (int32_t)p * LANES;
+    for (int32_t times = QUAD / 2; window.period && window.period < QUAD && times > 0; times /= 2)
+        EACH_VECTOR (p) place.lanes[p] -= (times * window.period) & (place.lanes[p] >= times * window.period);
+    return place;
+}
+
+// Each window is summed afresh. A running sum would cancel when a large value left it. `place` is NULL if every tap is
+// in its line.
+INLINE quad sum_taps(lrn_window window, bool squared, int64_t at, const line_place *place) {
+    quad sum;
+    vec_bits places[VECTORS];
+    EACH_VECTOR (p) {
+        const vec_mask own = place ? place->lanes[p] + place->phase : (vec_mask){0};
+        places[p] = (vec_bits)(own - (window.period & (own >= window.period)) - window.reach);
+        sum.part[p] = vec_splat(0.0f);
+    }
     const float *next = window.source + window.first + at;
     do {
-        const strip term = padded_load(next, 0);
-        sum = squared ? strip_fma(term, term, sum) : strip_add(sum, term);
+        EACH_VECTOR (p) {
+            vec term = vec_load(next + p * LANES);
+            if (place) term = as_vec(as_bits(term) & (vec_bits)(places[p] < (uint32_t)window.period));
+            sum.part[p] = squared ? vec_fma(term, term, sum.part[p]) : sum.part[p] + term;
+            places[p] += (uint32_t)window.stride;
+        }
         next += window.stride;
-    } while (--taps);
+    } while (--window.taps);
     return sum;
 }
 
-INLINE strip sum_window(lrn_window window, int64_t at, int64_t taps) {
-    return window.squared ? sum_taps(window, true, at, taps) : sum_taps(window, false, at, taps);
+INLINE quad sum_window(lrn_window window, int64_t at, const line_place *place) {
+    return window.squared ? sum_taps(window, true, at, place) : sum_taps(window, false, at, place);
+}
+
+// Takes the quads in turn.
+INLINE quad sum_next_window(lrn_window window, int64_t at, line_place *place) {
+    const int64_t first = place->phase - window.reach, end = first + (window.taps - 1) * window.stride + QUAD;
+    const bool is_inside = !window.period || (first >= 0 && end <= window.period);
+    const quad sum = is_inside ? sum_window(window, at, NULL) : sum_window(window, at, place);
+    place->phase += place->step;
+    if (place->phase >= window.period) place->phase -= window.period;
+    return sum;
 }
 
 static void sum(lrn_window window, float *sums, int64_t count) {
     for (int64_t tap = 0; tap < window.taps; tap += LRN_CHAIN) {
-        for (int64_t at = 0; at < count; at += STRIP) {
-            const strip block = sum_window(window, at + tap * window.stride, imin(window.taps - tap, LRN_CHAIN));
-            padded_store(sums, at, tap ? strip_add(padded_load(sums, at), block) : block);
+        lrn_window chain = window;
+        chain.taps = imin(window.taps - tap, LRN_CHAIN);
+        for (int64_t at = 0; at < count; at += QUAD) {
+            const quad own = sum_window(chain, at + tap * window.stride, NULL), before = load_quad(sums + at);
+            EACH_VECTOR (p) vec_store(sums + at + p * LANES, tap ? before.part[p] + own.part[p] : own.part[p]);
         }
     }
 }
 
-INLINE strip damp(strip x, strip base, float beta) {
-    EACH_PART (p) x.part[p] = lrn_damp(x.part[p], base.part[p], beta);
+static NOINLINE void damp_any(quad *x, const quad *base, float beta) {
+    for (int p = 0; p < VECTORS; p++) x->part[p] = lrn_damp(x->part[p], base->part[p], beta);
+}
+
+// lrn_damp has a branch for each vector, which would keep them from going side by side.
+INLINE quad damp(quad x, quad base, float beta) {
+    vec_bits unusual = bits_splat(0);
+    EACH_VECTOR (p) unusual |= outside_normal(base.part[p]);
+    if (UNLIKELY(beta != 0.75f || any_bit(unusual, 0x80000000U))) {
+        quad damped = x, own_base = base;
+        damp_any(&damped, &own_base, beta);
+        return damped;
+    }
+    EACH_VECTOR (p) x.part[p] *= inverse_three_quarters(base.part[p]);
     return x;
 }
 
-INLINE strip influence_of(const lrn_rows *r, int64_t at, strip x, strip base) {
-    const strip dy = padded_load(r->dy, at), damped = damp(dy, base, r->beta);
-    padded_store(r->dy, at, damped);
+INLINE quad influence_of(const lrn_rows *r, int64_t at, quad x, quad base) {
+    const quad dy = load_quad(r->dy + at), damped = damp(dy, base, r->beta);
+    store_quad(ISOBIT_F32, (char *)(r->damped + at), damped, false);
     // The padding has none, even where k = 0 makes its base zero.
-    EACH_PART (p)
+    EACH_VECTOR (p)
         x.part[p] = vec_select((x.part[p] == 0.0f) & (dy.part[p] == 0.0f), vec_splat(0.0f),
                                lrn_influence(damped.part[p], x.part[p], base.part[p]));
     return x;
 }
 
-INLINE strip compute(const lrn_rows *r, lrn_step step, int64_t at) {
+INLINE quad compute(const lrn_rows *r, lrn_step step, int64_t at, line_place *place) {
     const lrn_constants constants = {r->scale, r->beta, r->k};
-    const strip x = padded_load(r->x, at);
-    strip sums = sum_window(r->window, at, r->window.taps);
+    quad sums = sum_next_window(r->window, at, place);
+    const quad x = load_quad(r->x + at);
     if (step == GRADIENT) {
-        const strip damped = padded_load(r->dy, at);
-        EACH_PART (p) sums.part[p] = lrn_gradient(constants, damped.part[p], x.part[p], sums.part[p]);
+        const quad damped = load_quad(r->damped + at);
+        EACH_VECTOR (p) sums.part[p] = lrn_gradient(constants, damped.part[p], x.part[p], sums.part[p]);
         return sums;
     }
-    EACH_PART (p) sums.part[p] = lrn_base(constants, sums.part[p]);
+    EACH_VECTOR (p) sums.part[p] = lrn_base(constants, sums.part[p]);
     return step == RESPOND ? damp(x, sums, r->beta) : influence_of(r, at, x, sums);
 }
 
-INLINE void run_strip(const lrn_rows *r, lrn_step step, int64_t row, int64_t at, int count, prefetcher f[2]) {
-    prefetch_strip(&f[0]);
-    if (!r->stream) prefetch_strip(&f[1]);
-    strip_write(r->result_type, row_at(r->result, row), at, count, compute(r, step, row * r->stride + at), r->stream);
-}
-
-INLINE void run_rows(const lrn_rows *r, lrn_step step, const prefetch_rows next[2]) {
-    prefetcher f[2] = {start_prefetching(&next[0]), start_prefetching(&next[1])};
-    for (int64_t row = 0; row < r->rows; row++) FOR_STRIPS(0, r->columns, run_strip(r, step, row, at, count, f));
-    if (r->stream) stream_fence();
-}
-
-// The usual beta gets loops of its own, in which it is a constant.
-INLINE void choose_beta(const lrn_rows *given, lrn_step step, const prefetch_rows *next) {
+INLINE void run_rows(const lrn_rows *given, lrn_step step, const prefetch_rows next[2]) {
     lrn_rows r = *given;
-    ASSERT(r.window.taps >= 1 && r.window.taps <= LRN_CHAIN && (step == RESPOND || r.dy));
+    ASSERT(r.window.taps >= 1 && r.window.taps <= LRN_CHAIN && (step == RESPOND || r.damped));
+    ASSERT(!r.window.period || r.rows == 1);
     if (step == INFLUENCE) r.result_type = ISOBIT_F32, r.stream = false;
-    if (step == GRADIENT || r.beta != 0.75f) {
-        run_rows(&r, step, next);
-        return;
+    prefetcher f[2] = {start_prefetching(&next[0]), start_prefetching(&next[1])};
+    line_place place = start_of(r.window);
+    for (int64_t row = 0; row < r.rows; row++) {
+        for (int64_t at = 0; at < r.columns; at += QUAD) {
+            prefetch_quad(&f[0]);
+            if (!r.stream) prefetch_quad(&f[1]);
+            const quad result = compute(&r, step, row * r.stride + at, &place);
+            char *to = row_at(r.result, row) + at * size_of(r.result_type);
+            if (LIKELY(at + QUAD <= r.columns)) {
+                store_quad(r.result_type, to, result, r.stream);
+                continue;
+            }
+            EACH_VECTOR (p)
+                if (at + p * LANES < r.columns)
+                    store_typed(r.result_type, to + p * LANES * size_of(r.result_type),
+                                lanes_left(at + p * LANES, r.columns), result.part[p]);
+        }
     }
-    r.beta = 0.75f;
-    run_rows(&r, step, next);
+    if (r.stream) stream_fence();
 }
 
-static void respond(const lrn_rows *rows, const prefetch_rows *next) { choose_beta(rows, RESPOND, next); }
-static void influence(const lrn_rows *rows, const prefetch_rows *next) { choose_beta(rows, INFLUENCE, next); }
-static void gradient(const lrn_rows *rows, const prefetch_rows *next) { choose_beta(rows, GRADIENT, next); }
+static void respond(const lrn_rows *rows, const prefetch_rows *next) { run_rows(rows, RESPOND, next); }
+static void influence(const lrn_rows *rows, const prefetch_rows *next) { run_rows(rows, INFLUENCE, next); }
+static void gradient(const lrn_rows *rows, const prefetch_rows *next) { run_rows(rows, GRADIENT, next); }
 
 const lrn_kernels FOR_TARGET(lrn) = {sum, respond, influence, gradient};

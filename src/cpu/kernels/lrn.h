@@ -3,13 +3,13 @@
 
 #include "cpu/kernels/table.h"
 
-// Kernels work in whole strips, and may read and spoil so many elements past the end of an f32 array.
-enum { LRN_OVERHANG = STRIP };
+// Kernels may read and spoil so many elements past the end of an f32 array.
+enum { LRN_OVERHANG = 64 };
 
 // Rows of a tensor that will be needed soon. A step fetches two such as it goes, so that memory is never idle.
 typedef struct prefetch_rows {
     matrix rows;
-    int64_t row_bytes, strip_bytes;
+    int64_t row_bytes, element_bytes;
 } prefetch_rows;
 
 // The window of element i holds source[first + i + k·stride] for k in [0, taps).
@@ -17,6 +17,10 @@ typedef struct lrn_window {
     const float *source;
     int64_t first, stride, taps;
     bool squared;
+
+    // With a period, the source is a series of lines that long with no padding between them, and taps in another line
+    // than element i count as zero. Element 0 is at `phase` in its line.
+    int32_t period, phase, reach; // The reach is the distance back to the first tap.
 } lrn_window;
 
 typedef struct lrn_rows {
@@ -24,8 +28,8 @@ typedef struct lrn_rows {
     int64_t rows, columns;
     int64_t stride;    // From row to row, in every f32 array.
     lrn_window window; // No longer than LRN_CHAIN.
-    const float *x;
-    float *dy;
+    const float *x, *dy;
+    float *damped; // dy · base^−beta
 
     matrix result;
     isobit_type result_type;
@@ -35,8 +39,8 @@ typedef struct lrn_rows {
 typedef void (*lrn_kernel)(const lrn_rows *rows, const prefetch_rows next[2]);
 
 typedef struct lrn_kernels {
-    void (*sum)(lrn_window window, float *sums, int64_t count);
-    lrn_kernel respond;   // y, from windows of squares.
-    lrn_kernel influence; // Each element's influence, from windows of squares. It also damps dy in place.
-    lrn_kernel gradient;  // dx, from windows of influences and the damped dy.
+    void (*sum)(lrn_window window, float *sums, int64_t count); // Without a period.
+    lrn_kernel respond;                                         // y, from windows of squares.
+    lrn_kernel influence; // Each element's influence, from windows of squares. It also sets `damped`.
+    lrn_kernel gradient;  // dx, from windows of influences and `damped`.
 } lrn_kernels;

@@ -1,5 +1,5 @@
 #include "cpu/kernels/map.h"
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/typed.h"
 #include "formulas/functions.h"
 
 INLINE vec truth(vec_mask mask) { return as_vec((vec_bits)mask & as_bits(vec_splat(1.0f))); }

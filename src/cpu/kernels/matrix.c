@@ -1,5 +1,7 @@
 #include "cpu/kernels/matrix.h"
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/shuffles.h"
+#include "cpu/kernels/typed.h"
+#include "formulas/activation.h"
 #include "formulas/flush.h"
 
 static void transpose(float_matrix to, float_matrix from, int64_t rows, int64_t columns) {
@@ -38,7 +40,8 @@ INLINE void activate_rows(float_matrix values, float_matrix residual, isobit_act
             float *place = matrix_at(values, row, at).data;
             vec x = vec_load(place);
             if (residual.data)
-                x += load_piece((const char *)matrix_at(residual, row, at).data, 0, 4 * (int)imin(columns - at, LANES));
+                x +=
+                    vec_load_bytes((const char *)matrix_at(residual, row, at).data, 4 * (int)imin(columns - at, LANES));
             vec_store(place, activate(f, x));
         }
     }

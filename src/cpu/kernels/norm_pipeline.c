@@ -30,50 +30,28 @@ static NOINLINE bool finalise_rows(const norm_tile *t, step writer, range rows, 
     return true;
 }
 
-// The SUM_LANES leaves that start at a column of a whole span.
-INLINE void add_whole_leaves(const norm_tile *t, variant v, const line_terms *line, int64_t row, int64_t first,
-                             lane_sums *lanes) {
-    sum_pair leaves[LANE_PARTS];
-    EACH_LANE_PART(p) leaves[p] = empty_leaves();
-    UNROLL
-    for (int64_t link = 0; link < SUM_SPAN; link += LEAF_STRIDE)
-        EACH_LANE_PART(p)
-        leaves[p] = add_factors(leaves[p], line_factors(t, v, line, (position){row, first + link + p * LANES, LANES}));
-    EACH_LANE_PART(p) lanes->part[p] = add_pairs(lanes->part[p], leaves[p]);
-}
-
-// Sums row `index` of a batch, and writes that of the batch before, or does only one of the two. They take turns: some
-// leaves, and then as many results as went into them.
-INLINE void take_two_rows(const norm_tile *t, variant writer, int64_t first_row, int64_t index, row_batch *batch) {
-    enum { TURN = SUM_LANES * SUM_SPAN / LEAF_STRIDE };
-    variant adder = writer;
-    adder.step = writer.step == NORMALISE ? REDUCE : REDUCE_GRADIENT;
+// Sums row `index` of a batch, and writes that of the batch before, or does only one of the two.
+INLINE void take_two_rows(const norm_tile *t, variant v, int64_t first_row, int64_t index, row_batch *batch) {
+    variant adder = v;
+    adder.step = v.step == NORMALISE ? REDUCE : REDUCE_GRADIENT;
     adder.unframed = true;
     const int64_t summed = first_row + index, written = summed - batch->rows;
-    const bool adds = summed < t->rows, writes = written >= 0;
-    const line_terms written_terms = terms_at(t, writer, (position){writes ? written : 0, 0, LANES});
-    const line_terms summed_terms = terms_at(t, adder, (position){adds ? summed : 0, 0, LANES});
-    lane_sums lanes = zero_lanes();
-    int64_t column = 0, block = index * batch->blocks;
-    while (column + SUM_SPAN <= t->columns) {
-        for (int64_t leaf = column, end = column + SUM_SPAN; column < end; leaf += SUM_LANES) {
-            OPAQUE(leaf);
-            if (LIKELY(adds)) add_whole_leaves(t, adder, &summed_terms, summed, leaf, &lanes);
-            for (const int64_t last = column + TURN; column < last; column += PAIR) {
-                OPAQUE(column);
-                prefetch_inputs(t, writer, (position){summed, column, LANES});
-                if (LIKELY(writes))
-                    write_pair(t, writer, &written_terms, &written_terms, (position){written, column, LANES});
-            }
+    row_writer writer = {v, terms_at(t, v, (position){imax(written, 0), 0, LANES}), {written, 0, LANES}};
+    if (LIKELY(summed < t->rows)) {
+        const line_terms terms = terms_at(t, adder, (position){summed, 0, LANES});
+        lane_sums lanes = zero_lanes();
+        for (int64_t first = 0, block = index * batch->blocks;;) {
+            OPAQUE(first);
+            const range span = {first, imin(t->columns - first, SUM_SPAN)};
+            add_span_in_order(t, adder, &terms, summed, span, &lanes, &writer);
+            first += span.count;
+            if (first != t->columns && LIKELY(first & (SUM_BLOCK - 1))) continue;
+            fold_block(&batch->folded, block++, lanes, !v.bare);
+            if (LIKELY(first == t->columns)) break;
+            lanes = zero_lanes();
         }
-        if (column % SUM_BLOCK != 0) continue;
-        fold_block(&batch->folded, block++, lanes, !writer.bare);
-        lanes = zero_lanes();
     }
-    if (adds && column < t->columns)
-        add_span(t, adder, &summed_terms, summed, (range){column, t->columns - column}, &lanes);
-    if (t->columns % SUM_BLOCK != 0) fold_block(&batch->folded, block, lanes, !writer.bare);
-    if (writes) write_rest_of_row(t, writer, &written_terms, written, column);
+    if (LIKELY(written >= 0)) write_rest_of_row(t, v, &writer.terms, written, writer.at.column);
 }
 
 // Sums a batch, and writes the one before it, as far as they are among the tile's rows.
@@ -86,11 +64,12 @@ INLINE void take_batch(const norm_tile *t, variant writer, int64_t first_row, ro
 
 INLINE int64_t take_rows(const norm_tile *tile, variant writer) {
     enum { BATCH_BYTES = 12 << 10 }; // Of inputs. They stay in the first-level cache, with the weights.
-    const norm_tile t = *tile;
+    norm_tile t = *tile;
     const int64_t row_bytes = t.columns * size_of(writer.type) * (writer.step == NORMALISE ? 1 : 2);
     row_batch batch;
     batch.blocks = (int)div_up(t.columns, SUM_BLOCK);
     batch.rows = (int)iclamp(BATCH_BYTES / row_bytes, 1, imin(MAX_FOLDED_BLOCKS / batch.blocks, t.rows));
+    if (t.lookahead) t.lookahead += batch.rows * t.operand[NORM_X].pitch; // It counts from the row that is written.
     for (int64_t first = 0;; first += batch.rows) {
         take_batch(&t, writer, first, &batch);
         const range rows = {first, imin(batch.rows, t.rows - first)};

@@ -4,6 +4,7 @@
 #include "cpu/kernels/norm.h"
 #include "cpu/kernels/statistics_vec.h"
 #include "cpu/kernels/typed.h"
+#include "formulas/activation.h"
 #include "formulas/norm.h"
 
 typedef enum step { REDUCE, NORMALISE, REDUCE_GRADIENT, INPUT_GRADIENT } step;
@@ -240,11 +241,14 @@ INLINE void write_pair(const norm_tile *t, variant v, const line_terms *low, con
 // From a column to the end of a row that is a line.
 INLINE void write_rest_of_row(const norm_tile *t, variant v, const line_terms *line, int64_t row, int64_t column) {
     for (; column + PAIR <= t->columns; column += PAIR) {
+        OPAQUE(column);
         prefetch_inputs(t, v, (position){row, column, LANES});
         write_pair(t, v, line, line, (position){row, column, LANES});
     }
-    for (; column < t->columns; column += LANES)
+    for (; column < t->columns; column += LANES) {
+        OPAQUE(column);
         write_vector(t, v, line, (position){row, column, lanes_left(column, t->columns)});
+    }
 }
 
 // The same tile, with each SUM_LANES rows as one. The last may be short, which the caller must see to.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/norm_steps.h"
+#include "cpu/kernels/shuffles.h"
 
 // A block's SUM_LANES lanes.
 enum { LANE_PARTS = SUM_LANES / LANES };
@@ -52,11 +53,26 @@ INLINE void add_span_by_leaves(const norm_tile *t, variant v, const line_terms *
     }
 }
 
-// Takes the elements from first to last, which needs fewer branches and more code.
+// Another row, which is written at the pace that this one is summed.
+typedef struct row_writer {
+    variant v;
+    line_terms terms;
+    position at; // A row of −1 is none.
+} row_writer;
+
+INLINE void write_vectors(const norm_tile *t, row_writer *w, int count) {
+    UNROLL
+    for (int pair = 0; pair < count / 2; pair++, w->at.column += PAIR) {
+        prefetch_inputs(t, w->v, w->at);
+        write_pair(t, w->v, &w->terms, &w->terms, w->at);
+    }
+}
+
+// Takes the elements from first to last, which needs fewer branches and more code. The writer is optional.
 INLINE void add_span_in_order(const norm_tile *t, variant v, const line_terms *line, int64_t row, range span,
-                              lane_sums *lanes) {
+                              lane_sums *lanes, row_writer *writer) {
     enum { LEAF_SETS = LEAF_STRIDE / SUM_LANES };
-    const int64_t last_link = span.first + (span.count & -LEAF_STRIDE), rest = span.count % LEAF_STRIDE;
+    const int64_t last_link = span.first + (span.count & -LEAF_STRIDE), rest = span.count & (LEAF_STRIDE - 1);
     const position tail = {row, last_link + (rest & -LANES), (int)(rest & (LANES - 1))};
     const factors of_tail = tail.count ? row_factors(t, v, line, tail) : (factors){vec_splat(0.0f), vec_splat(0.0f)};
     EACH_LANE_PART(p) {
@@ -64,10 +80,13 @@ INLINE void add_span_in_order(const norm_tile *t, variant v, const line_terms *l
         UNROLL
         for (int set = 0; set < LEAF_SETS; set++) leaves[set] = empty_leaves();
         for (int64_t link = span.first + p * LANES; link < last_link; link += LEAF_STRIDE) {
+            OPAQUE(link);
+            if (writer) OPAQUE(writer->at.column);
             UNROLL
             for (int64_t set = 0; set < LEAF_SETS; set++)
                 leaves[set] =
                     add_factors(leaves[set], row_factors(t, v, line, (position){row, link + set * SUM_LANES, LANES}));
+            if (writer && LIKELY(writer->at.row >= 0)) write_vectors(t, writer, LEAF_SETS);
         }
         UNROLL
         for (int64_t set = 0; set < LEAF_SETS; set++) {
@@ -84,7 +103,7 @@ INLINE void add_span_in_order(const norm_tile *t, variant v, const line_terms *l
 
 INLINE void add_span(const norm_tile *t, variant v, const line_terms *line, int64_t row, range span, lane_sums *lanes) {
     if (is_short(v)) {
-        add_span_in_order(t, v, line, row, span, lanes);
+        add_span_in_order(t, v, line, row, span, lanes, NULL);
     } else {
         add_span_by_leaves(t, v, line, row, span, lanes);
     }

@@ -1,5 +1,5 @@
 #include "cpu/kernels/reduce.h"
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/typed.h"
 #include "formulas/functions.h"
 #include "formulas/order.h"
 
@@ -13,7 +13,7 @@ INLINE vec neutral(map_op op) { return vec_splat(op == OP_ADD ? 0.0f : op == OP_
 INLINE vec load_term(map_op op, const char *row, int64_t at, int64_t columns) {
     if (LIKELY(at + LANES <= columns)) return vec_load(row + 4 * at);
     const int count = (int)imax(columns - at, 0);
-    return vec_select(lanes_below(count), load_piece(row + 4 * at, 0, 4 * count), neutral(op));
+    return vec_select(lanes_below(count), vec_load_bytes(row + 4 * at, 4 * count), neutral(op));
 }
 
 // A row's lanes, folded down to one vector.
@@ -53,7 +53,7 @@ INLINE void reduce_rows_by(map_op op, float *results, matrix x, int64_t rows, in
                 folded[i] = combine(op, zipped.low, zipped.high);
             }
         }
-        store_piece((char *)(results + first), 0, 4 * count, folded[0], false);
+        vec_store_bytes((char *)(results + first), folded[0], 4 * count);
     }
 }
 
@@ -82,7 +82,7 @@ INLINE void reduce_windows(const window_rows *job, bool weighted, int64_t first,
         }
         const int bytes = (int)imin(4 * job->channels - at, VEC_BYTES);
         UNROLL
-        for (int row = 0; row < rows; row++) store_piece(row_at(job->y, first + row) + at, 0, bytes, sums[row], false);
+        for (int row = 0; row < rows; row++) vec_store_bytes(row_at(job->y, first + row) + at, sums[row], bytes);
     }
 }
 

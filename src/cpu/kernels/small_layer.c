@@ -1,6 +1,6 @@
 #include "cpu/kernels/small_layer.h"
 #include "core/arena.h"
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/typed.h"
 #include "formulas/cell.h"
 
 // Two vectors of units give enough chains to hide the latency of an fma, and two cells to work on side by side. They
@@ -26,14 +26,14 @@ INLINE int64_t vector_of(small_tile t, int member) { return t.first + (t.directi
 
 INLINE void load_flushed(float *to, const char *from, int64_t count) {
     for (int64_t at = 0; at < count; at += LANES) {
-        const vec x = from ? load_piece(from + at * sizeof(float), 0, 4 * (int)imin(count - at, LANES)) : vec_splat(0);
+        const vec x = from ? vec_load_bytes(from + at * sizeof(float), 4 * (int)imin(count - at, LANES)) : vec_splat(0);
         vec_store(to + at, flush_subnormal(x));
     }
 }
 
 INLINE void store_unpadded(char *to, const float *from, int64_t count) {
     for (int64_t at = 0; to && at < count; at += LANES)
-        store_piece(to + at * sizeof(float), 0, 4 * (int)imin(count - at, LANES), vec_load(from + at), false);
+        vec_store_bytes(to + at * sizeof(float), vec_load(from + at), 4 * (int)imin(count - at, LANES));
 }
 
 // Goes on with the chains of `gates` neighbouring preacts. `a` and `b` have an element for each direction.

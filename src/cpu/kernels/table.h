@@ -8,7 +8,7 @@
 #include <isobit/bf16.h>
 #include <isobit/tensor.h>
 
-// Element-wise kernels take this many elements at a time on every target, and their scratch is padded to a multiple.
+// A pair of the widest vectors. Scratch is padded to a multiple, so that one layout suits every target.
 enum { STRIP = 32 };
 
 // Dense rows of any element type.

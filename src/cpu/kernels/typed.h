@@ -1,10 +1,15 @@
 // Loads and stores of f32, bf16 and f16 elements, as vectors of floats. A tail costs one masked vector.
 #pragma once
 
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/table.h"
+#include "cpu/simd/vec.h"
 
-// Two vectors of floats round to one of 16-bit values, so loops that store take two at a time.
-enum { PAIR = 2 * LANES };
+// Two vectors of floats round to one of 16-bit values, so loops that store take a pair at a time.
+enum { VEC_BYTES = sizeof(vec), PAIR = 2 * LANES };
+
+INLINE int64_t size_of(isobit_type type) { return type == ISOBIT_F32 ? 4 : 2; }
+INLINE bool is_inlined(isobit_type type) { return (unsigned)(type - ISOBIT_F32) < INLINED_TYPES; }
+INLINE vec widen(isobit_type type, vec_half x) { return type == ISOBIT_BF16 ? vec_from_bf16(x) : vec_from_f16(x); }
 
 // The first `count` lanes, of at least one. The others are zero.
 INLINE vec load_typed(isobit_type type, const char *from, int count) {
@@ -26,9 +31,17 @@ INLINE void store_typed(isobit_type type, char *to, int count, vec x) {
     }
 }
 
+INLINE void store_or_stream(char *to, vec x, bool stream) {
+    if (stream) {
+        vec_stream(to, x);
+    } else {
+        vec_store(to, x);
+    }
+}
+
 INLINE void store_typed_pair(isobit_type type, char *to, vec low, vec high, bool stream) {
-    store_piece(to, 0, VEC_BYTES, type == ISOBIT_F32 ? low : narrow_pair(type, low, high), stream);
-    if (type == ISOBIT_F32) store_piece(to + VEC_BYTES, 0, VEC_BYTES, high, stream);
+    store_or_stream(to, type == ISOBIT_F32 ? low : narrow_pair(type, low, high), stream);
+    if (type == ISOBIT_F32) store_or_stream(to + VEC_BYTES, high, stream);
 }
 
 // Zeroes the lanes from `count` on.

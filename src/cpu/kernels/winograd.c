@@ -1,5 +1,6 @@
 #include "cpu/kernels/winograd.h"
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/typed.h"
+#include "formulas/activation.h"
 
 #define EACH_INDEX(i, count) \
     UNROLL                   \
@@ -52,7 +53,7 @@ static void transform_output(const pixel_grid *y, range rows, range columns, flo
             for (int64_t column = columns.first; column < columns.first + columns.count; column++) {
                 vec sum = tile[row][column];
                 if (residual->data) sum += vec_load(pixel_at(residual, row, column, at));
-                store_piece(pixel_at(y, row, column, at), 0, bytes, activate(activation, sum), false);
+                vec_store_bytes(pixel_at(y, row, column, at), activate(activation, sum), bytes);
             }
         }
     }

@@ -1,8 +1,9 @@
 #include "cpu/lrn/plan.h"
 #include "core/threads.h"
-#include "cpu/kernels/table.h"
+#include "cpu/kernels/lrn.h"
+#include "formulas/order.h"
 
-enum { BOX_ELEMENTS = 8192, MAX_COLUMNS = 256 };
+enum { BOX_ELEMENTS = 8192, MAX_COLUMNS = 256, LONG_ROW_COLUMNS = 4096, MAX_LONG_ROW_REACH = 256 };
 
 static dimension describe(const lrn_problem *p, int axis) {
     dimension d = {p->x->shape[axis],
@@ -45,14 +46,39 @@ static void find_dimensions(lrn_plan *plan) {
     if (plan->window_count == 0) plan->windows[plan->window_count++] = COLUMN;
 }
 
+static void try_one_long_row(lrn_plan *plan) {
+    const lrn_problem *p = plan->problem;
+    const dimension window = plan->dimensions[plan->windows[0]];
+    const int64_t size = isobit_type_size(p->x->type);
+    int64_t elements = 1, step = 1;
+    for (int index = COLUMN; index >= 0; elements *= plan->dimensions[index--].extent) {
+        const dimension *d = &plan->dimensions[index];
+        if (index == plan->windows[0]) step = elements;
+        for (int name = 0; name < LRN_OPERANDS && d->extent > 1; name++)
+            if (d->pitch[name] != elements * size && (name != LRN_DY || p->backward)) return;
+    }
+    const int64_t reach = window.before + window.after;
+    if (plan->window_count > 1 || reach == 0 || reach >= LRN_CHAIN || reach * step > MAX_LONG_ROW_REACH ||
+        window.extent * step > INT32_MAX / 2)
+        return;
+    for (int index = 0; index < COLUMN; index++) plan->dimensions[index] = (dimension){.extent = 1, .box = 1};
+    plan->dimensions[COLUMN] = (dimension){elements,     {size, size, size},        window.before,
+                                           window.after, window.halo_before * step, window.halo_after * step,
+                                           .box = 1};
+    plan->windows[0] = COLUMN;
+    plan->tap_step = step;
+    plan->period = window.extent * step;
+}
+
 // A box is at least as thick as its halo, which keeps the work for an element in proportion to the window.
 static void size_boxes(lrn_plan *plan) {
     plan->boxes = plan->copy_elements = 1;
     for (int index = COLUMN; index >= 0; index--) {
         dimension *d = &plan->dimensions[index];
-        const int64_t room = index == COLUMN ? MAX_COLUMNS : BOX_ELEMENTS / plan->copy_elements;
+        const int64_t room =
+            index == COLUMN ? (plan->period ? LONG_ROW_COLUMNS : MAX_COLUMNS) : BOX_ELEMENTS / plan->copy_elements;
         d->boxes = div_up(d->extent, imax(imax(room, 1), 2 * halo_of(d)));
-        d->box = imin(round_up(div_up(d->extent, d->boxes), index == COLUMN ? STRIP : 1), d->extent);
+        d->box = imin(round_up(div_up(d->extent, d->boxes), index == COLUMN ? LRN_OVERHANG : 1), d->extent);
         d->boxes = div_up(d->extent, d->box);
         d->stride = plan->copy_elements;
         plan->copy_elements = mul_sat(plan->copy_elements, d->box + halo_of(d));
@@ -63,7 +89,10 @@ static void size_boxes(lrn_plan *plan) {
 void isobit_choose_lrn_blocking(const isobit_context *context, const lrn_problem *problem, lrn_plan *plan) {
     plan->context = context;
     plan->problem = problem;
+    plan->tap_step = 1;
+    plan->period = 0;
     find_dimensions(plan);
+    try_one_long_row(plan);
     size_boxes(plan);
     plan->tasks = (int)imin(tasks_for(context, element_count(problem->x), ELEMENTS_WORTH_A_THREAD / 2), plan->boxes);
 }

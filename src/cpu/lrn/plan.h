@@ -2,6 +2,9 @@
 //
 // The tensor is covered by *boxes*. Each is copied to f32 with a halo around it, which is zero outside the tensor. In
 // that copy a window along any axis is a few evenly spaced elements, whatever the layout, and has no edges.
+//
+// If the tensors are dense and the window's taps lie close together, they are instead taken as one long row, and the
+// kernels mask the taps that would cross the end of a line. Then vectors are always full, and f32 is read in place.
 #pragma once
 
 #include "core/backend.h"
@@ -26,6 +29,7 @@ typedef struct lrn_plan {
     dimension dimensions[DIMENSIONS]; // In x's order in memory.
     int windows[DIMENSIONS];          // The dimensions that the window spans, in the order of their axes. At least one.
     int window_count;
+    int64_t tap_step, period; // Along one long row: the elements between taps, and those of a line. Otherwise 1 and 0.
     int64_t boxes, copy_elements;
     int tasks;
     int64_t task_bytes;

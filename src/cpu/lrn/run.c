@@ -15,17 +15,22 @@ typedef struct region {
 typedef struct workspace {
     const lrn_plan *plan;
     const cpu_kernels *kernels;
-    float *x, *dy, *temporary[2];
-    region filled; // What the last box's copy covered. Everything else in `x` is zero.
+    float *copies[2], *damped, *temporary[2]; // The copies are of x and dy.
+    const float *x, *dy;                      // The copies, or the tensors themselves.
+    int64_t first;                            // Along one long row, the element at the copy's start.
+    region filled; // What the last box's copy covered. Everything else in the copies is zero.
     range valid;   // The elements of the copy whose windows have stayed inside it so far.
     lrn_rows rows;
 } workspace;
 
 static void lay_out(const lrn_plan *plan, arena *memory, workspace *space) {
     const int64_t elements = plan->copy_elements + LRN_OVERHANG;
-    space->x = TAKE(memory, float, elements);
-    space->dy = TAKE(memory, float, plan->problem->backward ? elements : 0);
-    for (int i = 0; i < 2; i++) space->temporary[i] = TAKE(memory, float, elements);
+    const int64_t in_backward = plan->problem->backward ? elements : 0;
+    space->copies[LRN_X] = TAKE(memory, float, elements);
+    space->copies[LRN_DY] = TAKE(memory, float, in_backward);
+    space->damped = TAKE(memory, float, in_backward);
+    space->temporary[0] = TAKE(memory, float, plan->period ? in_backward : elements);
+    space->temporary[1] = TAKE(memory, float, plan->period ? 0 : elements);
     // The overhang is computed along with the rest, and stale bytes there could be slow subnormals.
     if (memory->memory) memset(memory->memory, 0, (size_t)memory->used);
 }
@@ -34,12 +39,12 @@ static region box_region(const lrn_plan *plan, int64_t box, bool with_halo) {
     region part = {.start = 0};
     for (int index = COLUMN; index >= 0; index--) {
         const dimension *d = &plan->dimensions[index];
-        const range own = block_of(d->extent, d->box, box % d->boxes);
+        const range own = block_of(d->extent, d->box, d->boxes > 1 ? box % d->boxes : 0);
         const int64_t before = with_halo ? imin(d->halo_before, own.first) : 0;
         const int64_t after = with_halo ? imin(d->halo_after, d->extent - own.first - own.count) : 0;
         part.along[index] = (range){own.first - before, before + own.count + after};
         part.start += (d->halo_before - before) * d->stride;
-        box /= d->boxes;
+        if (d->boxes > 1) box /= d->boxes;
     }
     return part;
 }
@@ -61,10 +66,10 @@ static sheet sheet_of(const lrn_plan *plan, lrn_operand name, const region *part
     const int64_t pitch = d[COLUMN].extent > 1 ? d[COLUMN].pitch[name] : isobit_type_size(tensor->type);
     sheet found = {{{origin_of(tensor), tensor->type, pitch}, d[ROW].pitch[name]}, part->start};
     for (int index = COLUMN; index >= 0; index--) {
-        const int64_t count = index < ROW ? part->along[index].count : 1;
-        found.tensor.first.data += (part->along[index].first + number % count) * d[index].pitch[name];
-        found.start += number % count * d[index].stride;
-        number /= count;
+        const int64_t count = part->along[index].count, own = number > 0 && index < ROW ? number % count : 0;
+        found.tensor.first.data += (part->along[index].first + own) * d[index].pitch[name];
+        found.start += own * d[index].stride;
+        if (number > 0 && index < ROW) number /= count;
     }
     return found;
 }
@@ -77,20 +82,38 @@ static void copy_in(const workspace *space, lrn_operand name, const region *part
     }
 }
 
+// NULL unless the box's copy, with its overhang, would be the same as a part of the tensor.
+static const float *in_place(const workspace *space, const isobit_tensor *tensor) {
+    const lrn_plan *plan = space->plan;
+    const bool is_inside =
+        space->first >= 0 && space->first + plan->copy_elements + LRN_OVERHANG <= plan->dimensions[COLUMN].extent;
+    if (!plan->period || !is_inside || tensor->type != ISOBIT_F32 || (uintptr_t)origin_of(tensor) % sizeof(float))
+        return NULL;
+    return (const float *)origin_of(tensor) + space->first;
+}
+
 static void load_box(workspace *space, int64_t box) {
     const lrn_plan *plan = space->plan;
+    const lrn_problem *p = plan->problem;
     const region part = box_region(plan, box, true);
-    const size_t bytes = (size_t)plan->copy_elements * sizeof(float);
+    space->first = part.along[COLUMN].first - part.start;
+    space->valid = (range){0, plan->copy_elements};
+    space->x = in_place(space, p->x);
+    space->dy = p->backward ? in_place(space, p->dy) : space->x;
+    if (space->x && space->dy) return;
+
+    // The scratch starts as zeros.
     bool same_shape = part.start == space->filled.start;
     for (int index = 0; index < DIMENSIONS; index++)
         same_shape &= part.along[index].count == space->filled.along[index].count;
-    if (!same_shape) memset(space->x, 0, bytes);
-    copy_in(space, LRN_X, &part, space->x);
+    for (lrn_operand name = LRN_X; name <= (p->backward ? LRN_DY : LRN_X); name++) {
+        if (!same_shape && space->filled.along[COLUMN].count)
+            memset(space->copies[name], 0, (size_t)plan->copy_elements * sizeof(float));
+        copy_in(space, name, &part, space->copies[name]);
+    }
     space->filled = part;
-    space->valid = (range){0, plan->copy_elements};
-    if (!plan->problem->backward) return;
-    memset(space->dy, 0, bytes); // Damping it in place may have left NaNs in the padding.
-    copy_in(space, LRN_DY, &part, space->dy);
+    space->x = space->copies[LRN_X];
+    space->dy = space->copies[LRN_DY];
 }
 
 static float *other_temporary(const workspace *space, const float *taken) {
@@ -104,10 +127,16 @@ static lrn_window sum_windows(workspace *space, const float *source, bool square
     const lrn_plan *plan = space->plan;
     for (int index = 0; index < plan->window_count; index++) {
         const dimension *d = &plan->dimensions[plan->windows[index]];
-        const int64_t reach = (squared ? d->before : d->after) * d->stride;
-        lrn_window window = {source, -reach, d->stride, d->before + 1 + d->after, squared && index == 0};
+        const int64_t stride = d->stride * plan->tap_step, reach = (squared ? d->before : d->after) * stride;
+        lrn_window window = {source,
+                             -reach,
+                             stride,
+                             d->before + 1 + d->after,
+                             squared && index == 0,
+                             (int32_t)plan->period,
+                             .reach = plan->period ? (int32_t)reach : 0};
         space->valid.first += reach;
-        space->valid.count -= (d->before + d->after) * d->stride;
+        space->valid.count -= (d->before + d->after) * stride;
         if (index == plan->window_count - 1 && window.taps <= LRN_CHAIN) return window;
         float *sums = other_temporary(space, source);
         window.first += space->valid.first;
@@ -119,9 +148,13 @@ static lrn_window sum_windows(workspace *space, const float *source, bool square
 
 static void set_rows(workspace *space, lrn_window window, int64_t start) {
     window.first += start;
+    if (window.period)
+        window.phase = (int32_t)((space->first + start + (int64_t)LRN_CHAIN * window.period) % window.period);
     space->rows.window = window;
     space->rows.x = space->x + start;
-    space->rows.dy = space->plan->problem->backward ? space->dy + start : NULL;
+    if (!space->plan->problem->backward) return;
+    space->rows.dy = space->dy + start;
+    space->rows.damped = space->damped + start;
 }
 
 static const float *find_influences(workspace *space, lrn_window squares, const prefetch_rows next[2]) {
@@ -137,7 +170,7 @@ static const float *find_influences(workspace *space, lrn_window squares, const 
 static prefetch_rows prefetch_rows_of(const lrn_plan *plan, lrn_operand name, const region *part) {
     const element_rows rows = sheet_of(plan, name, part, 0).tensor;
     const int64_t size = isobit_type_size(rows.first.type);
-    return (prefetch_rows){{rows.first.data, rows.pitch}, part->along[COLUMN].count * size, STRIP * size};
+    return (prefetch_rows){{rows.first.data, rows.pitch}, part->along[COLUMN].count * size, size};
 }
 
 static void write_box(workspace *space, lrn_kernel kernel, lrn_window window, const region *part,

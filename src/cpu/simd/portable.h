@@ -11,8 +11,7 @@
 // DOT_INPUT_OFFSET as 128.
 #define DOT_SIZE 2
 
-// How many of f32, bf16 and f16 get loops of their own; all, if this is left out. The others call out to load and
-// store.
+// How many of f32, bf16 and f16 get loops of their own; all, if this is left out.
 #define INLINED_TYPES 1
 
 // This target is the fallback, so the compiler is left to inline and unroll as little as it likes.
@@ -79,11 +78,18 @@ INLINE vec pair_to_f16(vec low, vec high) { return pack_halves(round_to_f16(low)
 // The first `bytes` bytes, an even number up to a vector's. No others are touched, and they load as zero.
 INLINE vec vec_load_bytes(const char *from, int bytes) {
     vec x = {0};
+    if (bytes == sizeof x) return vec_load(from);
     memcpy(&x, from, (size_t)bytes);
     return x;
 }
 
-INLINE void vec_store_bytes(char *to, vec x, int bytes) { memcpy(to, &x, (size_t)bytes); }
+INLINE void vec_store_bytes(char *to, vec x, int bytes) {
+    if (bytes == sizeof x) {
+        vec_store(to, x);
+    } else {
+        memcpy(to, &x, (size_t)bytes);
+    }
+}
 
 // A store that may bypass the cache, to an address aligned to 16. A fence must follow before the task ends.
 INLINE void vec_stream(char *to, vec x) { vec_store(to, x); }

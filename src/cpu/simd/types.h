@@ -23,7 +23,7 @@
 #define UNROLL UNROLL_FULLY
 #endif
 
-// How many of f32, bf16 and f16 have loops of their own. The others send whole strips to load_tail and store_tail too.
+// How many of f32, bf16 and f16 have loops of their own. The others share the loop for rare options.
 #ifndef INLINED_TYPES
 #define INLINED_TYPES 3
 #endif
@@ -56,12 +56,14 @@ INLINE vec_bits bits_select(vec_mask mask, vec_bits yes, vec_bits no) {
 
 INLINE vec vec_select(vec_mask mask, vec yes, vec no) { return as_vec(bits_select(mask, as_bits(yes), as_bits(no))); }
 
-INLINE vec_mask lanes_below(int count) {
+INLINE vec_mask lane_numbers(void) {
     static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     vec_mask lanes;
     memcpy(&lanes, numbers, sizeof lanes);
-    return lanes < count;
+    return lanes;
 }
+
+INLINE vec_mask lanes_below(int count) { return lane_numbers() < count; }
 
 INLINE vec vec_load(const void *from) {
     vec x;
