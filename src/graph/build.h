@@ -46,10 +46,6 @@ value isobit_cast(graph *g, value x, isobit_type type);
 // An op in f32 whose operands and result may each be bytes instead. Bytes take only integers within their range.
 value isobit_mixed_map(graph *g, map_op op, isobit_type type, value a, value b);
 
-static inline value narrowed(graph *g, value x, isobit_type type) {
-    return isobit_mixed_map(g, OP_IDENTITY, type, x, NO_VALUE);
-}
-
 // The number is rounded to f32 first.
 value isobit_scalar(graph *g, isobit_type type, double number);
 
@@ -77,6 +73,13 @@ static inline value multiply_add(graph *g, value a, value b, value c) { return i
 
 static inline value clamped(graph *g, value x, double low, double high) {
     return binary(g, OP_MIN, binary(g, OP_MAX, x, isobit_scalar(g, x.type, low)), isobit_scalar(g, x.type, high));
+}
+
+// From f32 whole numbers to int8 or uint8. A NaN becomes the lowest value, as in ONNX Runtime.
+static inline value saturated(graph *g, value x, isobit_type type) {
+    const value lowest = real(g, type == ISOBIT_I8 ? -128 : 0), highest = real(g, type == ISOBIT_I8 ? 127 : 255);
+    x = binary(g, OP_MIN, where(g, less(g, lowest, x), x, lowest), highest);
+    return isobit_mixed_map(g, OP_IDENTITY, type, x, NO_VALUE);
 }
 
 // reductions.c

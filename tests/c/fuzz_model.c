@@ -8,8 +8,12 @@
 
 enum { MAX_INPUTS = 32, SMALL_INPUT = 64 };
 
-// The passes that change no bit.
-static const char exact_passes[] = "constants copies hoisting maps epilogues";
+// The passes that change no bit. Unrolling a loop can make a state into a weight, which is then rounded to the
+// precision.
+static const char *exact_passes(isobit_type precision) {
+#define IN_ANY_PRECISION "invariants constants copies hoisting maps epilogues"
+    return precision == ISOBIT_F32 ? "loops " IN_ANY_PRECISION : IN_ANY_PRECISION;
+}
 
 // The library ignores a file's ir_version, its second byte. So its bits choose how the file is used.
 typedef struct usage {
@@ -63,7 +67,7 @@ static isobit_runner *plan(const isobit_model *model, usage how, bool perturbed)
     }
     isobit_context_options on = isobit_context_defaults();
     if (perturbed) on.threads = 3, on.parallel_for.run = run_backwards;
-    setenv("ISOBIT_SKIP_PASSES", perturbed ? exact_passes : "", 1);
+    setenv("ISOBIT_SKIP_PASSES", perturbed ? exact_passes(how.precision) : "", 1);
     isobit_context *context;
     isobit_runner *runner = NULL;
     require(isobit_context_create(&on, &context) == ISOBIT_OK, "there is no context");

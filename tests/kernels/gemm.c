@@ -51,12 +51,14 @@ static void test_gemm(fixture *t, const cpu_kernels *kernels, int variant) {
     gemm_case c = {{t->context, kernels, .reversed = one_in(t, 2), .chains_from_zero = variant == FROM_ZERO}, .n = n};
     c.weights = draw_matrix(t, type == ISOBIT_I8 ? ISOBIT_F32 : type, n, k, 1);
     c.b = pack_weights(t, kernels, type, c.weights, n, k);
-    c.term = (gemm_term){.a = draw_floats(t, m, k, type == ISOBIT_I8 ? kernels->lanes : 1), .b = &c.b};
+    c.term = (gemm_term){.a = draw_floats(t, m, k, 1), .b = &c.b};
     const int64_t swapped[SEGMENT_COUNT] = {0, 2 * piece, piece};
     if (variant == SEGMENTS) c.term.segments = (a_segments){SEGMENT_COUNT, piece, swapped};
     if (variant == INDIRECT) c.term.a_offsets = draw_offsets(t, m, k);
     c.problem = (gemm){m, {draw_floats(t, 1, n, kernels->lanes).data, 0}, .terms = &c.term, .term_count = 1};
-    float_matrix result = c.problem.c = draw_floats(t, m, n, kernels->lanes);
+    const bool is_padded = variant == EPILOGUE || one_in(t, 2);
+    float_matrix result = c.problem.c = draw_floats(t, m, n, is_padded ? kernels->lanes : 1);
+    if (!is_padded) c.problem.missing_lanes = missing_lanes(kernels, n);
     if (variant == EPILOGUE) {
         result = draw_floats(t, m, n, 1);
         c.epilogue = (gemm_epilogue){n, {ISOBIT_RELU, 0, 0}, draw_floats(t, m, n, 1), float_rows(result.data, n), NULL};

@@ -12,6 +12,6 @@ static inline packed_matrix pack_weights(fixture *t, const cpu_kernels *kernels,
     const packed_matrix b = isobit_take_packed(kernels, &(arena){take_guarded(t, (size_t)sizing.used), 0}, type, n, k);
     const scaled_matrix from = {.weights = isobit_matrix(weights.data, type == ISOBIT_I8 ? ISOBIT_F32 : type, n, k)};
     isobit_balance(kernels, &b, &from, 1);
-    isobit_pack_matrix(kernels, b, &from, false);
+    isobit_pack_matrix(kernels, b, &from, (weight_rounding){b.type, false});
     return b;
 }

@@ -36,3 +36,11 @@ def test_a_corner_agrees_with_onnx_runtime(name):
     feeds = {port.name: rng.standard_normal(port.shape, np.float32) for port in model.get_inputs()}
     for signed in (feeds, {name: -x for name, x in feeds.items()}):
         assert_outputs_close(model.run(None, signed), session.run(None, signed), 1e-5)
+
+
+def test_a_nan_is_quantised_to_the_lowest_value_whether_or_not_that_is_stored():
+    model = parse("""main (float[2] x) => (y) <float scale = {0.5}, int8 zero = {3}> {
+        bytes = QuantizeLinear (x, scale, zero)
+        y = DequantizeLinear (bytes, scale, zero)
+    }""")
+    assert isobit.Model(model).run(None, {"x": np.float32([np.nan, 1])})[0].tolist() == [(-128 - 3) * 0.5, 1]

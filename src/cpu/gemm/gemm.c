@@ -25,6 +25,7 @@ static inline gemm_block block_of_term(const gemm_context *with, const gemm *pro
                         .b = *term->b,
                         .initial = matrix_at(index ? problem->c : problem->initial, 0, term->column),
                         .c = matrix_at(problem->c, 0, term->column),
+                        .missing_lanes = problem->missing_lanes,
                         .chains_from_zero = with->chains_from_zero,
                         .reversed = with->reversed,
                         .integer_result = with->integer_result};
@@ -83,6 +84,7 @@ static void multiply_part(const gemm_job *job, int index, range rows, range pane
     const int64_t end = imin(panels.first + panels.count - skipped, part.b.panels);
     if (first >= end) return;
     part.m = rows.count;
+    if (end < part.b.panels) part.missing_lanes = 0;
     if (part.a_offsets) {
         part.a_offsets += rows.first;
     } else {

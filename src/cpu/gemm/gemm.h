@@ -22,7 +22,7 @@ typedef struct gemm_term {
     float_matrix a;
     const packed_matrix *b;
     int64_t column;
-    // Optional, as in gemm_block. int8 takes neither, and needs A's rows padded to whole vectors.
+    // Optional, as in gemm_block. int8 takes neither.
     const int64_t *a_offsets;
     a_segments segments;
 } gemm_term;
@@ -44,9 +44,12 @@ typedef struct gemm {
     const gemm_term *terms;  // They are added in order. The last reaches furthest along N.
     int term_count;
     const gemm_epilogue *epilogue; // Optional.
+    int missing_lanes;             // As in gemm_block, for a single term.
 } gemm;
 
 void isobit_gemm(const gemm_context *with, const gemm *problem);
+
+static inline int missing_lanes(const cpu_kernels *kernels, int64_t n) { return (int)(-n & (kernels->lanes - 1)); }
 
 // C += A·B
 static inline void gemm_add(const gemm_context *with, float_matrix c, float_matrix a, int64_t m,

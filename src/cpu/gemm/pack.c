@@ -44,13 +44,21 @@ static void read_block(const cpu_kernels *kernels, block *to, const isobit_tenso
                      (element_rows){run_along(from, 0, start), pitch_of(from, 1)}, inputs.count, outputs);
 }
 
-static void pack_floats(const cpu_kernels *kernels, packed_matrix panel, const isobit_tensor *from, bool flushes) {
+static void pack_floats(const cpu_kernels *kernels, packed_matrix panel, const isobit_tensor *from,
+                        weight_rounding rounding) {
     const int lanes = kernels->lanes;
     for (int64_t index = 0; index < div_up(panel.k, BLOCK); index++) {
         const range inputs = block_of(panel.k, BLOCK, index);
         block read;
         read_block(kernels, &read, from, inputs);
-        if (flushes) kernels->matrix->flush((float_matrix){read.values, 0}, 1, inputs.count * lanes);
+        if (rounding.flushes) kernels->matrix->flush((float_matrix){read.values, 0}, 1, inputs.count * lanes);
+        if (rounding.precision != panel.type) {
+            uint16_t rounded[COUNT_OF(read.values)];
+            isobit_move_elements(kernels, dense_run(rounded, rounding.precision), floats_at(read.values),
+                                 inputs.count * lanes);
+            isobit_move_elements(kernels, floats_at(read.values), dense_run(rounded, rounding.precision),
+                                 inputs.count * lanes);
+        }
         isobit_move_elements(kernels, run_from(dense_run(panel.data, panel.type), inputs.first * lanes),
                              floats_at(read.values), inputs.count * lanes);
     }
@@ -123,7 +131,8 @@ static void pack_integers(const cpu_kernels *kernels, packed_matrix panel, const
                      weights->strides[0], weights->shape[0]);
 }
 
-void isobit_pack_matrix(const cpu_kernels *kernels, packed_matrix to, const scaled_matrix *from, bool flushes) {
+void isobit_pack_matrix(const cpu_kernels *kernels, packed_matrix to, const scaled_matrix *from,
+                        weight_rounding rounding) {
     const int lanes = kernels->lanes;
     for (int64_t index = 0; index < to.panels; index++) {
         const range outputs = block_of(from->weights.shape[0], lanes, index);
@@ -132,7 +141,7 @@ void isobit_pack_matrix(const cpu_kernels *kernels, packed_matrix to, const scal
         if (to.type == ISOBIT_I8) {
             pack_integers(kernels, panel, &part);
         } else {
-            pack_floats(kernels, panel, &part.weights, flushes);
+            pack_floats(kernels, panel, &part.weights, rounding);
         }
     }
 }
@@ -145,13 +154,19 @@ void isobit_pack_transposed(const cpu_kernels *kernels, packed_matrix to, packed
         const range outputs = block_of(to.k, lanes, source);
         for (int64_t target = 0; target < to.panels; target++) {
             const range inputs = block_of(from.k, lanes, target);
+            char *place = to.data + target * to.panel_bytes + outputs.first * row_bytes;
+            if (from.type == ISOBIT_F32 && inputs.count == lanes && outputs.count == lanes) {
+                kernels->matrix->transpose((float_matrix){(float *)place, lanes},
+                                           (float_matrix){(float *)panel.data + inputs.first * lanes, lanes}, lanes,
+                                           lanes);
+                continue;
+            }
             float square[MAX_LANES * MAX_LANES], transposed[COUNT_OF(square)];
             if (inputs.count < lanes) memset(square, 0, sizeof square);
             isobit_move_elements(kernels, floats_at(square), run_from(panel, inputs.first * lanes),
                                  inputs.count * lanes);
             kernels->matrix->transpose((float_matrix){transposed, lanes}, (float_matrix){square, lanes}, lanes, lanes);
-            memcpy(to.data + target * to.panel_bytes + outputs.first * row_bytes, transposed,
-                   (size_t)(outputs.count * row_bytes));
+            memcpy(place, transposed, (size_t)(outputs.count * row_bytes));
         }
     }
 }

@@ -44,8 +44,14 @@ isobit_status isobit_check_values(const cpu_kernels *kernels, const value_checks
 // For int8, sets to->balance from the matrices that will lie side by side in it. With a count of 0, it is all ones.
 void isobit_balance(const cpu_kernels *kernels, const packed_matrix *to, const scaled_matrix *matrices, int count);
 
-// For int8, `to` must have its balance. `flushes` turns subnormal weights to zero.
-void isobit_pack_matrix(const cpu_kernels *kernels, packed_matrix to, const scaled_matrix *from, bool flushes);
+typedef struct weight_rounding {
+    isobit_type precision; // The packed type, or a 16-bit one if that is f32.
+    bool flushes;          // Turns subnormal weights to zero first.
+} weight_rounding;
+
+// For int8, `to` must have its balance.
+void isobit_pack_matrix(const cpu_kernels *kernels, packed_matrix to, const scaled_matrix *from,
+                        weight_rounding rounding);
 
 // Packs the transpose of `from`, in f32.
 void isobit_pack_transposed(const cpu_kernels *kernels, packed_matrix to, packed_matrix from);

@@ -21,7 +21,7 @@ void isobit_pack_gemm_weights(const cpu_kernels *kernels, isobit_type precision,
     weights->alternates = is_worth_alternating(lay_out_weights(kernels, precision, n, k, packed, weights));
     keep_order(&weights->order, false);
     isobit_balance(kernels, &weights->b, b, !is_given(&b->scale) && b->weights.type != ISOBIT_I8);
-    isobit_pack_matrix(kernels, weights->b, b, false);
+    isobit_pack_matrix(kernels, weights->b, b, (weight_rounding){precision, false});
     clear_rows((float_matrix){weights->bias, padded_width(kernels, n)}, 1);
     isobit_add_vector(kernels, weights->bias, bias);
 }
@@ -77,8 +77,9 @@ int64_t isobit_plan_tensor_gemm(const isobit_context *context, const tensor_gemm
     plan->precision = p->precision;
     plan->activation = p->activation;
     describe_axes(p, plan);
-    const bool in_place =
-        plan->a_type == ISOBIT_F32 && plan->a_k.pitch[0] == sizeof(float) && p->precision != ISOBIT_I8;
+    const bool is_one_matrix = plan->a_k.levels == 1 && plan->a_rows.levels == 1;
+    const bool in_place = plan->a_type == ISOBIT_F32 && plan->a_k.pitch[0] == sizeof(float) &&
+                          (p->precision != ISOBIT_I8 || is_one_matrix);
     plan->segments = in_place ? plan->k / plan->a_k.extent[0] : 0;
 
     const int64_t rows = plan->batch * plan->m;
@@ -133,13 +134,20 @@ static inline void multiply_rows(const tensor_gemm_plan *plan, const gemm_contex
 
     // Integer sums move as they are, like floats.
     const element_run d = {y, plan->y_type == ISOBIT_I32 ? ISOBIT_F32 : plan->y_type, plan->y_pitch};
-    const bool in_place =
-        even && d.type == ISOBIT_F32 && is_dense(d) && is_aligned(y) && padded_width(with->kernels, plan->n) == plan->n;
+    // An activation would load vectors that overlap the masked stores just before, and wait for them.
+    const bool has_activation = residual.data || plan->activation.kind != ISOBIT_IDENTITY;
+    const int missing = missing_lanes(with->kernels, plan->n);
+    const bool in_place = even && d.type == ISOBIT_F32 && is_dense(d) && is_aligned(y) && !(missing && has_activation);
     const float_matrix c = in_place ? (float_matrix){(float *)y, plan->y_rows.pitch[0] / 4} : scratch->c;
     const gemm_epilogue epilogue = {plan->n, plan->activation, residual, .d = {d, plan->y_rows.pitch[0]},
                                     .d_offsets = even ? NULL : scratch->y_offsets};
-    const bool needs_epilogue = !in_place || residual.data || plan->activation.kind != ISOBIT_IDENTITY;
-    isobit_gemm(with, &(gemm){rows.count, {weights->bias, 0}, c, &term, 1, needs_epilogue ? &epilogue : NULL});
+    isobit_gemm(with, &(gemm){rows.count,
+                              {weights->bias, 0},
+                              c,
+                              &term,
+                              1,
+                              !in_place || has_activation ? &epilogue : NULL,
+                              in_place ? missing : 0});
 }
 
 typedef struct tensor_gemm_job {

@@ -38,7 +38,8 @@ typedef struct gemm_block {
     const int64_t *a_offsets; // Optional, for indirect rows: row i starts a_offsets[i] floats after a.data.
     a_segments segments;
     packed_matrix b;
-    float_matrix initial, c; // Padded to whole vectors. `initial` may be c, or one row with a stride of 0.
+    float_matrix initial, c; // `initial` may be c, or one row with a stride of 0.
+    int missing_lanes;       // Those of the last panel that `initial` and c have no room for.
 
     bool chains_from_zero; // For f32: adds `initial` last, which keeps a sum over many calls accurate.
     bool reversed;         // Takes the panels from the last to the first.
@@ -61,6 +62,6 @@ typedef struct int8_kernels {
     gemm_kernel *multiply;
     int dot_size; // How many products one lane of an instruction adds up.
 
-    // Balances and quantises the rows, which are padded to whole vectors.
+    // Balances and quantises the rows.
     void (*quantise)(const quantised_rows *to, float_matrix from, const float *balance, int64_t rows, int64_t columns);
 } int8_kernels;

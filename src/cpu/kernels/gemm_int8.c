@@ -2,23 +2,29 @@
 #define INT8_TILE
 #include "cpu/kernels/gemm_tile.h"
 
-static void multiply_any_tile(const gemm_block *block, int rows, int width, const tile_place *at) {
-    multiply_shaped_tile(block, (tile){ISOBIT_I8, rows, width}, at);
+static void multiply_tiles(const gemm_block *block, int rows, int width, tile_place *at) {
+    multiply_shaped_tiles(block, (tile){ISOBIT_I8, rows, width}, at);
 }
 
-// Of two magnitudes. As integers, NaNs are above infinity.
-INLINE vec larger_size(vec a, vec b) { return vec_select((vec_mask)a > (vec_mask)b, a, b); }
+// Of two magnitudes. As integers, NaNs are above infinity. Compilers make one instruction of the loop.
+INLINE vec larger_size(vec a, vec b) {
+    int32_t first[LANES], second[LANES];
+    memcpy(first, &a, sizeof a);
+    memcpy(second, &b, sizeof b);
+    EACH_LANE (lane) first[lane] = first[lane] > second[lane] ? first[lane] : second[lane];
+    return vec_load(first);
+}
 
-INLINE vec load_balanced(const float *row, const float *balance, int64_t at) {
-    return vec_load(row + at) * vec_load(balance + at);
+INLINE vec load_balanced(const float *row, const float *balance, int64_t at, int count) {
+    return load_typed(ISOBIT_F32, (const char *)(row + at), count) * vec_load(balance + at);
 }
 
 INLINE vec largest_in_lanes(const float *row, const float *balance, int64_t columns) {
     const int64_t last = (columns - 1) & -LANES;
-    vec largest =
-        vec_select(lanes_below((int)(columns - last)), vec_abs(load_balanced(row, balance, last)), vec_splat(0.0f));
+    const int count = (int)(columns - last);
+    vec largest = first_lanes(vec_abs(load_balanced(row, balance, last, count)), count);
     for (int64_t at = 0; at < last; at += LANES)
-        largest = larger_size(largest, vec_abs(load_balanced(row, balance, at)));
+        largest = larger_size(largest, vec_abs(load_balanced(row, balance, at, LANES)));
     return largest;
 }
 
@@ -49,12 +55,18 @@ INLINE void store_integers(float *to, vec_bits integers) {
 }
 
 // Both schemes round to u8 and take 128 away. The dynamic one has a shift of 128, and never saturates.
+INLINE void quantise_vector(float *words, vec balanced, int64_t at, float inverse_scale, float shift) {
+    store_integers(words + (uint64_t)at / DOT_SIZE,
+                   quantise_to_u8(balanced, inverse_scale, shift) - (128U - DOT_INPUT_OFFSET));
+}
+
 INLINE void quantise_row(float *words, const float *values, const float *balance, int64_t columns, float inverse_scale,
                          float shift) {
-    for (int64_t at = 0; at < columns; at += LANES) {
-        const vec_bits rounded = quantise_to_u8(load_balanced(values, balance, at), inverse_scale, shift);
-        store_integers(words + (uint64_t)at / DOT_SIZE, rounded - (128U - DOT_INPUT_OFFSET));
-    }
+    int64_t at = 0;
+    for (; at + LANES <= columns; at += LANES)
+        quantise_vector(words, load_balanced(values, balance, at, LANES), at, inverse_scale, shift);
+    if (at < columns)
+        quantise_vector(words, load_balanced(values, balance, at, (int)(columns - at)), at, inverse_scale, shift);
 }
 
 // A vector's worth of rows find their scales together.

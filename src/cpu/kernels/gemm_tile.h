@@ -9,7 +9,8 @@
 #define DOT_INPUT_OFFSET 0
 #endif
 
-enum { WIDEST_TILE = 8 }; // In vectors: enough chains for one row to hide the latency of an fma.
+// Enough chains for one row, or one column of vectors, to hide the latency of an fma.
+enum { WIDEST_TILE = 8, TALLEST_TILE = 8 };
 
 // The part of C that a micro-kernel keeps in registers.
 typedef struct tile {
@@ -20,6 +21,8 @@ typedef struct tile {
 // Where a tile lies, and which part of B it prefetches meanwhile for the tiles to come.
 typedef struct tile_place {
     int64_t row, panel;
+    int64_t end_row;                     // Tiles of the same shape follow until there.
+    int last_bytes;                      // Of a row's last vector in C.
     uintptr_t prefetched, prefetch_step; // The step is in bytes for each iteration.
 } tile_place;
 
@@ -58,8 +61,8 @@ INLINE vec accumulate(isobit_type type, vec b, vec a, vec sum) {
 }
 
 // One outer product. The shorter side of the tile stays in registers while the longer is loaded one at a time.
-INLINE void add_outer_product(tile t, const float *const a[TILE_ROWS], int64_t k, const char *b, int64_t panel_bytes,
-                              vec sums[TILE_ROWS][WIDEST_TILE]) {
+INLINE void add_outer_product(tile t, const float *const a[TALLEST_TILE], int64_t k, const char *b, int64_t panel_bytes,
+                              vec sums[TALLEST_TILE][WIDEST_TILE]) {
     const bool rows_outside = t.width <= t.rows;
     const int outer_count = rows_outside ? t.rows : t.width, inner_count = rows_outside ? t.width : t.rows;
     UNROLL
@@ -85,17 +88,42 @@ INLINE vec dequantise(const gemm_block *block, int64_t row, int64_t column, vec 
 
 INLINE float_matrix tile_of(float_matrix m, const tile_place *at) { return matrix_at(m, at->row, at->panel * LANES); }
 
-INLINE void multiply_tile(const gemm_block *block, tile t, const tile_place *at) {
-    const bool from_zero = t.type == ISOBIT_I8 || (t.type == ISOBIT_F32 && block->chains_from_zero);
-    vec sums[TILE_ROWS][WIDEST_TILE];
+#define EACH_ROW(t, row) \
+    UNROLL               \
+    for (int64_t row = 0; row < (t).rows; row++)
+
+INLINE void load_tile(float_matrix from, tile t, int last_bytes, vec sums[TALLEST_TILE][WIDEST_TILE]) {
+    const int64_t last = t.width - 1;
     EACH_SUM (t, row, column)
-        sums[row][column] =
-            from_zero ? vec_splat(0.0f) : vec_load(matrix_at(tile_of(block->initial, at), row, column * LANES).data);
+        if (column < last) sums[row][column] = vec_load(matrix_at(from, row, column * LANES).data);
+    if (LIKELY(last_bytes == VEC_BYTES)) {
+        EACH_ROW(t, row) sums[row][last] = vec_load(matrix_at(from, row, last * LANES).data);
+    } else {
+        EACH_ROW(t, row) sums[row][last] = vec_load_bytes((char *)matrix_at(from, row, last * LANES).data, last_bytes);
+    }
+}
+
+INLINE void store_tile(float_matrix to, tile t, int last_bytes, vec sums[TALLEST_TILE][WIDEST_TILE]) {
+    const int64_t last = t.width - 1;
+    EACH_SUM (t, row, column)
+        if (column < last) vec_store(matrix_at(to, row, column * LANES).data, sums[row][column]);
+    if (LIKELY(last_bytes == VEC_BYTES)) {
+        EACH_ROW(t, row) vec_store(matrix_at(to, row, last * LANES).data, sums[row][last]);
+    } else {
+        EACH_ROW(t, row) vec_store_bytes((char *)matrix_at(to, row, last * LANES).data, sums[row][last], last_bytes);
+    }
+}
+
+INLINE void multiply_tile(const gemm_block *block, tile t, tile_place *at) {
+    const bool from_zero = t.type == ISOBIT_I8 || (t.type == ISOBIT_F32 && block->chains_from_zero);
+    vec sums[TALLEST_TILE][WIDEST_TILE];
+    EACH_SUM (t, row, column) sums[row][column] = vec_splat(0.0f);
+    if (!from_zero) load_tile(tile_of(block->initial, at), t, at->last_bytes, sums);
 
     // Counting k up to zero, from the ends of the rows, saves the loop a comparison.
     const bool segmented = t.type != ISOBIT_I8 && block->segments.count;
     const int64_t iterations = segmented ? block->segments.length : iterations_of(block, t.type);
-    const float *a[TILE_ROWS];
+    const float *a[TALLEST_TILE];
     UNROLL
     for (int64_t row = 0; row < t.rows; row++) {
         const int64_t index = at->row + row;
@@ -126,13 +154,16 @@ INLINE void multiply_tile(const gemm_block *block, tile t, const tile_place *at)
     const float_matrix initial = tile_of(block->initial, at), c = tile_of(block->c, at);
     if (from_zero) {
         EACH_SUM (t, row, column) {
-            const vec before = vec_load(matrix_at(initial, row, column * LANES).data), sum = sums[row][column];
+            const char *from = (const char *)matrix_at(initial, row, column * LANES).data;
+            const vec before = column < t.width - 1 ? vec_load(from) : vec_load_bytes(from, at->last_bytes),
+                      sum = sums[row][column];
             sums[row][column] = t.type != ISOBIT_I8
                                     ? before + sum
                                     : dequantise(block, first_row + row, first_column + column * LANES, sum, before);
         }
     }
-    EACH_SUM (t, row, column) vec_store(matrix_at(c, row, column * LANES).data, sums[row][column]);
+    store_tile(c, t, at->last_bytes, sums);
+    at->prefetched = prefetched;
 }
 
 // Tiles are up to four vectors wide, as registers allow. A lone row needs more to hide the latency of an fma.
@@ -140,25 +171,38 @@ INLINE int width_for(int rows, int64_t panels) {
     return (int)(rows == 1 && panels >= WIDEST_TILE ? WIDEST_TILE : imin(imin(TILE_SUMS / rows, 4), panels));
 }
 
+// Taller tiles are narrower, and load more for each fma. They pay where they save a pass over B, or where N is narrow.
+INLINE int rows_for(int64_t m, int64_t panels) {
+    return TILE_SUMS >= 3 * TALLEST_TILE ? (m <= TALLEST_TILE || panels <= 3 ? TALLEST_TILE : TILE_ROWS)
+           : panels == 1                 ? TALLEST_TILE
+                                         : TILE_ROWS;
+}
+
 // Turns a tile's shape into constants.
-INLINE void multiply_shaped_tile(const gemm_block *block, tile t, const tile_place *at) {
+INLINE void multiply_shaped_tiles(const gemm_block *block, tile t, tile_place *at) {
     UNROLL
-    for (int rows = 1; rows <= TILE_ROWS; rows++) {
+    for (int rows = 1; rows <= TALLEST_TILE; rows++) {
+        if (rows != t.rows) continue;
         UNROLL
-        for (int width = 1; width <= WIDEST_TILE; width++)
-            if (width == width_for(rows, width) && rows == t.rows && width == t.width)
-                multiply_tile(block, (tile){t.type, rows, width}, at);
+        for (int width = 1; width <= WIDEST_TILE; width++) {
+            const bool exists = width == width_for(rows, width) && rows <= rows_for(rows, width);
+            if (!exists || width != t.width) continue;
+            do multiply_tile(block, (tile){t.type, rows, width}, at);
+            while ((at->row += rows) < at->end_row);
+        }
     }
 }
 
-// Each file that includes this one defines this as multiply_shaped_tile for its types. Kept out of line, the tiles have
-// all the registers to themselves.
-static NOINLINE void multiply_any_tile(const gemm_block *block, int rows, int width, const tile_place *at);
+// Each file that includes this one defines this as multiply_shaped_tiles for its types. Kept out of line, the tiles
+// have all the registers to themselves.
+static NOINLINE void multiply_tiles(const gemm_block *block, int rows, int width, tile_place *at);
 
 // Sets at->panel to the start of the next column of tiles, and returns its width.
 INLINE int next_column(const gemm_block *block, int64_t panels_left, int widest, tile_place *at) {
     const int width = panels_left >= widest ? widest : (int)imin(panels_left, 4);
     at->panel = block->reversed ? panels_left - width : block->b.panels - panels_left;
+    at->last_bytes = VEC_BYTES - (at->panel + width == block->b.panels ? 4 * block->missing_lanes : 0);
+    at->row = 0;
     return width;
 }
 
@@ -171,8 +215,10 @@ static void prefetch_c(const gemm_block *block, int64_t row, int64_t panel, int 
 
 // The first tile of a column would wait for each load of B, so the tiles of the column before prefetch it between them.
 static NOINLINE void multiply_columns(const gemm_block *block) {
+    enum { LONG_K = 128 }; // Shorter tiles are not worth a call each.
     // Rows are split evenly: 6 + 5 + 5 keeps the multipliers busier than 6 + 6 + 4.
-    const int tiles = (int)div_up(block->m, TILE_ROWS), tall = (int)((unsigned)(block->m - 1) / tiles + 1);
+    const int tiles = (int)((unsigned)(block->m - 1) / rows_for(block->m, block->b.panels) + 1),
+              tall = (int)((unsigned)(block->m - 1) / tiles + 1);
     const int tall_tiles = (int)block->m - (tall - 1) * tiles;
     const int widest = width_for(tall, WIDEST_TILE), heading = block->reversed ? -widest : widest;
     const int64_t iterations = iterations_of(block, block->b.type);
@@ -181,17 +227,22 @@ static NOINLINE void multiply_columns(const gemm_block *block) {
     tile_place at = {.prefetch_step = widest * iteration_bytes(block->b.type) / tiles};
     for (int64_t left = block->b.panels, width = 0; left > 0; left -= width) {
         width = next_column(block, left, widest, &at);
-        at.row = 0;
         uintptr_t next_panel = (uintptr_t)block->b.data + (at.panel + heading) * block->b.panel_bytes;
+        if (block->b.k < LONG_K) {
+            at.prefetched = next_panel;
+            at.end_row = (int64_t)tall * tall_tiles;
+            multiply_tiles(block, tall, (int)width, &at);
+            at.end_row = block->m;
+            if (at.row < at.end_row) multiply_tiles(block, tall - 1, (int)width, &at);
+            continue;
+        }
         for (int64_t index = 0, offset = 0; index < tiles; index++, offset += bytes_a_tile) {
             for (; offset > used_bytes; offset -= used_bytes) next_panel += block->b.panel_bytes;
             at.prefetched = next_panel + offset;
             const int height = index < tall_tiles ? tall : tall - 1;
             const bool last = index == tiles - 1;
-            if (block->b.k >= 128)
-                prefetch_c(block, last ? 0 : at.row + height, at.panel + (last ? heading : 0), tall, widest);
-            multiply_any_tile(block, height, (int)width, &at);
-            at.row += height;
+            prefetch_c(block, last ? 0 : at.row + height, at.panel + (last ? heading : 0), tall, widest);
+            multiply_tiles(block, height, (int)width, &at);
         }
     }
 }
@@ -201,15 +252,16 @@ static void multiply(const gemm_block *block) {
     ASSERT(block->b.panel_bytes >= iterations_of(block, block->b.type) * iteration_bytes(block->b.type));
     ASSERT(!block->segments.count || block->segments.count * block->segments.length == block->b.k);
     ASSERT(!block->chains_from_zero || block->b.type == ISOBIT_F32);
-    if (block->m > TILE_ROWS) {
+    if (block->m > rows_for(block->m, block->b.panels)) {
         multiply_columns(block);
         return;
     }
     // With one tile to a column, B is read just once, and there is nothing to prefetch it for.
     const int widest = block->m == 1 ? WIDEST_TILE : width_for((int)block->m, WIDEST_TILE);
-    tile_place at = {.prefetched = (uintptr_t)block};
+    tile_place at = {0};
     for (int64_t left = block->b.panels, width = 0; left > 0; left -= width) {
         width = next_column(block, left, widest, &at);
-        multiply_any_tile(block, (int)block->m, (int)width, &at);
+        at.prefetched = (uintptr_t)block;
+        multiply_tiles(block, (int)block->m, (int)width, &at);
     }
 }

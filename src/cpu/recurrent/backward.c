@@ -170,7 +170,7 @@ static void backward_step(const backward_state *s, const part *own) {
     for (int gate = reset_first ? GRU_RESET : 0; gate < spec->gates; gate++)
         terms[count++] =
             (gemm_term){preact_of(s, dpreacts, recurrent_preact(spec, gate)), &s->gates[gate].recurrent, .column = 0};
-    isobit_gemm(&own->with, &(gemm){step.count, dhidden, dhidden, terms, count, NULL});
+    isobit_gemm(&own->with, &(gemm){step.count, dhidden, dhidden, terms, count, .epilogue = NULL});
 }
 
 // A step with many rows is loaded just before it is needed, and so is still in cache. Otherwise the whole block is
@@ -204,7 +204,7 @@ static void write_input_gradient(const backward_state *s, step_range steps) {
     gemm_term terms[MAX_GEMM_TERMS];
     for (int gate = 0; gate < s->layer->spec->gates; gate++)
         terms[gate] = (gemm_term){preact_of(s, s->dpreacts, gate), &s->gates[gate].input, .column = 0};
-    isobit_gemm(&s->with, &(gemm){s->block.count, s->dx, s->dx, terms, s->layer->spec->gates, NULL});
+    isobit_gemm(&s->with, &(gemm){s->block.count, s->dx, s->dx, terms, s->layer->spec->gates, .epilogue = NULL});
     isobit_move_steps(&s->sequences, SCATTER, s->problem->dx, steps, s->dx);
 }
 
@@ -251,7 +251,7 @@ static void backward_direction(backward_state *s) {
     s->layer = packed_layer_of(p, s->direction);
     isobit_run_tasks(s->with.context, gate_tasks(s->with.context, p->spec), transpose_gates, s);
     s->weights_wanted = any_wanted(&p->gradients[s->direction]);
-    if (s->weights_wanted) memset(s->gradients.sums.memory, 0, (size_t)s->gradients.sums.used);
+    if (s->weights_wanted) isobit_start_gradients(&s->gradients, &p->gradients[s->direction]);
 
     move_state_gradient(s, GATHER, p->after);
     clear_rows(s->peak, s->sequences.count);

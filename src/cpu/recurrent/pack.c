@@ -7,14 +7,17 @@
 // Returns the size. With no memory, that is all that it finds.
 static int64_t lay_out(const cpu_kernels *kernels, const layer_spec *spec, char *memory, packed_layer *layer) {
     const int64_t width = layer->width = padded_width(kernels, spec->units);
+    // Widening 16-bit weights costs time, which only those that outgrow the first-level cache win back.
+    const bool is_small =
+        !is_worth_alternating(mul_sat(spec->gates * width * (int64_t)sizeof(float), spec->inputs + spec->outputs));
+    const isobit_type stored = is_small && spec->precision != ISOBIT_I8 ? ISOBIT_F32 : spec->precision;
     arena packed = {memory, 0};
     TAKE(&packed, packed_layer, 1);
     layer->bias = TAKE(&packed, float, spec->preacts *width);
     layer->peepholes = TAKE(&packed, float, spec->rules[0].peepholes ? PEEPHOLES *width : 0);
-    layer->input = isobit_take_packed(kernels, &packed, spec->precision, spec->gates * width, spec->inputs);
-    layer->recurrent = isobit_take_packed(kernels, &packed, spec->precision, spec->gates * width, spec->outputs);
-    layer->projection =
-        isobit_take_packed(kernels, &packed, spec->precision, spec->projected ? spec->outputs : 0, spec->units);
+    layer->input = isobit_take_packed(kernels, &packed, stored, spec->gates * width, spec->inputs);
+    layer->recurrent = isobit_take_packed(kernels, &packed, stored, spec->gates * width, spec->outputs);
+    layer->projection = isobit_take_packed(kernels, &packed, stored, spec->projected ? spec->outputs : 0, spec->units);
     return packed.used;
 }
 
@@ -66,7 +69,8 @@ static void pack_the_rest(void *work, int task) {
     balance(job, &layer->input, p->weights->input, p->spec->gates);
     balance(job, &layer->recurrent, p->weights->recurrent, p->spec->gates);
     balance(job, &layer->projection, &p->weights->projection, 1);
-    isobit_pack_matrix(job->kernels, layer->projection, &p->weights->projection, true);
+    isobit_pack_matrix(job->kernels, layer->projection, &p->weights->projection,
+                       (weight_rounding){p->spec->precision, true});
     pack_vectors(job->kernels, layer, p->weights);
 }
 
@@ -76,9 +80,10 @@ static void pack_gates(void *work, int task) {
     const packed_layer *layer = job->layer;
     const layer_weights *weights = job->problem->weights;
     for (int gate = task; gate < layer->spec->gates; gate += job->tasks) {
-        isobit_pack_matrix(kernels, input_part(kernels, layer, gate), &weights->input[gate], true);
+        isobit_pack_matrix(kernels, input_part(kernels, layer, gate), &weights->input[gate],
+                           (weight_rounding){layer->spec->precision, true});
         isobit_pack_matrix(kernels, recurrent_part(kernels, layer, recurrent_preact(layer->spec, gate), 1),
-                           &weights->recurrent[gate], true);
+                           &weights->recurrent[gate], (weight_rounding){layer->spec->precision, true});
     }
 }
 

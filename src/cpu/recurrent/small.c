@@ -19,7 +19,7 @@ static bool suits_kernel(const layer_problem *p) {
     const bool has_usual_cell = (spec->cell == ISOBIT_LSTM || spec->cell == ISOBIT_GRU) && spec->rules[0].usual &&
                                 spec->rules[direction_count(p->direction) - 1].usual && !spec->projected;
     return weights_fit_l1 && has_usual_cell && p->batch == 1 && p->steps > 0 && !p->lengths && !p->tape &&
-           p->direction != ISOBIT_BOTH_SUMMED && spec->precision == ISOBIT_F32 && spec->inputs > 0 &&
+           p->direction != ISOBIT_BOTH_SUMMED && packed_layer_of(p, 0)->input.type == ISOBIT_F32 && spec->inputs > 0 &&
            spec->inputs <= (p->steps == 1 ? SMALL_LAYER_INPUTS : imax(spec->units, 32)) && is_dense_f32(p->x) &&
            is_dense_f32(p->y) && is_dense_state(p->before) && is_dense_state(p->after);
 }

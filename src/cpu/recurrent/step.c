@@ -7,7 +7,7 @@ static void add_to_bias(const gemm_context *with, const packed_layer *layer, flo
     const int64_t rest = layer->spec->gates * layer->width;
     if (layer->spec->preacts > layer->spec->gates)
         with->kernels->matrix->copy(matrix_at(preacts, 0, rest), matrix_at(bias, 0, rest), rows, layer->width);
-    isobit_gemm(with, &(gemm){rows, bias, preacts, terms, count, NULL});
+    isobit_gemm(with, &(gemm){rows, bias, preacts, terms, count, .epilogue = NULL});
 }
 
 void isobit_start_preacts(const gemm_context *with, const packed_layer *layer, float_matrix preacts, float_matrix x,

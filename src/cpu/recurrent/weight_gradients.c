@@ -2,6 +2,10 @@
 #include "core/threads.h"
 #include "cpu/recurrent/threading.h"
 
+static matrix_sums take_sums(arena *memory, int64_t rows, int64_t columns) {
+    return (matrix_sums){take_rows(memory, rows, columns), .columns = columns};
+}
+
 void isobit_lay_out_gradients(const cpu_kernels *kernels, const layer_spec *spec, int64_t rows, arena *memory,
                               weight_gradients *g) {
     *g = (weight_gradients){spec, padded_width(kernels, spec->units), .preacts = gradient_preacts(spec)};
@@ -11,14 +15,30 @@ void isobit_lay_out_gradients(const cpu_kernels *kernels, const layer_spec *spec
     g->transposed = take_rows(memory, padded_width(kernels, imax(spec->units, spec->outputs)), rows);
     g->block_sums = take_rows(memory, 1, g->preacts * g->width);
 
-    g->sums = (arena){arena_position(memory), 0};
+    g->preact_sums = take_rows(memory, 1, g->preacts * g->width);
+    g->zeros = take_rows(memory, 1, imax(spec->inputs, imax(spec->units, spec->outputs)));
     for (int gate = 0; gate < spec->gates; gate++) {
-        g->input[gate] = take_rows(&g->sums, spec->units, spec->inputs);
-        g->recurrent[gate] = take_rows(&g->sums, spec->units, spec->outputs);
+        g->input[gate] = take_sums(memory, spec->units, spec->inputs);
+        g->recurrent[gate] = take_sums(memory, spec->units, spec->outputs);
     }
-    g->projection = take_rows(&g->sums, spec->projected ? spec->outputs : 0, spec->units);
-    g->preact_sums = take_rows(&g->sums, 1, g->preacts * g->width);
-    arena_take(memory, g->sums.used, 1);
+    g->projection = take_sums(memory, spec->projected ? spec->outputs : 0, spec->units);
+}
+
+static void aim(matrix_sums *sums, const isobit_tensor *to) {
+    const bool suits =
+        is_given(to) && to->type == ISOBIT_F32 && to->strides[1] == 1 && (uintptr_t)origin_of(to) % sizeof(float) == 0;
+    sums->current = suits ? (float_matrix){(float *)origin_of(to), to->strides[0]} : sums->own;
+}
+
+void isobit_start_gradients(weight_gradients *g, const layer_weights *to) {
+    g->has_sums = false;
+    clear_rows(g->preact_sums, 1);
+    clear_rows(g->zeros, 1);
+    for (int gate = 0; gate < g->spec->gates; gate++) {
+        aim(&g->input[gate], &to->input[gate].weights);
+        aim(&g->recurrent[gate], &to->recurrent[gate].weights);
+    }
+    aim(&g->projection, &to->projection.weights);
 }
 
 // Each task takes some of the outputs of every matrix, so that its part of the sums stays in its own cache.
@@ -59,9 +79,11 @@ static void transpose_columns(const gradient_job *job, float_matrix gradients, r
 }
 
 // sums[output][input] += Σ transposed[output][row] · inputs[row][input]
-static void add_outer_product(const gradient_job *job, float_matrix sums, range own, packed_matrix inputs) {
-    gemm_add(&job->with, matrix_at(sums, own.first, 0), matrix_at(job->g->transposed, own.first, 0), own.count,
-             &inputs);
+static void add_outer_product(const gradient_job *job, matrix_sums sums, range own, packed_matrix inputs) {
+    const float_matrix c = matrix_at(sums.current, own.first, 0), zeros = {job->g->zeros.data, 0};
+    const gemm_term term = {matrix_at(job->g->transposed, own.first, 0), .b = &inputs};
+    const int missing = sums.current.data == sums.own.data ? 0 : missing_lanes(job->with.kernels, sums.columns);
+    isobit_gemm(&job->with, &(gemm){own.count, job->g->has_sums ? c : zeros, c, &term, 1, .missing_lanes = missing});
 }
 
 static void add_preact_sums(const gradient_job *job, int64_t first, int64_t count) {
@@ -105,6 +127,7 @@ void isobit_add_gradients(const isobit_context *context, weight_gradients *g, co
     isobit_run_tasks(context, tasks, pack_task, &job);
     isobit_run_tasks(context, tasks, gate_task, &job);
     if (g->spec->projected) isobit_run_tasks(context, tasks, projection_task, &job);
+    g->has_sums = true;
 }
 
 static void store(const cpu_kernels *kernels, const isobit_tensor *to, float_matrix sums) {
@@ -114,15 +137,21 @@ static void store(const cpu_kernels *kernels, const isobit_tensor *to, float_mat
                      to->shape[to->rank - 1]);
 }
 
+static void store_matrix(const cpu_kernels *kernels, const weight_gradients *g, const isobit_tensor *to,
+                         matrix_sums sums) {
+    if (!g->has_sums) store(kernels, to, (float_matrix){g->zeros.data, 0});
+    if (g->has_sums && sums.current.data == sums.own.data) store(kernels, to, sums.own);
+}
+
 void isobit_store_gradients(const cpu_kernels *kernels, const weight_gradients *g, const layer_weights *to) {
     const float_matrix preacts = {g->preact_sums.data, g->width};
     for (int gate = 0; gate < g->spec->gates; gate++) {
-        store(kernels, &to->input[gate].weights, g->input[gate]);
-        store(kernels, &to->recurrent[gate].weights, g->recurrent[gate]);
+        store_matrix(kernels, g, &to->input[gate].weights, g->input[gate]);
+        store_matrix(kernels, g, &to->recurrent[gate].weights, g->recurrent[gate]);
         store(kernels, &to->bias[gate], matrix_at(preacts, gate, 0));
         store(kernels, &to->recurrent_bias[gate], matrix_at(preacts, recurrent_preact(g->spec, gate), 0));
     }
     for (int preact = MAX_PREACTS; preact < g->preacts; preact++)
         store(kernels, &to->peepholes[preact - MAX_PREACTS], matrix_at(preacts, preact, 0));
-    store(kernels, &to->projection.weights, g->projection);
+    store_matrix(kernels, g, &to->projection.weights, g->projection);
 }

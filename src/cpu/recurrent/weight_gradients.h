@@ -3,11 +3,18 @@
 
 #include "cpu/recurrent/step.h"
 
+// A matrix's sums go straight to the caller's tensor if that has dense f32 rows.
+typedef struct matrix_sums {
+    float_matrix own, current;
+    int64_t columns;
+} matrix_sums;
+
 typedef struct weight_gradients {
     const layer_spec *spec;
     int64_t width, preacts; // The peepholes' gradients count as preacts.
-    float_matrix input[MAX_PREACTS], recurrent[MAX_PREACTS], projection, preact_sums;
-    arena sums; // Holds all those, so that they can be cleared together.
+    matrix_sums input[MAX_PREACTS], recurrent[MAX_PREACTS], projection;
+    float_matrix preact_sums, zeros;
+    bool has_sums; // Until the first block has been added, the matrices hold nothing.
 
     // For one block of rows.
     packed_matrix x, hidden, inner;
@@ -17,6 +24,8 @@ typedef struct weight_gradients {
 // Makes room for blocks of up to `rows`, which is a multiple of the lanes.
 void isobit_lay_out_gradients(const cpu_kernels *kernels, const layer_spec *spec, int64_t rows, arena *memory,
                               weight_gradients *g);
+
+void isobit_start_gradients(weight_gradients *g, const layer_weights *to);
 
 // A block's steps: what they started from, and the gradients of their preacts and outputs.
 typedef struct gradient_block {

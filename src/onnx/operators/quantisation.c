@@ -22,8 +22,7 @@ static value spread_over(graph *g, const invocation *op, value parameter, value 
 }
 
 static value quantise(graph *g, value x, value scale, value zero_point, isobit_type type) {
-    const value rounded = add(g, unary(g, OP_RINT, divide(g, x, scale)), zero_point);
-    return narrowed(g, type == ISOBIT_I8 ? clamped(g, rounded, -128, 127) : clamped(g, rounded, 0, 255), type);
+    return saturated(g, add(g, unary(g, OP_RINT, divide(g, x, scale)), zero_point), type);
 }
 
 // `saturate` concerns only 8-bit floats, and the division is always in f32.

@@ -168,7 +168,7 @@ static value lower_max_pool(graph *g, const invocation *op) {
     if (wants_output(op, 1) && in.time_axis >= 0) CANNOT_STREAM(op, "its indices depend on the sequence's length");
     if (wants_output(op, 1))
         op->outputs[1].x = is_empty(y) ? isobit_cast(g, y, ISOBIT_I64) : places_of_maxima(g, op, in.x, &in.w);
-    return isobit_window_result(op, &in, x.type == ISOBIT_F32 ? y : narrowed(g, y, x.type));
+    return isobit_window_result(op, &in, x.type == ISOBIT_F32 ? y : saturated(g, y, x.type));
 }
 
 // The divisors are the same sums over ones. Padding that ceil_mode adds never counts.
