@@ -11,7 +11,7 @@ from typing import Any
 
 Work = Callable[[], Any]
 SECONDS_A_TURN = 0.01
-SECONDS_TO_WARM_UP = 0.1
+WARM_UP_TURNS = 5
 
 
 def seconds(work: Work, calls: int) -> float:
@@ -30,26 +30,36 @@ def each_call(work: Work, duration: float) -> list[float]:
     return times
 
 
-def calls_a_turn(work: Work, pause: float) -> int:
-    """From the fastest call of a warm-up: the first ones wait for threads to start, and would make turns too short."""
-    fastest = min(each_call(work, SECONDS_TO_WARM_UP))
-    time.sleep(pause)
-    return 1 + int(SECONDS_A_TURN / fastest)
+def wait_for_idle_threads() -> None:
+    """A library's threads spin for a while after its last call, and would take a core from the next library."""
+    nap = 0.002
+    for _ in range(500):
+        before = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - before < nap / 4:
+            return
 
 
-def time_calls(works: Sequence[Work], rounds: int, pauses: Sequence[float] | None = None) -> list[list[float]]:
-    """Each work's seconds a call in each round. A pause after its turn lets its threads stop spinning."""
+def time_calls(
+    works: Sequence[Work], rounds: int, threaded: bool = False, turn: float = SECONDS_A_TURN
+) -> list[list[float]]:
+    """Each work's seconds a call in each round."""
 
-    def turn(work: Work, calls: int, pause: float) -> float:
+    def calls_a_turn(work: Work) -> int:
+        """From the fastest call of a warm-up: the first ones wait for threads to start."""
+        if threaded:
+            wait_for_idle_threads()
+        return 1 + int(turn / min(each_call(work, WARM_UP_TURNS * turn)))
+
+    def take_turn(work: Work, calls: int) -> float:
+        if threaded:
+            wait_for_idle_threads()
         if calls > 1:
-            work()  # Refills the cache after the other calls.
-        taken = seconds(work, calls)
-        time.sleep(pause)
-        return taken
+            work()  # Refills the cache after the other calls, and wakes the threads.
+        return seconds(work, calls)
 
-    pauses = pauses or [0] * len(works)
-    counts = list(map(calls_a_turn, works, pauses))
-    turns = [list(map(turn, works, counts, pauses)) for _ in range(rounds)]
+    counts = list(map(calls_a_turn, works))
+    turns = [list(map(take_turn, works, counts)) for _ in range(rounds)]
     return [list(times) for times in zip(*turns, strict=True)]
 
 

@@ -16,8 +16,6 @@ from models import JOBS, MODELS
 from peers.models import PEERS, Call, in_isobit
 from timing import keep_freed_memory, median_ratio, record, time_calls
 
-SPINNING_SECONDS = 0.3
-
 
 def in_turn(calls: Sequence[Call]) -> Call:
     return lambda: [y for call in calls for y in call()]
@@ -55,8 +53,7 @@ def main() -> None:
     print(f"{'':30}{'µs':>11}", *(f"{peer:>9}" for peer in PEERS))
     for job in (job for job in JOBS if any(part in job for part in arguments.filters)):
         calls = calls_of(job, arguments.threads)
-        pauses = [SPINNING_SECONDS] * len(calls) if arguments.threads > 1 else None
-        ours, *theirs = time_calls(list(calls.values()), arguments.rounds, pauses)
+        ours, *theirs = time_calls(list(calls.values()), arguments.rounds, threaded=arguments.threads > 1)
         peers = {peer: median_ratio(times, ours) for peer, times in zip(list(calls)[1:], theirs, strict=True)}
         microseconds = statistics.median(ours) * 1e6
         print(f"{job:30}{microseconds:11.1f}", *(f"{peers.get(peer, np.nan):9.2f}" for peer in PEERS), flush=True)

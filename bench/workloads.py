@@ -1,4 +1,4 @@
-"""The workloads of `isobit bench`, whose one list is in tools/bench/workloads.c."""
+"""The workloads of `isobit bench`, which are listed or drawn in tools/bench."""
 
 import json
 import subprocess
@@ -23,9 +23,17 @@ class Workload:
 
     units: int = 0  # The outputs of a linear layer, or of one direction of a recurrent one.
     directions: int = 1
-    group: str = ""
     ragged: bool = False
-    planned: bool = False
+    sweep: str = ""
+
+    @property
+    def group(self) -> str:
+        """Of a listed recurrent workload: "step", "sequence", "batch" or "extra"."""
+        return self.name.split()[1]
+
+    @property
+    def planned(self) -> bool:
+        return "planned" in self.name.split()
 
 
 def _rows(command: Sequence[str], *arguments: str) -> list[dict[str, Any]]:
@@ -38,6 +46,9 @@ def listed(command: Sequence[str], *filters: str) -> list[Workload]:
     return [Workload(**row) for row in _rows(command, "--list", *filters)]
 
 
+def time_all_from_c(command: Sequence[str], *filters: str) -> dict[str, dict[str, Any]]:
+    return {row["name"]: row for row in _rows(command, *filters)}
+
+
 def time_from_c(command: Sequence[str], workload: Workload, threads: int = 1) -> dict[str, Any]:
-    rows = _rows(command, "--threads", str(threads), workload.name)
-    return next(row for row in rows if row["name"] == workload.name)  # A filter also matches longer names.
+    return time_all_from_c([*command, "--threads", str(threads)], workload.name)[workload.name]

@@ -22,8 +22,9 @@ def in_pytorch(of: Workload, mean: Tensor, variance: Tensor) -> Norm:
     norms: dict[str, Norm] = {
         "layer": lambda x, w, b: functional.layer_norm(x, w.shape, w, b),
         "rms": lambda x, w, b: functional.rms_norm(x, w.shape, w, EPS),
-        "batch": lambda x, w, b: functional.batch_norm(x, mean, variance, w, b, of.training).relu_(),
-        "group": lambda x, w, b: functional.silu(functional.group_norm(x, of.groups, w, b), not x.requires_grad),
+        "batch": lambda x, w, b: functional.batch_norm(x, mean, variance, w, b, of.training),
+        "group": lambda x, w, b: functional.group_norm(x, of.groups, w, b),
+        "instance": lambda x, w, b: functional.instance_norm(x, weight=w, bias=b),
         "lrn": lambda x, w, b: functional.local_response_norm(x, of.window),
     }
     return norms[of.kind]
@@ -34,8 +35,9 @@ def in_isobit(of: Workload, mean: Tensor, variance: Tensor) -> Norm:
     norms: dict[str, Norm] = {
         "layer": package.layer_norm,
         "rms": lambda x, w, b: package.rms_norm(x, w),
-        "batch": lambda x, w, b: package.batch_norm(x, mean, variance, w, b, training=of.training, activation="relu"),
-        "group": lambda x, w, b: package.group_norm(x, of.groups, w, b, activation="silu"),
+        "batch": lambda x, w, b: package.batch_norm(x, mean, variance, w, b, training=of.training),
+        "group": lambda x, w, b: package.group_norm(x, of.groups, w, b),
+        "instance": package.instance_norm,
         "lrn": lambda x, w, b: package.lrn(x, of.window),
     }
     return norms[of.kind]
@@ -45,12 +47,9 @@ def in_runtime(of: Workload, x: Tensor, **weights: Tensor) -> Work:
     nodes = {
         "layer": [make_node("LayerNormalization", ["x", "w", "b"], ["y"])],
         "rms": [make_node("RMSNormalization", ["x", "w"], ["y"])],
-        "batch": [make_node("BatchNormalization", ["x", "w", "b", "m", "v"], ["z"]), make_node("Relu", ["z"], ["y"])],
-        "group": [
-            make_node("GroupNormalization", ["x", "w", "b"], ["z"], num_groups=of.groups),
-            make_node("Sigmoid", ["z"], ["s"]),
-            make_node("Mul", ["z", "s"], ["y"]),
-        ],
+        "batch": [make_node("BatchNormalization", ["x", "w", "b", "m", "v"], ["y"])],
+        "group": [make_node("GroupNormalization", ["x", "w", "b"], ["y"], num_groups=of.groups)],
+        "instance": [make_node("InstanceNormalization", ["x", "w", "b"], ["y"])],
         "lrn": [make_node("LRN", ["x"], ["y"], size=of.window)],
     }
     return session(nodes[of.kind], {"x": x.numpy()}, {name: tensor.numpy() for name, tensor in weights.items()})
@@ -62,11 +61,13 @@ def backward_of(norm: Norm, inputs: list[Tensor], dy: Tensor) -> Work:
 
 
 def functions(of: Workload) -> dict[str, Work]:
-    dtype = torch.bfloat16 if of.type == "bf16" else torch.float32
+    dtype = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}[of.type]
     x = torch.randn(of.shape, dtype=dtype)
     x = x.to(memory_format=torch.channels_last) if of.channels_last else x
     weight, bias, mean, variance = (torch.rand(of.shape[1], dtype=dtype) + shift for shift in (0.5, -0.5, -0.5, 0.5))
     norms = {"Isobit": in_isobit(of, mean, variance), "PyTorch": in_pytorch(of, mean, variance)}
+    if of.kind == "lrn" and dtype != torch.float32:
+        del norms["PyTorch"]  # It has no such kernel.
     if of.backward:
         inputs, dy = [tensor.requires_grad_() for tensor in (x, weight, bias)], torch.randn_like(x)
         return {name: backward_of(norm, inputs, dy) for name, norm in norms.items()}

@@ -40,7 +40,7 @@ def in_runtime(cell: str, layer: nn.RNNBase, x: Tensor, state: list[Tensor], int
     if int8:
         step = layer.hidden_size**-0.5 / 63  # Without VNNI its pairs of products saturate beyond seven bits.
         weights |= {name: np.round(weights[name] / step).astype(np.int8).swapaxes(1, 2).copy() for name in "WR"}
-        weights |= {"step": np.float32([step]), "zero": np.int8([0])}
+        weights |= {"step": np.float32([step] * len(state[0])), "zero": np.int8([0] * len(state[0]))}
         inputs += ["", "step", "zero", "step", "zero"]
         cell, attributes["domain"] = "DynamicQuantizeLSTM", "com.microsoft"
     given = {name: tensor.numpy() for name, tensor in zip(["x", *names], [x, *state], strict=True)}
@@ -55,7 +55,7 @@ def quantised(module: nn.Module) -> nn.Module:
 def in_pytorch(cell: str, layer: nn.RNNBase, x: Tensor, state: list[Tensor], int8: bool) -> Work:
     """A single step goes to the cell class, which is faster."""
     module: nn.Module = layer
-    if len(x) == 1:
+    if len(x) == 1 and not layer.bidirectional:
         module, x, state = getattr(nn, f"{cell}Cell")(layer.input_size, layer.hidden_size), x[0], [s[0] for s in state]
         module.load_state_dict({name.removesuffix("_l0"): value for name, value in layer.state_dict().items()})
     module, given = quantised(module) if int8 else module, tuple(state) if cell == "LSTM" else state[0]
@@ -77,7 +77,7 @@ def functions(w: Workload) -> dict[str, Work]:
     given = tuple(state) if cell == "LSTM" else state[0]
     if w.backward:
         layers = {"Isobit": isobit.torch.convert(copy.deepcopy(layer)), "PyTorch": layer}
-        dy = torch.randn(steps, batch, units)
+        dy = torch.randn(steps, batch, directions * units)
         return {name: both_ways(each, x.requires_grad_(), given, dy) for name, each in layers.items()}
 
     network = getattr(isobit, cell).from_torch(layer.state_dict(), precision="int8" if int8 else "f32")

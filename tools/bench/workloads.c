@@ -185,7 +185,6 @@ void print_workload(const workload *of) {
         print_shape(&of->norm.shape, of->norm.layout);
         print_size("groups", of->norm.groups);
         print_flag("training", of->norm.training);
-        print_flag("activated", of->norm.activation != ISOBIT_IDENTITY);
         break;
     case LRN:
         print_operation("norm", "lrn", of->lrn.type, of->lrn.backward);
