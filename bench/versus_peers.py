@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_leaves
 
 import isobit
 from peers import linear, norms, recurrent
+from peers.runtime import LIKE_ORT
 from timing import Work, keep_freed_memory, median_ratio, record, time_calls
 from workloads import Workload, listed, time_all_from_c
 
@@ -45,8 +46,9 @@ def time_in_python(w: Workload, threads: int) -> dict[str, float]:
     works = {"norm": norms, "linear": linear, "recurrent": recurrent}[w.family].functions(w)
     check(w, works)
     for rounds in (ROUNDS, 3 * ROUNDS):
-        ours, *theirs = time_calls(list(works.values()), rounds, threads > 1, SECONDS_A_TURN)
-        ratios = {peer: median_ratio(times, ours) for peer, times in zip(list(works)[1:], theirs, strict=True)}
+        times = dict(zip(works, time_calls(list(works.values()), rounds, threads > 1, SECONDS_A_TURN), strict=True))
+        ours = {"PyTorch": times["Isobit"], "ORT": times.get(LIKE_ORT, times["Isobit"])}
+        ratios = {peer: median_ratio(times[peer], ours[peer]) for peer in ours if peer in times}
         if min(ratios.values(), default=1) >= BEHIND:
             break
     return ratios

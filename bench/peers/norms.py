@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from onnx.helper import make_node
@@ -10,7 +11,7 @@ from torch.nn import functional
 
 import isobit
 import isobit.torch
-from peers.runtime import session
+from peers.runtime import LIKE_ORT, session
 from timing import Work
 from workloads import Workload
 
@@ -30,15 +31,15 @@ def in_pytorch(of: Workload, mean: Tensor, variance: Tensor) -> Norm:
     return norms[of.kind]
 
 
-def in_isobit(of: Workload, mean: Tensor, variance: Tensor) -> Norm:
+def in_isobit(of: Workload, mean: Any, variance: Any, **out: Any) -> Norm:
     package = isobit.torch.functional if of.backward else isobit
     norms: dict[str, Norm] = {
-        "layer": package.layer_norm,
-        "rms": lambda x, w, b: package.rms_norm(x, w),
-        "batch": lambda x, w, b: package.batch_norm(x, mean, variance, w, b, training=of.training),
-        "group": lambda x, w, b: package.group_norm(x, of.groups, w, b),
-        "instance": package.instance_norm,
-        "lrn": lambda x, w, b: package.lrn(x, of.window),
+        "layer": lambda x, w, b: package.layer_norm(x, w, b, **out),
+        "rms": lambda x, w, b: package.rms_norm(x, w, **out),
+        "batch": lambda x, w, b: package.batch_norm(x, mean, variance, w, b, training=of.training, **out),
+        "group": lambda x, w, b: package.group_norm(x, of.groups, w, b, **out),
+        "instance": lambda x, w, b: package.instance_norm(x, w, b, **out),
+        "lrn": lambda x, w, b: package.lrn(x, of.window, **out),
     }
     return norms[of.kind]
 
@@ -74,4 +75,6 @@ def functions(of: Workload) -> dict[str, Work]:
     works: dict[str, Work] = {name: partial(norm, x, weight, bias) for name, norm in norms.items()}
     if dtype == torch.float32 and not of.channels_last and not of.training:
         works["ORT"] = in_runtime(of, x, w=weight, b=bias, m=mean, v=variance)
+        arrays = [tensor.numpy() for tensor in (x, weight, bias, mean, variance)]
+        works[LIKE_ORT] = partial(in_isobit(of, *arrays[3:], out=torch.empty_like(x).numpy()), *arrays[:3])
     return works

@@ -9,6 +9,7 @@ import onnxruntime
 import torch
 from onnx import helper, numpy_helper
 
+LIKE_ORT = "Isobit, like ORT"  # On NumPy arrays, with the output allocated beforehand. ORT is set against it if given.
 Arrays = dict[str, np.ndarray[Any, Any]]
 
 

@@ -19,6 +19,8 @@ static void call_statistics(const norm_case *c) {
     const statistics_kernels *k = c->kernels->statistics;
     const norm_tile *t = &c->tile;
     const measurement measured = {t->sums, c->lines, 3, t->centred, t->eps};
+    k->pool(t->sums.x, t->mean_gradient, c->lines, c->lines % 3 ? c->lines : c->lines / 3);
+    k->repeat(t->lines.shift, c->lines / 3, 3);
     k->improve_frames(&t->lines, &measured);
     k->take_given(&t->lines, t->sums.xy, c->lines, t->eps);
     k->update_running(t->mean_gradient, 0.9f, t->lines.rstd, 0.1f, c->lines);

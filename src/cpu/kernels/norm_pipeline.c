@@ -80,8 +80,8 @@ INLINE int64_t take_rows(const norm_tile *tile, variant writer) {
 }
 
 INLINE int64_t choose_centring(const norm_tile *t, step which, isobit_type type) {
-    return t->centred ? take_rows(t, (variant){which, type, true, true, true, .bare = false})
-                      : take_rows(t, (variant){which, type, true, true, true, .bare = true});
+    return t->centred ? take_rows(t, (variant){which, type, true, true, true, .linear = true, .bare = false})
+                      : take_rows(t, (variant){which, type, true, true, true, .linear = true, .bare = true});
 }
 
 INLINE int64_t choose_type(const norm_tile *t, step which) {

@@ -120,7 +120,7 @@ INLINE void sum_rows(const norm_tile *t, variant v) {
             sum_narrow_rows(t, plainest, rows, folded);
         } else if (is_plain && t->columns < LEAF_STRIDE) {
             sum_narrow_rows(t, v, rows, folded);
-        } else if (is_plain && t->columns <= SUM_SPAN && v.step == REDUCE) {
+        } else if (is_plain && t->columns <= SUM_SPAN && v.linear && !v.elementwise) {
             sum_single_spans(t, v, rows, folded);
         } else {
             for (int64_t row = 0; row < rows.count; row++) sum_row(t, v, first + row, folded, row * blocks);
@@ -237,7 +237,7 @@ void FOR_TARGET(reduce_gradient)(const norm_tile *t) {
 
 INLINE void sum_across_lines(const norm_tile *tile, isobit_type type, bool usual) {
     const norm_tile t = *tile;
-    sum_rows(&t, (variant){REDUCE_GRADIENT, type, .elementwise = true, .usual = usual});
+    sum_rows(&t, (variant){REDUCE_GRADIENT, type, .elementwise = true, .usual = usual, .linear = usual});
 }
 
 void FOR_TARGET(reduce_across_lines)(const norm_tile *t) {

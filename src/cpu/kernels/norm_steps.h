@@ -15,6 +15,7 @@ typedef struct variant {
     isobit_type type;
     bool lines_are_rows, elementwise;
     bool usual;    // The usual options, and a constant type.
+    bool linear;   // There is no activation.
     bool bare;     // No mean and no bias, as in the usual RMS norm.
     bool joined;   // Lines are rows, and SUM_LANES of them have been taken as one.
     bool unframed; // A reduction of x as it is.
@@ -41,19 +42,21 @@ typedef struct variant {
 
 // The same with `v`, the tile's variant. A reduction of x has no use for the weights.
 #define FOR_VARIANT_OF(t, which, is_usual, statement) FOR_TYPE_OF(t, is_usual, FOR_LAYOUT_OF(t, which, statement))
-#define FOR_LAYOUT_OF(t, which, statement)              \
-    if ((which) != REDUCE && (t)->elementwise) {        \
-        FOR_ROWS_OR_COLUMNS(t, which, true, statement)  \
-    } else {                                            \
-        FOR_ROWS_OR_COLUMNS(t, which, false, statement) \
+#define FOR_LAYOUT_OF(t, which, statement)                                                \
+    if ((which) != REDUCE && (t)->elementwise) {                                          \
+        FOR_ROWS_OR_COLUMNS(t, which, true, usual, statement)                             \
+    } else if ((which) == REDUCE || (usual && (t)->activation.kind == ISOBIT_IDENTITY)) { \
+        FOR_ROWS_OR_COLUMNS(t, which, false, true, statement)                             \
+    } else {                                                                              \
+        FOR_ROWS_OR_COLUMNS(t, which, false, false, statement)                            \
     }
-#define FOR_ROWS_OR_COLUMNS(t, which, elementwise, statement)                      \
-    if ((t)->lines_are_rows) {                                                     \
-        const variant v = {which, type, true, elementwise, usual, .bare = false};  \
-        statement;                                                                 \
-    } else {                                                                       \
-        const variant v = {which, type, false, elementwise, usual, .bare = false}; \
-        statement;                                                                 \
+#define FOR_ROWS_OR_COLUMNS(t, which, elementwise, is_linear, statement)                   \
+    if ((t)->lines_are_rows) {                                                             \
+        const variant v = {which, type, true, elementwise, usual, .linear = (is_linear)};  \
+        statement;                                                                         \
+    } else {                                                                               \
+        const variant v = {which, type, false, elementwise, usual, .linear = (is_linear)}; \
+        statement;                                                                         \
     }
 
 // Where a vector lies, and how many of its lanes are in the tile.
@@ -146,9 +149,7 @@ INLINE vec map_kind(isobit_activation_kind kind, float alpha, bool slope, vec z)
 // SiLU and GELU are long, so all but the usual loops share one copy.
 void FOR_TARGET(map_smooth)(isobit_activation_kind kind, bool slope, vec *z);
 
-INLINE bool activates(const norm_tile *t, variant v) {
-    return !(v.usual && v.elementwise) && t->activation.kind != ISOBIT_IDENTITY;
-}
+INLINE bool activates(const norm_tile *t, variant v) { return !v.linear && t->activation.kind != ISOBIT_IDENTITY; }
 
 // The activation of z, or its slope there.
 INLINE vec map_activation(isobit_activation f, variant v, bool slope, vec z) {

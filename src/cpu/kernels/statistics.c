@@ -1,10 +1,45 @@
 #include "cpu/kernels/statistics.h"
 #include "cpu/kernels/statistics_vec.h"
+#include "cpu/kernels/typed.h"
 
 #define EACH_VECTOR(at, count) for (int64_t at = 0; at < (count); at += LANES)
 
 INLINE frame frame_at(const line_statistics *lines, int64_t at) {
     return (frame){vec_load(lines->scale + at), vec_load(lines->shift + at)};
+}
+
+// One level of the pairwise tree. Compilers make shuffles of the inner loop.
+INLINE int64_t add_neighbours(float *values, int64_t count) {
+    int64_t done = 0;
+    for (; done + PAIR <= count; done += PAIR) {
+        float pairs[PAIR], sums[LANES];
+        memcpy(pairs, values + done, sizeof pairs);
+        for (int64_t lane = 0; lane < LANES; lane++) sums[lane] = pairs[2 * lane] + pairs[2 * lane + 1];
+        memcpy(values + done / 2, sums, sizeof sums);
+    }
+    for (; done < count; done += 2)
+        values[done / 2] = done + 1 < count ? values[done] + values[done + 1] : values[done];
+    return done / 2;
+}
+
+static void pool(float *sums, const float *weights, int64_t lines, int64_t group_lines) {
+    if (weights)
+        EACH_VECTOR (at, lines) vec_store(sums + at, vec_load(sums + at) * vec_load(weights + at));
+    for (float *group = sums; group_lines > 1 && group < sums + lines; group += group_lines) {
+        int64_t count = group_lines;
+        while (count >= PAIR) count = add_neighbours(group, count);
+        const float total = sum_pairwise(group, count);
+        for (int64_t line = 0; line < group_lines; line++) group[line] = total;
+    }
+}
+
+// Loading each vector only once keeps the loads from waiting for the masked stores beside them.
+static void repeat(float *array, int64_t count, int64_t copies) {
+    EACH_VECTOR (at, count) {
+        const vec x = vec_load(array + at);
+        for (int64_t copy = 1; copy < copies; copy++)
+            store_typed(ISOBIT_F32, (char *)(array + copy * count + at), lanes_left(at, count), x);
+    }
 }
 
 static bool improve_frames(const line_statistics *lines, const measurement *measured) {
@@ -47,5 +82,5 @@ static void find_means(sum_arrays means, const measurement *measured) {
     EACH_VECTOR (at, measured->lines) store_pair(means, at, means_at(measured, at));
 }
 
-const statistics_kernels FOR_TARGET(statistics) = {improve_frames, finalise_lines,     find_spread,
-                                                   take_given,     update_all_running, find_means};
+const statistics_kernels FOR_TARGET(statistics) = {pool,        repeat,     improve_frames,     finalise_lines,
+                                                   find_spread, take_given, update_all_running, find_means};

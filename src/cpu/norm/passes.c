@@ -53,8 +53,9 @@ static void take_pieces(const pass_job *job, thread_scratch *thread, range piece
     const panel *at = job->at;
     const norm_plan *plan = at->plan;
     for (int64_t piece = pieces.first; piece < pieces.first + pieces.count; piece++) {
-        const int64_t segment = piece % plan->segments;
-        const area whole = {block_of(at->lines.count, plan->tile_lines, piece / plan->segments),
+        const int64_t tile = plan->segments > 1 ? piece / plan->segments : piece,
+                      segment = piece - tile * plan->segments;
+        const area whole = {block_of(at->lines.count, plan->tile_lines, tile),
                             block_of(plan->problem->length, plan->segment_length, segment)};
         if (job->reducing) {
             const sum_arrays totals = sums_at(at->segment_sums, sums_width(plan->panel_lines), segment);

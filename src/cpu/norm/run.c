@@ -82,8 +82,8 @@ static void run_samples(panel *at, range samples, range lines) {
     const int64_t copies = repeats_terms(plan) ? SUM_LANES : imin(plan->samples_per_panel, samples.count);
     isobit_read_parameter(plan->kernels, plan->problem->weight, NEUTRAL_WEIGHT, lines, at->weight);
     isobit_read_parameter(plan->kernels, plan->problem->bias, NEUTRAL_BIAS, lines, at->bias);
-    repeat_floats(plan->kernels, at->weight, lines.count, copies);
-    repeat_floats(plan->kernels, at->bias, lines.count, copies);
+    if (copies > 1) plan->kernels->statistics->repeat(at->weight, lines.count, copies);
+    if (copies > 1) plan->kernels->statistics->repeat(at->bias, lines.count, copies);
     for (int64_t done = 0, count = 0; done < samples.count; done += count) {
         count = imin(samples.count - done, plan->samples_per_panel);
         run_panel(at, samples.first + done, (range){lines.first, lines.count * count});

@@ -16,23 +16,16 @@ static group_statistics groups_of(const panel *at) {
 // For joined rows. It must follow each change to an array of the lines' terms.
 static void repeat_terms(const panel *at, float *first, float *second) {
     if (!repeats_terms(at->plan)) return;
-    repeat_floats(at->plan->kernels, first, at->lines.count, SUM_LANES);
-    if (second) repeat_floats(at->plan->kernels, second, at->lines.count, SUM_LANES);
-}
-
-// Gives each line the total over its group, each term times its weight if there are weights.
-static void pool(float *sums, const float *weights, int64_t lines, int64_t group_lines) {
-    for (int64_t line = 0; weights && line < lines; line++) sums[line] *= weights[line];
-    for (int64_t first = 0; group_lines > 1 && first < lines; first += group_lines)
-        fill_floats(sums + first, group_lines, sum_pairwise(sums + first, group_lines));
+    at->plan->kernels->statistics->repeat(first, at->lines.count, SUM_LANES);
+    if (second) at->plan->kernels->statistics->repeat(second, at->lines.count, SUM_LANES);
 }
 
 // From the sums that a pass has left.
 static measurement pooled(const panel *at, const float *weights, float count) {
     const norm_problem *p = at->plan->problem;
     const sum_arrays sums = line_sums(at);
-    pool(sums.x, weights, at->lines.count, p->group_lines);
-    pool(sums.xy, weights, at->lines.count, p->group_lines);
+    at->plan->kernels->statistics->pool(sums.x, weights, at->lines.count, p->group_lines);
+    at->plan->kernels->statistics->pool(sums.xy, weights, at->lines.count, p->group_lines);
     return (measurement){sums, at->lines.count, count, p->centred, at->eps};
 }
 

@@ -48,7 +48,7 @@ static const void *parameter_piece(const norm_plan *plan, const isobit_tensor *t
         if (axis.levels == 1 && axis.pitch[0] == sizeof(float)) return origin_of(tensor) + part.first * sizeof(float);
     }
     isobit_read_parameter(plan->kernels, tensor, neutral, part, buffer);
-    repeat_floats(plan->kernels, buffer, part.count, plan->joined_columns ? SUM_LANES : 1);
+    if (plan->joined_columns) plan->kernels->statistics->repeat(buffer, part.count, SUM_LANES);
     return buffer;
 }
 

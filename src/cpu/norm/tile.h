@@ -23,13 +23,6 @@ static inline void fill_floats(float *array, int64_t count, float value) {
     for (int64_t i = 0; i < count; i++) array[i] = value;
 }
 
-// Leaves so many copies of the first `count` floats, one after another.
-static inline void repeat_floats(const cpu_kernels *kernels, float *array, int64_t count, int64_t copies) {
-    if (copies > 1)
-        kernels->element->copy_floats((matrix){(char *)(array + count), count * (int64_t)sizeof(float)}, NULL,
-                                      (matrix){(char *)array, 0}, NULL, copies - 1, count);
-}
-
 // Adding −0 changes nothing, not even the sign of a zero.
 #define NEUTRAL_WEIGHT 1.0f
 #define NEUTRAL_BIAS (-0.0f)
