@@ -1,4 +1,4 @@
-foreach(name latency scaling)
+foreach(name latency marked_calls scaling)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE isobit_tools)
 endforeach()

@@ -4,6 +4,7 @@ add_library(isobit ${sources})
 add_library(isobit::isobit ALIAS isobit)
 target_include_directories(isobit PRIVATE . PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(isobit PRIVATE m)
+set_source_files_properties(core/os.c PROPERTIES COMPILE_DEFINITIONS _FILE_OFFSET_BITS=64)
 
 # Loading and planning pass many structs by value, and would otherwise be half of the library.
 file(GLOB planning CONFIGURE_DEPENDS graph/*.c graph/*/*.c onnx/*.c onnx/*/*.c)
@@ -16,8 +17,8 @@ function(add_kernels name target layer kernels)
   target_include_directories(isobit_${name} PRIVATE . ../include)
   target_compile_definitions(isobit_${name} PRIVATE TARGET=${target} VARIANT=${name} TARGET_HEADER="cpu/simd/${layer}.h")
   target_compile_options(isobit_${name} PRIVATE -O2 -ftree-vectorize -fno-trapping-math ${ARGN})
-  if(CMAKE_C_COMPILER_ID MATCHES Clang AND NOT layer STREQUAL portable)
-    target_compile_options(isobit_${name} PRIVATE "SHELL:-mllvm -inlinehint-threshold=1000000") # See simd/types.h.
+  if(CMAKE_C_COMPILER_ID MATCHES Clang AND NOT "-DKEPT_SMALL" IN_LIST ARGN AND NOT CMAKE_C_FLAGS MATCHES KEPT_SMALL)
+    target_compile_options(isobit_${name} PRIVATE "SHELL:-mllvm -inlinehint-threshold=1000000") # See simd/unrolling.h.
   endif()
   target_sources(isobit PRIVATE $<TARGET_OBJECTS:isobit_${name}>)
 endfunction()
@@ -39,12 +40,23 @@ function(check_condition result condition)
 endfunction()
 check_condition(ISOBIT_HAS_AVX "__x86_64__")
 check_condition(ISOBIT_HAS_NEON "__AARCH64EL__")
+check_condition(ISOBIT_HAS_VFP "__arm__ && __ARM_PCS_VFP && __linux__")
+check_condition(ISOBIT_IS_RISCV "__riscv")
 check_condition(ISOBIT_HAS_RVV "__riscv_xlen == 64 && __linux__ && __clang_major__ >= 19")
 
 # GCC would keep the int8 tile's sums twice over, as integers and as floats, and spill them.
 set_source_files_properties(cpu/kernels/gemm_int8.c PROPERTIES COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-tree-pre>)
 
-add_cpu_target(portable portable -Os)
+# Where nearly every processor has a better target, the portable one is built for size. Linux on RISC-V allows scalars of
+# any alignment.
+if(ISOBIT_HAS_AVX OR ISOBIT_HAS_NEON OR ISOBIT_HAS_VFP)
+  add_cpu_target(portable portable -Os -DKEPT_SMALL)
+elseif(ISOBIT_IS_RISCV AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_cpu_target(portable portable -mno-strict-align)
+else()
+  add_cpu_target(portable portable)
+endif()
+
 if(ISOBIT_HAS_AVX)
   set(avx2 -mavx2 -mfma -mf16c)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
@@ -65,6 +77,10 @@ elseif(ISOBIT_HAS_NEON)
   add_cpu_target(neon neon)
   add_int8_variant(neondot neon -march=armv8.2-a+dotprod)
   target_compile_definitions(isobit PRIVATE WITH_NEON)
+elseif(ISOBIT_HAS_VFP)
+  # Scalar fma instructions. NEON always flushes subnormals on 32-bit Arm, and so cannot give the same bits.
+  add_cpu_target(vfpv4 portable -march=armv7-a -mfpu=vfpv4)
+  target_compile_definitions(isobit PRIVATE WITH_VFP)
 elseif(ISOBIT_HAS_RVV)
   # Knowing the exact length makes each stack slot a constant offset.
   add_cpu_target(rvv128 rvv -march=rv64gcv -mrvv-vector-bits=zvl)
@@ -72,7 +88,7 @@ elseif(ISOBIT_HAS_RVV)
   add_cpu_target(rvv512 rvv -march=rv64gcv_zvl512b)
   target_compile_definitions(isobit PRIVATE WITH_RVV)
 else()
-  message(STATUS "Building the portable target alone: the others need x86-64, AArch64, or RISC-V with Clang 19")
+  message(STATUS "Building the portable target alone: the others need x86-64, Arm, or RISC-V with Clang 19")
 endif()
 
 if(ISOBIT_OPENMP)

@@ -50,8 +50,8 @@
 #define SCHEDULING_BARRIER() __asm__ volatile("")
 
 // Hints, which take an integer because the address may lie outside any array.
-#define PREFETCH_TO_L2(address) __builtin_prefetch((const void *)(address), 0, 2)
-#define PREFETCH_FOR_WRITE(address) __builtin_prefetch((const void *)(address), 1)
+#define PREFETCH_TO_L2(address) __builtin_prefetch((const void *)(uintptr_t)(address), 0, 2)
+#define PREFETCH_FOR_WRITE(address) __builtin_prefetch((const void *)(uintptr_t)(address), 1)
 
 // The first two need an argument that is not 0.
 #define TRAILING_ZEROS(x) __builtin_ctzll(x)

@@ -30,6 +30,23 @@ static inline void set_float_mode(const float_mode *mode) { __asm__ volatile("ms
 static inline void set_default_float_mode(void) { set_float_mode(&(float_mode){0}); }
 static inline bool is_default_float_mode(const float_mode *mode) { return *mode == 0; }
 
+#elif defined(__arm__) && defined(__ARM_FP)
+// FPSCR, in which these bits are the controls.
+typedef uint32_t float_mode;
+enum { FPSCR_CONTROLS = 0x07F79F00 };
+
+static inline float_mode current_float_mode(void) {
+    float_mode mode;
+    __asm__ volatile("vmrs %0, fpscr" : "=r"(mode));
+    return mode;
+}
+
+static inline void set_float_mode(const float_mode *mode) {
+    __asm__ volatile("vmsr fpscr, %0" ::"r"(*mode) : "memory");
+}
+static inline void set_default_float_mode(void) { set_float_mode(&(float_mode){0}); }
+static inline bool is_default_float_mode(const float_mode *mode) { return !(*mode & FPSCR_CONTROLS); }
+
 #elif defined(__riscv_flen)
 // The rounding mode is all there is: RISC-V neither flushes nor traps.
 typedef unsigned long float_mode;

@@ -25,7 +25,8 @@ static void replace_scratch(isobit_context *context, scratch_memory scratch) {
 
 isobit_status isobit_scratch_fix(isobit_context *context, void *memory, size_t bytes) {
     TRY(isobit_check_context(context));
-    scratch_memory scratch = {memory, bytes < MAX_SIZE ? (int64_t)bytes : MAX_SIZE, !memory && bytes, true};
+    const uint64_t wide = bytes;
+    scratch_memory scratch = {memory, (int64_t)(wide < MAX_SIZE ? wide : MAX_SIZE), !memory && bytes, true};
     if (scratch.owned) TRY(isobit_allocate(&context->allocator, "scratch", scratch.bytes, &scratch.memory));
     replace_scratch(context, scratch);
     return ISOBIT_OK;

@@ -7,7 +7,8 @@
 #include <stdio.h>
 
 extern const cpu_kernels isobit_kernels_avx512vnni, isobit_kernels_avx512, isobit_kernels_avx2, isobit_kernels_neondot,
-    isobit_kernels_neon, isobit_kernels_rvv512, isobit_kernels_rvv256, isobit_kernels_rvv128, isobit_kernels_portable;
+    isobit_kernels_neon, isobit_kernels_vfpv4, isobit_kernels_rvv512, isobit_kernels_rvv256, isobit_kernels_rvv128,
+    isobit_kernels_portable;
 
 static bool always(void) { return true; }
 
@@ -36,6 +37,8 @@ static const cpu_target targets[] = {
 #elif defined(WITH_NEON)
     TARGET("neondot", has_dotprod, isobit_kernels_neondot),
     TARGET("neon", always, isobit_kernels_neon),
+#elif defined(WITH_VFP)
+    TARGET("vfpv4", has_vfpv4, isobit_kernels_vfpv4),
 #elif defined(WITH_RVV)
     TARGET("rvv", has_rvv512, isobit_kernels_rvv512),
     TARGET("rvv", has_rvv256, isobit_kernels_rvv256),

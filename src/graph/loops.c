@@ -56,7 +56,7 @@ static bool lower_body(roller *r) {
 
 // Unrolling makes each induction value a constant. Indices gain nothing by that, but weights are then packed once.
 static void check_induction_values(const roller *r) {
-    EACH_BODY_NODE(n, r) {
+    EACH_BODY_NODE (n, r) {
         UNROLL_UNLESS(r, !is_control(n));
         EACH_INPUT (input, n) {
             const bool is_index = input->type == ISOBIT_I64 || input->type == ISOBIT_I32 || input->type == ISOBIT_BOOL;
@@ -145,7 +145,7 @@ static void roll(void *work) {
     update_states(r);
     if (!skips_pass(g, "invariants")) r->first_node = isobit_hoist_from_loop(g, r->first_node, trips);
     EMIT(g, repeat, 0, .trips = trips);
-    EACH_BODY_NODE(n, r) n->loop = (repeat_problem *)g->nodes[g->node_count - 1].tensors;
+    EACH_BODY_NODE (n, r) n->loop = (repeat_problem *)g->nodes[g->node_count - 1].tensors;
 
     for (int i = 0; i < r->state_count; i++) r->next[i] = final_value(g, r->states[i]);
     for (int i = 0; i < count; i++) buffer_of(r->next[i])->varies = buffer_of(r->next[i])->is_state = false;

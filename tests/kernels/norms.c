@@ -92,7 +92,7 @@ static void test_norm(fixture *t, const cpu_kernels *kernels, int variant) {
     tile->bias = draw_floats(t, 1, tile->elementwise ? length : c.lines, tile->elementwise ? 1 : STRIP).data;
     call_kernel(t, call_norm, &c);
     hash_matrix(t, tile->type, tile->operand[NORM_RESULT], tile->rows, tile->columns);
-    hash_floats(t, arrays, LANE_SUMS, results);
+    hash_floats(t, arrays, LANE_SUMS, c.step == FORWARD ? imax((int64_t)tile->sums.x[0], 0) : results);
 }
 
 #define BOTH_WAYS(name, step) \

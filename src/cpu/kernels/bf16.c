@@ -3,10 +3,7 @@
 #include "cpu/simd/vec.h"
 #include "formulas/bf16/functions.h"
 
-enum { VALUES = 2 * LANES, BYTES = sizeof(vec) }; // In one vector.
-
-typedef uint16_t value_lanes VECTOR_OF_BYTES(2 * VALUES);
-typedef uint8_t flag_lanes VECTOR_OF_BYTES(VALUES);
+enum { BYTES = sizeof(vec) };
 
 // Where one vector needs the general form, its neighbours are likely to. Giving it to all of them is cheaper than the
 // mispredicted branches of asking each.
@@ -28,8 +25,8 @@ INLINE vec_bits unusual(isobit_bf16_function function, arrays of, int64_t at) {
 }
 
 INLINE void store_pairs(isobit_bf16_function function, char *to, int64_t at, vec_bits pairs) {
-    const flag_lanes flags = CONVERT_VECTOR((value_lanes)pairs, flag_lanes);
     if (function == ISOBIT_BF16_ISNAN) {
+        const vec_half flags = NARROWED((pairs & 0xFFU) | (pairs >> 8 & 0xFF00U), vec_half);
         memcpy(to + at / 2, &flags, sizeof flags);
     } else {
         memcpy(to + at, &pairs, sizeof pairs);

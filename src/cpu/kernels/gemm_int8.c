@@ -44,9 +44,8 @@ INLINE vec largest_of_rows(float_matrix from, const float *balance, int64_t rows
 
 // Writes integers as wide as the dot product takes them. GCC would narrow by two steps at once lane by lane.
 INLINE void store_integers(float *to, vec_bits integers) {
-    typedef uint8_t vec_bytes VECTOR_OF_BYTES(LANES);
-    const vec_half halves = CONVERT_VECTOR(integers, vec_half);
-    const vec_bytes bytes = CONVERT_VECTOR(halves, vec_bytes);
+    const vec_half halves = NARROWED(integers, vec_half);
+    const vec_bytes bytes = NARROWED(halves, vec_bytes);
     memcpy(to,
            DOT_SIZE == 1   ? (const void *)&integers
            : DOT_SIZE == 2 ? (const void *)&halves
@@ -82,9 +81,9 @@ static void quantise(const quantised_rows *given, float_matrix from, const float
         const vec inverses = dynamic ? int8_inverse_scale(largest) : vec_splat(to.static_scale);
         const vec scales = dynamic ? int8_scale(largest) : vec_select(largest != largest, largest, 1.0f / inverses);
         for (int64_t row = 0; row < count; row++) {
-            to.scales[first + row] = scales[row];
+            to.scales[first + row] = LANE(scales, row);
             quantise_row(matrix_at(to.words, first + row, 0).data, matrix_at(from, first + row, 0).data, balance,
-                         columns, inverses[row], dynamic ? 128.0f : to.static_shift);
+                         columns, LANE(inverses, row), dynamic ? 128.0f : to.static_shift);
         }
     }
 }

@@ -10,7 +10,7 @@
 #endif
 
 // Enough chains for one row, or one column of vectors, to hide the latency of an fma.
-enum { WIDEST_TILE = 8, TALLEST_TILE = 8 };
+enum { WIDEST_TILE = TILE_SUMS < 8 ? TILE_SUMS : 8, TALLEST_TILE = WIDEST_TILE };
 
 // The part of C that a micro-kernel keeps in registers.
 typedef struct tile {
@@ -44,7 +44,8 @@ INLINE int64_t iteration_bytes(isobit_type type) {
 }
 
 INLINE vec load_b(isobit_type type, const char *panel) {
-    panel = ASSUME_ALIGNED(panel, sizeof(float)); // RVV loads by elements only if they are aligned.
+    panel = LANES > 1 || type == ISOBIT_F32 ? ASSUME_ALIGNED(panel, sizeof(float))
+                                            : panel; // RVV loads by elements only if they are aligned.
     if (type == ISOBIT_I8) return as_vec(dot_load(panel));
     return type == ISOBIT_F32 ? vec_load(panel) : widen(type, half_load(panel));
 }
@@ -96,10 +97,10 @@ INLINE void load_tile(float_matrix from, tile t, int last_bytes, vec sums[TALLES
     const int64_t last = t.width - 1;
     EACH_SUM (t, row, column)
         if (column < last) sums[row][column] = vec_load(matrix_at(from, row, column * LANES).data);
-    if (LIKELY(last_bytes == VEC_BYTES)) {
-        EACH_ROW(t, row) sums[row][last] = vec_load(matrix_at(from, row, last * LANES).data);
+    if (LANES == 1 || LIKELY(last_bytes == VEC_BYTES)) {
+        EACH_ROW (t, row) sums[row][last] = vec_load(matrix_at(from, row, last * LANES).data);
     } else {
-        EACH_ROW(t, row) sums[row][last] = vec_load_bytes((char *)matrix_at(from, row, last * LANES).data, last_bytes);
+        EACH_ROW (t, row) sums[row][last] = vec_load_bytes((char *)matrix_at(from, row, last * LANES).data, last_bytes);
     }
 }
 
@@ -107,10 +108,10 @@ INLINE void store_tile(float_matrix to, tile t, int last_bytes, vec sums[TALLEST
     const int64_t last = t.width - 1;
     EACH_SUM (t, row, column)
         if (column < last) vec_store(matrix_at(to, row, column * LANES).data, sums[row][column]);
-    if (LIKELY(last_bytes == VEC_BYTES)) {
-        EACH_ROW(t, row) vec_store(matrix_at(to, row, last * LANES).data, sums[row][last]);
+    if (LANES == 1 || LIKELY(last_bytes == VEC_BYTES)) {
+        EACH_ROW (t, row) vec_store(matrix_at(to, row, last * LANES).data, sums[row][last]);
     } else {
-        EACH_ROW(t, row) vec_store_bytes((char *)matrix_at(to, row, last * LANES).data, sums[row][last], last_bytes);
+        EACH_ROW (t, row) vec_store_bytes((char *)matrix_at(to, row, last * LANES).data, sums[row][last], last_bytes);
     }
 }
 

@@ -54,11 +54,15 @@ typedef struct line_place {
     vec_mask lanes[VECTORS]; // From the first lane, modulo the period.
 } line_place;
 
+INLINE vec_mask wrapped(vec_mask x, int32_t period) {
+    return x - (vec_mask)bits_where(x >= period, bits_splat(period));
+}
+
 INLINE line_place start_of(lrn_window window) {
-    line_place place = {window.phase, window.period ? QUAD % window.period : 0, .lanes = {{0}}};
+    line_place place = {window.phase, window.period ? QUAD % window.period : 0, .lanes = {lane_numbers()}};
     EACH_VECTOR (p) place.lanes[p] = lane_numbers() + (int32_t)p * LANES;
     for (int32_t times = QUAD / 2; window.period && window.period < QUAD && times > 0; times /= 2)
-        EACH_VECTOR (p) place.lanes[p] -= (times * window.period) & (place.lanes[p] >= times * window.period);
+        EACH_VECTOR (p) place.lanes[p] = wrapped(place.lanes[p], times * window.period);
     return place;
 }
 
@@ -68,15 +72,15 @@ INLINE quad sum_taps(lrn_window window, bool squared, int64_t at, const line_pla
     quad sum;
     vec_bits places[VECTORS];
     EACH_VECTOR (p) {
-        const vec_mask own = place ? place->lanes[p] + place->phase : (vec_mask){0};
-        places[p] = (vec_bits)(own - (window.period & (own >= window.period)) - window.reach);
+        places[p] =
+            place ? (vec_bits)(wrapped(place->lanes[p] + place->phase, window.period) - window.reach) : bits_splat(0);
         sum.part[p] = vec_splat(0.0f);
     }
     const float *next = window.source + window.first + at;
     do {
         EACH_VECTOR (p) {
             vec term = vec_load(next + p * LANES);
-            if (place) term = as_vec(as_bits(term) & (vec_bits)(places[p] < (uint32_t)window.period));
+            if (place) term = as_vec(bits_where(places[p] < (uint32_t)window.period, as_bits(term)));
             sum.part[p] = squared ? vec_fma(term, term, sum.part[p]) : sum.part[p] + term;
             places[p] += (uint32_t)window.stride;
         }

@@ -2,14 +2,14 @@
 #include "cpu/kernels/typed.h"
 #include "formulas/functions.h"
 
-INLINE vec truth(vec_mask mask) { return as_vec((vec_bits)mask & as_bits(vec_splat(1.0f))); }
+INLINE vec truth(vec_mask mask) { return as_vec(bits_where(mask, as_bits(vec_splat(1.0f)))); }
 
 static NOINLINE void reduce_large_lanes(const vec *size, reduced_angle *angle) {
     EACH_LANE (lane) {
         uint32_t quarters;
-        if (!((*size)[lane] > LARGEST_PLAIN_ANGLE && (*size)[lane] < INFINITY)) continue;
-        angle->r[lane] = reduce_large_angle((*size)[lane], &quarters);
-        angle->quarters[lane] = quarters;
+        if (!(LANE(*size, lane) > LARGEST_PLAIN_ANGLE && LANE(*size, lane) < INFINITY)) continue;
+        LANE(angle->r, lane) = reduce_large_angle(LANE(*size, lane), &quarters);
+        LANE(angle->quarters, lane) = quarters;
     }
 }
 
@@ -24,7 +24,7 @@ INLINE vec shifted_sine(vec x, uint32_t quarters) {
 
 // The remainder is exact, so every libm gives the same one.
 INLINE vec remainder_of(vec a, vec b) {
-    EACH_LANE (lane) a[lane] = fmodf(a[lane], b[lane]);
+    EACH_LANE (lane) LANE(a, lane) = fmodf(LANE(a, lane), LANE(b, lane));
     return a;
 }
 

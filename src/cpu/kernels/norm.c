@@ -54,7 +54,7 @@ INLINE void write_columns(const norm_tile *t, variant v) {
 // The local copy of the tile tells the compiler that no store can change it.
 INLINE void write_variant(const norm_tile *tile, variant v) {
     const norm_tile t = *tile;
-    if (v.lines_are_rows && t.joins_rows) {
+    if (LANES > 1 && v.lines_are_rows && t.joins_rows) {
         v.joined = true;
         write_joined_lines(&t, v);
     } else if (v.lines_are_rows) {

@@ -7,9 +7,14 @@
 // A block's SUM_LANES lanes.
 enum { LANE_PARTS = SUM_LANES / LANES };
 
+// Scalar lanes would not fit the registers, and unrolling them would take too much code.
+#if LANES > 1
 #define EACH_LANE_PART(p) \
     UNROLL                \
     for (int64_t p = 0; p < LANE_PARTS; p++)
+#else
+#define EACH_LANE_PART(p) for (int64_t p = 0; p < LANE_PARTS; p++)
+#endif
 
 typedef struct lane_sums {
     sum_pair part[LANE_PARTS];
@@ -17,7 +22,7 @@ typedef struct lane_sums {
 
 INLINE lane_sums zero_lanes(void) {
     lane_sums lanes;
-    EACH_LANE_PART(p) lanes.part[p] = (sum_pair){vec_splat(0.0f), vec_splat(0.0f)};
+    EACH_LANE_PART (p) lanes.part[p] = (sum_pair){vec_splat(0.0f), vec_splat(0.0f)};
     return lanes;
 }
 
@@ -36,20 +41,15 @@ INLINE void add_span_by_leaves(const norm_tile *t, variant v, const line_terms *
                                lane_sums *lanes) {
     const int64_t end = span.first + span.count;
     for (int64_t first = span.first; first < imin(span.first + LEAF_STRIDE, end); first += SUM_LANES) {
-        sum_pair leaves[LANE_PARTS];
-        EACH_LANE_PART(p) leaves[p] = empty_leaves();
-        int64_t link = first;
-        for (; v.usual && link + SUM_LANES <= end; link += LEAF_STRIDE) EACH_LANE_PART(p)
-        leaves[p] = add_factors(leaves[p], row_factors(t, v, line, (position){row, link + p * LANES, LANES}));
-        for (; link < end; link += LEAF_STRIDE) {
-            for (int64_t p = 0; p < LANE_PARTS && link + p * LANES < end; p++) {
-                const position at = {row, link + p * LANES, lanes_left(link + p * LANES, end)};
-                const factors f = row_factors(t, v, line, at);
-                EACH_LANE_PART(own)
-                if (own == p) leaves[own] = add_factors(leaves[own], f);
-            }
+        EACH_LANE_PART (p) {
+            sum_pair leaves = empty_leaves();
+            int64_t link = first + p * LANES;
+            for (; v.usual && link + LANES <= end; link += LEAF_STRIDE)
+                leaves = add_factors(leaves, row_factors(t, v, line, (position){row, link, LANES}));
+            for (; (!v.usual || LANES > 1) && link < end; link += LEAF_STRIDE)
+                leaves = add_factors(leaves, row_factors(t, v, line, (position){row, link, lanes_left(link, end)}));
+            lanes->part[p] = add_pairs(lanes->part[p], leaves);
         }
-        EACH_LANE_PART(p) lanes->part[p] = add_pairs(lanes->part[p], leaves[p]);
     }
 }
 
@@ -75,7 +75,7 @@ INLINE void add_span_in_order(const norm_tile *t, variant v, const line_terms *l
     const int64_t last_link = span.first + (span.count & -LEAF_STRIDE), rest = span.count & (LEAF_STRIDE - 1);
     const position tail = {row, last_link + (rest & -LANES), (int)(rest & (LANES - 1))};
     const factors of_tail = tail.count ? row_factors(t, v, line, tail) : (factors){vec_splat(0.0f), vec_splat(0.0f)};
-    EACH_LANE_PART(p) {
+    EACH_LANE_PART (p) {
         sum_pair leaves[LEAF_SETS];
         UNROLL
         for (int set = 0; set < LEAF_SETS; set++) leaves[set] = empty_leaves();

@@ -44,7 +44,7 @@ INLINE void add_products(unit units[WIDEST_TILE], small_tile t, int first_preact
     for (int64_t k = 0, end = b[0]->k; k != end; k++) {
         UNROLL
         for (int g = 0; g < gates; g++) {
-            EACH_MEMBER(t, i) {
+            EACH_MEMBER (t, i) {
                 vec *sum = &units[i].preact[first_preact + g];
                 const char *weights =
                     rows[direction_of(t, i)] + g * gate_bytes + (vector_of(t, i) - t.first) * panel_bytes;
@@ -63,7 +63,7 @@ INLINE void add_products(unit units[WIDEST_TILE], small_tile t, int first_preact
 INLINE void step_tile(const small_layer_job *jobs, isobit_cell cell, small_state *s, int parity, small_tile t) {
     const int gates = GATES_OF(cell), preacts = PREACTS_OF(cell), last = t.directions - 1;
     unit units[WIDEST_TILE] = {zero_unit(), zero_unit()};
-    EACH_MEMBER(t, i) {
+    EACH_MEMBER (t, i) {
         UNROLL
         for (int preact = 0; preact < preacts; preact++)
             units[i].preact[preact] =
@@ -75,12 +75,12 @@ INLINE void step_tile(const small_layer_job *jobs, isobit_cell cell, small_state
                  (const packed_matrix *[]){jobs[0].recurrent, jobs[last].recurrent});
 
     unit_state next[WIDEST_TILE];
-    EACH_MEMBER(t, i) {
+    EACH_MEMBER (t, i) {
         units[i].hidden = vec_load(s[direction_of(t, i)].hidden[parity] + vector_of(t, i) * LANES);
         if (HAS_CELL_STATE(cell)) units[i].cell = vec_load(s[direction_of(t, i)].cell + vector_of(t, i) * LANES);
         next[i] = step_of(cell, usual_rules(), units[i]);
     }
-    EACH_MEMBER(t, i) {
+    EACH_MEMBER (t, i) {
         vec_store(s[direction_of(t, i)].hidden[!parity] + vector_of(t, i) * LANES, next[i].hidden);
         if (HAS_CELL_STATE(cell)) vec_store(s[direction_of(t, i)].cell + vector_of(t, i) * LANES, next[i].cell);
     }

@@ -11,10 +11,12 @@ INLINE int64_t size_of(isobit_type type) { return type == ISOBIT_F32 ? 4 : 2; }
 INLINE bool is_inlined(isobit_type type) { return (unsigned)(type - ISOBIT_F32) < INLINED_TYPES; }
 INLINE vec widen(isobit_type type, vec_half x) { return type == ISOBIT_BF16 ? vec_from_bf16(x) : vec_from_f16(x); }
 
+INLINE bool is_whole(int count) { return LANES == 1 || IS_KNOWN(count == LANES); }
+
 // The first `count` lanes, of at least one. The others are zero.
 INLINE vec load_typed(isobit_type type, const char *from, int count) {
-    if (type == ISOBIT_F32) return IS_KNOWN(count == LANES) ? vec_load(from) : vec_load_bytes(from, 4 * count);
-    if (IS_KNOWN(count == LANES)) return widen(type, half_load(from));
+    if (type == ISOBIT_F32) return is_whole(count) ? vec_load(from) : vec_load_bytes(from, 4 * count);
+    if (is_whole(count)) return widen(type, half_load(from));
     const vec bytes = vec_load_bytes(from, 2 * count);
     return widen(type, half_load(&bytes));
 }
@@ -24,7 +26,7 @@ INLINE vec narrow_pair(isobit_type type, vec low, vec high) {
 }
 
 INLINE void store_typed(isobit_type type, char *to, int count, vec x) {
-    if (type == ISOBIT_F32 && IS_KNOWN(count == LANES)) {
+    if (type == ISOBIT_F32 && is_whole(count)) {
         vec_store(to, x);
     } else {
         vec_store_bytes(to, type == ISOBIT_F32 ? x : narrow_pair(type, x, x), count * (int)size_of(type));
@@ -46,7 +48,7 @@ INLINE void store_typed_pair(isobit_type type, char *to, vec low, vec high, bool
 
 // Zeroes the lanes from `count` on.
 INLINE vec first_lanes(vec x, int count) {
-    return IS_KNOWN(count == LANES) ? x : as_vec(as_bits(x) & (vec_bits)lanes_below(count));
+    return is_whole(count) ? x : as_vec(bits_where(lanes_below(count), as_bits(x)));
 }
 
 INLINE int lanes_left(int64_t at, int64_t end) { return (int)imin(end - at, LANES); }

@@ -49,7 +49,7 @@ static int64_t joined_columns_of(const norm_plan *plan) {
     const bool along = plan->lines_are_rows;
     const int64_t columns = !along ? p->lines : plan->run_length ? plan->run_length : p->length;
     bool suits =
-        !plan->staged && columns < FEW_COLUMNS &&
+        plan->kernels->lanes > 1 && !plan->staged && columns < FEW_COLUMNS &&
         (along ? columns > 1 && plan->tile_lines >= SUM_LANES : !p->elementwise && p->length >= 3 * (int64_t)SUM_LANES);
     for (const operand *view = plan->operands; view < plan->operands + OPERAND_NAMES; view++)
         suits &=

@@ -30,6 +30,12 @@ static bool has_dotprod(void) {
 #endif
 }
 
+#elif defined(WITH_VFP)
+static bool has_vfpv4(void) {
+    enum { HWCAP_VFPV4_WITH_32_REGISTERS = 1 << 16 | 1 << 19 };
+    return (isobit_os_hardware_capabilities() & HWCAP_VFPV4_WITH_32_REGISTERS) == HWCAP_VFPV4_WITH_32_REGISTERS;
+}
+
 #elif defined(WITH_RVV)
 // Some kernels set the V bit for the draft Vector 0.7.1, whose encodings differ. The draft has no tail and mask
 // policies, so asking for them sets `vill`, the sign bit of `vtype`. Unlike riscv_hwprobe, this test works on every

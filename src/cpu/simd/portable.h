@@ -1,75 +1,51 @@
-// The portable target, in plain C. It also documents what every target provides.
+// The portable target, whose vector is one float, so that the kernels are plain C. It also documents what every target
+// provides, beside the arithmetic of formulas/scalar.h.
 #pragma once
 
-#define LANES 4
+#define LANES 1
 
-// The matrix tile: at most this many rows, and this many vectors of sums in registers.
+// The matrix tile: this many rows, and this many vectors of sums in registers.
+#if defined(INT8_TILE) && !defined(__LP64__)
+#define TILE_ROWS 2
+#define TILE_SUMS 4
+#else
 #define TILE_ROWS 4
-#define TILE_SUMS 8
+#define TILE_SUMS 16
+#endif
 
 // The int8 product takes this many inputs at a time, packed into 32 bits. They are signed, unless a target defines
 // DOT_INPUT_OFFSET as 128.
-#define DOT_SIZE 2
+#define DOT_SIZE 1
 
 // How many of f32, bf16 and f16 get loops of their own; all, if this is left out.
 #define INLINED_TYPES 1
 
-// This target is the fallback, so the compiler is left to inline and unroll as little as it likes.
-#define KEPT_SMALL
+#include "cpu/simd/unrolling.h"
+#include "formulas/scalar.h"
 
-#include "cpu/simd/types.h"
+typedef uint16_t vec_half;
+typedef uint8_t vec_bytes;
+
+#include "cpu/simd/memory.h"
 #include "formulas/rounding.h"
+
+#define LANE(x, lane) ((&(x))[lane])
+#define NARROWED(x, type) ((type)(x))
+
+INLINE vec_bits bits_where(vec_mask mask, vec_bits x) { return mask ? x : 0; }
+INLINE vec_mask lane_numbers(void) { return 0; }
+INLINE vec_mask lanes_below(int count) { return count > 0; }
 
 // Whether arithmetic may take many times as long on a subnormal, as it does on Intel's processors.
 INLINE bool subnormals_are_slow(void) { return true; }
 
-INLINE vec vec_fma(vec a, vec b, vec c) {
-    EACH_LANE (lane) c[lane] = fmaf(a[lane], b[lane], c[lane]);
-    return c;
-}
-
-INLINE vec vec_sqrt(vec x) {
-    EACH_LANE (lane) x[lane] = sqrtf(x[lane]);
-    return x;
-}
-
-INLINE vec vec_floor(vec x) {
-    EACH_LANE (lane) x[lane] = floorf(x[lane]);
-    return x;
-}
-
-INLINE vec vec_rint(vec x) {
-    EACH_LANE (lane) x[lane] = rintf(x[lane]);
-    return x;
-}
-
-// Both leave x as it is unless it is beyond the limit, so a NaN or a zero's sign gets through.
-INLINE vec at_most(vec x, float limit) { return vec_select(limit < x, vec_splat(limit), x); }
-INLINE vec at_least(vec x, float limit) { return vec_select(limit > x, vec_splat(limit), x); }
-
-// Whether any lane has any of these bits set.
-INLINE bool any_bit(vec_bits x, uint32_t bits) {
-    uint32_t all = 0;
-    EACH_LANE (lane) all |= x[lane];
-    return all & bits;
-}
-
-// table[index] in each lane, for an index under 8.
-INLINE vec_bits bits_lookup(const uint32_t table[8], vec_bits index) {
-    EACH_LANE (lane) index[lane] = table[index[lane]];
-    return index;
-}
-
 // a₀, b₀, a₁, b₁, … across two vectors.
-INLINE vec_pair vec_zip(vec a, vec b) { return (vec_pair){{a[0], b[0], a[1], b[1]}, {a[2], b[2], a[3], b[3]}}; }
+INLINE vec_pair vec_zip(vec a, vec b) { return (vec_pair){a, b}; }
 
-INLINE vec vec_from_bf16(vec_half x) { return widen_bf16(CONVERT_VECTOR(x, vec_bits)); }
-INLINE vec vec_from_f16(vec_half x) { return widen_f16(CONVERT_VECTOR(x, vec_bits)); }
+INLINE vec vec_from_bf16(vec_half x) { return widen_bf16(x); }
+INLINE vec vec_from_f16(vec_half x) { return widen_f16(x); }
 
-INLINE vec pack_halves(vec_bits low, vec_bits high) {
-    const vec_half halves[2] = {CONVERT_VECTOR(low, vec_half), CONVERT_VECTOR(high, vec_half)};
-    return vec_load(halves);
-}
+INLINE vec pack_halves(vec_bits low, vec_bits high) { return vec_load((vec_half[]){(vec_half)low, (vec_half)high}); }
 
 // Two vectors of floats round to one vector's worth of bytes. A quiet NaN gives some NaN.
 INLINE vec pair_to_bf16(vec low, vec high) { return pack_halves(round_to_bf16(low), round_to_bf16(high)); }
@@ -77,18 +53,12 @@ INLINE vec pair_to_f16(vec low, vec high) { return pack_halves(round_to_f16(low)
 
 // The first `bytes` bytes, an even number up to a vector's. No others are touched, and they load as zero.
 INLINE vec vec_load_bytes(const char *from, int bytes) {
-    vec x = {0};
-    if (bytes == sizeof x) return vec_load(from);
-    memcpy(&x, from, (size_t)bytes);
-    return x;
+    return LIKELY(bytes == sizeof(vec)) ? vec_load(from) : pack_halves(bytes ? half_load(from) : 0, 0);
 }
 
 INLINE void vec_store_bytes(char *to, vec x, int bytes) {
-    if (bytes == sizeof x) {
-        vec_store(to, x);
-    } else {
-        memcpy(to, &x, (size_t)bytes);
-    }
+    if (LIKELY(bytes == sizeof x)) vec_store(to, x);
+    if (bytes == sizeof(vec_half)) memcpy(to, &x, sizeof(vec_half));
 }
 
 // A store that may bypass the cache, to an address aligned to 16. A fence must follow before the task ends.
@@ -96,16 +66,7 @@ INLINE void vec_stream(char *to, vec x) { vec_store(to, x); }
 INLINE void stream_fence(void) {}
 
 // Loads DOT_SIZE int8 weights for each lane, in whatever form vec_dot likes.
-INLINE vec_bits dot_load(const char *from) {
-    vec_bits weights;
-    int8_t bytes[LANES][DOT_SIZE];
-    memcpy(bytes, from, sizeof bytes);
-    EACH_LANE (lane) weights[lane] = (uint16_t)bytes[lane][0] | (uint32_t)bytes[lane][1] << 16;
-    return weights;
-}
+INLINE vec_bits dot_load(const char *from) { return (vec_bits)(int8_t)*from; }
 
 // Adds, in each lane and exactly, the dot product of its weights and its signed inputs.
-INLINE vec_bits vec_dot(vec_bits weights, vec_bits inputs, vec_bits sums) {
-    const vec_mask low = ((vec_mask)(weights << 16) >> 16) * ((vec_mask)(inputs << 16) >> 16);
-    return sums + (vec_bits)(low + ((vec_mask)weights >> 16) * ((vec_mask)inputs >> 16));
-}
+INLINE vec_bits vec_dot(vec_bits weights, vec_bits inputs, vec_bits sums) { return sums + weights * inputs; }

@@ -124,7 +124,7 @@ static binding output_of(const iteration *it, int index) {
 
 // Once computed data may end the loop, the outputs are kept up to date after every iteration.
 static void assign_outputs(const iteration *it) {
-    EACH_OUTPUT(i, it, it->states) assign(it->op->g, &it->op->outputs[i], output_of(it, i));
+    EACH_OUTPUT (i, it, it->states) assign(it->op->g, &it->op->outputs[i], output_of(it, i));
 }
 
 // Returns false if computed data ends the loop, whose outputs are then set.
@@ -164,7 +164,7 @@ static void iterate(iteration *it, int64_t trips, bool is_conditional) {
     const loop_request request = {trips, is_conditional ? 0 : NO_CONDITION, it->states, it->stacked, lower_iteration,
                                   it};
     if ((!it->op->stream && isobit_roll_loop(it->op->g, &request, it->values)) || unroll(it, trips, is_conditional))
-        EACH_OUTPUT(i, it, it->states + it->stacked) it->op->outputs[i] = output_of(it, i);
+        EACH_OUTPUT (i, it, it->states + it->stacked) it->op->outputs[i] = output_of(it, i);
 }
 
 static value lower_loop(graph *g, const invocation *op) {
