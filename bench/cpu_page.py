@@ -9,8 +9,10 @@ from typing import Any
 
 from layout import Row, draw_speedups, table
 
-PEERS = ["oneDNN", "PyTorch", "ORT"]
+PEERS = ["oneDNN", "PyTorch", "ORT", "f32"]
 THREADS = (1, 2)
+BEHIND = 0.95  # A case that is further behind is timed again, for longer, and that timing stands.
+WORST_LISTED = 5
 
 
 def over_fastest(row: Row) -> float | None:
@@ -26,10 +28,13 @@ def speedups(rows: list[Row], threads: int) -> dict[str, list[float]]:
 
 
 def summary(rows: list[Row]) -> str:
+    def figures(values: list[float]) -> list[Any]:
+        return [geometric_mean(values), min(values), f"{sum(value < BEHIND for value in values)} of {len(values)}"]
+
     one, two = (speedups(rows, threads) for threads in THREADS)
     return table(
-        ["Group", "Geometric mean", "Worst", "On two threads", "Worst"],
-        ([group, *(of(each[group]) for each in (one, two) for of in (geometric_mean, min))] for group in one),
+        ["Group", "Geometric mean", "Worst", "Behind", "On two threads", "Worst", "Behind"],
+        ([group, *figures(one[group]), *figures(two[group])] for group in one),
     )
 
 
@@ -40,9 +45,17 @@ def cases(rows: list[Row], header: Sequence[str], cells: Callable[[Row], Sequenc
     return table([*header, "On two threads"], lines)
 
 
-def against_peers(row: Row) -> list[Any]:
-    limit = f"{row['over_limit']:.2f} × {row['limit']}"
-    return [row["name"], row["microseconds"], limit, *map(row["peers"].get, PEERS)]
+def worst_cases(rows: list[Row], threads: int) -> str:
+    def cells(row: Row) -> list[Any]:
+        limit = f"{row['over_limit']:.2f} × {row['limit']}"
+        return [row["name"], row["microseconds"], limit, *map(row["peers"].get, PEERS)]
+
+    groups = defaultdict(list)
+    for row in rows:
+        if row["threads"] == threads and (speedup := over_fastest(row)) and speedup < BEHIND:
+            groups[row["group"]].append((speedup, cells(row)))
+    worst = (line for group in groups.values() for _, line in sorted(group, key=itemgetter(0))[:WORST_LISTED])
+    return table(["Case", "µs", "Over the limit", *PEERS], worst)
 
 
 def scaling(rows: list[Row]) -> str:
@@ -74,15 +87,22 @@ def page(suites: dict[str, list[Row]], chart: str) -> str:
 {machine["cores"]} cores, on the `{machine["target"]}` target, beside {", ".join(machine["peers"])}.
 `bench/report.py` made this page. [The method](../benchmarks.md) says how each figure is taken.
 
-## Against the fastest peer on each case
+## The sweeps, against the fastest peer on each case
 
 ![Speed-ups]({chart})
 
+The seed is {peers[0]["seed"]}. A case is behind if it runs at less than {BEHIND:.0%} of the peer's speed.
+
 {summary(peers)}
 
-Each peer's column is its time over Isobit's, and the last is the fastest peer's.
+These are the worst of each sweep on one thread. Each peer's column is its time over Isobit's. The results file beside
+this page has every case.
 
-{cases(peers, ["Case", "µs", "Over the limit", *PEERS], against_peers)}
+{worst_cases(peers, 1)}
+
+And on two threads:
+
+{worst_cases(peers, 2)}
 
 ## Cases without a peer
 

@@ -24,14 +24,17 @@ def draw_speedups(groups: dict[str, list[float]], caption: str, path: Path) -> N
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "isobit"})
     figure, axes = pyplot.subplots(figsize=(8, 3.6), layout="constrained")
     means = [geometric_mean(values) for values in groups.values()]
-    labels = [f"{group}  {mean:.2f}×" for group, mean in zip(groups, means, strict=True)]
+    labels = [
+        f"{group}  {mean:.2f}×" + (f", worst {min(values):.2f}×" if len(values) > 1 else "")
+        for (group, values), mean in zip(groups.items(), means, strict=True)
+    ]
     axes.barh(labels, [mean - 1 for mean in means], left=1, color="#9ecae1")
     for place, values in enumerate(groups.values()):
-        axes.plot(values, [place] * len(values), "o", color="#08306b", markersize=3)
+        axes.plot(values, [place] * len(values), "o", color="#08306b", markersize=3, alpha=0.6)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}×")
-    axes.set_xlim(left=0.5)
+    axes.set_xlim(left=0.9 * min(1, *map(min, groups.values())))
     axes.set_xlabel(caption)
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)

@@ -30,7 +30,7 @@ def page(suites: dict[str, list[Row]], chart: str) -> str:
     machine, models = suites["machine"][0], suites["models"]
     streams = ([row["name"], row["count"], row["microseconds"], f"{row['of_peak']:.0%}"] for row in suites["streams"])
     long_runs = ([row["name"], f"{row['frames']:,}", row["growth_kb"], row["silence"]] for row in suites["long run"])
-    return f"""# Whole models on an {machine["processor"]}
+    return f"""# Whole models on {machine["processor"]}
 
 {machine["cores"]} cores, on the `{machine["target"]}` target, beside {", ".join(machine["peers"])}.
 `bench/report.py` made this page. [The method](../benchmarks.md#whole-models) says how each figure is taken.

@@ -15,14 +15,14 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import isobit
+from cpu_page import BEHIND, PEERS
 from peers import linear, norms, recurrent
 from peers.runtime import LIKE_ORT
 from timing import Work, keep_freed_memory, median_ratio, record, time_calls
 from workloads import Workload, listed, time_all_from_c
 
-PEERS = ["oneDNN", "PyTorch", "ORT", "f32"]
 ROUNDS, SECONDS_A_TURN = 5, 0.002
-BEHIND = 0.95  # A case that is further behind is timed again, for longer, and that timing stands.
+RECORDED = ["name", "threads", "microseconds", "limit", "over_limit", "peers"]
 
 
 def check(w: Workload, works: dict[str, Work]) -> None:
@@ -86,7 +86,7 @@ def main() -> None:
     from_c = time_all_from_c(command, *arguments.filters)
     for workload in listed(command, *arguments.filters):
         print_row(row := measure(command, workload, from_c[workload.name]))
-        record("peers", row | {"group": workload.sweep, "seed": arguments.seed})
+        record("peers", {key: row[key] for key in RECORDED} | {"group": workload.sweep, "seed": arguments.seed})
         speedups[workload.sweep] += sorted(row["peers"].values())[:1]  # Some cases in 16 bits have no peer.
     for group, values in speedups.items():
         print(f"{group:24} geometric mean {statistics.geometric_mean(values):5.2f} x, worst {min(values):5.2f} x")
