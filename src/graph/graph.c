@@ -14,8 +14,7 @@ void isobit_spend(graph *g, int64_t operations) {
 }
 
 void isobit_count_nodes(graph *g, int64_t more) {
-    if ((g->emitted += more) > MAX_NODES)
-        UNSUPPORTED(g, "the model takes more than the limit of %d steps", MAX_NODES);
+    if ((g->emitted += more) > MAX_NODES) UNSUPPORTED(g, "the model takes more than the limit of %d steps", MAX_NODES);
 }
 
 void isobit_check_dims(graph *g, dims shape) {
