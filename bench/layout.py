@@ -35,7 +35,7 @@ def draw_speedups(groups: dict[str, list[float]], caption: str, path: Path) -> N
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.set_xlim(left=0.9 * min(1, *map(min, groups.values())))
-    axes.set_xlabel(caption)
+    figure.supxlabel(caption, fontsize="medium")
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, metadata={"Date": None})
