@@ -19,4 +19,4 @@ EACH_ROUTINE(DECLARE)
 #define ROW(name) &isobit_cpu_##name,
 static const routine *const routines[] = {EACH_ROUTINE(ROW) NULL};
 
-const backend isobit_cpu_backend = {"CPU", .routines = routines};
+const backend isobit_cpu_backend = {"CPU", .routines = routines, .dense_tape = true};

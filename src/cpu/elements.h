@@ -30,6 +30,11 @@ static inline element_run run_from(element_run run, int64_t first) {
 
 static inline bool is_dense(element_run run) { return run.pitch == isobit_type_size(run.type); }
 
+// Whether kernels can take the elements as floats where they lie.
+static inline bool is_aligned_f32(isobit_type type, const char *data) {
+    return type == ISOBIT_F32 && (uintptr_t)data % sizeof(float) == 0;
+}
+
 // Evenly spaced runs.
 typedef struct element_rows {
     element_run first;

@@ -12,7 +12,8 @@ FORMULA vec flush_below(vec x, vec threshold) { return vec_select(vec_abs(x) < t
 #endif
 
 // For inputs and weights. They may have any scale, so every normal number counts.
-FORMULA vec flush_subnormal(vec x) { return flush_below(x, vec_splat(0x1p-126f)); }
+#define SMALLEST_NORMAL 0x1p-126f
+FORMULA vec flush_subnormal(vec x) { return flush_below(x, vec_splat(SMALLEST_NORMAL)); }
 
 // For gates and the state, whose scale is 1. A product of two values that survive this is never subnormal.
 FORMULA vec flush_tiny(vec x) { return flush_below(x, vec_splat(0x1p-60f)); }

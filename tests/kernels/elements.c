@@ -10,7 +10,7 @@ typedef struct rows_job {
     matrix to, from;
 } rows_job;
 
-enum { COPY_FLOATS, CONVERT, TRANSPOSE, FLUSH, COPY, ADD, ACTIVATE_RELU, ACTIVATE_GELU };
+enum { SCATTER_FLOATS, CONVERT, TRANSPOSE, FLUSH, COPY, ADD, GATHER_ROWS, ACTIVATE_RELU, ACTIVATE_GELU };
 
 static float_matrix floats_of(matrix m) { return (float_matrix){(void *)m.data, m.pitch / (int64_t)sizeof(float)}; }
 
@@ -20,11 +20,12 @@ static void call_rows(void *work) {
     const float_matrix to = floats_of(j->to), from = floats_of(j->from);
     const isobit_activation f = {j->variant == ACTIVATE_RELU ? ISOBIT_RELU : ISOBIT_GELU, 0, 0};
     switch (j->variant) {
-    case COPY_FLOATS: j->kernels->element->copy_floats(j->to, NULL, j->from, NULL, j->rows, j->columns); break;
+    case SCATTER_FLOATS: j->kernels->element->scatter_floats(j->to, NULL, j->from, j->rows, j->columns); break;
     case CONVERT: j->kernels->element->convert(j->to, j->to_type, j->from, j->from_type, j->rows, j->columns); break;
     case TRANSPOSE: k->transpose(to, from, j->rows, j->columns); break;
     case FLUSH: k->flush(to, j->rows, j->columns); break;
     case COPY: k->copy(to, from, j->rows, j->columns); break;
+    case GATHER_ROWS: k->gather(to, j->from, NULL, j->rows, j->columns, true); break;
     case ADD: k->add(to, from, j->rows, j->columns); break;
     default: k->activate(to, from, f, j->rows, j->columns); break;
     }
@@ -37,8 +38,9 @@ static void test_rows(fixture *t, const cpu_kernels *kernels, int variant) {
     if (variant == CONVERT) j.to_type = draw_type(t);
     const int padding = variant <= CONVERT ? 1 : kernels->lanes;
     j.to = draw_matrix(t, j.to_type, j.rows, j.columns, padding);
-    j.from = draw_matrix(t, j.from_type, j.rows, j.columns, variant >= ACTIVATE_RELU ? 1 : padding);
+    j.from = draw_matrix(t, j.from_type, j.rows, j.columns, variant >= GATHER_ROWS ? 1 : padding);
     if (variant == FLUSH) floats_of(j.to).data[j.columns - 1] = 0x1p-130f;
+    if (variant == GATHER_ROWS) memcpy(j.from.data, &(float){0x1p-130f}, sizeof(float));
     call_kernel(t, call_rows, &j);
     hash_matrix(t, j.to_type, j.to, j.rows, j.columns);
 }
@@ -68,11 +70,12 @@ static void test_bf16(fixture *t, const cpu_kernels *kernels, int function) {
 
 #define BF16_TEST(constant, name) {"bf16 " #name, test_bf16, ISOBIT_BF16_##constant},
 
-const kernel_test element_tests[] = {{"element copy_floats", test_rows, COPY_FLOATS},
+const kernel_test element_tests[] = {{"element scatter_floats", test_rows, SCATTER_FLOATS},
                                      {"element convert", test_rows, CONVERT},
                                      {"matrix transpose", test_transpose, TRANSPOSE},
                                      {"matrix flush", test_rows, FLUSH},
                                      {"matrix copy", test_rows, COPY},
+{"matrix gather", test_rows, GATHER_ROWS},
                                      {"matrix add", test_rows, ADD},
                                      {"matrix activate relu", test_rows, ACTIVATE_RELU},
                                      {"matrix activate gelu", test_rows, ACTIVATE_GELU},

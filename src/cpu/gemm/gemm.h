@@ -27,7 +27,7 @@ typedef struct gemm_term {
     a_segments segments;
 } gemm_term;
 
-enum { MAX_GEMM_TERMS = 4 };
+enum { MAX_GEMM_TERMS = 2 };
 
 // d = activation(C + residual), for each part of C while it is still in cache. This overwrites C.
 typedef struct gemm_epilogue {
@@ -74,5 +74,5 @@ static inline void keep_order(const read_order *order, bool reversed) {
     atomic_store_explicit((atomic_bool *)&order->reversed, reversed, memory_order_relaxed);
 }
 
-// Fewer stay in the first-level cache, and many threads may then share a layer without writing to it.
-static inline bool is_worth_alternating(int64_t weight_bytes) { return weight_bytes > 32 << 10; }
+// Weights that do are not worth alternating, and many threads may then share a layer without writing to it.
+static inline bool fits_l1(int64_t bytes) { return bytes <= 32 << 10; }

@@ -170,3 +170,31 @@ void isobit_pack_transposed(const cpu_kernels *kernels, packed_matrix to, packed
         }
     }
 }
+
+// A panel from some column on, as rows of elements that each hold a lane's part of one iteration.
+static element_rows lanes_from(const cpu_kernels *kernels, const packed_matrix *b, int64_t column) {
+    const int size = b->type == ISOBIT_I8 ? kernels->int8->dot_size : isobit_type_size(b->type);
+    const isobit_type type = size == 4 ? ISOBIT_F32 : size == 2 ? ISOBIT_F16 : ISOBIT_I8;
+    const element_run panel = dense_run(b->data + column / kernels->lanes * b->panel_bytes, type);
+    return (element_rows){run_from(panel, column % kernels->lanes), (int64_t)kernels->lanes * size};
+}
+
+void isobit_join_columns(const cpu_kernels *kernels, packed_matrix to, packed_matrix from, int parts, int64_t columns) {
+    const int64_t lanes = kernels->lanes, width = padded_width(kernels, columns), last = (to.panels - 1) * lanes;
+    const bool int8 = to.type == ISOBIT_I8;
+    memset(to.data + (to.panels - 1) * to.panel_bytes, 0, (size_t)to.panel_bytes);
+    if (int8) {
+        memcpy(to.balance, from.balance, (size_t)padded_width(kernels, to.k) * sizeof *to.balance);
+        memset(to.scales + last, 0, (size_t)lanes * sizeof *to.scales);
+        memset(to.column_sums + last, 0, (size_t)lanes * sizeof *to.column_sums);
+    }
+    for (int64_t target = 0, count = 0; target < parts * columns; target += count) {
+        const int64_t own = target % columns, source = target / columns * width + own;
+        count = imin(columns - own, lanes - imax(source % lanes, target % lanes));
+        isobit_move_rows(kernels, lanes_from(kernels, &to, target), lanes_from(kernels, &from, source),
+                         int8 ? div_up(to.k, kernels->int8->dot_size) : to.k, count);
+        if (!int8) continue;
+        memcpy(to.scales + target, from.scales + source, (size_t)count * sizeof *to.scales);
+        memcpy(to.column_sums + target, from.column_sums + source, (size_t)count * sizeof *to.column_sums);
+    }
+}

@@ -37,6 +37,14 @@ static inline packed_matrix packed_columns(const cpu_kernels *kernels, const pac
     return part;
 }
 
+// Some of K. Not for int8.
+static inline packed_matrix packed_rows(const cpu_kernels *kernels, const packed_matrix *whole, range rows) {
+    packed_matrix part = *whole;
+    part.data += rows.first * kernels->lanes * isobit_type_size(part.type);
+    part.k = rows.count;
+    return part;
+}
+
 // The rest does floating-point arithmetic, and so must run inside a task.
 
 isobit_status isobit_check_values(const cpu_kernels *kernels, const value_checks *checks);
@@ -55,6 +63,9 @@ void isobit_pack_matrix(const cpu_kernels *kernels, packed_matrix to, const scal
 
 // Packs the transpose of `from`, in f32.
 void isobit_pack_transposed(const cpu_kernels *kernels, packed_matrix to, packed_matrix from);
+
+// `from` has so many parts of `columns` each, padded to whole vectors. Copies them side by side.
+void isobit_join_columns(const cpu_kernels *kernels, packed_matrix to, packed_matrix from, int parts, int64_t columns);
 
 // Adds a vector of any type and stride, such as a bias, unless it is absent.
 void isobit_add_vector(const cpu_kernels *kernels, float *to, const isobit_tensor *vector);

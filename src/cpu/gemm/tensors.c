@@ -18,7 +18,7 @@ void isobit_pack_gemm_weights(const cpu_kernels *kernels, isobit_type precision,
                               const isobit_tensor *bias, char *packed) {
     gemm_weights *weights = (gemm_weights *)packed;
     const int64_t n = b->weights.shape[0], k = b->weights.shape[1];
-    weights->alternates = is_worth_alternating(lay_out_weights(kernels, precision, n, k, packed, weights));
+    weights->alternates = !fits_l1(lay_out_weights(kernels, precision, n, k, packed, weights));
     keep_order(&weights->order, false);
     isobit_balance(kernels, &weights->b, b, !is_given(&b->scale) && b->weights.type != ISOBIT_I8);
     isobit_pack_matrix(kernels, weights->b, b, (weight_rounding){precision, false});
@@ -92,8 +92,6 @@ int64_t isobit_plan_tensor_gemm(const isobit_context *context, const tensor_gemm
     return mul_sat(plan->task_bytes, plan->tasks);
 }
 
-static bool is_aligned(const char *floats) { return (uintptr_t)floats % sizeof(float) == 0; }
-
 // Some rows of a, a run of evenly spaced ones at a time.
 static void copy_rows(const tensor_gemm_plan *plan, const char *a, range rows, float_matrix copy) {
     for (int64_t row = 0, count = 0; row < rows.count; row += count) {
@@ -109,7 +107,7 @@ static void copy_rows(const tensor_gemm_plan *plan, const char *a, range rows, f
 
 static inline gemm_term term_for(const tensor_gemm_plan *plan, const char *a, range rows, const task_scratch *scratch,
                                  const packed_matrix *b) {
-    if (!plan->segments || !is_aligned(a)) {
+    if (!plan->segments || !is_aligned_f32(plan->a_type, a)) {
         copy_rows(plan, a, rows, scratch->a);
         return (gemm_term){scratch->a, .b = b};
     }
@@ -137,7 +135,7 @@ static inline void multiply_rows(const tensor_gemm_plan *plan, const gemm_contex
     // An activation would load vectors that overlap the masked stores just before, and wait for them.
     const bool has_activation = residual.data || plan->activation.kind != ISOBIT_IDENTITY;
     const int missing = missing_lanes(with->kernels, plan->n);
-    const bool in_place = even && d.type == ISOBIT_F32 && is_dense(d) && is_aligned(y) && !(missing && has_activation);
+    const bool in_place = even && is_aligned_f32(d.type, y) && is_dense(d) && !(missing && has_activation);
     const float_matrix c = in_place ? (float_matrix){(float *)y, plan->y_rows.pitch[0] / 4} : scratch->c;
     const gemm_epilogue epilogue = {plan->n, plan->activation, residual, .d = {d, plan->y_rows.pitch[0]},
                                     .d_offsets = even ? NULL : scratch->y_offsets};

@@ -7,8 +7,8 @@
 typedef struct cell_rows {
     int formula;
     const cell_rules *rules;
-    int64_t rows;
-    int64_t width; // The units, padded to whole vectors. Preacts and peepholes lie this far apart.
+    int64_t rows, units;
+    int64_t width; // Preacts and peepholes lie this far apart. Backward needs a whole number of vectors.
     const float *peepholes;
     float_matrix preacts, hidden, cell;
 

@@ -1,13 +1,13 @@
 #include "cpu/kernels/shuffles.h"
 #include "cpu/kernels/typed.h"
 
-static void copy_floats(matrix to, const int64_t *to_order, matrix from, const int64_t *from_order, int64_t rows,
+static void scatter_floats(matrix to, const int64_t *order, matrix from, int64_t rows,
                         int64_t columns) {
     const int64_t whole = (columns & -LANES) * (int64_t)sizeof(float);
     const int rest = (int)(columns & (LANES - 1)) * (int)sizeof(float);
     for (int64_t row = 0; row < rows; row++) {
-        char *target = row_at(to, to_order ? to_order[row] : row);
-        const char *source = row_at(from, from_order ? from_order[row] : row);
+        char *target = row_at(to, order ? order[row] : row);
+        const char *source = row_at(from, row);
         for (int64_t at = 0; at < whole; at += VEC_BYTES) vec_store(target + at, vec_load(source + at));
         if (rest) vec_store_bytes(target + whole, vec_load_bytes(source + whole, rest), rest);
     }
@@ -48,7 +48,7 @@ static void copy_words(matrix to, int64_t to_step, matrix from, int64_t from_ste
     const bool has_squares = rows >= LANES && columns >= LANES;
     const matrix to_columns = {to.data, to_step}, from_columns = {from.data, from_step};
     if (to_step == 4 && from_step == 4) {
-        copy_floats(to, NULL, from, NULL, rows, columns);
+        scatter_floats(to, NULL, from, rows, columns);
     } else if (to_step == 4 && from_step == 0) {
         fill_rows(to, from, rows, columns);
     } else if (has_squares && to_step == 4 && from.pitch == 4) {
@@ -83,4 +83,4 @@ static void convert(matrix to, isobit_type to_type, matrix from, isobit_type fro
     }
 }
 
-const element_kernels FOR_TARGET(element) = {copy_floats, copy_words, convert};
+const element_kernels FOR_TARGET(element) = {scatter_floats, copy_words, convert};

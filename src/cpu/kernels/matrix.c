@@ -33,6 +33,19 @@ static void add(float_matrix to, float_matrix from, int64_t rows, int64_t column
     map_rows(ADD, to, from, rows, columns);
 }
 
+static void gather(float_matrix to, matrix from, const int64_t *order, int64_t rows, int64_t columns, bool flushes) {
+    const vec threshold = vec_splat(flushes ? SMALLEST_NORMAL : 0.0f);
+    const int64_t whole = columns & -LANES;
+    const int rest = 4 * (int)(columns - whole);
+    for (int64_t row = 0; row < rows; row++) {
+        float *target = matrix_at(to, row, 0).data;
+        const char *source = row_at(from, order ? order[row] : row);
+        for (int64_t at = 0; at < whole; at += LANES)
+            vec_store(target + at, flush_below(vec_load(source + 4 * at), threshold));
+        if (rest) vec_store(target + whole, flush_below(vec_load_bytes(source + 4 * whole, rest), threshold));
+    }
+}
+
 INLINE void activate_rows(float_matrix values, float_matrix residual, isobit_activation f, int64_t rows,
                           int64_t columns) {
     for (int64_t row = 0; row < rows; row++) {
@@ -57,4 +70,4 @@ static void activate_any(float_matrix values, float_matrix residual, isobit_acti
     }
 }
 
-const matrix_kernels FOR_TARGET(matrix) = {transpose, flush, copy, add, activate_any};
+const matrix_kernels FOR_TARGET(matrix) = {transpose, flush, gather, copy, add, activate_any};

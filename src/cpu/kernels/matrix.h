@@ -19,6 +19,8 @@ typedef struct matrix_kernels {
     // `from` is [rows, columns], and its rows too are padded to a whole number of vectors.
     void (*transpose)(float_matrix to, float_matrix from, int64_t rows, int64_t columns);
     void (*flush)(float_matrix values, int64_t rows, int64_t columns); // Subnormals become zero.
+    // From rows with no padding, which an order may list, flushing them on the way if asked. The padding becomes zero.
+    void (*gather)(float_matrix to, matrix from, const int64_t *order, int64_t rows, int64_t columns, bool flushes);
     void (*copy)(float_matrix to, float_matrix from, int64_t rows, int64_t columns);
     void (*add)(float_matrix to, float_matrix from, int64_t rows, int64_t columns);
 

@@ -86,6 +86,9 @@ typedef struct norm_kernels {
 // a row that needs measuring again, and leaves a tile with rare options alone.
 typedef int64_t pipeline_kernel(const norm_tile *tile);
 
+// A pipeline starts every row from the plain frame, which a long centred row does not.
+static inline int64_t longest_pipelined_row(bool centred) { return centred ? UNSAMPLED_GROUP : 16 * SUM_BLOCK; }
+
 typedef struct pipeline_kernels {
     pipeline_kernel *forward, *backward;
 } pipeline_kernels;

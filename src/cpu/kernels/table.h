@@ -20,10 +20,9 @@ typedef struct matrix {
 static inline char *row_at(matrix m, int64_t row) { return m.data + row * m.pitch; }
 
 typedef struct element_kernels {
-    // An order lists the rows of its matrix to take. NULL takes them as they come.
-    void (*copy_floats)(matrix to, const int64_t *to_order, matrix from, const int64_t *from_order, int64_t rows,
-                        int64_t columns);
-    // Copies 4-byte elements between any strides, where `step` is the bytes from column to column.
+        // An order lists the rows of `to` to take. NULL takes them as they come.
+    void (*scatter_floats)(matrix to, const int64_t *order, matrix from, int64_t rows, int64_t columns);
+// Copies 4-byte elements between any strides, where `step` is the bytes from column to column.
     void (*copy_words)(matrix to, int64_t to_step, matrix from, int64_t from_step, int64_t rows, int64_t columns);
     void (*convert)(matrix to, isobit_type to_type, matrix from, isobit_type from_type, int64_t rows, int64_t columns);
 } element_kernels;

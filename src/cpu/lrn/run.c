@@ -87,7 +87,7 @@ static const float *in_place(const workspace *space, const isobit_tensor *tensor
     const lrn_plan *plan = space->plan;
     const bool is_inside =
         space->first >= 0 && space->first + plan->copy_elements + LRN_OVERHANG <= plan->dimensions[COLUMN].extent;
-    if (!plan->period || !is_inside || tensor->type != ISOBIT_F32 || (uintptr_t)origin_of(tensor) % sizeof(float))
+    if (!plan->period || !is_inside || !is_aligned_f32(tensor->type, origin_of(tensor)))
         return NULL;
     return (const float *)origin_of(tensor) + space->first;
 }

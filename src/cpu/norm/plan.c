@@ -59,7 +59,7 @@ static int64_t joined_columns_of(const norm_plan *plan) {
 
 static bool suits_pipeline(const norm_plan *plan) {
     const norm_problem *p = plan->problem;
-    return plan->lines_are_rows && p->elementwise && p->length >= LEAF_STRIDE && p->length <= UNSAMPLED_GROUP &&
+    return plan->lines_are_rows && p->elementwise && p->length >= LEAF_STRIDE && p->length <= longest_pipelined_row(p->centred) &&
            !plan->staged && (p->centred || !p->bias);
 }
 

@@ -1,8 +1,8 @@
 #include "cpu/norm/tile.h"
 #include "cpu/elements.h"
 
-// Elementwise parameters are converted to f32 in pieces of this many.
-enum { PARAMETER_PIECE = ROW_TILE_LENGTH };
+// Elementwise parameters are converted to f32 in pieces of this many. A line with several must convert them again.
+enum { PARAMETER_PIECE = 8 * ROW_TILE_LENGTH };
 
 void isobit_lay_out_thread(const norm_plan *plan, arena *memory, thread_scratch *thread) {
     const norm_problem *p = plan->problem;

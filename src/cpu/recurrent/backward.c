@@ -6,10 +6,6 @@
 #include "cpu/recurrent/weight_gradients.h"
 #include "formulas/order.h"
 
-typedef struct transposed_gate {
-    packed_matrix input, recurrent;
-} transposed_gate;
-
 typedef struct backward_state {
     gemm_context with;
     const layer_problem *problem;
@@ -25,8 +21,7 @@ typedef struct backward_state {
     int64_t running; // The most sequences in one of its steps.
     int parts;
 
-    transposed_gate gates[MAX_PREACTS];
-    packed_matrix projection; // Transposed.
+    packed_matrix input, recurrent, projection; // Transposed, so that K goes through the units of each gate in turn.
     weight_gradients gradients;
 
     step_rows block; // What the block's steps started from.
@@ -34,18 +29,16 @@ typedef struct backward_state {
     float_matrix dy;                     // Becomes the whole gradient of each step's output.
     float_matrix dhidden, dcell, dinner; // Of one step.
     float_matrix peak;                   // Of each sequence's gradients.
-    float_matrix unused_cell;
+    float_matrix unused_cell, zeros;
 } backward_state;
 
 static void lay_out_weights(backward_state *s, arena *memory) {
     const cpu_kernels *kernels = s->with.kernels;
     const layer_spec *spec = s->problem->spec;
     const int64_t projected = spec->projected ? spec->outputs : 0;
-    for (transposed_gate *gate = s->gates; gate < s->gates + spec->gates; gate++) {
-        gate->input = isobit_take_packed(kernels, memory, ISOBIT_F32, spec->inputs, spec->units);
-        gate->recurrent = isobit_take_packed(kernels, memory, ISOBIT_F32, spec->outputs, spec->units);
-    }
-    s->projection = isobit_take_packed(kernels, memory, ISOBIT_F32, spec->units, projected);
+        s->input = isobit_take_packed(kernels, memory, ISOBIT_F32, spec->inputs, spec->gates * spec->units);
+    s->recurrent = isobit_take_packed(kernels, memory, ISOBIT_F32, spec->outputs, spec->gates * spec->units);
+s->projection = isobit_take_packed(kernels, memory, ISOBIT_F32, spec->units, projected);
 }
 
 static int64_t lay_out(backward_state *s) {
@@ -60,16 +53,17 @@ static int64_t lay_out(backward_state *s) {
     s->block.cell = take_rows(&memory, has_cell ? rows : 0, spec->units);
     s->block.inner = take_rows(&memory, has_inner(spec) ? rows : 0, spec->units);
     s->unused_cell = take_rows(&memory, spec->projected ? rows : 0, spec->units);
-    s->x = take_rows(&memory, rows, spec->inputs);
-    s->dx = take_rows(&memory, imax(rows, 1), spec->inputs);
     s->dy = take_rows(&memory, rows, spec->outputs);
     s->dpreacts = take_rows(&memory, rows, s->preact_columns);
+    s->zeros = take_rows(&memory, 1, spec->inputs);
     s->dhidden = take_rows(&memory, batch_size, spec->outputs);
     s->dcell = take_rows(&memory, has_cell ? batch_size : 0, spec->units);
     s->dinner = take_rows(&memory, batch_size, spec->units);
     s->peak = take_rows(&memory, batch_size, spec->units);
     // Padding lanes are computed along with the rest, and stale bytes there could be slow subnormals.
     if (s->scratch) memset(s->scratch, 0, (size_t)memory.used);
+    s->x = take_rows(&memory, rows, spec->inputs);
+    s->dx = take_rows(&memory, rows, spec->inputs);
     isobit_lay_out_gradients(kernels, spec, rows, &memory, &s->gradients);
     lay_out_batch(kernels, s->problem, batch_size, &memory, &s->sequences);
     lay_out_weights(s, &memory);
@@ -112,7 +106,6 @@ static void load_part(const backward_state *s, const part *own) {
     const float_matrix x = rows_of(s->x, own->rows);
     isobit_tensor half;
     gather(s, own, s->problem->x, x);
-    s->with.kernels->matrix->flush(x, rows.count, spec->inputs);
     gather(s, own, output_of(s->problem, s->direction, &half), rows_of(s->dy, own->rows));
     gather(s, own, &tape->hidden, rows.hidden);
     if (HAS_CELL_STATE(spec->cell)) gather(s, own, &tape->cell, rows.cell);
@@ -137,6 +130,28 @@ static float_matrix through_inner(const backward_state *s, const part *own, floa
     return dinner;
 }
 
+// The rows of a transposed matrix for some gates.
+static packed_matrix gate_rows(const backward_state *s, const packed_matrix *transposed, range gates) {
+    const int64_t units = s->layer->spec->units;
+    return packed_rows(s->with.kernels, transposed, (range){gates.first * units, gates.count * units});
+}
+
+// c = initial + dpreacts · matrix, for the recurrent matrix or the input's. The reset-first GRU's candidate multiplies
+// r·h, and so has no part in the former.
+static void through_gates(const backward_state *s, const gemm_context *with, bool recurrent, range rows,
+                          float_matrix initial, float_matrix c) {
+    const layer_spec *spec = s->layer->spec;
+    const int first = recurrent && spec->cell == ISOBIT_GRU_RESET_FIRST ? GRU_RESET : 0, count = spec->gates - first;
+    const int start = recurrent ? recurrent_preact(spec, first) : first;
+    int64_t offsets[MAX_PREACTS];
+    for (int gate = first; gate < spec->gates; gate++)
+        offsets[gate - first] = ((recurrent ? recurrent_preact(spec, gate) : gate) - start) * s->layer->width;
+    const packed_matrix b = gate_rows(s, recurrent ? &s->recurrent : &s->input, (range){first, count});
+    const gemm_term term = {preact_of(s, rows_of(s->dpreacts, rows), start), &b,
+                            .segments = {count, spec->units, offsets}};
+    isobit_gemm(with, &(gemm){rows.count, initial, c, &term, .term_count = 1});
+}
+
 // Takes the state's gradient back through one step.
 static void backward_step(const backward_state *s, const part *own) {
     const cpu_kernels *kernels = s->with.kernels;
@@ -158,19 +173,13 @@ static void backward_step(const backward_state *s, const part *own) {
     }
     kernels->cell->gradient(&job);
 
-    const bool reset_first = spec->cell == ISOBIT_GRU_RESET_FIRST;
-    if (reset_first) {
+    if (spec->cell == ISOBIT_GRU_RESET_FIRST) {
         job.formula = GRU_RESET_FORMULA;
-        job.next_hidden =
-            through_inner(s, own, preact_of(s, dpreacts, GRU_CANDIDATE), &s->gates[GRU_CANDIDATE].recurrent);
+                const packed_matrix candidate = gate_rows(s, &s->recurrent, (range){GRU_CANDIDATE, 1});
+        job.next_hidden = through_inner(s, own, preact_of(s, dpreacts, GRU_CANDIDATE), &candidate);
         kernels->cell->gradient(&job);
     }
-    gemm_term terms[MAX_GEMM_TERMS];
-    int count = 0;
-    for (int gate = reset_first ? GRU_RESET : 0; gate < spec->gates; gate++)
-        terms[count++] =
-            (gemm_term){preact_of(s, dpreacts, recurrent_preact(spec, gate)), &s->gates[gate].recurrent, .column = 0};
-    isobit_gemm(&own->with, &(gemm){step.count, dhidden, dhidden, terms, count, .epilogue = NULL});
+    through_gates(s, &own->with, true, own->rows, dhidden, dhidden);
 }
 
 // A step with many rows is loaded just before it is needed, and so is still in cache. Otherwise the whole block is
@@ -196,16 +205,10 @@ static void backward_rows(void *work, int task) {
 }
 
 static void write_input_gradient(const backward_state *s, step_range steps) {
-    if (s->direction == 0) {
-        clear_rows(s->dx, s->block.count);
-    } else {
-        isobit_move_steps(&s->sequences, GATHER, s->problem->dx, steps, s->dx);
-    }
-    gemm_term terms[MAX_GEMM_TERMS];
-    for (int gate = 0; gate < s->layer->spec->gates; gate++)
-        terms[gate] = (gemm_term){preact_of(s, s->dpreacts, gate), &s->gates[gate].input, .column = 0};
-    isobit_gemm(&s->with, &(gemm){s->block.count, s->dx, s->dx, terms, s->layer->spec->gates, .epilogue = NULL});
-    isobit_move_steps(&s->sequences, SCATTER, s->problem->dx, steps, s->dx);
+        if (s->direction == 1) isobit_move_steps(&s->sequences, GATHER, s->problem->dx, steps, s->dx);
+    const float_matrix initial = s->direction == 1 ? s->dx : (float_matrix){s->zeros.data, 0};
+    through_gates(s, &s->with, false, (range){0, s->block.count}, initial, s->dx);
+isobit_move_steps(&s->sequences, SCATTER, s->problem->dx, steps, s->dx);
 }
 
 static void backward_block(backward_state *s, step_range steps) {
@@ -232,8 +235,8 @@ static void transpose_gates(void *work, int task) {
     const int tasks = gate_tasks(s->with.context, layer->spec);
     for (int gate = task; gate < layer->spec->gates; gate += tasks) {
         const packed_matrix input = input_part(kernels, layer, gate);
-        if (is_given(s->problem->dx)) isobit_pack_transposed(kernels, s->gates[gate].input, input);
-        isobit_pack_transposed(kernels, s->gates[gate].recurrent,
+        if (is_given(s->problem->dx)) isobit_pack_transposed(kernels, gate_rows(s, &s->input, (range){gate, 1}), input);
+        isobit_pack_transposed(kernels, gate_rows(s, &s->recurrent, (range){gate, 1}),
                                recurrent_part(kernels, layer, recurrent_preact(layer->spec, gate), 1));
     }
     if (task == 0) isobit_pack_transposed(kernels, s->projection, layer->projection);
@@ -266,7 +269,7 @@ static void backward_task(void *work, int task) {
     backward_state *s = work;
     lay_out(s);
     isobit_take_batch(&s->sequences, 1, 0);
-    isobit_clear_padding(&s->sequences, s->problem->dx, s->dx.data);
+    isobit_clear_padding(&s->sequences, s->problem->dx, s->zeros.data);
     for (s->direction = 0; s->direction < direction_count(s->problem->direction); s->direction++) backward_direction(s);
 }
 

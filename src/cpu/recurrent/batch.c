@@ -96,16 +96,17 @@ static inline void move_rows(const batch *rows, transfer way, const isobit_tenso
                              int64_t pitch, const int64_t *order, int64_t count, float_matrix scratch) {
     const int64_t columns = tensor->shape[2];
     if (columns == 0 || count == 0) return;
-    if (tensor->type != ISOBIT_F32 || tensor->strides[2] != 1) {
+    const bool flushes = tensor == rows->problem->x;
+    if (tensor->type != ISOBIT_F32 || (tensor->strides[2] != 1 && columns > 1)) {
         move_converted(rows, way, (element_rows){run_along(tensor, 2, offset), pitch}, order, count, columns, scratch);
+        if (flushes) rows->kernels->matrix->flush(scratch, count, columns);
         return;
     }
     const matrix own = {origin_of(tensor) + offset, pitch};
-    const matrix floats = {(char *)scratch.data, scratch.stride * (int64_t)sizeof(float)};
-    if (way == GATHER) {
-        rows->kernels->element->copy_floats(floats, NULL, own, order, count, columns);
+        if (way == GATHER) {
+        rows->kernels->matrix->gather(scratch, own, order, count, columns, flushes);
     } else {
-        rows->kernels->element->copy_floats(own, order, floats, NULL, count, columns);
+        rows->kernels->element->scatter_floats(own, order, as_bytes(scratch), count, columns);
     }
 }
 
@@ -136,13 +137,15 @@ void isobit_move_step(const batch *rows, transfer way, const isobit_tensor *tens
 
 int64_t isobit_move_steps(const batch *rows, transfer way, const isobit_tensor *tensor, step_range steps,
                           float_matrix scratch) {
-    if (rows->count == 1 && !rows->order && is_given(tensor)) {
-        const int64_t pitch = pitch_of(tensor, 0);
-        move_rows(rows, way, tensor, steps.first * pitch + rows->first * pitch_of(tensor, 1), steps.direction * pitch,
-                  NULL, steps.count, scratch);
-        return steps.count;
+        if (!rows->order && is_given(tensor)) {
+        const int64_t step_pitch = pitch_of(tensor, 0), pitch = rows->count == 1 ? steps.direction * step_pitch : pitch_of(tensor, 1);
+        if (steps.direction * step_pitch == rows->count * pitch) {
+            move_rows(rows, way, tensor, steps.first * step_pitch + rows->first * pitch_of(tensor, 1), pitch, NULL,
+                      steps.count * rows->count, scratch);
+            return steps.count * rows->count;
+        }
     }
-    int64_t moved = 0;
+int64_t moved = 0;
     for (int64_t index = 0; index < steps.count; index++) {
         const int64_t step = step_of(steps, index), running = running_at(rows, step);
         isobit_move_step(rows, way, tensor, step, (range){0, running}, matrix_at(scratch, moved, 0));

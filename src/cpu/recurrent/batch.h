@@ -33,7 +33,7 @@ static inline int64_t running_at(const batch *rows, int64_t step) {
 }
 
 // These move some rows between scratch and a tensor: one plane of a state, or one step of x, y or the tape. An absent
-// tensor gathers as zeros.
+// tensor gathers as zeros, and x has its subnormals flushed.
 void isobit_move_state(const batch *rows, transfer way, const isobit_tensor *state, int plane, float_matrix scratch);
 void isobit_move_step(const batch *rows, transfer way, const isobit_tensor *tensor, int64_t step, range part,
                       float_matrix scratch);

@@ -67,7 +67,6 @@ static void write_output(const forward_state *s, int64_t step, const step_rows *
 static void run_block(forward_state *s, step_range steps) {
     const layer_problem *p = s->sequences.problem;
     const int64_t block_rows = isobit_move_steps(&s->sequences, GATHER, p->x, steps, s->x);
-    s->with.kernels->matrix->flush(s->x, block_rows, p->spec->inputs);
     const bool alone = steps.count == 1;
     if (!alone) isobit_start_preacts(&s->with, s->layer, s->preacts, s->x, block_rows);
 
@@ -98,6 +97,7 @@ static void run_direction(const forward_job *job, forward_state *s) {
     const layer_problem *p = job->problem;
     const int64_t started = p->steps ? running_at(&s->sequences, 0) : 0;
     s->layer = packed_layer_of(p, s->direction);
+    if (s->layer->dense) s->layer = s->layer->dense;
     s->with.reversed = resume_order(&s->layer->order);
     s->y = output_of(p, s->direction, &s->half);
     isobit_clear_padding(&s->sequences, s->y, s->hidden.data);

@@ -8,9 +8,11 @@
 typedef struct packed_layer {
     const layer_spec *spec;
     const cell_rules *rules;
-    int64_t width; // The units, padded to whole vectors. Each preact takes this many columns.
+    int64_t width; // The columns that each preact takes: the units, padded to whole vectors unless this is `dense`.
     packed_matrix input, recurrent, projection;
     float *bias, *peepholes;
+    // Where padding each gate would leave many lanes idle, a copy without it for the forward GEMMs. Otherwise NULL.
+    struct packed_layer *dense;
     bool alternates; // See read_order.
     read_order order;
 } packed_layer;

@@ -4,20 +4,37 @@
 #include "cpu/recurrent/threading.h"
 #include "ops/recurrent/weights.h"
 
+// The reset-first GRU multiplies one gate by itself, which needs whole panels.
+static bool gains_by_dense_gates(const cpu_kernels *kernels, const layer_spec *spec) {
+    return spec->cell != ISOBIT_GRU_RESET_FIRST && !spec->rules[0].peepholes &&
+           6 * padded_width(kernels, spec->gates * spec->units) <= 5 * spec->gates * padded_width(kernels, spec->units);
+}
+
+static void lay_out_gates(const cpu_kernels *kernels, const layer_spec *spec, isobit_type type, int64_t width,
+                          arena *packed, packed_layer *layer) {
+    layer->width = width;
+    layer->bias = TAKE(packed, float, spec->preacts *padded_width(kernels, spec->units));
+    layer->input = isobit_take_packed(kernels, packed, type, spec->gates * width, spec->inputs);
+    layer->recurrent = isobit_take_packed(kernels, packed, type, spec->gates * width, spec->outputs);
+}
+
 // Returns the size. With no memory, that is all that it finds.
 static int64_t lay_out(const cpu_kernels *kernels, const layer_spec *spec, char *memory, packed_layer *layer) {
-    const int64_t width = layer->width = padded_width(kernels, spec->units);
+    const int64_t width = padded_width(kernels, spec->units);
     // Widening 16-bit weights costs time, which only those that outgrow the first-level cache win back.
-    const bool is_small =
-        !is_worth_alternating(mul_sat(spec->gates * width * (int64_t)sizeof(float), spec->inputs + spec->outputs));
+    const bool is_small = fits_l1(mul_sat(spec->gates * width * (int64_t)sizeof(float), spec->inputs + spec->outputs));
     const isobit_type stored = is_small && spec->precision != ISOBIT_I8 ? ISOBIT_F32 : spec->precision;
     arena packed = {memory, 0};
     TAKE(&packed, packed_layer, 1);
-    layer->bias = TAKE(&packed, float, spec->preacts *width);
+    lay_out_gates(kernels, spec, stored, width, &packed, layer);
     layer->peepholes = TAKE(&packed, float, spec->rules[0].peepholes ? PEEPHOLES *width : 0);
-    layer->input = isobit_take_packed(kernels, &packed, stored, spec->gates * width, spec->inputs);
-    layer->recurrent = isobit_take_packed(kernels, &packed, stored, spec->gates * width, spec->outputs);
     layer->projection = isobit_take_packed(kernels, &packed, stored, spec->projected ? spec->outputs : 0, spec->units);
+    layer->alternates = !fits_l1(packed.used);
+    layer->dense = NULL;
+    if (!gains_by_dense_gates(kernels, spec)) return packed.used;
+    packed_layer *place = TAKE(&packed, packed_layer, 1), dense = *layer;
+    lay_out_gates(kernels, spec, stored, spec->units, &packed, &dense);
+    if (memory) *(layer->dense = place) = dense;
     return packed.used;
 }
 
@@ -64,8 +81,8 @@ static void pack_the_rest(void *work, int task) {
 
     layer->spec = p->spec;
     layer->rules = &p->spec->rules[p->side];
-    layer->alternates = is_worth_alternating(lay_out(job->kernels, p->spec, p->packed, layer));
     keep_order(&layer->order, false);
+    lay_out(job->kernels, p->spec, p->packed, layer);
     balance(job, &layer->input, p->weights->input, p->spec->gates);
     balance(job, &layer->recurrent, p->weights->recurrent, p->spec->gates);
     balance(job, &layer->projection, &p->weights->projection, 1);
@@ -87,6 +104,15 @@ static void pack_gates(void *work, int task) {
     }
 }
 
+static void copy_without_padding(const cpu_kernels *kernels, const packed_layer *layer) {
+    const layer_spec *spec = layer->spec;
+    const float_matrix bias = {layer->bias, layer->width};
+    isobit_join_columns(kernels, layer->dense->input, layer->input, spec->gates, spec->units);
+    isobit_join_columns(kernels, layer->dense->recurrent, layer->recurrent, spec->gates, spec->units);
+    clear_rows((float_matrix){layer->dense->bias, layer->width}, spec->preacts);
+    kernels->matrix->copy((float_matrix){layer->dense->bias, spec->units}, bias, spec->preacts, spec->units);
+}
+
 static isobit_status pack(const isobit_plan *plan, char *scratch) {
     (void)scratch;
     const pack_problem *p = plan->problem;
@@ -95,6 +121,7 @@ static isobit_status pack(const isobit_plan *plan, char *scratch) {
     isobit_run_tasks(plan->context, 1, pack_the_rest, &job);
     TRY(job.status);
     isobit_run_tasks(plan->context, job.tasks, pack_gates, &job);
+    if (job.layer->dense) copy_without_padding(job.kernels, job.layer);
     return ISOBIT_OK;
 }
 

@@ -12,7 +12,8 @@ static bool is_dense_state(const isobit_state *state) {
     return is_dense_f32(&state->hidden) && is_dense_f32(&state->cell);
 }
 
-// Over many steps, wide inputs gain more from one GEMM for a block of steps.
+enum { FEW_INPUTS = 32 }; // Over many steps, wider inputs gain more from one GEMM for a block of steps.
+
 static bool suits_kernel(const layer_problem *p) {
     const layer_spec *spec = p->spec;
     const bool weights_fit_l1 = !packed_layer_of(p, 0)->alternates && spec->units <= SMALL_LAYER_UNITS;
@@ -20,7 +21,7 @@ static bool suits_kernel(const layer_problem *p) {
                                 spec->rules[direction_count(p->direction) - 1].usual && !spec->projected;
     return weights_fit_l1 && has_usual_cell && p->batch == 1 && p->steps > 0 && !p->lengths && !p->tape &&
            p->direction != ISOBIT_BOTH_SUMMED && packed_layer_of(p, 0)->input.type == ISOBIT_F32 && spec->inputs > 0 &&
-           spec->inputs <= (p->steps == 1 ? SMALL_LAYER_INPUTS : imax(spec->units, 32)) && is_dense_f32(p->x) &&
+           spec->inputs <= (p->steps == 1 ? SMALL_LAYER_INPUTS : imax(spec->units, FEW_INPUTS)) && is_dense_f32(p->x) &&
            is_dense_f32(p->y) && is_dense_state(p->before) && is_dense_state(p->after);
 }
 

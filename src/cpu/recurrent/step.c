@@ -1,18 +1,18 @@
 #include "cpu/recurrent/step.h"
 
-// The first term is W·x, which starts from the bias. A GRU's last preact has no part in it, and is given its bias here.
-static void add_to_bias(const gemm_context *with, const packed_layer *layer, float_matrix preacts, int64_t rows,
-                        const gemm_term *terms, int count) {
-    const float_matrix bias = {layer->bias, 0};
-    const int64_t rest = layer->spec->gates * layer->width;
+// A GRU's last preact has no part in W·x, and so is given its bias apart.
+static void start_last_preact(const gemm_context *with, const packed_layer *layer, float_matrix preacts, int64_t rows) {
+    const int64_t column = layer->spec->gates * layer->width;
     if (layer->spec->preacts > layer->spec->gates)
-        with->kernels->matrix->copy(matrix_at(preacts, 0, rest), matrix_at(bias, 0, rest), rows, layer->width);
-    isobit_gemm(with, &(gemm){rows, bias, preacts, terms, count, .epilogue = NULL});
+        with->kernels->matrix->copy(matrix_at(preacts, 0, column), (float_matrix){layer->bias + column, 0}, rows,
+                                    layer->width);
 }
 
+// With dense gates, the GEMM's padding reaches into that last preact.
 void isobit_start_preacts(const gemm_context *with, const packed_layer *layer, float_matrix preacts, float_matrix x,
                           int64_t rows) {
-    add_to_bias(with, layer, preacts, rows, &(gemm_term){x, .b = &layer->input}, 1);
+    isobit_gemm(with, &(gemm){rows, {layer->bias, 0}, preacts, &(gemm_term){x, .b = &layer->input}, .term_count = 1});
+    start_last_preact(with, layer, preacts, rows);
 }
 
 static void add_recurrent_part(const gemm_context *with, const packed_layer *layer, const step_rows *rows,
@@ -39,14 +39,16 @@ void isobit_finish_preacts(const gemm_context *with, const packed_layer *layer, 
 
 void isobit_compute_preacts(const gemm_context *with, const packed_layer *layer, float_matrix x,
                             const step_rows *rows) {
-    if (layer->spec->cell == ISOBIT_GRU_RESET_FIRST) {
+    const bool starts_at_panel = !missing_lanes(with->kernels, first_recurrent_column(layer));
+    if (layer->spec->cell == ISOBIT_GRU_RESET_FIRST || !starts_at_panel) {
         isobit_start_preacts(with, layer, rows->preacts, x, rows->count);
         isobit_finish_preacts(with, layer, rows);
         return;
     }
     const gemm_term both[] = {{x, .b = &layer->input},
                               {rows->hidden, &layer->recurrent, .column = first_recurrent_column(layer)}};
-    add_to_bias(with, layer, rows->preacts, rows->count, both, COUNT_OF(both));
+    start_last_preact(with, layer, rows->preacts, rows->count);
+    isobit_gemm(with, &(gemm){rows->count, {layer->bias, 0}, rows->preacts, both, .term_count = COUNT_OF(both)});
 }
 
 void isobit_update_state(const gemm_context *with, const packed_layer *layer, const step_rows *rows) {

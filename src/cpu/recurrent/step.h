@@ -13,8 +13,7 @@ typedef struct step_rows {
 static inline cell_rows cell_job(const packed_layer *layer, int formula, const step_rows *rows) {
     return (cell_rows){formula,
                        layer->rules,
-                       rows->count,
-                       layer->width,
+                       rows->count, layer->spec->units, layer->width,
                        layer->peepholes,
                        rows->preacts,
                        rows->hidden,

@@ -24,9 +24,8 @@ void isobit_lay_out_gradients(const cpu_kernels *kernels, const layer_spec *spec
     g->projection = take_sums(memory, spec->projected ? spec->outputs : 0, spec->units);
 }
 
-static void aim(matrix_sums *sums, const isobit_tensor *to) {
-    const bool suits =
-        is_given(to) && to->type == ISOBIT_F32 && to->strides[1] == 1 && (uintptr_t)origin_of(to) % sizeof(float) == 0;
+static void choose_place(matrix_sums *sums, const isobit_tensor *to) {
+    const bool suits = is_given(to) && is_aligned_f32(to->type, origin_of(to)) && to->strides[1] == 1;
     sums->current = suits ? (float_matrix){(float *)origin_of(to), to->strides[0]} : sums->own;
 }
 
@@ -35,10 +34,10 @@ void isobit_start_gradients(weight_gradients *g, const layer_weights *to) {
     clear_rows(g->preact_sums, 1);
     clear_rows(g->zeros, 1);
     for (int gate = 0; gate < g->spec->gates; gate++) {
-        aim(&g->input[gate], &to->input[gate].weights);
-        aim(&g->recurrent[gate], &to->recurrent[gate].weights);
+        choose_place(&g->input[gate], &to->input[gate].weights);
+        choose_place(&g->recurrent[gate], &to->recurrent[gate].weights);
     }
-    aim(&g->projection, &to->projection.weights);
+    choose_place(&g->projection, &to->projection.weights);
 }
 
 // Each task takes some of the outputs of every matrix, so that its part of the sums stays in its own cache.
@@ -107,7 +106,9 @@ static void gate_task(void *work, int task) {
         if (preact != gate) transpose_columns(job, matrix_at(job->block->dpreacts, 0, preact * g->width), own);
         add_outer_product(job, g->recurrent[gate], own, reset ? g->inner : g->hidden);
     }
-    for (int64_t preact = 0; preact < g->preacts; preact++)
+    // Each column is a chain, so it pays to take as many at once as lie together.
+    if (job->tasks == 1) add_preact_sums(job, 0, g->preacts * g->width);
+    for (int64_t preact = 0; job->tasks > 1 && preact < g->preacts; preact++)
         add_preact_sums(job, preact * g->width + own.first, own.count);
 }
 

@@ -63,8 +63,8 @@ static inline bool is_balanced(const layer_spec *spec, const scaled_matrix *weig
     return spec->static_scale == 0 && !is_given(&weights->scale);
 }
 
-// What a step started from, for each direction: f32, [steps, batch, ·], with rows padded to a multiple of TAPE_PADDING.
-// The padding may hold anything.
+// What a step started from, for each direction: f32, [steps, batch, ·], with rows padded to a multiple of TAPE_PADDING
+// unless the back end has a dense tape. The padding may hold anything.
 enum { TAPE_PADDING = 16 };
 
 typedef struct layer_tape {

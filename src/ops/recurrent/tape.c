@@ -1,7 +1,8 @@
 #include "ops/recurrent/tape.h"
+#include "core/backend.h"
 
-static isobit_tensor take_padded(arena *tape, int64_t steps, int64_t batch, int64_t width) {
-    isobit_tensor rows = take_tensor(tape, steps, batch, round_up(width, TAPE_PADDING));
+static isobit_tensor take_padded(arena *tape, int64_t steps, int64_t batch, int64_t width, int padding) {
+    isobit_tensor rows = take_tensor(tape, steps, batch, round_up(width, padding));
     rows.shape[2] = width;
     return rows;
 }
@@ -9,11 +10,12 @@ static isobit_tensor take_padded(arena *tape, int64_t steps, int64_t batch, int6
 static void take_page(arena *tape, const isobit_network *network, int64_t steps, int64_t batch, bool recompute_gates,
                       int layer, tape_page *page) {
     const layer_spec *spec = &network->first;
+    const int padding = network->weights.backend->dense_tape ? 1 : TAPE_PADDING;
     for (layer_tape *kept = page->directions; kept < page->directions + network->directions; kept++) {
-        kept->hidden = take_padded(tape, steps, batch, spec->outputs);
-        kept->cell = take_padded(tape, steps, batch, cell_width(spec));
+        kept->hidden = take_padded(tape, steps, batch, spec->outputs, padding);
+        kept->cell = take_padded(tape, steps, batch, cell_width(spec), padding);
         for (int preact = 0; preact < spec->preacts; preact++)
-            kept->preacts[preact] = take_padded(tape, steps, batch, recompute_gates ? 0 : spec->units);
+            kept->preacts[preact] = take_padded(tape, steps, batch, recompute_gates ? 0 : spec->units, padding);
     }
     page->output = take_tensor(tape, steps, batch, layer == network->layers - 1 ? 0 : output_width(network));
 }
