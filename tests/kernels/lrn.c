@@ -28,7 +28,7 @@ static void test_lrn(fixture *t, const cpu_kernels *kernels, int step) {
     r->dy = draw_floats(t, 1, columns + LRN_OVERHANG, 1).data;
     r->damped = draw_floats(t, 1, columns + LRN_OVERHANG, 1).data;
     r->window = (lrn_window){r->x, 0, 1, taps, step != GRADIENT, .reach = (int32_t)taps / 2};
-    if (step != SUM && one_in(t, 2)) r->window.period = (int32_t)draw_size(t, 100);
+    if (step != SUM && one_in(t, 2)) r->window.period = (int32_t)(taps + draw_size(t, 100));
     r->result_type = step == SUM || step == INFLUENCE || t->timed ? ISOBIT_F32 : draw_type(t);
     r->result = draw_matrix(t, r->result_type, 1, columns, step == SUM ? LRN_OVERHANG : 1);
     call_kernel(t, call_lrn, &c);

@@ -24,6 +24,7 @@ static void call_statistics(const norm_case *c) {
     k->improve_frames(&t->lines, &measured);
     k->take_given(&t->lines, t->sums.xy, c->lines, t->eps);
     k->update_running(t->mean_gradient, 0.9f, t->lines.rstd, 0.1f, c->lines);
+    k->take_saved(&t->lines, c->lines, c->lines % 3 ? 1 : 3);
     k->finalise(&t->lines, &measured);
     k->find_spread(t->mean_projection, t->centred, &t->lines, &measured);
     k->find_means(t->sums, &measured);
@@ -36,7 +37,6 @@ static void call_norm(void *work) {
     norm_kernel *const steps[] = {k->add_residual,    k->reduce,         k->normalise,
                                   k->reduce_gradient, k->input_gradient, k->reduce_across_lines};
     if (c->step < COUNT_OF(steps)) steps[c->step](t);
-    if (!t->lines_are_rows && (c->step == REDUCE || c->step == REDUCE_GRADIENT)) k->fold_lanes(t, t->rows);
     if (c->step == STATISTICS) call_statistics(c);
     if (c->step != FORWARD && c->step != BACKWARD) return;
     const pipeline_kernels *pipeline = c->kernels->pipeline;
@@ -49,9 +49,9 @@ static void draw_options(fixture *t, int step, norm_tile *tile) {
     tile->elementwise = pipelined || step == ACROSS_LINES || (t->timed ? tile->lines_are_rows : one_in(t, 2));
     tile->centred = t->timed || one_in(t, 2);
     tile->activation.kind = usual || one_in(t, 2) ? ISOBIT_IDENTITY : one_in(t, 2) ? ISOBIT_RELU : ISOBIT_GELU;
-    tile->rows = draw_size(t, tile->lines_are_rows ? 8 : COLUMN_TILE_LENGTH);
+    tile->rows = draw_size(t, tile->lines_are_rows ? 8 : t->timed || one_in(t, 2) ? COLUMN_TILE_LENGTH : 40);
     tile->columns = draw_size(t, !tile->lines_are_rows ? 64 : t->timed || one_in(t, 2) ? 1536 : 40);
-    tile->starts_block = true;
+    tile->starts_block = tile->ends_block = true;
     tile->eps = (epsilon){0x1p-16f, 0x1p-8f};
 }
 

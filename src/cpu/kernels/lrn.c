@@ -51,19 +51,32 @@ INLINE void prefetch_quad(prefetcher *f) {
 // Where a quad lies in its line.
 typedef struct line_place {
     int32_t phase, step;
-    vec_mask lanes[VECTORS]; // From the first lane, modulo the period.
+    vec_bits lanes[VECTORS]; // From the first lane, modulo the period.
 } line_place;
 
-INLINE vec_mask wrapped(vec_mask x, int32_t period) {
-    return x - (vec_mask)bits_where(x >= period, bits_splat(period));
+// Compilers make a comparison and a masked operation of the loop, where vec_select would take one more.
+INLINE vec select_below(vec_bits x, uint32_t limit, vec below, vec otherwise) {
+    EACH_LANE (lane) LANE(otherwise, lane) = LANE(x, lane) < limit ? LANE(below, lane) : LANE(otherwise, lane);
+    return otherwise;
+}
+
+INLINE vec_bits wrapped(vec_bits x, uint32_t period) {
+    const vec_bits less = x - period;
+    EACH_LANE (lane) LANE(x, lane) = LANE(less, lane) < LANE(x, lane) ? LANE(less, lane) : LANE(x, lane);
+    return x;
 }
 
 INLINE line_place start_of(lrn_window window) {
-    line_place place = {window.phase, window.period ? QUAD % window.period : 0, .lanes = {lane_numbers()}};
-    EACH_VECTOR (p) place.lanes[p] = lane_numbers() + (int32_t)p * LANES;
+    line_place place = {window.phase, window.period ? QUAD % window.period : 0, .lanes = {bits_splat(0)}};
+    EACH_VECTOR (p) place.lanes[p] = (vec_bits)lane_numbers() + (uint32_t)p * LANES;
     for (int32_t times = QUAD / 2; window.period && window.period < QUAD && times > 0; times /= 2)
         EACH_VECTOR (p) place.lanes[p] = wrapped(place.lanes[p], times * window.period);
     return place;
+}
+
+INLINE vec add_tap(vec sum, const float *tap, bool squared) {
+    const vec term = vec_load(tap);
+    return squared ? vec_fma(term, term, sum) : sum + term;
 }
 
 // Each window is summed afresh. A running sum would cancel when a large value left it. `place` is NULL if every tap is
@@ -72,18 +85,21 @@ INLINE quad sum_taps(lrn_window window, bool squared, int64_t at, const line_pla
     quad sum;
     vec_bits places[VECTORS];
     EACH_VECTOR (p) {
-        places[p] =
-            place ? (vec_bits)(wrapped(place->lanes[p] + place->phase, window.period) - window.reach) : bits_splat(0);
+        places[p] = place ? wrapped(place->lanes[p] + (uint32_t)place->phase, window.period) : bits_splat(0);
         sum.part[p] = vec_splat(0.0f);
     }
     const float *next = window.source + window.first + at;
+    int32_t offset = -window.reach;
+    for (; place && offset < 0; offset += (int32_t)window.stride, next += window.stride, window.taps--)
+        EACH_VECTOR (p)
+            sum.part[p] =
+                select_below(places[p], -offset, sum.part[p], add_tap(sum.part[p], next + p * LANES, squared));
     do {
         EACH_VECTOR (p) {
-            vec term = vec_load(next + p * LANES);
-            if (place) term = as_vec(bits_where(places[p] < (uint32_t)window.period, as_bits(term)));
-            sum.part[p] = squared ? vec_fma(term, term, sum.part[p]) : sum.part[p] + term;
-            places[p] += (uint32_t)window.stride;
+            const vec added = add_tap(sum.part[p], next + p * LANES, squared);
+            sum.part[p] = place ? select_below(places[p], window.period - offset, added, sum.part[p]) : added;
         }
+        offset += (int32_t)window.stride;
         next += window.stride;
     } while (--window.taps);
     return sum;

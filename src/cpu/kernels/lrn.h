@@ -20,7 +20,7 @@ typedef struct lrn_window {
 
     // With a period, the source is a series of lines that long with no padding between them, and taps in another line
     // than element i count as zero. Element 0 is at `phase` in its line.
-    int32_t period, phase, reach; // The reach is the distance back to the first tap.
+    int32_t period, phase, reach; // The reach is the distance back to the first tap. No tap is a period away.
 } lrn_window;
 
 typedef struct lrn_rows {

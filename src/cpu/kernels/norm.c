@@ -135,12 +135,7 @@ static void add_residual(const norm_tile *t) {
 
 // In norm_reduce.c.
 norm_kernel FOR_TARGET(reduce), FOR_TARGET(reduce_gradient), FOR_TARGET(reduce_across_lines);
-void FOR_TARGET(fold_lanes)(const norm_tile *tile, int64_t rows);
 
-const norm_kernels FOR_TARGET(norm) = {add_residual,
-                                       FOR_TARGET(reduce),
-                                       normalise,
-                                       FOR_TARGET(reduce_gradient),
-                                       input_gradient,
-                                       FOR_TARGET(reduce_across_lines),
-                                       FOR_TARGET(fold_lanes)};
+const norm_kernels FOR_TARGET(norm) = {add_residual,   FOR_TARGET(reduce),
+                                       normalise,      FOR_TARGET(reduce_gradient),
+                                       input_gradient, FOR_TARGET(reduce_across_lines)};

@@ -50,11 +50,12 @@ typedef struct norm_tile {
     float *mean_gradient, *mean_projection; // For each line: its group's means of dx̂ and of dx̂·x̂.
     const void *weight, *bias;              // f32, of any alignment.
 
-    // A reduction along rows sets one of `sums` for each line. One down columns sets or adds to SUM_LANES rows of
-    // `lane_sums`, which lie `lane_stride` apart. With joined rows, that is the number of columns.
+    // A reduction along rows sets one of `sums` for each line. One down columns does so at the end of a block. Until
+    // then it keeps SUM_LANES rows of `lane_sums`, which lie `lane_stride` apart. With joined rows, that is the number
+    // of columns.
     sum_arrays sums, lane_sums;
     int64_t lane_stride;
-    bool starts_block;
+    bool starts_block, ends_block;
     sum_arrays weight_sums; // Elementwise weights' gradients, which each row adds to. NULL if they are not wanted.
 } norm_tile;
 
@@ -77,8 +78,6 @@ typedef struct norm_kernels {
     // columns.
     norm_kernel *reduce_across_lines;
 
-    // Ends a block of so many rows in a reduction down columns: sets `sums` from the lanes.
-    void (*fold_lanes)(const norm_tile *tile, int64_t rows);
 } norm_kernels;
 
 // Takes both steps of a pass in one loop, and sets each line's terms on the way. The rows must be whole lines

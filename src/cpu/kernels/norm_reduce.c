@@ -111,13 +111,16 @@ static NOINLINE void store_totals(sum_arrays to, bool has_x, const folded_blocks
 INLINE void sum_rows(const norm_tile *t, variant v) {
     const int blocks = (int)div_up(t->columns, SUM_BLOCK), together = MAX_FOLDED_BLOCKS / blocks;
     const bool is_plain = v.usual && v.lines_are_rows && !t->runs.length;
-    variant plainest = v;
-    plainest.bare = plainest.unframed = true;
+    variant unframed = v;
+    unframed.unframed = true;
+    variant bare = unframed;
+    bare.bare = true;
     folded_blocks folded[LANE_PARTS];
     for (int64_t first = 0; first < t->rows; first += together) {
         const range rows = {first, imin(t->rows - first, together)};
-        if (is_plain && t->columns < LEAF_STRIDE && v.step == REDUCE && !t->centred && t->unframed) {
-            sum_narrow_rows(t, plainest, rows, folded);
+        if (is_plain && t->columns < LEAF_STRIDE && v.step == REDUCE && t->unframed) {
+            if (t->centred) sum_narrow_rows(t, unframed, rows, folded);
+            if (!t->centred) sum_narrow_rows(t, bare, rows, folded);
         } else if (is_plain && t->columns < LEAF_STRIDE) {
             sum_narrow_rows(t, v, rows, folded);
         } else if (is_plain && t->columns <= SUM_SPAN && v.linear && !v.elementwise) {
@@ -130,6 +133,8 @@ INLINE void sum_rows(const norm_tile *t, variant v) {
 }
 
 // Down columns. A leaf's four rows are four streams through memory.
+
+enum { SHORT_COLUMN = 32 };
 
 // In rows of the tile, which may be joined.
 typedef struct column_order {
@@ -208,11 +213,47 @@ INLINE void fold_array(float *sums, const float *lanes, int64_t stride, int64_t 
     }
 }
 
-void FOR_TARGET(fold_lanes)(const norm_tile *t, int64_t rows) {
+static NOINLINE void fold_lanes(const norm_tile *t) {
     for (int is_xy = 0; is_xy < 2; is_xy++) {
         float *sums = is_xy ? t->sums.xy : t->sums.x, *lanes = is_xy ? t->lane_sums.xy : t->lane_sums.x;
-        if (rows >= SUM_LANES) fold_array(sums, lanes, t->lane_stride, t->columns, SUM_LANES);
-        if (rows < SUM_LANES) fold_array(sums, lanes, t->lane_stride, t->columns, rows);
+        if (t->rows >= SUM_LANES || !t->starts_block) {
+            fold_array(sums, lanes, t->lane_stride, t->columns, SUM_LANES);
+        } else {
+            fold_array(sums, lanes, t->lane_stride, t->columns, t->rows);
+        }
+    }
+}
+
+// Of columns so short that every element is a leaf.
+INLINE sum_pair lane_of(const norm_tile *t, variant v, const line_terms *line, position at) {
+    sum_pair lane = {vec_splat(0.0f), vec_splat(0.0f)};
+    for (; at.row < t->rows; at.row += SUM_LANES)
+        lane = add_pairs(lane, add_factors(empty_leaves(), line_factors(t, v, line, at)));
+    return lane;
+}
+
+// Lanes l and l + 8, plus lanes l + 4 and l + 12.
+INLINE sum_pair four_lanes(const norm_tile *t, variant v, const line_terms *line, position at) {
+    sum_pair halves[2];
+    UNROLL
+    for (int half = 0; half < 2; half++, at.row += SUM_LANES / 4) {
+        halves[half] = lane_of(t, v, line, at);
+        const position partner = {at.row + SUM_LANES / 2, at.column, at.count};
+        if (partner.row < t->rows) halves[half] = add_pairs(halves[half], lane_of(t, v, line, partner));
+    }
+    return add_pairs(halves[0], halves[1]);
+}
+
+// Their lanes can stay in registers.
+INLINE void sum_short_columns(const norm_tile *t, variant v) {
+    for (int64_t column = 0; column < t->columns; column += LANES) {
+        const position top = {0, column, lanes_left(column, t->columns)};
+        const line_terms line = terms_at(t, v, top);
+        sum_pair quarters[4];
+        UNROLL
+        for (int row = 0; row < 4; row++) quarters[row] = four_lanes(t, v, &line, (position){row, column, top.count});
+        store_pair(t->sums, column,
+                   add_pairs(add_pairs(quarters[0], quarters[2]), add_pairs(quarters[1], quarters[3])));
     }
 }
 
@@ -224,8 +265,11 @@ INLINE void sum_variant(const norm_tile *tile, variant v) {
     ASSERT(!t.runs.length || (t.lines_are_rows && !t.elementwise && t.runs.skipped < t.runs.length));
     if (v.lines_are_rows) {
         sum_rows(&t, v);
+    } else if (LANES > 1 && v.usual && v.linear && t.starts_block && t.ends_block && t.rows <= SHORT_COLUMN) {
+        sum_short_columns(&t, v);
     } else {
         sum_columns(&t, v);
+        if (t.ends_block) fold_lanes(tile);
     }
 }
 

@@ -22,14 +22,22 @@ INLINE int64_t add_neighbours(float *values, int64_t count) {
     return done / 2;
 }
 
+// The last vector overlaps the one before.
+INLINE void fill_group(float *group, int64_t count, float value) {
+    if (count < LANES) {
+        for (int64_t line = 0; line < count; line++) group[line] = value;
+    } else {
+        EACH_VECTOR (at, count) vec_store(group + imin(at, count - LANES), vec_splat(value));
+    }
+}
+
 static void pool(float *sums, const float *weights, int64_t lines, int64_t group_lines) {
     if (weights)
         EACH_VECTOR (at, lines) vec_store(sums + at, vec_load(sums + at) * vec_load(weights + at));
     for (float *group = sums; group_lines > 1 && group < sums + lines; group += group_lines) {
         int64_t count = group_lines;
         while (count >= PAIR) count = add_neighbours(group, count);
-        const float total = sum_pairwise(group, count);
-        for (int64_t line = 0; line < group_lines; line++) group[line] = total;
+        fill_group(group, group_lines, sum_pairwise(group, count));
     }
 }
 
@@ -73,6 +81,18 @@ static void take_given(const line_statistics *lines, const float *variance, int6
         store_statistics(lines, at, given_statistics(vec_load(lines->mean + at), vec_load(variance + at), eps));
 }
 
+static void take_saved(const line_statistics *lines, int64_t count, int64_t group_lines) {
+    for (int64_t first = 0; group_lines > 1 && first < count; first += group_lines) {
+        fill_group(lines->mean + first, group_lines, lines->mean[first]);
+        fill_group(lines->remainder + first, group_lines, lines->remainder[first]);
+        fill_group(lines->rstd + first, group_lines, lines->rstd[first]);
+    }
+    EACH_VECTOR (at, count)
+        store_statistics(
+            lines, at,
+            (statistics){vec_load(lines->mean + at), vec_load(lines->remainder + at), vec_load(lines->rstd + at)});
+}
+
 static void update_all_running(float *running, float keep, const float *measured, float momentum, int64_t count) {
     EACH_VECTOR (at, count)
         vec_store(running + at, update_running(vec_load(running + at), keep, vec_load(measured + at), momentum));
@@ -82,5 +102,5 @@ static void find_means(sum_arrays means, const measurement *measured) {
     EACH_VECTOR (at, measured->lines) store_pair(means, at, means_at(measured, at));
 }
 
-const statistics_kernels FOR_TARGET(statistics) = {pool,        repeat,     improve_frames,     finalise_lines,
-                                                   find_spread, take_given, update_all_running, find_means};
+const statistics_kernels FOR_TARGET(statistics) = {
+    pool, repeat, improve_frames, finalise_lines, find_spread, take_given, take_saved, update_all_running, find_means};

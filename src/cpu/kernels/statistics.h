@@ -54,6 +54,9 @@ typedef struct statistics_kernels {
     // Sets the rest from the mean and these variances.
     void (*take_given)(const line_statistics *lines, const float *variance, int64_t count, epsilon eps);
 
+    // Gives every line the mean, rstd and offset of its group, from the mean, remainder and rstd of its first line.
+    void (*take_saved)(const line_statistics *lines, int64_t count, int64_t group_lines);
+
     void (*update_running)(float *running, float keep, const float *measured, float momentum, int64_t count);
 
     // Sets the means, which may be the sums.

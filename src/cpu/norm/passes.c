@@ -25,21 +25,22 @@ typedef struct pass_job {
 static void reduce_area(const pass_job *job, thread_scratch *thread, area whole, sum_arrays totals) {
     const norm_plan *plan = job->at->plan;
     const int64_t end = whole.length.first + whole.length.count;
+    // Kernels write past their last sum, where another thread's may lie.
+    const bool is_one_tile = whole.length.count <= plan->tile_length && plan->helpers == 1;
     for (area where = whole; where.length.first < end; where.length.first += where.length.count) {
         where.length.count = imin(end - where.length.first, plan->tile_length);
         norm_tile tile;
         isobit_open_tile(job->at, thread, job->reducing, where, &tile);
-        tile.sums = next_term(&thread->line_sums);
+        tile.sums = is_one_tile ? totals : next_term(&thread->line_sums);
         tile.lane_sums = thread->lane_sums;
         tile.lane_stride = plan->joined_columns ? tile.columns : thread->line_sums.width;
         tile.starts_block = where.length.first % SUM_BLOCK == 0;
+        const int64_t reached = where.length.first + where.length.count;
+        tile.ends_block = reached % SUM_BLOCK == 0 || reached == end;
         job->reducing->kernel(&tile);
         if (job->writing) write_area(job->at, thread, job->writing, where);
-
-        const int64_t reached = where.length.first + where.length.count;
-        if (reached % SUM_BLOCK != 0 && reached != end) continue;
-        if (!plan->lines_are_rows) plan->kernels->norm->fold_lanes(&tile, (reached - 1) % SUM_BLOCK + 1);
-        add_term_pairwise(&thread->line_sums, where.lines.count);
+        if (is_one_tile) return;
+        if (tile.ends_block) add_term_pairwise(&thread->line_sums, where.lines.count);
     }
     finish_pairwise(&thread->line_sums, totals, whole.lines.count);
 }

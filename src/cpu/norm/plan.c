@@ -48,9 +48,10 @@ static int64_t joined_columns_of(const norm_plan *plan) {
     const norm_problem *p = plan->problem;
     const bool along = plan->lines_are_rows;
     const int64_t columns = !along ? p->lines : plan->run_length ? plan->run_length : p->length;
-    bool suits =
-        plan->kernels->lanes > 1 && !plan->staged && columns < FEW_COLUMNS &&
-        (along ? columns > 1 && plan->tile_lines >= SUM_LANES : !p->elementwise && p->length >= 3 * (int64_t)SUM_LANES);
+    const bool fills_vectors = columns >= STRIP && columns % plan->kernels->lanes == 0;
+    bool suits = plan->kernels->lanes > 1 && !plan->staged && columns < FEW_COLUMNS &&
+                 (along ? columns > 1 && !fills_vectors && plan->tile_lines >= SUM_LANES
+                        : !p->elementwise && p->length >= 3 * (int64_t)SUM_LANES);
     for (const operand *view = plan->operands; view < plan->operands + OPERAND_NAMES; view++)
         suits &=
             !view->tensor || (along ? view->lines : view->length).pitch[0] == columns * isobit_type_size(p->x->type);
@@ -59,8 +60,8 @@ static int64_t joined_columns_of(const norm_plan *plan) {
 
 static bool suits_pipeline(const norm_plan *plan) {
     const norm_problem *p = plan->problem;
-    return plan->lines_are_rows && p->elementwise && p->length >= LEAF_STRIDE && p->length <= longest_pipelined_row(p->centred) &&
-           !plan->staged && (p->centred || !p->bias);
+    return plan->lines_are_rows && p->elementwise && p->length >= LEAF_STRIDE &&
+           p->length <= longest_pipelined_row(p->centred) && !plan->staged && (p->centred || !p->bias);
 }
 
 // How many lines suit the caches, whatever the groups.

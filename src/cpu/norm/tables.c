@@ -19,16 +19,8 @@ static void move_saved(const group_statistics *at, transfer way) {
 }
 
 void isobit_load_saved(const group_statistics *at) {
-    const line_statistics *s = at->lines;
     move_saved(at, GATHER);
-    for (int64_t first = 0; first < at->groups.count * at->group_lines; first += at->group_lines) {
-        const float mean = s->mean[first], rstd = s->rstd[first], offset = -s->remainder[first] * rstd;
-        for (int64_t line = first; line < first + at->group_lines; line++) {
-            s->mean[line] = mean;
-            s->rstd[line] = rstd;
-            s->offset[line] = offset;
-        }
-    }
+    at->kernels->statistics->take_saved(at->lines, at->groups.count * at->group_lines, at->group_lines);
 }
 
 void isobit_load_running(const group_statistics *at, epsilon eps) {
