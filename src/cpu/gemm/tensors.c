@@ -70,7 +70,8 @@ static void describe_axes(const tensor_gemm *p, tensor_gemm_plan *plan) {
 }
 
 int64_t isobit_plan_tensor_gemm(const isobit_context *context, const tensor_gemm *p, tensor_gemm_plan *plan) {
-    enum { WORK_WORTH_A_THREAD = 1 << 19, ROWS_TO_REUSE_WEIGHTS = 48 };
+    enum { WORK_WORTH_A_THREAD = 1 << 18, STORE_COST = 8 }; // In multiply-adds.
+    enum { ROWS_TO_REUSE_WEIGHTS = 48 };
     plan->context = context;
     plan->y_type = p->y->type;
     plan->a_type = p->a->type;
@@ -83,7 +84,8 @@ int64_t isobit_plan_tensor_gemm(const isobit_context *context, const tensor_gemm
     plan->segments = in_place ? plan->k / plan->a_k.extent[0] : 0;
 
     const int64_t rows = plan->batch * plan->m;
-    const int threads = tasks_for(context, mul_sat(rows, plan->n * plan->k), WORK_WORTH_A_THREAD);
+    const int64_t row_work = mul_sat(padded_width(kernels_of(context), plan->n), plan->k + STORE_COST);
+    const int threads = tasks_for(context, mul_sat(rows, row_work), WORK_WORTH_A_THREAD);
     plan->tasks = plan->batch >= threads || rows >= (int64_t)threads * ROWS_TO_REUSE_WEIGHTS ? threads : 1;
     plan->block_rows = imin(plan->m, kernels_of(context)->gemm->block_rows);
     arena sizing = {0};

@@ -23,8 +23,11 @@ INLINE vec largest_in_lanes(const float *row, const float *balance, int64_t colu
     const int64_t last = (columns - 1) & -LANES;
     const int count = (int)(columns - last);
     vec largest = first_lanes(vec_abs(load_balanced(row, balance, last, count)), count);
-    for (int64_t at = 0; at < last; at += LANES)
-        largest = larger_size(largest, vec_abs(load_balanced(row, balance, at, LANES)));
+    int64_t at = 0;
+    for (; at + PAIR <= last; at += PAIR)
+        largest = larger_size(largest, larger_size(vec_abs(load_balanced(row, balance, at, LANES)),
+                                                   vec_abs(load_balanced(row, balance, at + LANES, LANES))));
+    if (at < last) largest = larger_size(largest, vec_abs(load_balanced(row, balance, at, LANES)));
     return largest;
 }
 
@@ -42,8 +45,9 @@ INLINE vec largest_of_rows(float_matrix from, const float *balance, int64_t rows
     return largest[0];
 }
 
-// Writes integers as wide as the dot product takes them. GCC would narrow by two steps at once lane by lane.
-INLINE void store_integers(float *to, vec_bits integers) {
+#ifndef DOT_STORE
+// GCC would narrow by two steps at once lane by lane.
+INLINE void dot_store(float *to, vec_bits integers) {
     const vec_half halves = NARROWED(integers, vec_half);
     const vec_bytes bytes = NARROWED(halves, vec_bytes);
     memcpy(to,
@@ -52,11 +56,12 @@ INLINE void store_integers(float *to, vec_bits integers) {
                            : &bytes,
            VEC_BYTES / DOT_SIZE);
 }
+#endif
 
 // Both schemes round to u8 and take 128 away. The dynamic one has a shift of 128, and never saturates.
 INLINE void quantise_vector(float *words, vec balanced, int64_t at, float inverse_scale, float shift) {
-    store_integers(words + (uint64_t)at / DOT_SIZE,
-                   quantise_to_u8(balanced, inverse_scale, shift) - (128U - DOT_INPUT_OFFSET));
+    dot_store(words + (uint64_t)at / DOT_SIZE,
+              quantise_to_u8(balanced, inverse_scale, shift) - (128U - DOT_INPUT_OFFSET));
 }
 
 INLINE void quantise_row(float *words, const float *values, const float *balance, int64_t columns, float inverse_scale,

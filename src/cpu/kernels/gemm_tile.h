@@ -78,15 +78,6 @@ INLINE void add_outer_product(tile t, const float *const a[TALLEST_TILE], int64_
     }
 }
 
-// The integers that were multiplied are u8 − 128 + DOT_INPUT_OFFSET, where u8 − whole_shift is wanted.
-INLINE vec dequantise(const gemm_block *block, int64_t row, int64_t column, vec integers, vec initial) {
-    const vec_bits column_sums = as_bits(vec_load(block->b.column_sums + column));
-    const vec_bits dot = as_bits(integers) + column_sums * (uint32_t)(128 - DOT_INPUT_OFFSET - block->whole_shift);
-    if (block->integer_result) return as_vec(dot);
-    return add_dequantised(initial, dot, vec_from_signed(column_sums), block->shift_rest,
-                           vec_load(block->b.scales + column), block->a_scales[row]);
-}
-
 INLINE float_matrix tile_of(float_matrix m, const tile_place *at) { return matrix_at(m, at->row, at->panel * LANES); }
 
 #define EACH_ROW(t, row) \
@@ -115,10 +106,38 @@ INLINE void store_tile(float_matrix to, tile t, int last_bytes, vec sums[TALLEST
     }
 }
 
+// The integers that are multiplied are u8 − 128 + DOT_INPUT_OFFSET, where u8 − whole_shift is wanted.
+INLINE void start_integer_tile(const gemm_block *block, tile t, const tile_place *at,
+                               vec sums[TALLEST_TILE][WIDEST_TILE]) {
+    const uint32_t excess = (uint32_t)(128 - DOT_INPUT_OFFSET - block->whole_shift);
+    EACH_SUM (t, row, column)
+        sums[row][column] = as_vec(as_bits(vec_load(block->b.column_sums + (at->panel + column) * LANES)) * excess);
+}
+
+// Adds `initial` to sums that did not start from it.
+INLINE void finish_tile(const gemm_block *block, tile t, const tile_place *at, vec sums[TALLEST_TILE][WIDEST_TILE]) {
+    const float_matrix initial = tile_of(block->initial, at);
+    UNROLL
+    for (int64_t column = 0; column < t.width; column++) {
+        const int64_t first = (at->panel + column) * LANES;
+        EACH_ROW (t, row) {
+            const char *from = (const char *)matrix_at(initial, row, column * LANES).data;
+            const vec before = column < t.width - 1 ? vec_load(from) : vec_load_bytes(from, at->last_bytes);
+            vec *sum = &sums[row][column];
+            *sum = t.type != ISOBIT_I8
+                       ? before + *sum
+                       : add_dequantised(
+                             before, as_bits(*sum), vec_from_signed(as_bits(vec_load(block->b.column_sums + first))),
+                             block->shift_rest, vec_load(block->b.scales + first), block->a_scales[at->row + row]);
+        }
+    }
+}
+
 INLINE void multiply_tile(const gemm_block *block, tile t, tile_place *at) {
     const bool from_zero = t.type == ISOBIT_I8 || (t.type == ISOBIT_F32 && block->chains_from_zero);
     vec sums[TALLEST_TILE][WIDEST_TILE];
     EACH_SUM (t, row, column) sums[row][column] = vec_splat(0.0f);
+    if (t.type == ISOBIT_I8) start_integer_tile(block, t, at, sums);
     if (!from_zero) load_tile(tile_of(block->initial, at), t, at->last_bytes, sums);
 
     // Counting k up to zero, from the ends of the rows, saves the loop a comparison.
@@ -151,19 +170,8 @@ INLINE void multiply_tile(const gemm_block *block, tile t, tile_place *at) {
     // Reading these afresh leaves the registers to the loop.
     OPAQUE(block);
     OPAQUE(at);
-    const int64_t first_row = at->row, first_column = at->panel * LANES;
-    const float_matrix initial = tile_of(block->initial, at), c = tile_of(block->c, at);
-    if (from_zero) {
-        EACH_SUM (t, row, column) {
-            const char *from = (const char *)matrix_at(initial, row, column * LANES).data;
-            const vec before = column < t.width - 1 ? vec_load(from) : vec_load_bytes(from, at->last_bytes),
-                      sum = sums[row][column];
-            sums[row][column] = t.type != ISOBIT_I8
-                                    ? before + sum
-                                    : dequantise(block, first_row + row, first_column + column * LANES, sum, before);
-        }
-    }
-    store_tile(c, t, at->last_bytes, sums);
+    if (from_zero && !(t.type == ISOBIT_I8 && block->integer_result)) finish_tile(block, t, at, sums);
+    store_tile(tile_of(block->c, at), t, at->last_bytes, sums);
     at->prefetched = prefetched;
 }
 

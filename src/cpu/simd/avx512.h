@@ -94,6 +94,11 @@ INLINE void stream_fence(void) { _mm_sfence(); }
 #ifdef __AVX512VNNI__
 #define DOT_SIZE 4
 #define DOT_INPUT_OFFSET 128
+#define DOT_STORE
+
+INLINE void dot_store(float *to, vec_bits integers) {
+    _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)integers));
+}
 
 INLINE vec_bits dot_load(const char *from) { return as_bits(vec_load(from)); }
 

@@ -68,5 +68,7 @@ INLINE void stream_fence(void) {}
 // Loads DOT_SIZE int8 weights for each lane, in whatever form vec_dot likes.
 INLINE vec_bits dot_load(const char *from) { return (vec_bits)(int8_t)*from; }
 
+// A target that can cut each lane to 32 / DOT_SIZE bits faster than its compiler does defines DOT_STORE and dot_store.
+
 // Adds, in each lane and exactly, the dot product of its weights and its signed inputs.
 INLINE vec_bits vec_dot(vec_bits weights, vec_bits inputs, vec_bits sums) { return sums + weights * inputs; }
