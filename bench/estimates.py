@@ -59,10 +59,13 @@ def assembly_of(build: Path, name: str) -> str:
 
 
 def model_loop(mca: str, assembly: str, options: list[str], multiply: str) -> list[float]:
-    """Of the innermost loops with the most multiplies, the shortest is the full tile's in f32 or int8."""
+    """Of the innermost loops with the most multiplies, the full tile's loads the fewest vectors, and is the shortest."""
     loops = re.findall(r"^(\.L\w+):.*\n((?:(?!\.L\w+:).*\n)*?\s+b[\w.]*\s.*\1\n)", assembly, re.MULTILINE)
     bodies = [[line for line in body.splitlines() if re.match(r"\s+[a-z]", line)] for _, body in loops]
-    body = min(bodies, key=lambda lines: (-sum(multiply in line for line in lines), len(lines)))
+    load = re.compile(r"\s(vl\w+\.v|ldr\s+q)")
+    body = min(
+        bodies, key=lambda lines: (-"".join(lines).count(multiply), len(load.findall("".join(lines))), len(lines))
+    )
     multiplies = [line for line in body if multiply in line]
 
     def cycles(lines: list[str]) -> float:

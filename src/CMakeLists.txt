@@ -82,7 +82,8 @@ elseif(ISOBIT_HAS_VFP)
   add_cpu_target(vfpv4 portable -march=armv7-a -mfpu=vfpv4)
   target_compile_definitions(isobit PRIVATE WITH_VFP)
 elseif(ISOBIT_HAS_RVV)
-  # Knowing the exact length makes each stack slot a constant offset.
+  # Knowing the exact length makes each stack slot a constant offset. The X280 stands for any core that runs in order.
+  add_compile_options(-mtune=sifive-x280)
   add_cpu_target(rvv128 rvv -march=rv64gcv -mrvv-vector-bits=zvl)
   add_cpu_target(rvv256 rvv -march=rv64gcv_zvl256b -mrvv-vector-bits=zvl)
   add_cpu_target(rvv512 rvv -march=rv64gcv_zvl512b)

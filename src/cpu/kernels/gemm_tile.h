@@ -26,6 +26,10 @@ typedef struct tile_place {
     uintptr_t prefetched, prefetch_step; // The step is in bytes for each iteration.
 } tile_place;
 
+#define EACH_ROW(t, row) \
+    UNROLL               \
+    for (int64_t row = 0; row < (t).rows; row++)
+
 #define EACH_SUM(t, row, column)                        \
     UNROLL                                              \
     for (int64_t row = 0; row < (t).rows; row++) UNROLL \
@@ -64,6 +68,16 @@ INLINE vec accumulate(isobit_type type, vec b, vec a, vec sum) {
 // One outer product. The shorter side of the tile stays in registers while the longer is loaded one at a time.
 INLINE void add_outer_product(tile t, const float *const a[TALLEST_TILE], int64_t k, const char *b, int64_t panel_bytes,
                               vec sums[TALLEST_TILE][WIDEST_TILE]) {
+#ifdef SCALAR_OPERANDS
+    vec inputs[TALLEST_TILE];
+    EACH_ROW (t, row) inputs[row] = broadcast_a(t.type, a[row] + k);
+    SCHEDULING_BARRIER(); // Such cores run in order, and would otherwise wait for each load.
+    UNROLL
+    for (int64_t column = 0; column < t.width; column++) {
+        const vec weights = load_b(t.type, b + column * panel_bytes);
+        EACH_ROW (t, row) sums[row][column] = accumulate(t.type, weights, inputs[row], sums[row][column]);
+    }
+#else
     const bool rows_outside = t.width <= t.rows;
     const int outer_count = rows_outside ? t.rows : t.width, inner_count = rows_outside ? t.width : t.rows;
     UNROLL
@@ -76,13 +90,10 @@ INLINE void add_outer_product(tile t, const float *const a[TALLEST_TILE], int64_
         }
         if (t.type == ISOBIT_I8) SCHEDULING_BARRIER(); // Loading ahead would spill the products.
     }
+#endif
 }
 
 INLINE float_matrix tile_of(float_matrix m, const tile_place *at) { return matrix_at(m, at->row, at->panel * LANES); }
-
-#define EACH_ROW(t, row) \
-    UNROLL               \
-    for (int64_t row = 0; row < (t).rows; row++)
 
 INLINE void load_tile(float_matrix from, tile t, int last_bytes, vec sums[TALLEST_TILE][WIDEST_TILE]) {
     const int64_t last = t.width - 1;
@@ -150,6 +161,8 @@ INLINE void multiply_tile(const gemm_block *block, tile t, tile_place *at) {
         a[row] = block->a.data + (block->a_offsets ? block->a_offsets[index] : index * block->a.stride) + iterations;
     }
     const char *b = block->b.data + at->panel * block->b.panel_bytes;
+    const int64_t panel_bytes = block->b.panel_bytes;
+    const uintptr_t prefetch_step = at->prefetch_step;
     uintptr_t prefetched = at->prefetched;
     for (int64_t segment = 1;; segment++) {
         for (int64_t k = -iterations; k != 0; k++) {
@@ -157,9 +170,9 @@ INLINE void multiply_tile(const gemm_block *block, tile t, tile_place *at) {
             OPAQUE(b);
             if (prefetches(t)) PREFETCH_TO_L2(prefetched);
             if (prefetches(t) && t.width * iteration_bytes(t.type) > 128) PREFETCH_TO_L2(prefetched + 64);
-            add_outer_product(t, a, k, b, block->b.panel_bytes, sums);
+            add_outer_product(t, a, k, b, panel_bytes, sums);
             b += iteration_bytes(t.type);
-            prefetched += at->prefetch_step;
+            prefetched += prefetch_step;
         }
         if (t.type == ISOBIT_I8 || segment >= block->segments.count) break;
         UNROLL

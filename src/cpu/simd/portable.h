@@ -13,6 +13,8 @@
 #define TILE_SUMS 16
 #endif
 
+// A target defines SCALAR_OPERANDS if its multiply-adds can take one factor from a scalar register.
+
 // The int8 product takes this many inputs at a time, packed into 32 bits. They are signed, unless a target defines
 // DOT_INPUT_OFFSET as 128.
 #define DOT_SIZE 1

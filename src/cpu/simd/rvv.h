@@ -8,6 +8,7 @@
 #define LANES (__riscv_v_min_vlen >= 256 ? 16 : 8)
 #define TILE_ROWS 6
 #define TILE_SUMS (__riscv_v_min_vlen >= 512 ? 24 : 12)
+#define SCALAR_OPERANDS
 #define DOT_SIZE 1
 #define INLINED_TYPES 2 // The base extension has no conversions for f16, and doing without takes much code.
 
