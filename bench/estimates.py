@@ -59,7 +59,7 @@ def assembly_of(build: Path, name: str) -> str:
 
 
 def model_loop(mca: str, assembly: str, options: list[str], multiply: str) -> list[float]:
-    """Of the innermost loops with the most multiplies, the full tile's loads the fewest vectors, and is the shortest."""
+    """Of the innermost loops with the most multiplies, the full tile's is the shortest with the fewest vector loads."""
     loops = re.findall(r"^(\.L\w+):.*\n((?:(?!\.L\w+:).*\n)*?\s+b[\w.]*\s.*\1\n)", assembly, re.MULTILINE)
     bodies = [[line for line in body.splitlines() if re.match(r"\s+[a-z]", line)] for _, body in loops]
     load = re.compile(r"\s(vl\w+\.v|ldr\s+q)")

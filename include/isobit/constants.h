@@ -26,6 +26,9 @@ typedef enum isobit_cell {
     ISOBIT_LSTM,
     ISOBIT_GRU,             // Linear before reset, as in PyTorch and cuDNN.
     ISOBIT_GRU_RESET_FIRST, // ONNX's default.
+    // Each of those GRUs with its update gate multiplied by 1 − attention: oneDNN's lbr_augru and augru.
+    ISOBIT_AUGRU,
+    ISOBIT_AUGRU_RESET_FIRST,
 } isobit_cell;
 
 // The places in a recurrent cell that have an activation. An RNN has only the candidate.

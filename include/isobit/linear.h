@@ -6,6 +6,7 @@
 #include <isobit/context.h>
 #include <isobit/plan.h>
 #include <isobit/tensor.h>
+#include <math.h>
 
 typedef struct isobit_linear isobit_linear;
 
@@ -16,6 +17,9 @@ typedef struct isobit_linear_options {
     isobit_tensor weight;         // [outputs, inputs]
     isobit_tensor bias;           // [outputs], optional.
     isobit_tensor scale;          // For int8, as in isobit_weights.
+
+    // For int8, as in isobit_network_options. With them, x may be uint8 or int8.
+    float static_scale, static_shift;
 } isobit_linear_options;
 
 static inline isobit_linear_options isobit_linear_defaults(isobit_tensor weight) {
@@ -24,6 +28,7 @@ static inline isobit_linear_options isobit_linear_defaults(isobit_tensor weight)
     options.size = sizeof options;
     options.precision = ISOBIT_F32;
     options.weight = weight;
+    options.static_shift = NAN;
     return options;
 }
 

@@ -23,6 +23,7 @@ typedef struct isobit_lrn_options {
     bool within_channel; // The window spans every spatial axis instead of the channels, and n = window^axes.
     isobit_lrn_convention convention;
     double alpha, beta, k;
+    int64_t blocked_channels; // As in isobit_norm.
 } isobit_lrn_options;
 
 static inline isobit_lrn_options isobit_lrn_defaults(int64_t window) {

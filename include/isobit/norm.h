@@ -1,8 +1,9 @@
 // Layer, RMS, group, instance and batch normalisation: y = activation((x − mean) / sqrt(variance + eps) · weight +
 // bias).
 //
-// x and every tensor of its shape are f32, bf16 or f16, all of one type. Parameters are of that type or f32. Channels
-// are axis 1, wherever the strides put them in memory.
+// x is f32, bf16 or f16, and so are y and its gradient, each of its own type. In a forward pass x and y may be int8 or
+// uint8 too. Every other tensor of their shape has x's type. Parameters are f32, or have x's floating-point type.
+// Channels are axis 1, wherever the strides put them in memory.
 #ifndef ISOBIT_NORM_H
 #define ISOBIT_NORM_H
 
@@ -30,6 +31,16 @@ typedef struct isobit_norm {
     isobit_tensor sum;            // Layer, RMS: receives x + residual.
     isobit_tensor mean, variance; // Batch: [channels].
     isobit_tensor statistics;     // Forward writes them and backward reads them.
+
+    // Group, instance, batch: if this is not 0, every tensor of x's shape has so many channels in blocks of 4, 8 or 16,
+    // as isobit_blocked describes. Inputs may hold anything in the last block's padding, and outputs get zeros there.
+    int64_t blocked_channels;
+
+    // An 8-bit x or y needs its scale: value = integer · scale. y is rounded to nearest even, and saturates.
+    float x_scale, y_scale;
+    // Layer, RMS: f32, with an element for each row. In place of y_scale, each row of an int8 y gets the scale that
+    // takes its largest magnitude to 127, and that is written here.
+    isobit_tensor row_scales;
 } isobit_norm;
 
 static inline isobit_norm isobit_norm_defaults(void) {

@@ -38,7 +38,8 @@ typedef struct isobit_network_options {
     float cell_clip; // Bounds an LSTM's cell state.
 
     // int8 scales activations row by row, unless this scale is set: then q = saturate(round(x·scale + shift)), in u8.
-    // The shift must then be set too. It starts as NaN, since no one value suits every model.
+    // An int8 tensor holds q − 128. The shift must then be set too. It starts as NaN, since no one value suits every
+    // model.
     float static_scale, static_shift;
 } isobit_network_options;
 
@@ -100,6 +101,9 @@ static inline isobit_weights isobit_weights_defaults(isobit_weight_layout layout
     return weights;
 }
 
+// Each tensor at one index of an axis that isobit_network_load would go through, such as for one side's gradients.
+ISOBIT_API isobit_weights isobit_select_weights(const isobit_weights *weights, int axis, int64_t index);
+
 // The bytes that creating this network will ask of the context's allocator.
 ISOBIT_API isobit_status isobit_network_size(isobit_context *context, const isobit_network_options *options,
                                              size_t *bytes);
@@ -109,8 +113,12 @@ ISOBIT_API isobit_status isobit_network_create(isobit_context *context, const is
                                                isobit_network **network);
 ISOBIT_API void isobit_network_destroy(isobit_network *network);
 
-// Packs a copy of the weights. `side` is as for the activations. It may
-// be called again between runs, and allocates nothing.
+// In place of a layer or a side, this loads all of them. Each tensor then has one more axis in front, for the layers
+// first and then for the sides: oneDNN's have both, and ONNX's the second. A scale of rank 1 serves all.
+enum { ISOBIT_EVERY = -1 };
+
+// Packs a copy of the weights. `side` is as for the activations. It may be called again between runs, and allocates
+// nothing.
 ISOBIT_API isobit_status isobit_network_load(isobit_context *context, isobit_network *network, int layer, int side,
                                              const isobit_weights *weights);
 
@@ -132,6 +140,8 @@ typedef struct isobit_run {
     // gradients are then [rows, ·]: the first step of every sequence, then the second step of those that have one, and
     // so on. `lengths` is required, and must not increase. The tape is that of `rows` steps with a batch of 1.
     int64_t packed_batch;
+
+    isobit_tensor attention; // An AUGRU needs it: as x, but with one element in each row.
 } isobit_run;
 
 static inline isobit_run isobit_run_defaults(void) {
@@ -142,8 +152,8 @@ static inline isobit_run isobit_run_defaults(void) {
 }
 
 // x is [steps, batch, inputs], and y is [steps, batch, P], or 2·P for joined directions. They and the state are f32,
-// bf16 or f16; with a static scale, x, y and the hidden state may be u8. `run` and y may be NULL. Many threads may run
-// one network at once, each with its own context.
+// bf16 or f16; with a static scale, x, y and the hidden state may be u8 or int8. `run` and y may be NULL. Many threads
+// may run one network at once, each with its own context.
 ISOBIT_API isobit_status isobit_network_run(isobit_context *context, const isobit_network *network,
                                             const isobit_run *run, const isobit_tensor *x, const isobit_tensor *y);
 
@@ -158,6 +168,7 @@ typedef struct isobit_network_gradients {
     isobit_tensor x; // Overwritten.
     isobit_state initial;
     const isobit_weights *const *weights; // layers · directions of them, in the state's order. Each may be NULL.
+    isobit_tensor attention;              // Overwritten.
 } isobit_network_gradients;
 
 static inline isobit_network_gradients isobit_network_gradients_defaults(void) {
@@ -167,7 +178,8 @@ static inline isobit_network_gradients isobit_network_gradients_defaults(void) {
     return gradients;
 }
 
-// Takes the weights, x, lengths and tape of the forward run. It leaves the tape as it is, and ignores the run's states.
+// Takes the weights, x, attention, lengths and tape of the forward run. It leaves the tape as it is, and ignores the
+// run's states.
 ISOBIT_API isobit_status isobit_network_backward(isobit_context *context, const isobit_network *network,
                                                  const isobit_run *run, const isobit_tensor *x,
                                                  const isobit_network_gradients *gradients);

@@ -43,4 +43,18 @@ ISOBIT_API isobit_tensor isobit_matrix(const void *data, isobit_type type, int64
 // axis 1 to 0 presents a batch-major sequence as time-major.
 ISOBIT_API isobit_tensor isobit_move_axis(isobit_tensor tensor, int from, int to);
 
+// The part whose indices along `axis` are the `count` from `first` on.
+ISOBIT_API isobit_tensor isobit_slice(isobit_tensor tensor, int axis, int64_t first, int64_t count);
+
+// The part at one index of `axis`, without that axis.
+ISOBIT_API isobit_tensor isobit_select(isobit_tensor tensor, int axis, int64_t index);
+
+// The same elements in row-major order, with another shape. Nothing is copied, so axes that it joins must be evenly
+// spaced.
+ISOBIT_API isobit_tensor isobit_reshape(isobit_tensor tensor, int rank, const int64_t *shape);
+
+// Memory in oneDNN's nCw8c, nChw16c and the like, for norms and LRN. `shape` is [batch, channels, space…], and the view
+// is [batch, ⌈channels / block⌉, space…, block].
+ISOBIT_API isobit_tensor isobit_blocked(const void *data, isobit_type type, int rank, const int64_t *shape, int block);
+
 #endif

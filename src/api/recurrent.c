@@ -38,16 +38,46 @@ void isobit_network_destroy(isobit_network *network) {
     free(network);
 }
 
+typedef enum load_mode { CHECK_AND_PACK, CHECK_ONLY, PACK_ONLY } load_mode;
+
+static isobit_status load_plane(call *c, isobit_network *network, int layer, int side, const isobit_weights *weights,
+                                load_mode mode) {
+    layer_weights split;
+    pack_problem problem;
+    TRY(isobit_describe_load(&c->checker, network, layer, side, weights, &split, &problem));
+    problem.only_checks = mode == CHECK_ONLY;
+    if (mode == PACK_ONLY) problem.checks.count = 0;
+    TRY(isobit_submit(c, &isobit_pack_operation, &problem));
+    network->loaded[layer * network->directions + side] |= c->checker.pointers == POINTERS && mode != CHECK_ONLY;
+    return ISOBIT_OK;
+}
+
+static isobit_status load_planes(call *c, isobit_network *network, int layer, int side, const isobit_weights *all,
+                                 load_mode mode) {
+    const range layers = layer == ISOBIT_EVERY ? (range){0, network->layers} : (range){layer, 1};
+    const range sides = side == ISOBIT_EVERY ? (range){0, network->directions} : (range){side, 1};
+    for (int i = 0; i < layers.count; i++) {
+        const isobit_weights of_layer = layer == ISOBIT_EVERY ? isobit_select_weights(all, 0, i) : *all;
+        for (int j = 0; j < sides.count; j++) {
+            const isobit_weights of_side = side == ISOBIT_EVERY ? isobit_select_weights(&of_layer, 0, j) : of_layer;
+            TRY(load_plane(c, network, (int)layers.first + i, (int)sides.first + j, &of_side, mode));
+        }
+    }
+    return ISOBIT_OK;
+}
+
+// Every plane is checked before any is packed, so that a refusal leaves the network as it was.
 isobit_status isobit_network_load(isobit_context *context, isobit_network *network, int layer, int side,
                                   const isobit_weights *weights) {
     call *c = RUN(context);
-    layer_weights split;
-    pack_problem problem;
     TRY(isobit_open_call(c));
-    TRY(isobit_describe_load(&c->checker, network, layer, side, weights, &split, &problem));
-    TRY(isobit_submit(c, &isobit_pack_operation, &problem));
-    network->loaded[layer * network->directions + side] |= c->checker.pointers == POINTERS;
-    return ISOBIT_OK;
+    if (layer != ISOBIT_EVERY && side != ISOBIT_EVERY)
+        return load_plane(c, network, layer, side, weights, CHECK_AND_PACK);
+    isobit_weights all;
+    TRY(isobit_check_network(c->checker.context, network));
+    TRY(isobit_read_whole_weights(network, layer == ISOBIT_EVERY, side == ISOBIT_EVERY, weights, &all));
+    TRY(load_planes(c, network, layer, side, &all, CHECK_ONLY));
+    return load_planes(c, network, layer, side, &all, PACK_ONLY);
 }
 
 isobit_status isobit_network_tape_size(const isobit_network *network, int64_t steps, int64_t batch,

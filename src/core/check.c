@@ -51,6 +51,8 @@ static isobit_status check_view(const checker *check, const argument *view, byte
     const isobit_tensor *tensor = view->tensor;
     if (!isobit_type_size(tensor->type))
         return FAIL(ISOBIT_BAD_TYPE, "%s has element type %d; expected an isobit_type", name, (int)tensor->type);
+    REQUIRE(tensor->rank != INVALID_RANK,
+            "%s has rank -1, as it was made with an axis, an index or a shape that did not fit; expected a view", name);
     TRY(isobit_check_rank(name, tensor, 0, ISOBIT_MAX_RANK));
     TRY(check_sizes(name, tensor, span));
     if (check->pointers == NO_POINTERS) span->bytes = 0;
@@ -124,7 +126,7 @@ isobit_status isobit_check_type(const char *name, const isobit_tensor *tensor, i
 }
 
 isobit_status isobit_check_floating(const char *name, const isobit_tensor *tensor) {
-    if (!is_given(tensor) || isobit_type_size(tensor->type) > 1) return ISOBIT_OK;
+    if (!is_given(tensor) || is_floating(tensor->type)) return ISOBIT_OK;
     return FAIL(ISOBIT_BAD_TYPE, "%s is %s; expected f32, bf16 or f16", name, isobit_type_name(tensor->type));
 }
 
@@ -139,6 +141,21 @@ isobit_status isobit_check_rows(const char *name, const isobit_tensor *tensor, c
     memcpy(shape, model->shape, sizeof shape);
     shape[model->rank - 1] = width;
     return isobit_check_shape(name, tensor, model->rank, shape);
+}
+
+isobit_status isobit_check_channels(const isobit_tensor *x, int least_rank, int64_t blocked_channels, int *block) {
+    const bool blocked = blocked_channels != 0;
+    TRY(isobit_check_count("blocked_channels", blocked_channels, 0, MAX_SIZE));
+    TRY(isobit_check_rank("x", x, least_rank + blocked, 5 + blocked));
+    const int64_t size = blocked ? x->shape[x->rank - 1] : 1;
+    REQUIRE(!blocked || size == 4 || size == 8 || size == MAX_CHANNEL_BLOCK,
+            "x has shape %s; expected blocks of 4, 8 or 16 channels as its last axis",
+            isobit_shape_text(x->rank, x->shape).text);
+    REQUIRE(!blocked || x->shape[1] == div_up(blocked_channels, size),
+            "x has %" PRId64 " blocks of %" PRId64 "; expected %" PRId64 ", as blocked_channels is %" PRId64,
+            x->shape[1], size, div_up(blocked_channels, size), blocked_channels);
+    *block = (int)size;
+    return ISOBIT_OK;
 }
 
 isobit_status isobit_check_count(const char *name, int64_t count, int64_t least, int64_t most) {

@@ -30,7 +30,7 @@ typedef struct argument {
     unsigned in_place; // Two arguments with a bit in common here may be the very same view.
 } argument;
 
-enum { MAX_ARGUMENTS = 16 };
+enum { MAX_ARGUMENTS = 17 };
 
 // Checks that each tensor is a sound view of the context's memory, and that no output overlaps anything.
 isobit_status isobit_check_arguments(const checker *check, const argument *arguments, int count);
@@ -44,6 +44,10 @@ isobit_status isobit_check_alike(const char *name, const isobit_tensor *tensor, 
 // It has the shape of `model`, but for a last axis of `width`.
 isobit_status isobit_check_rows(const char *name, const isobit_tensor *tensor, const isobit_tensor *model,
                                 int64_t width);
+
+// x is [batch, channels, space…], or with blocked channels as isobit_blocked makes it. Finds a block's size, or 1.
+enum { MAX_CHANNEL_BLOCK = 16 };
+isobit_status isobit_check_channels(const isobit_tensor *x, int least_rank, int64_t blocked_channels, int *block);
 
 #define CHECK_SHAPE(name, tensor, ...) \
     isobit_check_shape(name, tensor, COUNT_OF(((int64_t[]){__VA_ARGS__})), (const int64_t[]){__VA_ARGS__})

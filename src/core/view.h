@@ -14,6 +14,12 @@ typedef unsigned axis_set;
 static inline axis_set axes_from(int first, int count) { return ((1U << count) - 1) << first; }
 static inline bool has_axis(axis_set axes, int axis) { return axes >> axis & 1; }
 
+// What a function of isobit/tensor.h gives for arguments that make no view.
+enum { INVALID_RANK = -1 };
+
+static inline bool is_floating(isobit_type type) { return type >= ISOBIT_F32 && type <= ISOBIT_F16; }
+static inline bool is_quantised(isobit_type type) { return type == ISOBIT_I8 || type == ISOBIT_U8; }
+
 static inline bool is_given(const isobit_tensor *tensor) { return tensor && tensor->type != ISOBIT_ABSENT; }
 static inline const isobit_tensor *if_given(const isobit_tensor *tensor) { return is_given(tensor) ? tensor : NULL; }
 

@@ -58,6 +58,13 @@ void isobit_move_rows(const cpu_kernels *kernels, element_rows to, element_rows 
     }
 }
 
+void isobit_clear_rows(const cpu_kernels *kernels, element_rows to, int64_t rows, int64_t columns) {
+    const int64_t together = is_dense(to.first) ? columns : 1;
+    for (int64_t column = 0; column < columns; column += together)
+        kernels->element->clear((matrix){run_from(to.first, column).data, to.pitch}, rows,
+                                together * isobit_type_size(to.first.type));
+}
+
 void isobit_move_flat(const cpu_kernels *kernels, transfer way, char *data, isobit_type type, const flat_axis *axis,
                       range part, element_run other) {
     for (int64_t done = 0, count = 0; done < part.count; done += count) {

@@ -51,6 +51,7 @@ static inline element_rows float_rows(const float *data, int64_t stride) {
 }
 
 void isobit_move_rows(const cpu_kernels *kernels, element_rows to, element_rows from, int64_t rows, int64_t columns);
+void isobit_clear_rows(const cpu_kernels *kernels, element_rows to, int64_t rows, int64_t columns); // Not of bytes.
 void isobit_move_elements(const cpu_kernels *kernels, element_run to, element_run from, int64_t count);
 
 typedef enum transfer { GATHER, SCATTER } transfer;

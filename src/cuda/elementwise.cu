@@ -17,6 +17,12 @@ static __global__ void __launch_bounds__(THREADS) transpose_kernel(const __grid_
     transpose(&job, type, &tile);
 }
 
+static __global__ void fit_kernel(const __grid_constant__ fit_job job) {
+    __shared__ float largest[THREADS];
+    await_earlier_work();
+    fit_row(&job, largest);
+}
+
 static __global__ void bf16_element_kernel(const __grid_constant__ map_job job) {
     await_earlier_work();
     bf16_element(&job);
@@ -54,6 +60,7 @@ const void *isobit_cuda_elementwise_kernel(gpu_kernel kernel, variant v) {
     case MAP_CONVERT: return FOR_VARIANT(v, convert_kernel);
     case MAP_BF16: return v.packed ? bf16_vectors_for(v.form) : (const void *)bf16_element_kernel;
     case TRANSPOSE: return FOR_TYPE(v.type, transpose_kernel);
+    case FIT_ROWS: return (const void *)fit_kernel;
     case LRN_SEGMENTS:
         return v.form % LRN_BACKWARD == LRN_SHORT_REACH ? lrn_segments_for<LRN_SHORT_REACH>(v)
                                                         : lrn_segments_for<LRN_LONG_REACH>(v);

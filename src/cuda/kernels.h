@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/jobs/gemm.h"
+#include "gpu/jobs/norm.h"
 
 enum {
     WARP = 32,
@@ -36,7 +37,7 @@ const void *isobit_cuda_norm_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_elementwise_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_int8_kernel(bool multiplying);
-const void *isobit_cuda_rows_kernel(bool backward, variant v);
+const void *isobit_cuda_rows_kernel(rows_form form, variant v);
 const void *isobit_cuda_groups_kernel(bool backward, variant v);
 
 #ifdef __cplusplus

@@ -3,11 +3,12 @@
 
 #include "gpu/kernels/norm/rows.h"
 
-template <isobit_type type, bool packed>
+template <isobit_type type, bool packed, bool converts>
 static __global__ void __launch_bounds__(FORWARD_ROW_THREADS, packed ? 2 : 1)
     forward_kernel(const __grid_constant__ on_chip_job on_chip) {
     thread_group t = join_thread_group(&on_chip);
-    forward_rows(&on_chip, variant{type, packed}, &t);
+    const rows_form form = !converts ? ROWS_FORWARD : on_chip.norm.row_scales.data ? ROWS_FITTED : ROWS_CONVERTED;
+    forward_rows(&on_chip, variant{type, packed}, form, &t);
 }
 
 template <isobit_type type, bool packed>
@@ -18,6 +19,7 @@ static __global__ void __launch_bounds__(BACKWARD_ROW_THREADS, 1)
     backward_rows(&on_chip, variant{type, packed}, &t, &table);
 }
 
-const void *isobit_cuda_rows_kernel(bool backward, variant v) {
-    return backward ? FOR_VARIANT(v, backward_kernel) : FOR_VARIANT(v, forward_kernel);
+const void *isobit_cuda_rows_kernel(rows_form form, variant v) {
+    if (form == ROWS_BACKWARD) return FOR_VARIANT(v, backward_kernel);
+    return form == ROWS_FORWARD ? FOR_VARIANT(v, forward_kernel, false) : FOR_VARIANT(v, forward_kernel, true);
 }

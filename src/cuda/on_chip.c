@@ -53,7 +53,7 @@ static isobit_status plan_rows(gpu_plan *plan, norm_job *job, variant v, on_chip
         job->weight_sums = TAKE(&plan->scratch, sum_pair, shape.blocks / shape.cluster * job->length);
 
     // Clusters share out the rows evenly, so one that had to wait for room would double the time.
-    const void *kernel = isobit_cuda_rows_kernel(mode != ON_CHIP_FORWARD, v);
+    const void *kernel = isobit_cuda_rows_kernel(form_of_rows(job, mode), v);
     if (mode != ON_CHIP_FORWARD && shape.cluster > 1) TRY(isobit_cuda_fit_clusters(plan, kernel, waves, &shape));
     if (job->weight_sums) *parts = shape.blocks / shape.cluster;
     on_chip_job on_chip = job_for_rows(job, mode);
@@ -147,7 +147,7 @@ bool isobit_cuda_fits_on_chip(const gpu_plan *plan, const norm_job *job, on_chip
     on_chip_job on_chip;
     launch_shape shape;
     return job->elementwise ? can_take_rows(job, mode, (int64_t)device->max_cluster * most_row_threads(mode))
-                            : shape_groups(device, job, mode, &on_chip, &shape);
+                            : !job->conversion.type && shape_groups(device, job, mode, &on_chip, &shape);
 }
 
 isobit_status isobit_cuda_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {

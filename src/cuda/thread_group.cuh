@@ -56,20 +56,20 @@ INLINE bool any_in_neighbourhood(thread_group *, bool condition) { return __any_
 INLINE bool none_is_doubtful(thread_group *t, bool doubts) { return LIKELY(!any_in_neighbourhood(t, doubts)); }
 
 // A butterfly sum over each `threads` neighbouring lanes, rounded up to a power of two.
-INLINE sum_pair sum_in_warp(sum_pair sums, uint32_t threads) {
+INLINE sum_pair sum_in_warp(sum_pair sums, uint32_t threads, bool largest = false) {
     UNROLL
     for (int distance = 1; distance < WARP; distance *= 2) {
         if (distance >= threads) break;
         const sum_pair other = {__shfl_xor_sync(~0U, sums.x, distance), __shfl_xor_sync(~0U, sums.xy, distance)};
-        sums = add_pairs(sums, other);
+        sums = combined(sums, other, largest);
     }
     return sums;
 }
 
 // Every thread gets the same bits. All threads of the block call this together.
-INLINE sum_pair sum_in_thread_group(thread_group *t, sum_pair sums) {
-    if (t->threads < WARP) return sum_in_warp(sums, t->threads);
-    sums = sum_in_warp(sums, WARP);
+INLINE sum_pair sum_in_thread_group(thread_group *t, sum_pair sums, bool largest = false) {
+    if (t->threads < WARP) return sum_in_warp(sums, t->threads, largest);
+    sums = sum_in_warp(sums, WARP, largest);
     if (t->threads == WARP) return sums;
 
     const uint32_t block_warps = t->threads / WARP, warps = block_warps * t->blocks;
@@ -84,10 +84,12 @@ INLINE sum_pair sum_in_thread_group(thread_group *t, sum_pair sums) {
     const uint32_t first = t->rank % WARP & ~0U >> __clz(warps - 1); // Each 2^n lanes read every warp's sums.
     sums = first < warps ? warp_sums[first] : sum_pair{0.0f, 0.0f};
     NO_UNROLL
-    for (uint32_t warp = first + WARP; warp < warps; warp += WARP) sums = add_pairs(sums, warp_sums[warp]);
-    return sum_in_warp(sums, warps);
+    for (uint32_t warp = first + WARP; warp < warps; warp += WARP) sums = combined(sums, warp_sums[warp], largest);
+    return sum_in_warp(sums, warps, largest);
 }
 
 INLINE sum_pair thread_group_means(const norm_job *job, thread_group *t, sum_pair sums) {
     return on_chip_means(sum_in_thread_group(t, sums), job->inverse_count, job->centred);
 }
+
+INLINE float thread_group_largest(thread_group *t, float size) { return sum_in_thread_group(t, {size, 0.0f}, true).x; }

@@ -9,6 +9,7 @@ typedef struct unit {
     vec preact[MAX_PREACTS];
     vec hidden, cell; // Before the step.
     vec peephole[PEEPHOLES];
+    vec attention; // The same for all of a row's units. Its gradient is the sum of theirs.
 } unit;
 
 // The state after the step.
@@ -24,7 +25,7 @@ typedef struct state_gradient {
 // Passed as constants, these let the compiler remove every branch from a formula.
 FORMULA cell_rules usual_rules(void) {
     const isobit_activation logistic = {ISOBIT_SIGMOID, 0, 0}, squash = {ISOBIT_TANH, 0, 0};
-    const cell_rules usual = {{logistic, logistic, squash, logistic, squash}, 0, 0, false, false, true};
+    const cell_rules usual = {{logistic, logistic, squash, logistic, squash}, 0, 0, false, false, false, true};
     return usual;
 }
 
@@ -55,7 +56,7 @@ FORMULA vec gate_gradient(gate g, vec factor, vec gradient, vec threshold) {
 // The backward formulas return a `unit` of gradients. Its `hidden` is only what does not pass through a matrix.
 FORMULA unit zero_unit(void) {
     const vec zero = vec_splat(0.0f);
-    const unit u = {{zero, zero, zero, zero}, zero, zero, {zero, zero, zero}};
+    const unit u = {{zero, zero, zero, zero}, zero, zero, {zero, zero, zero}, zero};
     return u;
 }
 
@@ -121,9 +122,12 @@ FORMULA unit lstm_gradient(cell_rules rules, unit u, state_gradient next) {
     return d;
 }
 
+// An AUGRU's update gate, or its gradient on the way back.
+FORMULA vec attended(cell_rules rules, unit u, vec x) { return rules.attends ? (1.0f - u.attention) * x : x; }
+
 // What both GRUs do once the candidate's sum is complete. For the reset-first GRU that is all that is left.
 FORMULA unit_state gru_blend_step(cell_rules rules, unit u) {
-    const vec update = eval_gate(rules, ISOBIT_UPDATE_GATE, u.preact[GRU_UPDATE]).value;
+    const vec update = attended(rules, u, eval_gate(rules, ISOBIT_UPDATE_GATE, u.preact[GRU_UPDATE]).value);
     const vec candidate = eval_gate(rules, ISOBIT_CANDIDATE, u.preact[GRU_CANDIDATE]).value;
     const unit_state next = {flush_tiny(vec_fma(update, u.hidden, (1.0f - update) * candidate)), u.cell};
     return next;
@@ -133,9 +137,11 @@ FORMULA unit gru_blend_gradient(cell_rules rules, unit u, state_gradient next) {
     const gate update = eval_gate(rules, ISOBIT_UPDATE_GATE, u.preact[GRU_UPDATE]);
     const gate candidate = eval_gate(rules, ISOBIT_CANDIDATE, u.preact[GRU_CANDIDATE]);
     unit d = zero_unit();
-    d.preact[GRU_UPDATE] = gate_gradient(update, u.hidden - candidate.value, next.hidden, next.threshold);
-    d.preact[GRU_CANDIDATE] = gate_gradient(candidate, 1.0f - update.value, next.hidden, next.threshold);
-    d.hidden = next.hidden * update.value;
+    const vec kept = attended(rules, u, update.value), change = u.hidden - candidate.value;
+    d.preact[GRU_UPDATE] = gate_gradient(update, attended(rules, u, change), next.hidden, next.threshold);
+    d.preact[GRU_CANDIDATE] = gate_gradient(candidate, 1.0f - kept, next.hidden, next.threshold);
+    d.hidden = next.hidden * kept;
+    d.attention = -flush_below(next.hidden * change, next.threshold) * update.value;
     return d;
 }
 

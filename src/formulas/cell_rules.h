@@ -6,7 +6,8 @@
 #include <isobit/activation.h>
 #include <isobit/constants.h>
 
-// A cell's formula has the cell's number. The reset-first GRU has a second one, which runs before its own.
+// A cell's formula has the cell's number, and an AUGRU has its GRU's. The reset-first GRU has a second one, which runs
+// before its own.
 enum { CELLS = ISOBIT_GRU_RESET_FIRST + 1, GRU_RESET_FORMULA = CELLS };
 
 // What everything else needs to know of a cell. They are macros so as to be constants in C, CUDA and OpenCL alike.
@@ -19,7 +20,8 @@ typedef struct cell_rules {
     float clip, cell_clip;
     bool clips; // Either of them is finite.
     bool peepholes;
-    bool usual; // Neither of those, and the default activations.
+    bool attends; // An AUGRU.
+    bool usual;   // None of those, and the default activations.
 } cell_rules;
 
 // A *preact* is a gate's pre-activation: W·x + R·h + bias. The linear-before-reset GRU has a fourth, since it keeps its

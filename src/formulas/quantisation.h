@@ -23,6 +23,18 @@ FORMULA vec_bits quantise_to_u8(vec x, float inverse_scale, float shift) {
     return as_bits(at_most(at_least(scaled, 0.0f), 255.0f) + 0x1p23f) & 0xFFU;
 }
 
+// saturate(round(x · inverse_scale)), as the bits of an int8 or a uint8. A NaN gives 0.
+FORMULA vec_bits quantise_to_byte(vec x, float inverse_scale, bool is_signed) {
+    const vec scaled = x * inverse_scale;
+    const vec bounded = at_most(at_least(scaled, is_signed ? -128.0f : 0.0f), is_signed ? 127.0f : 255.0f);
+    return bits_select(scaled == scaled, as_bits(bounded + 0x1.8p23f) & 0xFFU, bits_splat(0));
+}
+
+FORMULA vec dequantise_byte(vec_bits byte, float scale, bool is_signed) {
+    const uint32_t sign = is_signed ? 0x80U : 0U;
+    return vec_from_signed((byte ^ sign) - sign) * scale;
+}
+
 FORMULA vec dequantise_u8(vec integer, float inverse_scale, float shift) { return (integer - shift) / inverse_scale; }
 
 // A static shift is split in two. Its whole part comes off the integers exactly, whereas in floating point it would

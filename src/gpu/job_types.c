@@ -17,6 +17,7 @@ const job_type *isobit_gpu_job_type_of(gpu_kernel kernel) {
     case MAP_CONVERT:
     case MAP_BF16: return isobit_gpu_map_job_type();
     case TRANSPOSE: return isobit_gpu_transpose_job_type();
+    case FIT_ROWS: return isobit_gpu_fit_job_type();
     case LRN_SEGMENTS: return isobit_gpu_lrn_segments_job_type();
     case LRN_PASS: return isobit_gpu_lrn_pass_job_type();
     case RECURRENT_CHECK: return isobit_gpu_check_job_type();

@@ -2,6 +2,7 @@
 //
 // A short window along one axis is done in one launch, a segment to each thread. Any other takes a pass for each of its
 // axes, with the sums so far in scratch.
+#include "gpu/blocked.h"
 #include "gpu/routines.h"
 #include "gpu/views.h"
 
@@ -125,6 +126,21 @@ static isobit_status choose_kernel(gpu_plan *plan, const lrn_problem *p) {
     return fits && suits ? by_segments(plan, p, axis, window) : by_passes(plan, p);
 }
 
+static isobit_status through_plain_copies(gpu_plan *plan, const lrn_problem *blocked) {
+    const isobit_tensor x = isobit_gpu_take_plain(plan, blocked->x, blocked->channels);
+    const isobit_tensor result = isobit_gpu_take_plain(plan, blocked->result, blocked->channels);
+    const isobit_tensor dy =
+        blocked->dy ? isobit_gpu_take_plain(plan, blocked->dy, blocked->channels) : (isobit_tensor){0};
+    lrn_problem p = *blocked;
+    p.x = &x;
+    p.dy = if_given(&dy);
+    p.result = &result;
+    TRY(isobit_gpu_unblock(plan, blocked->x, &x));
+    if (p.dy) TRY(isobit_gpu_unblock(plan, blocked->dy, &dy));
+    TRY(choose_kernel(plan, &p));
+    return isobit_gpu_block(plan, &result, blocked->result);
+}
+
 isobit_status isobit_gpu_plan_lrn(gpu_plan *plan, const lrn_problem *problem) {
     const isobit_tensor x = bound(plan, problem->x), dy = bound(plan, problem->dy),
                         result = bound(plan, problem->result);
@@ -132,5 +148,5 @@ isobit_status isobit_gpu_plan_lrn(gpu_plan *plan, const lrn_problem *problem) {
     p.x = &x;
     p.dy = if_given(&dy);
     p.result = &result;
-    return choose_kernel(plan, &p);
+    return p.block > 1 ? through_plain_copies(plan, &p) : choose_kernel(plan, &p);
 }

@@ -12,24 +12,33 @@ static bool is_packed(const flat_tensor *tensor) {
 static isobit_status map(gpu_plan *plan, gpu_kernel kernel, map_job *job, int64_t count) {
     bool packed = is_packed(&job->result);
     for (int i = 0; i < job->operand_count; i++) packed &= is_packed(&job->operands[i]);
+    packed &= kernel != MAP_CONVERT || (is_floating(job->operands[0].type) && is_floating(job->result.type));
     const int64_t vectors = packed ? count / MAX_CHUNK_ELEMENTS : 0, vectorised = vectors * MAX_CHUNK_ELEMENTS;
     job->elements = (range){0, vectorised};
     const variant by_vectors = {job->result.type, .packed = true, .form = (int)job->function};
-    const variant by_elements = {job->result.type, .packed = false};
+    const variant by_elements = {ISOBIT_F32, .packed = false};
     TRY(ADD_LAUNCH(plan, kernel, by_vectors, div_up(vectors, (int64_t)plan->threads * MAPPED_VECTORS), job));
     job->elements = (range){vectorised, count - vectorised};
     return ADD_LAUNCH(plan, kernel, by_elements, div_up(count - vectorised, plan->threads), job);
 }
 
-isobit_status isobit_gpu_convert(gpu_plan *plan, const isobit_tensor *from, const isobit_tensor *to) {
-    map_job job = {
-        .operand_count = 1, .operands = {flat_tensor_of(from, ALL_AXES)}, .result = flat_tensor_of(to, ALL_AXES)};
+static isobit_status convert(gpu_plan *plan, const isobit_tensor *from, float scale, const isobit_tensor *to) {
+    map_job job = {.operand_count = 1,
+                   .scale = scale,
+                   .operands = {flat_tensor_of(from, ALL_AXES)},
+                   .result = flat_tensor_of(to, ALL_AXES)};
     return map(plan, MAP_CONVERT, &job, element_count(to));
 }
 
+isobit_status isobit_gpu_convert(gpu_plan *plan, const isobit_tensor *from, const isobit_tensor *to) {
+    return convert(plan, from, 1, to);
+}
+
+isobit_status isobit_gpu_clear(gpu_plan *plan, const isobit_tensor *to) { return convert(plan, NULL, 1, to); }
+
 static bool is_transposed(const isobit_tensor *from, const isobit_tensor *to) {
-    return to->rank == 2 && from->strides[0] == 1 && to->strides[1] == 1 && to->shape[0] > 1 && is_aligned(from) &&
-           is_aligned(to);
+    return is_floating(from->type) && is_floating(to->type) && to->rank == 2 && from->strides[0] == 1 &&
+           to->strides[1] == 1 && to->shape[0] > 1 && is_aligned(from) && is_aligned(to);
 }
 
 static isobit_status transpose(gpu_plan *plan, const isobit_tensor *from, const isobit_tensor *to) {
@@ -38,11 +47,11 @@ static isobit_status transpose(gpu_plan *plan, const isobit_tensor *from, const 
                       div_up(job.rows, TRANSPOSED_ROWS) * div_up(job.columns, plan->threads / 2), &job);
 }
 
-isobit_status isobit_gpu_copy(gpu_plan *plan, const isobit_tensor *from, const isobit_tensor *to) {
+isobit_status isobit_gpu_copy_scaled(gpu_plan *plan, const isobit_tensor *from, float scale, const isobit_tensor *to) {
     int order[ISOBIT_MAX_RANK];
     axes_in_memory_order(to, order);
     const isobit_tensor x = permuted(from, order), y = permuted(to, order);
-    return (is_transposed(&x, &y) ? transpose : isobit_gpu_convert)(plan, &x, &y);
+    return is_transposed(&x, &y) ? transpose(plan, &x, &y) : convert(plan, &x, scale, &y);
 }
 
 isobit_status isobit_gpu_plan_convert(gpu_plan *plan, const convert_problem *problem) {

@@ -66,9 +66,9 @@ static binding bind_input(planner *p, int index) {
 
 static value bind_output(graph *g, const isobit_port *port, binding result) {
     CHECK(g, is_present(result.x), "nothing gives the output \"%s\"", port->name);
-    const bool is_floating = port->type >= ISOBIT_F32 && port->type <= ISOBIT_F16;
-    const value y = new_pinned(g, result.x.type == ISOBIT_F32 && is_floating ? port->type : result.declared_type,
-                               dims_of(result.x));
+    const value y =
+        new_pinned(g, result.x.type == ISOBIT_F32 && is_floating(port->type) ? port->type : result.declared_type,
+                   dims_of(result.x));
     isobit_copy(g, y, result.x);
     return y;
 }

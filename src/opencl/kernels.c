@@ -24,6 +24,7 @@ const kernel_source *isobit_opencl_source(gpu_kernel kernel) {
     case MAP_CONVERT: SOURCE(convert, false)
     case MAP_BF16: SOURCE(bf16, false)
     case TRANSPOSE: SOURCE(transpose, false)
+    case FIT_ROWS: SOURCE(fit_rows, true)
     case LRN_SEGMENTS: SOURCE(lrn_segments, false)
     case LRN_PASS: SOURCE(lrn_pass, false)
     case RECURRENT_CHECK: SOURCE(check, false)

@@ -18,6 +18,6 @@ isobit_status isobit_opencl_plan_on_chip(gpu_plan *plan, norm_job *job, variant 
     on_chip_job on_chip = job_for_rows(job, mode);
     on_chip.thread_bits = TRAILING_ZEROS(threads);
     v.plain = v.packed && on_chip.plain && (mode != ON_CHIP_FORWARD || (on_chip.narrow_parameters && !job->has_addend));
-    v.form = mode != ON_CHIP_FORWARD;
+    v.form = (int)form_of_rows(job, mode);
     return ADD_LAUNCH(plan, ON_CHIP_ROWS, v, blocks, &on_chip);
 }

@@ -51,24 +51,33 @@ INLINE bool any_in_neighbourhood(thread_group *t, bool condition) {
 INLINE bool none_is_doubtful(thread_group *t, bool doubts) { return false; }
 
 // The sum of `count` pairs, `stride` apart. It is a power of two, and no more than LEADERS.
-INLINE sum_pair sum_of(const LOCAL sum_pair *terms, uint32_t count, uint32_t stride) {
+INLINE sum_pair sum_of(const LOCAL sum_pair *terms, uint32_t count, uint32_t stride, bool largest) {
     sum_pair sum = terms[0];
     EACH_FROM (i, 1, LEADERS) {
         if ((i & (i - 1)) == 0 && i == count) break;
-        sum = add_pairs(sum, terms[i * stride]);
+        sum = combined(sum, terms[i * stride], largest);
     }
     return sum;
 }
 
 // A few leaders each add up some threads' sums, and then every thread adds up the leaders' parts, to the same bits. All
 // threads of the work-group call this together.
-INLINE sum_pair thread_group_means(const norm_job *job, thread_group *t, sum_pair sums) {
+INLINE sum_pair all_reduce(thread_group *t, sum_pair sums, bool largest) {
     const uint32_t first = t->index * t->threads, bits = 31 - clz(t->threads), leaders = 1U << bits / 2;
     t->memory->thread_sums[thread_index()] = sums;
     block_barrier();
     if (t->rank < leaders)
         t->memory->parts[thread_index()] =
-            sum_of(t->memory->thread_sums + thread_index(), t->threads >> bits / 2, leaders);
+            sum_of(t->memory->thread_sums + thread_index(), t->threads >> bits / 2, leaders, largest);
     block_barrier();
-    return on_chip_means(sum_of(t->memory->parts + first, leaders, 1), job->inverse_count, job->centred);
+    return sum_of(t->memory->parts + first, leaders, 1, largest);
+}
+
+INLINE sum_pair thread_group_means(const norm_job *job, thread_group *t, sum_pair sums) {
+    return on_chip_means(all_reduce(t, sums, false), job->inverse_count, job->centred);
+}
+
+INLINE float thread_group_largest(thread_group *t, float size) {
+    const sum_pair own = {size, 0.0f};
+    return all_reduce(t, own, true).x;
 }

@@ -10,8 +10,10 @@ isobit_status isobit_describe_linear_layer(const isobit_context *context, const 
     TRY(isobit_check_rank("weight", &options->weight, 2, 2));
     TRY(isobit_check_precision(options->precision));
     TRY(isobit_check_activation("activation", options->activation, IN_EPILOGUES));
-    const linear_spec spec = {options->precision, options->weight.shape[1], options->weight.shape[0],
-                              options->activation};
+    TRY(isobit_check_static_scale(options->precision, options->static_scale, options->static_shift));
+    const linear_spec spec = {options->precision,       options->weight.shape[1],
+                              options->weight.shape[0], options->activation,
+                              options->static_scale,    options->static_scale != 0 ? options->static_shift : 0};
     TRY(isobit_check_count("inputs", spec.inputs, 0, isobit_max_features(spec.precision)));
     TRY(isobit_check_count("outputs", spec.outputs, 1, isobit_max_features(ISOBIT_F32)));
 
@@ -43,7 +45,7 @@ isobit_status isobit_check_linear(const checker *check, const linear_problem *p)
     const argument arguments[] = {{"x", p->x, READ, 0}, {"y", p->y, WRITTEN, 0}};
     TRY(isobit_check_arguments(check, arguments, COUNT_OF(arguments)));
     TRY(isobit_check_rank("x", p->x, 1, ISOBIT_MAX_RANK));
-    TRY(isobit_check_floating("x", p->x));
+    TRY(isobit_check_values_type("x", p->x, p->linear->spec.static_scale != 0));
     TRY(isobit_check_floating("y", p->y));
     TRY(isobit_check_rows("x", p->x, p->x, p->linear->spec.inputs));
     return isobit_check_rows("y", p->y, p->x, p->linear->spec.outputs);

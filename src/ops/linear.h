@@ -9,6 +9,7 @@ typedef struct linear_spec {
     isobit_type precision;
     int64_t inputs, outputs;
     isobit_activation activation;
+    float static_scale, static_shift;
 } linear_spec;
 
 struct isobit_linear {

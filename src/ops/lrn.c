@@ -21,7 +21,6 @@ static isobit_status check_tensors(const checker *check, const lrn_problem *p) {
     const argument arguments[] = {{"x", p->x, READ, 0}, {result_name, p->result, WRITTEN, 0}, {"dy", p->dy, READ, 0}};
     TRY(isobit_check_arguments(check, arguments, 2 + p->backward));
     TRY(isobit_check_floating("x", p->x));
-    TRY(isobit_check_rank("x", p->x, 2, 5));
     TRY(isobit_check_alike(result_name, p->result, p->x));
     return isobit_check_alike("dy", p->dy, p->x);
 }
@@ -32,9 +31,11 @@ isobit_status isobit_describe_lrn(const checker *check, const isobit_lrn_options
     TRY(isobit_read_options("options", given, &options));
     TRY(check_options(&options));
     TRY(check_tensors(check, p));
+    TRY(isobit_check_channels(p->x, 2, options.blocked_channels, &p->block));
+    p->channels = p->block > 1 ? options.blocked_channels : p->x->shape[1];
 
     const int64_t shorter = (options.window - 1) / 2, longer = options.window / 2;
-    p->window_axes = options.within_channel ? axes_from(2, p->x->rank - 2) : axes_from(1, 1);
+    p->window_axes = options.within_channel ? axes_from(2, p->x->rank - 2 - (p->block > 1)) : axes_from(1, 1);
     p->before = options.convention == ISOBIT_LRN_TORCH ? longer : shorter;
     p->after = options.convention == ISOBIT_LRN_ONNX ? longer : shorter;
     p->divisor_side = options.convention == ISOBIT_LRN_TENSORFLOW ? 1 : options.window;

@@ -27,6 +27,9 @@ static isobit_status refuse_unused(isobit_norm_kind kind, const isobit_norm *nor
             norm->axis, norm->axis_count);
     REQUIRE(kind == ISOBIT_GROUP_NORM || norm->groups == 1,
             "groups is %" PRId64 "; expected it set only for group norm", norm->groups);
+    REQUIRE(per_channel || norm->blocked_channels == 0,
+            "blocked_channels is set; expected it only for group, instance and batch norm");
+    TRY(refuse_if(per_channel, "row_scales", &norm->row_scales, "layer and RMS norm"));
     TRY(refuse_if(grouped, "residual", &norm->residual, "layer, RMS and batch norm"));
     TRY(refuse_if(grouped, "gradients.residual", &gradients->residual, "layer, RMS and batch norm"));
     TRY(refuse_if(per_channel || !is_given(&norm->residual), "sum", &norm->sum, "layer and RMS norm with a residual"));
@@ -60,6 +63,8 @@ static norm_problem select_tensors(const norm_arguments *call, const isobit_norm
         .eps = pass == NORM_MOMENTS ? 0 : norm->eps,
         .momentum = norm->momentum,
         .activation = norm->activation,
+        .x_scale = norm->x_scale,
+        .y_scale = norm->y_scale,
         .x = call->x,
         .residual = backward && elementwise ? NULL : if_given(&norm->residual),
         .weight = if_given(&norm->weight),
@@ -69,6 +74,7 @@ static norm_problem select_tensors(const norm_arguments *call, const isobit_norm
         .variance = running ? if_given(&norm->variance) : NULL,
         .sum = backward ? NULL : if_given(&norm->sum),
         .y = call->y,
+        .row_scales = backward ? NULL : if_given(&norm->row_scales),
         .moments = pass == NORM_MOMENTS ? call->exchanged : NULL,
         .dy = if_given(&gradients->y),
         .dsum = if_given(&gradients->sum),
@@ -94,6 +100,7 @@ static isobit_status check_views(const checker *check, const norm_problem *p) {
         {"statistics", p->statistics, p->source == READ_SAVED ? READ : output, 0},
         {"sum", p->sum, output, IN_PLACE_SUM | IN_PLACE_RESIDUAL},
         {"y", p->y, pass == NORM_FORWARD || pass == NORM_APPLY ? WRITTEN : OPTIONAL, IN_PLACE_Y},
+        {"row_scales", p->row_scales, output, 0},
         pass == NORM_MOMENTS ? (argument){"moments", p->moments, WRITTEN, 0} : (argument){"sums", p->sums, sums, 0},
         {"gradients.y", p->dy, pass >= NORM_BACKWARD ? READ : OPTIONAL, IN_PLACE_GRADIENT},
         {"gradients.sum", p->dsum, OPTIONAL, 0},
@@ -122,17 +129,18 @@ static isobit_status split_layer_axes(const isobit_norm *norm, norm_problem *p) 
         p->line_axes = p->sample_axes;
         p->sample_axes = 0;
     }
+    p->lines = extent_of(p->x, p->line_axes);
     return ISOBIT_OK;
 }
 
 static isobit_status split_channel_axes(isobit_norm_kind kind, const isobit_norm *norm, norm_problem *p) {
-    TRY(isobit_check_rank("x", p->x, kind == ISOBIT_INSTANCE_NORM ? 3 : 2, 5));
+    TRY(isobit_check_channels(p->x, kind == ISOBIT_INSTANCE_NORM ? 3 : 2, norm->blocked_channels, &p->block));
+    const int64_t channels = p->lines = p->block > 1 ? norm->blocked_channels : p->x->shape[1];
     p->sample_axes = kind == ISOBIT_BATCH_NORM ? 0 : axes_from(0, 1);
     p->line_axes = axes_from(1, 1);
-    p->reduced_axes = axes_from(0, p->x->rank) & ~p->sample_axes & ~p->line_axes;
+    p->reduced_axes = axes_from(0, p->x->rank - (p->block > 1)) & ~p->sample_axes & ~p->line_axes;
     if (kind != ISOBIT_GROUP_NORM) return ISOBIT_OK;
 
-    const int64_t channels = p->x->shape[1];
     REQUIRE(norm->groups >= 1 && channels % norm->groups == 0,
             "groups is %" PRId64 "; expected a divisor of the %" PRId64 " channels", norm->groups, channels);
     p->group_lines = imax(channels / norm->groups, 1);
@@ -140,18 +148,17 @@ static isobit_status split_channel_axes(isobit_norm_kind kind, const isobit_norm
 }
 
 static isobit_status split_axes(isobit_norm_kind kind, const isobit_norm *norm, norm_problem *p) {
-    p->group_lines = 1;
+    p->group_lines = p->block = 1;
     TRY(p->elementwise ? split_layer_axes(norm, p) : split_channel_axes(kind, norm, p));
     p->samples = extent_of(p->x, p->sample_axes);
-    p->lines = extent_of(p->x, p->line_axes);
     p->length = extent_of(p->x, p->reduced_axes);
     return ISOBIT_OK;
 }
 
 static isobit_status check_parameter(const char *name, const isobit_tensor *tensor, const norm_problem *p) {
-    const axis_set axes = p->elementwise ? p->reduced_axes : p->line_axes;
-    TRY(isobit_check_type(name, tensor, p->x->type, ISOBIT_F32));
-    return isobit_check_shape(name, tensor, POPCOUNT(axes), p->x->shape + TRAILING_ZEROS(axes));
+    TRY(isobit_check_type(name, tensor, is_quantised(p->x->type) ? ISOBIT_F32 : p->x->type, ISOBIT_F32));
+    if (!p->elementwise) return CHECK_SHAPE(name, tensor, p->lines);
+    return isobit_check_shape(name, tensor, POPCOUNT(p->reduced_axes), p->x->shape + TRAILING_ZEROS(p->reduced_axes));
 }
 
 static isobit_status check_table(const char *name, const isobit_tensor *tensor, int64_t rows, int64_t columns) {
@@ -162,19 +169,43 @@ static isobit_status check_table(const char *name, const isobit_tensor *tensor, 
 // An empty x may have any number of empty lines. They are worth visiting only if they have results, such as statistics.
 static bool is_empty(const void *problem) {
     const norm_problem *p = problem;
-    const isobit_tensor *const tensors[] = {p->x,       p->statistics, p->mean,    p->variance,
-                                            p->moments, p->sums,       p->dweight, p->dbias};
+    const isobit_tensor *const tensors[] = {p->x,    p->statistics, p->mean,  p->variance,  p->moments,
+                                            p->sums, p->dweight,    p->dbias, p->row_scales};
     for (int i = 0; i < COUNT_OF(tensors); i++)
         if (tensors[i] && element_count(tensors[i])) return false;
     return true;
 }
 
+static isobit_status check_scale(const char *name, const isobit_tensor *tensor, float scale) {
+    if (!is_quantised(tensor->type)) {
+        TRY(isobit_check_floating(name, tensor));
+        REQUIRE(scale == 0, "%s_scale is set; expected it only for an int8 or uint8 %s", name, name);
+        return ISOBIT_OK;
+    }
+    REQUIRE(isnormal(scale) && scale > 0, "%s is %s and %s_scale is %g; expected a scale above 0, such as 1", name,
+            isobit_type_name(tensor->type), name, (double)scale);
+    return ISOBIT_OK;
+}
+
+static isobit_status check_forward_types(const norm_problem *p) {
+    TRY(check_scale("x", p->x, p->x_scale));
+    TRY(refuse_if(is_quantised(p->x->type), "residual", p->residual, "an x of f32, bf16 or f16"));
+    REQUIRE(!(p->steps & NORM_ADD_RESIDUAL) || p->sum || p->y->type == p->x->type,
+            "sum is missing; expected it, as there is a residual and y has another type than x");
+    if (!p->row_scales) return check_scale("y", p->y, p->y_scale);
+    REQUIRE(p->y_scale == 0, "y_scale is set; expected it or row_scales, not both");
+    TRY(isobit_check_type("y", p->y, ISOBIT_I8, ISOBIT_I8));
+    TRY(isobit_check_type("row_scales", p->row_scales, ISOBIT_F32, ISOBIT_F32));
+    return CHECK_SHAPE("row_scales", p->row_scales, p->samples * p->lines);
+}
+
 static isobit_status check_shapes(const norm_problem *p) {
-    TRY(isobit_check_floating("x", p->x));
-    TRY(isobit_check_alike("y", p->y, p->x));
+    TRY(p->y ? check_forward_types(p) : isobit_check_floating("x", p->x));
+    TRY(isobit_check_floating("gradients.y", p->dy));
+    TRY(isobit_check_shape("y", p->y, p->x->rank, p->x->shape));
     TRY(isobit_check_alike("residual", p->residual, p->x));
     TRY(isobit_check_alike("sum", p->sum, p->x));
-    TRY(isobit_check_alike("gradients.y", p->dy, p->x));
+    TRY(isobit_check_shape("gradients.y", p->dy, p->x->rank, p->x->shape));
     TRY(isobit_check_alike("gradients.sum", p->dsum, p->x));
     TRY(isobit_check_alike("gradients.x", p->dx, p->x));
     TRY(isobit_check_alike("gradients.residual", p->dresidual, p->x));
@@ -250,6 +281,7 @@ isobit_status isobit_describe_norm_merge(const checker *check, const isobit_norm
 
     *p = (norm_problem){.pass = NORM_MERGE,
                         .lines = channels,
+                        .block = 1,
                         .unbiased = norm->unbiased,
                         .eps = norm->eps,
                         .momentum = norm->momentum,
@@ -262,9 +294,10 @@ isobit_status isobit_describe_norm_merge(const checker *check, const isobit_norm
 
 static void retain(plan_storage *storage, void *problem) {
     norm_problem *p = problem;
-    const isobit_tensor **tensors[] = {&p->x,        &p->residual,  &p->weight,  &p->bias,    &p->statistics, &p->mean,
-                                       &p->variance, &p->sum,       &p->y,       &p->moments, &p->dy,         &p->dsum,
-                                       &p->dx,       &p->dresidual, &p->dweight, &p->dbias,   &p->sums};
+    const isobit_tensor **tensors[] = {&p->x,     &p->residual, &p->weight,    &p->bias,      &p->statistics,
+                                       &p->mean,  &p->variance, &p->sum,       &p->y,         &p->moments,
+                                       &p->dy,    &p->dsum,     &p->dx,        &p->dresidual, &p->dweight,
+                                       &p->dbias, &p->sums,     &p->row_scales};
     for (int i = 0; i < COUNT_OF(tensors); i++) *tensors[i] = isobit_retain_tensor(storage, *tensors[i]);
 }
 

@@ -7,6 +7,8 @@
 //     layer, RMS   axes before      axes after       normalised axes   element of a line
 //     group        batch            channels         space             line
 //     batch        none             channels         batch and space   line
+//
+// With blocked channels the axis of lines counts blocks, and the last axis, which is in no set, goes through a block.
 #pragma once
 
 #include "core/check.h"
@@ -48,22 +50,30 @@ typedef struct norm_problem {
     axis_set sample_axes, line_axes, reduced_axes;
     int64_t samples, lines, length;
     int64_t group_lines;
+    int block;             // The lines of a block, or 1.
     bool elementwise;      // Layer and RMS norm: each element of a line has its own weight.
     bool centred;          // All but RMS norm.
     bool fixed_statistics; // They do not depend on x, so no gradient flows through them.
     bool unbiased;
     double eps, momentum;
     isobit_activation activation;
+    float x_scale, y_scale;
 
     // The steps' inputs and outputs. One that the pass does not use is NULL.
     const isobit_tensor *x, *residual, *weight, *bias;
     const isobit_tensor *statistics, *mean, *variance; // Written, unless they are the source.
-    const isobit_tensor *sum, *y;
+    const isobit_tensor *sum, *y, *row_scales;
     const isobit_tensor *dy, *dsum, *dx, *dresidual, *dweight, *dbias;
     const isobit_tensor *moments, *sums; // What a distributed batch norm exchanges.
 } norm_problem;
 
 static inline bool is_backward(const norm_problem *p) { return p->pass >= NORM_BACKWARD; }
+
+// Whether a tensor of x's shape has another type than x, or needs a scale.
+static inline bool mixes_types(const norm_problem *p) {
+    const isobit_tensor *other = is_backward(p) ? p->dy : p->y;
+    return is_quantised(p->x->type) || (other && other->type != p->x->type);
+}
 
 // Whether one of the reduced axes is innermost in memory, so that lines are rows and not columns. Axes of one element
 // count too, unless some longer axis is dense.

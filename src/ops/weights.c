@@ -1,6 +1,8 @@
 #include "ops/weights.h"
 #include "core/memory.h"
 
+#include <math.h>
+
 isobit_status isobit_packed_size(const isobit_context *context, const operation *pack, const void *spec,
                                  int64_t *bytes) {
     const routine *packer;
@@ -38,6 +40,24 @@ isobit_status isobit_check_precision(isobit_type precision) {
 }
 
 // 65,536 products of 128 · 127 still fit in 32 bits.
+isobit_status isobit_check_static_scale(isobit_type precision, float scale, float shift) {
+    if (scale == 0) {
+        REQUIRE(shift == 0 || isnan(shift), "static_shift is set; expected it only with a static_scale");
+        return ISOBIT_OK;
+    }
+    REQUIRE(scale > 0 && isfinite(scale) && !isinf(shift),
+            "static_scale is %g and static_shift is %g; expected finite numbers, the scale 0 or more", (double)scale,
+            (double)shift);
+    REQUIRE(precision == ISOBIT_I8, "static_scale is set; expected it only for int8");
+    REQUIRE(!isnan(shift),
+            "static_scale is set without static_shift; expected the integer that stands for 0, such as 128");
+    return ISOBIT_OK;
+}
+
+isobit_status isobit_check_values_type(const char *name, const isobit_tensor *tensor, bool has_static_scale) {
+    return has_static_scale && is_quantised(tensor->type) ? ISOBIT_OK : isobit_check_floating(name, tensor);
+}
+
 int64_t isobit_max_features(isobit_type precision) { return precision == ISOBIT_I8 ? 65536 : 1 << 24; }
 
 isobit_status isobit_check_matrix(const char *name, const isobit_tensor *weights, const char *scale_name,

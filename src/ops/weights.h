@@ -29,6 +29,11 @@ isobit_status isobit_check_device(const isobit_context *context, const packed_we
 
 isobit_status isobit_check_precision(isobit_type precision);
 
+isobit_status isobit_check_static_scale(isobit_type precision, float scale, float shift);
+
+// A layer's inputs or outputs. A static scale gives 8-bit integers a meaning.
+isobit_status isobit_check_values_type(const char *name, const isobit_tensor *tensor, bool has_static_scale);
+
 // The most inputs or outputs that a matrix may have.
 int64_t isobit_max_features(isobit_type precision);
 

@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 add_executable(isobit_tests allocations.c damage.c damaged_calls.c main.c memory.c model_files.c models.c plan_subjects.c
-  plans.c refusals.c threads.c thread_count.c ${PROJECT_SOURCE_DIR}/src/core/cgroup.c)
+  plans.c refusals.c threads.c thread_count.c views.c ${PROJECT_SOURCE_DIR}/src/core/cgroup.c)
 target_link_libraries(isobit_tests PRIVATE isobit_tools Threads::Threads)
 add_test(NAME interface COMMAND isobit_tests)
 

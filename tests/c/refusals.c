@@ -35,8 +35,12 @@ static void any_norm(fixture *t, int kind) {
     NORM(n->norm.eps = NAN, ISOBIT_BAD_ARGUMENT, "eps is nan");
     NORM(n->norm.activation.kind = ISOBIT_TANH, ISOBIT_BAD_ARGUMENT, "activation is tanh");
     NORM(n->norm.size += 8, ISOBIT_BAD_ARGUMENT, "norm.size is");
-    NORM(n->y->view.type = ISOBIT_F16, ISOBIT_BAD_TYPE, "y is f16; expected f32");
-    NORM(n->x->view.type = ISOBIT_I8, ISOBIT_BAD_TYPE, "x is int8");
+    NORM(n->y->view.type = ISOBIT_I32, ISOBIT_BAD_TYPE, "y is int32; expected f32");
+    NORM(n->x->view.type = n->y->view.type = ISOBIT_I32, ISOBIT_BAD_TYPE, "x is int32; expected f32");
+    NORM(n->x->view.type = ISOBIT_I8, ISOBIT_BAD_ARGUMENT, "x is int8 and x_scale is 0");
+    NORM(n->norm.y_scale = 2, ISOBIT_BAD_ARGUMENT, "y_scale is set");
+    NORM((n->y->view.type = ISOBIT_U8, n->norm.y_scale = NAN), ISOBIT_BAD_ARGUMENT, "y_scale is nan");
+    NORM(n->x->view = isobit_slice(n->x->view, 1, 4, 3), ISOBIT_BAD_ARGUMENT, "x has rank -1, as it was made");
     NORM(n->x->view.rank = 9, ISOBIT_BAD_ARGUMENT, "x has rank 9");
     NORM(n->x->view.shape[0] = -2, ISOBIT_BAD_ARGUMENT, "x has shape [-2, 6, 4, 5]");
     NORM(n->x->view.data = NULL, ISOBIT_BAD_ARGUMENT, "x has a null pointer");
@@ -51,6 +55,8 @@ static void any_norm(fixture *t, int kind) {
     BACKWARD(n->gradients.y = (isobit_tensor){0}, ISOBIT_BAD_ARGUMENT, "gradients.y is missing");
     BACKWARD(n->gradients.x.shape[1] = 3, ISOBIT_BAD_ARGUMENT, "gradients.x has shape [2, 3, 4, 5]");
     BACKWARD(n->gradients.weight.shape[0] = 1, ISOBIT_BAD_ARGUMENT, "gradients.weight has shape [1]");
+    BACKWARD(n->x->view.type = ISOBIT_I8, ISOBIT_BAD_TYPE, "x is int8");
+    BACKWARD(n->gradients.x.type = ISOBIT_F16, ISOBIT_BAD_TYPE, "gradients.x is f16; expected f32");
     BACKWARD(n->gradients.x = n->x->view, ISOBIT_BAD_ARGUMENT, "gradients.x overlaps x");
 }
 
@@ -64,6 +70,11 @@ static void each_norm(fixture *t, int index) {
     ONE_NORM(GROUP, n->norm.groups = 4, "groups is 4; expected a divisor of the 6 channels");
     ONE_NORM(GROUP, n->norm.groups = 0, "groups is 0");
     ONE_NORM(GROUP, n->norm.residual = n->x->view, "residual is given");
+    ONE_NORM(LAYER, n->norm.blocked_channels = 6, "blocked_channels is set");
+    ONE_NORM(BATCH, n->norm.blocked_channels = 30, "expected blocks of 4, 8 or 16");
+    ONE_NORM(BATCH, (n->x->view.shape[3] = 4, n->norm.blocked_channels = 25), "x has 6 blocks of 4; expected 7");
+    ONE_NORM(GROUP, n->norm.row_scales = n->bias->view, "row_scales is given");
+    ONE_NORM(RMS, (n->y->view.type = ISOBIT_F16, n->norm.residual = n->x->view), "sum is missing");
     ONE_NORM(BATCH, n->norm.momentum = 2, "momentum is 2");
     ONE_NORM(BATCH, n->norm.variance.shape[0] = 5, "variance has shape [5]; expected [6]");
     ONE_NORM(BATCH, n->norm.variance = n->norm.mean, "variance overlaps mean");
@@ -109,6 +120,7 @@ static void runs(fixture *t, int backward) {
     RUN(n->network = NULL, "is NULL");
     RUN(n->run.packed_batch = -1, "packed_batch is -1");
     RUN(n->run.packed_batch = 3, "x has rank 3; expected 2");
+    RUN(n->run.attention = n->in[SEQUENCE]->view, "attention is given; expected it only for an AUGRU");
     if (backward) {
         RUN(n->run.tape.shape[0]--, "tape has shape");
         RUN(n->run.recompute_gates = true, "tape has shape");

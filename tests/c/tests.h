@@ -8,7 +8,7 @@
 #include "fixture/recurrent.h"
 
 // Each suite ends with a case that has no name.
-extern const test_case refusal_tests[], damage_tests[], memory_tests[], plan_tests[], thread_tests[],
+extern const test_case view_tests[], refusal_tests[], damage_tests[], memory_tests[], plan_tests[], thread_tests[],
     thread_count_tests[], model_tests[], model_file_tests[];
 
 // Makes the fixture's later calls run on a new context.

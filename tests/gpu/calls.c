@@ -5,11 +5,11 @@
 
 // One of each route that needs scratch.
 static const norm_config configs[TRAINING_RECIPES] = {
-    {LAYER, .shape = {2, {300, 768}}},
-    {RMS, .shape = {2, {5, 40000}}},
-    {GROUP, .shape = {4, {2, 40, 32, 32}}, .groups = 4},
-    {BATCH, .shape = {4, {4, 40, 16, 16}}, CHANNELS_LAST, .training = true},
-    {BATCH, .shape = {4, {9, 10, 3, 11}}, PADDED, .training = true},
+    {LAYER, .shape = {2, .size = {300, 768}}},
+    {RMS, .shape = {2, .size = {5, 40000}}},
+    {GROUP, .shape = {4, .size = {2, 40, 32, 32}}, .groups = 4},
+    {BATCH, .shape = {4, .size = {4, 40, 16, 16}}, CHANNELS_LAST, .training = true},
+    {BATCH, .shape = {4, .size = {9, 10, 3, 11}}, PADDED, .training = true},
 };
 
 norm_fixture *set_up_training(fixture *t, int index) {

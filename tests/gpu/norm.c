@@ -45,21 +45,21 @@ static void many_rows(fixture *t, int index) {
 }
 
 static const norm_config channel_norms[] = {
-    {INSTANCE, .shape = {4, {37, 9, 4, 4}}},
-    {GROUP, .shape = {3, {5, 36, 8}}, .groups = 3},
-    {GROUP, .shape = {4, {3, 64, 16, 16}}, .groups = 8},
-    {GROUP, .shape = {4, {1, 40, 64, 64}}, .groups = 4},
-    {GROUP, .shape = {4, {1, 6, 201, 203}}, .groups = 2},
-    {GROUP, .shape = {4, {1, 4, 520, 512}}, .groups = 1},
-    {BATCH, .shape = {4, {33, 5, 56, 56}}},
-    {BATCH, .shape = {4, {70, 3, 55, 55}}},
-    {BATCH, .shape = {4, {40, 24, 14, 14}}},
-    {BATCH, .shape = {4, {5, 1, 512, 512}}},
-    {GROUP, .shape = {4, {2, 320, 24, 24}}, CHANNELS_LAST, .groups = 32},
-    {GROUP, .shape = {4, {1, 16, 160, 160}}, CHANNELS_LAST, .groups = 4},
-    {BATCH, .shape = {4, {8, 72, 28, 28}}, CHANNELS_LAST},
-    {LAYER, .shape = {4, {3, 96, 24, 24}}, .axis = 1, .axis_count = 1},
-    {LAYER, .shape = {4, {3, 96, 24, 24}}, CHANNELS_LAST, .axis = 1, .axis_count = 1},
+    {INSTANCE, .shape = {4, .size = {37, 9, 4, 4}}},
+    {GROUP, .shape = {3, .size = {5, 36, 8}}, .groups = 3},
+    {GROUP, .shape = {4, .size = {3, 64, 16, 16}}, .groups = 8},
+    {GROUP, .shape = {4, .size = {1, 40, 64, 64}}, .groups = 4},
+    {GROUP, .shape = {4, .size = {1, 6, 201, 203}}, .groups = 2},
+    {GROUP, .shape = {4, .size = {1, 4, 520, 512}}, .groups = 1},
+    {BATCH, .shape = {4, .size = {33, 5, 56, 56}}},
+    {BATCH, .shape = {4, .size = {70, 3, 55, 55}}},
+    {BATCH, .shape = {4, .size = {40, 24, 14, 14}}},
+    {BATCH, .shape = {4, .size = {5, 1, 512, 512}}},
+    {GROUP, .shape = {4, .size = {2, 320, 24, 24}}, CHANNELS_LAST, .groups = 32},
+    {GROUP, .shape = {4, .size = {1, 16, 160, 160}}, CHANNELS_LAST, .groups = 4},
+    {BATCH, .shape = {4, .size = {8, 72, 28, 28}}, CHANNELS_LAST},
+    {LAYER, .shape = {4, .size = {3, 96, 24, 24}}, .axis = 1, .axis_count = 1},
+    {LAYER, .shape = {4, .size = {3, 96, 24, 24}}, CHANNELS_LAST, .axis = 1, .axis_count = 1},
 };
 
 static void channels(fixture *t, int index) { check_with_any_options(t, channel_norms[index]); }

@@ -51,6 +51,7 @@ static void draw_options(fixture *t, int step, norm_tile *tile) {
     tile->activation.kind = usual || one_in(t, 2) ? ISOBIT_IDENTITY : one_in(t, 2) ? ISOBIT_RELU : ISOBIT_GELU;
     tile->rows = draw_size(t, tile->lines_are_rows ? 8 : t->timed || one_in(t, 2) ? COLUMN_TILE_LENGTH : 40);
     tile->columns = draw_size(t, !tile->lines_are_rows ? 64 : t->timed || one_in(t, 2) ? 1536 : 40);
+    tile->block = 1;
     tile->starts_block = tile->ends_block = true;
     tile->eps = (epsilon){0x1p-16f, 0x1p-8f};
 }

@@ -16,6 +16,7 @@ int main(void) {
         print(kernel, (variant){ISOBIT_F16, .packed = kernel != MAP_BF16, .columns = kernel % 2, .form = form});
     }
     print(ON_CHIP_ROWS, (variant){.type = ISOBIT_BF16});
+    print(ON_CHIP_ROWS, (variant){ISOBIT_BF16, .packed = true, .form = ROWS_FITTED});
     print(RECURRENT_GEMM, (variant){.type = ISOBIT_I8});
     print(RECURRENT_STEPS, (variant){.type = ISOBIT_I8});
     return 0;

@@ -66,6 +66,17 @@ static void many_blocks(fixture *t, int index) {
     check_linear(set_up_linear(t, c));
 }
 
+static void static_scale(fixture *t, int index) {
+    const int64_t rows = index % 8 ? draw(t, 1, 9) : 110, inputs = draw(t, 1, 150);
+    const int64_t outputs = draw(t, 1, 40);
+    linear_config c = draw_config(t, ISOBIT_I8 - ISOBIT_F32, SHAPE(2, rows, inputs), outputs);
+    if (index % 3) c.x_type = index % 3 == 1 ? ISOBIT_U8 : ISOBIT_I8;
+    c.x_layout = one_in(t, 2) ? DENSE : draw_arrangement(t);
+    c.static_scale = 120;
+    c.static_shift = index % 2 ? 128 : 125.5f;
+    check_linear(set_up_linear(t, c));
+}
+
 static void one_nan(fixture *t, int index) {
     linear_fixture *n = set_up_linear(t, draw_config(t, index, SHAPE(3, 19), 7));
     n->x->values[draw(t, 0, (int)n->x->count - 1)] = NAN;
@@ -89,6 +100,7 @@ const test_case linear_cases[] = {
     {"linear ranks", ranks, 10 * ISOBIT_MAX_RANK, false},
     {"linear empty", empty, 3 * PRECISIONS, false},
     {"linear many blocks", many_blocks, 4 * PRECISIONS, false},
+    {"linear static scale", static_scale, 36, false},
     {"linear one NaN", one_nan, 2 * PRECISIONS, false},
     {"linear trap: subnormal times huge", subnormal_factor, 4, false},
     {0},

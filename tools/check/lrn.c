@@ -42,6 +42,17 @@ static void many_boxes(fixture *t, int index) {
     check_lrn(set_up_lrn(t, c));
 }
 
+// Windows that reach several blocks, or take several chains, and tensors of several boxes.
+static void blocked(fixture *t, int index) {
+    const shape large[] = {SHAPE(1, 150, 9, 11), SHAPE(2, 21, 600), SHAPE(1, 1100, 3)};
+    lrn_config c = index % 10 ? draw_anything(t, index % 9 ? 1 : 0) : draw_config(t, large[index / 10 % 3], false);
+    if (index % 10 && one_in(t, 2)) c.shape.size[1] = draw(t, 1, 50);
+    if (!c.options.within_channel && one_in(t, 5)) c.options.window = 2 * draw(t, 4, 40) + 1;
+    if (one_in(t, 2)) c.layout = c.other_layout = DENSE;
+    c.shape.block = draw_block(t);
+    check_lrn(set_up_lrn(t, c));
+}
+
 // Results this large may bypass the cache.
 static void streamed(fixture *t, int index) {
     lrn_config c = draw_config(t, SHAPE(2, 96, 111, 112), false);
@@ -118,6 +129,7 @@ const test_case lrn_cases[] = {
     {"lrn random", anything, 100, false},
     {"lrn tails", tails, 2 * LONGEST_TAIL, false},
     {"lrn many boxes", many_boxes, 8, false},
+    {"lrn blocked channels", blocked, 90, false},
     {"lrn extreme values", extremes, 40, false},
     {"lrn long windows", long_window, 2, false},
     {"lrn one NaN", one_nan, 15, false},

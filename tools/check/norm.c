@@ -62,21 +62,21 @@ static void tails(fixture *t, int index) {
 
 // Large enough for several tiles, segments, panels and threads.
 static const norm_config sizeable[] = {
-    {LAYER, .shape = {2, {700, 75}}},
-    {LAYER, .shape = {2, {2, 33001}}},
-    {RMS, .shape = {2, {45, 1100}}},
-    {LAYER, .shape = {3, {2, 70, 400}}, .axis = 1, .axis_count = 1},
-    {RMS, .shape = {3, {1, 1100, 45}}, .axis = 1, .axis_count = 1},
-    {GROUP, .shape = {4, {1, 6, 95, 99}}, .groups = 1},
-    {GROUP, .shape = {4, {2, 24, 33, 34}}, .layout = CHANNELS_LAST, .groups = 4},
-    {GROUP, .shape = {3, {2, 2200, 12}}, .layout = CHANNELS_LAST, .groups = 2},
-    {INSTANCE, .shape = {4, {70, 5, 12, 13}}},
-    {BATCH, .shape = {4, {9, 3, 45, 47}}},
-    {BATCH, .shape = {4, {3, 35, 21, 23}}, .layout = CHANNELS_LAST},
-    {BATCH, .shape = {4, {4, 3, 65, 67}}, .layout = CHANNELS_LAST},
-    {BATCH, .shape = {3, {40, 30, 41}}, .layout = SCRAMBLED},
-    {LAYER, .shape = {2, {20, 2080}}},
-    {RMS, .shape = {2, {600, 64}}},
+    {LAYER, .shape = {2, .size = {700, 75}}},
+    {LAYER, .shape = {2, .size = {2, 33001}}},
+    {RMS, .shape = {2, .size = {45, 1100}}},
+    {LAYER, .shape = {3, .size = {2, 70, 400}}, .axis = 1, .axis_count = 1},
+    {RMS, .shape = {3, .size = {1, 1100, 45}}, .axis = 1, .axis_count = 1},
+    {GROUP, .shape = {4, .size = {1, 6, 95, 99}}, .groups = 1},
+    {GROUP, .shape = {4, .size = {2, 24, 33, 34}}, .layout = CHANNELS_LAST, .groups = 4},
+    {GROUP, .shape = {3, .size = {2, 2200, 12}}, .layout = CHANNELS_LAST, .groups = 2},
+    {INSTANCE, .shape = {4, .size = {70, 5, 12, 13}}},
+    {BATCH, .shape = {4, .size = {9, 3, 45, 47}}},
+    {BATCH, .shape = {4, .size = {3, 35, 21, 23}}, .layout = CHANNELS_LAST},
+    {BATCH, .shape = {4, .size = {4, 3, 65, 67}}, .layout = CHANNELS_LAST},
+    {BATCH, .shape = {3, .size = {40, 30, 41}}, .layout = SCRAMBLED},
+    {LAYER, .shape = {2, .size = {20, 2080}}},
+    {RMS, .shape = {2, .size = {600, 64}}},
 };
 
 // Rows of whole strips have a faster path, as long as they have only the usual options.
@@ -98,9 +98,9 @@ static void many_tiles(fixture *t, int index) {
 
 // Results this large may bypass the cache.
 static void streamed(fixture *t, int index) {
-    const norm_config configs[] = {{LAYER, .shape = {2, {2200, 4100}}},
-                                   {BATCH, .shape = {4, {9, 256, 64, 64}}, CHANNELS_LAST},
-                                   {LAYER, .shape = {2, {8400, 768}}}};
+    const norm_config configs[] = {{LAYER, .shape = {2, .size = {2200, 4100}}},
+                                   {BATCH, .shape = {4, .size = {9, 256, 64, 64}}, CHANNELS_LAST},
+                                   {LAYER, .shape = {2, .size = {8400, 768}}}};
     norm_config c = configs[index % COUNT_OF(configs)];
     draw_options_for_size(t, &c);
     c.in_place = false;
@@ -124,8 +124,8 @@ static void extremes(fixture *t, int index) {
 }
 
 static void longest_groups(fixture *t, int index) {
-    const norm_config configs[] = {{LAYER, .shape = {1, {1 << 25}}},
-                                   {BATCH, .shape = {2, {1 << 25, 2}}, .training = true}};
+    const norm_config configs[] = {{LAYER, .shape = {1, .size = {1 << 25}}},
+                                   {BATCH, .shape = {2, .size = {1 << 25, 2}}, .training = true}};
     norm_config c = configs[index];
     c.centre = 5e5;
     c.backward = true;
@@ -172,12 +172,12 @@ static void one_row_off_centre(fixture *t, int index) {
 // The first sample gives the same bits alone as in its batch.
 static void alone(fixture *t, int index) {
     const norm_config configs[] = {
-        {RMS, .shape = {2, {300, 77}}},
-        {LAYER, .shape = {2, {3, 17000}}},
-        {LAYER, .shape = {2, {40, 70}}, .layout = BATCH_MAJOR},
-        {LAYER, .shape = {3, {4, 40, 9}}, .axis = 1, .axis_count = 1},
-        {GROUP, .shape = {4, {3, 12, 9, 7}}, .groups = 3},
-        {GROUP, .shape = {4, {3, 12, 40, 30}}, .layout = CHANNELS_LAST, .groups = 3},
+        {RMS, .shape = {2, .size = {300, 77}}},
+        {LAYER, .shape = {2, .size = {3, 17000}}},
+        {LAYER, .shape = {2, .size = {40, 70}}, .layout = BATCH_MAJOR},
+        {LAYER, .shape = {3, .size = {4, 40, 9}}, .axis = 1, .axis_count = 1},
+        {GROUP, .shape = {4, .size = {3, 12, 9, 7}}, .groups = 3},
+        {GROUP, .shape = {4, .size = {3, 12, 40, 30}}, .layout = CHANNELS_LAST, .groups = 3},
     };
     norm_config c = configs[index];
     if (!is_cpu(t->device) && (c.kind > RMS || c.layout != DENSE)) end_test(t, SKIPPED, "only CPUs promise this");
@@ -221,11 +221,11 @@ static void batch_runs(fixture *t, int index) {
 
 // The first is just too small to be sampled. In half of them an outlier makes the guess a bad one.
 static const norm_config sampled[] = {
-    {LAYER, .shape = {2, {2, UNSAMPLED_GROUP}}},
-    {LAYER, .shape = {2, {2, UNSAMPLED_GROUP + 1}}},
-    {GROUP, .shape = {3, {1, 3, 2800}}, .groups = 1},
-    {GROUP, .shape = {3, {1, 21, 400}}, CHANNELS_LAST, .groups = 1},
-    {BATCH, .shape = {3, {83, 2, 100}}, .training = true},
+    {LAYER, .shape = {2, .size = {2, UNSAMPLED_GROUP}}},
+    {LAYER, .shape = {2, .size = {2, UNSAMPLED_GROUP + 1}}},
+    {GROUP, .shape = {3, .size = {1, 3, 2800}}, .groups = 1},
+    {GROUP, .shape = {3, .size = {1, 21, 400}}, CHANNELS_LAST, .groups = 1},
+    {BATCH, .shape = {3, .size = {83, 2, 100}}, .training = true},
 };
 
 static void sampled_groups(fixture *t, int index) {
@@ -332,6 +332,44 @@ static void in_steps(fixture *t, int index) {
     verify_norm(n);
 }
 
+// Lines of every kind of length: within a span, in runs that cross spans, of several blocks, and sampled.
+static void blocked(fixture *t, int index) {
+    const shape large[] = {SHAPE(9, 19, 49), SHAPE(2, 40, 1, 600), SHAPE(3, 5, 2900), SHAPE(40, 600, 2),
+                           SHAPE(300, 12)};
+    const int kind = GROUP + index % 3, size = index / 3 % 12;
+    norm_config c = draw_config(t, kind, index % 11 ? 1 : 0);
+    if (size < COUNT_OF(large) - (kind == INSTANCE)) c.shape = large[size];
+    if (size > 8) c.shape.size[1] = draw(t, 1, 70);
+    if (!one_in(t, 4)) c.layout = DENSE, c.mixed_layouts = false;
+    c.groups = draw_divisor(t, c.shape.size[1]);
+    c.saved &= product_of(&c.shape, 0, c.shape.rank) > 0;
+    c.shape.block = draw_block(t);
+    check_norm(set_up_norm(t, c));
+}
+
+static void mixed_types(fixture *t, int index) {
+    norm_config c = draw_config(t, index, 1);
+    if (index % 7 == 0) c = sizeable[index / 7 % COUNT_OF(sizeable)], draw_options_for_size(t, &c);
+    c.y_type = draw(t, ISOBIT_F32, c.backward && one_in(t, 2) ? ISOBIT_F16 : ISOBIT_U8);
+    if (one_in(t, 4)) c.type = draw(t, ISOBIT_I8, ISOBIT_U8), c.residual = false;
+    if (c.kind >= GROUP && one_in(t, 4)) c.shape.block = draw_block(t);
+    c.backward &= is_floating(c.type) && is_floating(c.y_type);
+    check_norm(set_up_norm(t, c));
+}
+
+// Among them are rows of zeros, rows with a NaN, and rows too long for one tile or for a GPU's registers.
+static void row_scales(fixture *t, int index) {
+    const shape long_rows[] = {SHAPE(3, 9000), SHAPE(9, 4096), SHAPE(2, 140001)};
+    norm_config c = draw_config(t, index % 2, index % 13 ? 1 : 0);
+    if (index < 2 * COUNT_OF(long_rows)) c.shape = long_rows[index / 2], c.axis = c.axis_count = 1;
+    c.row_scales = true;
+    c.backward = c.saved = false;
+    norm_fixture *n = set_up_norm(t, c);
+    if (index % 5 == 1) fill(t, n->x, VALUES(0));
+    if (index % 5 == 2 && n->x->count) n->x->values[0] = NAN, store(t, n->x);
+    check_norm(n);
+}
+
 const test_case norm_cases[] = {
     {"norm random", anything, 200, false},
     {"norm empty", empty, 25, false},
@@ -347,6 +385,9 @@ const test_case norm_cases[] = {
     {"norm sampled groups", sampled_groups, 2 * COUNT_OF(sampled), false},
     {"norm in any layout", any_layout, (BATCH + 1) * (ARRANGEMENTS - 1), false},
     {"norm batch in steps", in_steps, 10, false},
+    {"norm blocked channels", blocked, 108, false},
+    {"norm mixed types", mixed_types, 105, false},
+    {"norm row scales", row_scales, 40, false},
     {"norm beyond the cache", streamed, 5, true},
     {"norm longest groups", longest_groups, 2, true},
     {0},

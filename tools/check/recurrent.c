@@ -78,6 +78,66 @@ static void quantised(fixture *t, int index) {
     check_network(set_up_network(t, c));
 }
 
+static void augru(fixture *t, int index) {
+    network_config c = draw_config(t, ISOBIT_GRU + index % 2);
+    if (index % 8 > 5) c.steps = 40, c.batch = 9, c.options.units = 35;
+    if (one_in(t, 3)) draw_rules(t, &c.options);
+    c.options.layers = 1;
+    c.options.direction = draw(t, ISOBIT_FORWARD, ISOBIT_REVERSE);
+    c.attends = true;
+    c.backward = index % 5;
+    c.recompute_gates = one_in(t, 2);
+    if (index % 10 == 0) c.options.precision = ISOBIT_I8, c.options.units += 16;
+    check_network(set_up_network(t, c));
+}
+
+// With a scale that is a power of two, 8-bit tensors hold exactly what the f32 ones do, and so must give the same.
+static void integer_tensors(fixture *t, int index) {
+    const isobit_type type = index % 2 ? ISOBIT_I8 : ISOBIT_U8;
+    network_config c = sized(index / 2 % CELLS, 3, 2, 5, 17);
+    c.options.precision = ISOBIT_I8;
+    c.options.static_scale = 64;
+    c.options.static_shift = 120;
+    const double zero = c.options.static_shift - (type == ISOBIT_I8 ? 128.0 : 0.0);
+    network_fixture *n = set_up_network(t, c);
+    const arrangement layout = draw_arrangement(t);
+    array *x = random_array(t, type, SHAPE(3, 2, 5), layout, zero, 64);
+    array *y = new_array(t, type, SHAPE(3, 2, 17), layout);
+    for (int64_t i = 0; i < x->count; i++) n->in[SEQUENCE]->values[i] = (x->values[i] - zero) / 64;
+    store(t, n->in[SEQUENCE]);
+    double *expected = copy_of_values(t, check_network(n)->out[SEQUENCE]);
+    for (int64_t i = 0; i < y->count; i++) expected[i] = expected[i] * 64 + zero;
+    CALL(t, isobit_network_run(t->context, n->network, &n->run, &x->view, &y->view));
+    fetch(t, y);
+    expect_each(t, "y", y, expected, NULL, 1e-4);
+}
+
+// Stacks each plane's weights as [layers, sides, …], and loads them whole, or a layer or a side at a time.
+static void whole_weights(fixture *t, int index) {
+    network_config c = draw_config(t, index);
+    c.options.inputs = output_size(&c.options);
+    network_fixture *n = set_up_network(t, c);
+    const int layers = c.options.layers, sides = directions_of(&c.options);
+    weight_arrays all = {{0}};
+    for (weight_name name = 0; name < WEIGHT_NAMES; name++) {
+        const array *first = n->weights->of[name];
+        if (!first) continue;
+        shape of = {first->view.rank + 2, .size = {layers, sides}};
+        memcpy(of.size + 2, first->view.shape, (size_t)first->view.rank * sizeof(int64_t));
+        all.of[name] = random_array(t, first->view.type, of, draw_arrangement(t), 0, 0.3);
+        for (int plane = 0; plane < layers * sides; plane++)
+            fill(t, n->weights[plane].of[name], all.of[name]->values + plane * first->count, first->count);
+    }
+    const isobit_weights whole = describe_weights(n, &all);
+    const int axis = index / CELLS % 3;
+    for (int i = 0; i < (axis == 0 ? layers : axis == 1 ? sides : 1); i++) {
+        const isobit_weights part = axis < 2 ? isobit_select_weights(&whole, axis, i) : whole;
+        CALL(t, isobit_network_load(t->context, n->network, axis == 0 ? i : ISOBIT_EVERY, axis == 1 ? i : ISOBIT_EVERY,
+                                    &part));
+    }
+    check_network(n);
+}
+
 enum { LONGEST_TAIL = 34 };
 
 // Every number of units, inputs and rows that can be left over from a vector or a tile.
@@ -215,6 +275,9 @@ const test_case recurrent_cases[] = {
     {"recurrent random", anything, 120, false},
     {"recurrent empty", empty, 24, false},
     {"recurrent int8", quantised, 32, false},
+    {"recurrent 8-bit tensors", integer_tensors, 2 * CELLS, false},
+    {"recurrent AUGRU", augru, 40, false},
+    {"recurrent whole weights", whole_weights, 6 * CELLS, false},
     {"recurrent tails", tails, 2 * LONGEST_TAIL, false},
     {"recurrent many blocks", many_blocks, 12, false},
     {"recurrent one NaN", one_nan, 16, false},

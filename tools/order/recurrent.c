@@ -38,7 +38,8 @@ static plane load_plane(fixture *t, const network_order *n, int side, int64_t in
                {.clip = o->clip,
                 .cell_clip = o->cell_clip,
                 .clips = isfinite(o->clip) || isfinite(o->cell_clip),
-                .peepholes = o->peepholes},
+                .peepholes = o->peepholes,
+                .attends = n->attention},
                side,
                .reversed = side == 1 || o->direction == ISOBIT_REVERSE};
     memcpy(p.rules.activation, o->activations[side], sizeof p.rules.activation);
@@ -70,12 +71,14 @@ static void compute_preacts(const plane *p, const step_record *r) {
     order_multiply(&p->recurrent, gate_rows(p, GRU_CANDIDATE), r->inner, r->preacts + GRU_CANDIDATE * units);
 }
 
-static step_record take_step(fixture *t, const plane *p, const float *x, float *hidden, float *cell) {
+static step_record take_step(fixture *t, const plane *p, const float *x, float attention, float *hidden, float *cell) {
     const isobit_network_options *o = p->options;
     const step_record r = {flushed(copy_of(t, x, p->input.inputs), p->input.inputs),
                            flushed(copy_of(t, hidden, hidden_size(o)), hidden_size(o)),
-                           flushed(copy_of(t, cell, o->units), o->units), copy_of(t, p->bias, MAX_PREACTS * o->units),
-                           .inner = take_floats(t, o->units)};
+                           flushed(copy_of(t, cell, o->units), o->units),
+                           copy_of(t, p->bias, MAX_PREACTS * o->units),
+                           .inner = take_floats(t, o->units),
+                           .attention = attention};
     compute_preacts(p, &r);
     for (int64_t i = 0; i < o->units; i++) {
         const unit_state next = step_of((int)o->cell, p->rules, unit_of(p, &r, i));
@@ -96,7 +99,8 @@ static void run_plane(fixture *t, const network_order *n, const plane *p, float_
         float *hidden = values.hidden + sequence * hidden_size(o), *cell = values.cell + sequence * o->units;
         for (int64_t taken = 0, length = length_of(n, sequence); taken < length; taken++) {
             const int64_t row = (p->reversed ? length - 1 - taken : taken) * n->batch + sequence;
-            p->records[row] = take_step(t, p, values.sequence + row * p->input.inputs, hidden, cell);
+            p->records[row] = take_step(t, p, values.sequence + row * p->input.inputs,
+                                        n->attention ? n->attention[row] : 0, hidden, cell);
             float *output = y + row * output_size(o) + first_output(p);
             for (int64_t i = 0; i < hidden_size(o); i++) output[i] = added ? output[i] + hidden[i] : hidden[i];
         }

@@ -29,6 +29,7 @@ typedef struct step_record {
     float *x, *hidden, *cell, *preacts;
     float *inner; // What a second matrix multiplies: r·h, or an LSTM's output before its projection.
     float *dpreacts, *dpeepholes, *doutput;
+    float attention, dattention;
 } step_record;
 
 // A *plane* is one direction of one layer.
@@ -46,6 +47,7 @@ typedef struct network_order {
     const isobit_network_options *options;
     int64_t steps, batch;
     const int64_t *lengths; // May be NULL.
+    const float *attention; // [steps][batch], if the GRU is an AUGRU.
     plane *planes;          // Forward makes them.
 } network_order;
 
@@ -83,6 +85,7 @@ static inline unit unit_of(const plane *p, const step_record *r, int64_t index) 
     for (int i = 0; i < PEEPHOLES; i++) u.peephole[i] = p->peepholes[i * units + index];
     if (!HAS_CELL_STATE(p->options->cell)) u.hidden = r->hidden[index];
     u.cell = r->cell[index];
+    u.attention = r->attention;
     return u;
 }
 

@@ -33,6 +33,7 @@ static void through_cell(fixture *t, const plane *p, step_record *r, carried sta
         for (int which = 0; which < PEEPHOLES; which++) r->dpeepholes[which * o->units + i] = d.peephole[which];
         if (!o->projection) state.hidden[i] = d.hidden;
         state.cell[i] = d.cell;
+        r->dattention += d.attention;
     }
 }
 

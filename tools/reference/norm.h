@@ -18,6 +18,11 @@ typedef struct norm_reference {
     double *y, *scales; // The error of y may be in proportion to its scale.
 } norm_reference;
 
+// In a layer or RMS norm.
+static inline int64_t row_of_element(const norm_reference *r, int64_t index) {
+    return index / (r->middle * r->inner) * r->inner + index % r->inner;
+}
+
 // Gradients, and the norm of the terms that were summed to make them.
 typedef struct summed {
     double *values, terms;

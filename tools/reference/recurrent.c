@@ -8,6 +8,7 @@ typedef struct stepper {
     const weight_arrays *weights;
     int direction;
     const double *x;
+    double attention;
     double *hidden, *cell;
     double *inner, *next;
 } stepper;
@@ -53,7 +54,7 @@ static double gru_unit(const stepper *s, int64_t unit) {
     const double recalled = s->o->cell == ISOBIT_GRU
                                 ? gate_of(s, ISOBIT_RESET_GATE, 'r', unit) * from_state(s, 'n', unit, s->hidden)
                                 : from_state(s, 'n', unit, s->inner);
-    const double update = gate_of(s, ISOBIT_UPDATE_GATE, 'z', unit);
+    const double update = (1 - s->attention) * gate_of(s, ISOBIT_UPDATE_GATE, 'z', unit);
     return update * s->hidden[unit] +
            (1 - update) * activated(s, ISOBIT_CANDIDATE, from_input(s, 'n', unit) + recalled);
 }
@@ -76,12 +77,15 @@ static double *start_state(const double *initial, double *final, int64_t row, in
 }
 
 // x is [length, inputs], with rows `stride` apart. It adds to y, [length, output_size].
-static void run_direction(stepper *s, int64_t length, const double *x, int64_t stride, double *y) {
+static void run_direction(stepper *s, const network_reference *r, int64_t sequence, const double *x, int64_t stride,
+                          double *y) {
+    const int64_t length = r->lengths ? r->lengths[sequence] : r->steps;
     const bool reversed = s->direction == 1 || s->o->direction == ISOBIT_REVERSE;
     const int64_t first = s->o->direction == ISOBIT_BOTH_JOINED ? s->direction * hidden_size(s->o) : 0;
     for (int64_t taken = 0; taken < length; taken++) {
         const int64_t step = reversed ? length - 1 - taken : taken;
         s->x = x + step * stride;
+        s->attention = r->attention ? r->attention[step * r->batch + sequence] : 0;
         take_step(s);
         for (int64_t i = 0; i < hidden_size(s->o); i++) y[step * output_size(s->o) + first + i] += s->hidden[i];
     }
@@ -89,7 +93,7 @@ static void run_direction(stepper *s, int64_t length, const double *x, int64_t s
 
 void reference_sequence(fixture *t, const network_reference *r, int64_t sequence, signals in, signals out) {
     const isobit_network_options *o = r->options;
-    const int64_t length = r->lengths ? r->lengths[sequence] : r->steps, width = output_size(o);
+    const int64_t width = output_size(o);
     stepper s = {o, r->layout, .inner = take_doubles(t, o->units), .next = take_doubles(t, o->units)};
     const double *x = in.sequence + sequence * o->inputs;
     for (int layer = 0; layer < o->layers; layer++) {
@@ -99,7 +103,7 @@ void reference_sequence(fixture *t, const network_reference *r, int64_t sequence
             s.weights = &r->weights[plane];
             s.hidden = start_state(in.hidden, out.hidden, row, hidden_size(o));
             if (o->cell == ISOBIT_LSTM) s.cell = start_state(in.cell, out.cell, row, o->units);
-            run_direction(&s, length, x, layer == 0 ? r->batch * o->inputs : width, y);
+            run_direction(&s, r, sequence, x, layer == 0 ? r->batch * o->inputs : width, y);
         }
         x = y;
     }

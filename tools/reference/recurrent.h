@@ -14,6 +14,7 @@ typedef struct network_reference {
     const weight_arrays *weights; // For each layer and direction.
     int64_t steps, batch;
     const int64_t *lengths;
+    const double *attention; // [steps][batch], if the GRU is an AUGRU.
 } network_reference;
 
 // Writes one sequence's part of `out`.

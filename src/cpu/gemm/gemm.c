@@ -32,12 +32,16 @@ static inline gemm_block block_of_term(const gemm_context *with, const gemm *pro
 }
 
 // The quantised rows of each term follow those of the one before.
-static void quantise_a(const gemm_context *with, int index, gemm_block *block) {
+static void quantise_a(const gemm_context *with, const gemm *problem, int index, gemm_block *block) {
     ASSERT(!block->a_offsets);
     quantised_rows room = with->quantised;
     room.words = matrix_at(room.words, index * block->m, 0);
     room.scales += index * block->m;
-    with->kernels->int8->quantise(&room, block->a, block->b.balance, block->m, block->b.k);
+    if (problem->terms[index].integers.type) {
+        with->kernels->int8->take_integers(&room, problem->terms[index].integers, block->m, block->b.k);
+    } else {
+        with->kernels->int8->quantise(&room, block->a, block->b.balance, block->m, block->b.k);
+    }
     const float shift = room.static_scale == 0 ? 128.0f : room.static_shift;
     block->a = room.words;
     block->a_scales = room.scales;
@@ -172,7 +176,7 @@ static NOINLINE void multiply_in_blocks(const gemm_context *with, const gemm *pr
     job.panel_step = interleaves ? INTERLEAVED_PANELS : problem->epilogue ? EPILOGUE_COLUMNS / lanes : job.panels + 1;
     for (int index = 0; index < problem->term_count; index++) {
         job.terms[index] = block_of_term(with, problem, index);
-        if (last->b->type == ISOBIT_I8) quantise_a(with, index, &job.terms[index]);
+        if (last->b->type == ISOBIT_I8) quantise_a(with, problem, index, &job.terms[index]);
     }
     if (tasks == 1) {
         multiply_region(&job, (range){0, problem->m}, (range){0, job.panels});
@@ -192,7 +196,7 @@ void isobit_gemm(const gemm_context *with, const gemm *problem) {
     // A small product is one block for each term.
     for (int index = 0; problem->m > 0 && index < problem->term_count; index++) {
         gemm_block block = block_of_term(with, problem, index);
-        if (block.b.type == ISOBIT_I8) quantise_a(with, index, &block);
+        if (block.b.type == ISOBIT_I8) quantise_a(with, problem, index, &block);
         multiply_block(with->kernels, &block);
     }
 }

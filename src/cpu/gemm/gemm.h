@@ -25,6 +25,7 @@ typedef struct gemm_term {
     // Optional, as in gemm_block. int8 takes neither.
     const int64_t *a_offsets;
     a_segments segments;
+    byte_rows integers; // If they have a type, these take the place of `a`. They need a static scale.
 } gemm_term;
 
 enum { MAX_GEMM_TERMS = 2 };

@@ -14,13 +14,13 @@ int64_t isobit_gemm_weights_bytes(const cpu_kernels *kernels, isobit_type precis
     return lay_out_weights(kernels, precision, n, k, NULL, &(gemm_weights){0});
 }
 
-void isobit_pack_gemm_weights(const cpu_kernels *kernels, isobit_type precision, const scaled_matrix *b,
-                              const isobit_tensor *bias, char *packed) {
+void isobit_pack_gemm_weights(const cpu_kernels *kernels, isobit_type precision, bool has_static_scale,
+                              const scaled_matrix *b, const isobit_tensor *bias, char *packed) {
     gemm_weights *weights = (gemm_weights *)packed;
     const int64_t n = b->weights.shape[0], k = b->weights.shape[1];
     weights->alternates = !fits_l1(lay_out_weights(kernels, precision, n, k, packed, weights));
     keep_order(&weights->order, false);
-    isobit_balance(kernels, &weights->b, b, !is_given(&b->scale) && b->weights.type != ISOBIT_I8);
+    isobit_balance(kernels, &weights->b, b, !has_static_scale && !is_given(&b->scale) && b->weights.type != ISOBIT_I8);
     isobit_pack_matrix(kernels, weights->b, b, (weight_rounding){precision, false});
     clear_rows((float_matrix){weights->bias, padded_width(kernels, n)}, 1);
     isobit_add_vector(kernels, weights->bias, bias);
@@ -42,7 +42,8 @@ static inline task_scratch lay_out_scratch(const tensor_gemm_plan *plan, arena *
     scratch.segment_offsets = TAKE(memory, int64_t, plan->segments);
     if (plan->precision != ISOBIT_I8) return scratch;
     scratch.quantised = isobit_take_quantised(kernels_of(plan->context), memory, plan->block_rows, plan->k);
-    if (plan->y_type == ISOBIT_I32) scratch.quantised.static_scale = 1;
+    scratch.quantised.static_scale = plan->static_scale;
+    scratch.quantised.static_shift = plan->static_shift;
     return scratch;
 }
 
@@ -77,6 +78,8 @@ int64_t isobit_plan_tensor_gemm(const isobit_context *context, const tensor_gemm
     plan->a_type = p->a->type;
     plan->precision = p->precision;
     plan->activation = p->activation;
+    plan->static_scale = plan->y_type == ISOBIT_I32 ? 1 : p->static_scale;
+    plan->static_shift = p->static_shift;
     describe_axes(p, plan);
     const bool is_one_matrix = plan->a_k.levels == 1 && plan->a_rows.levels == 1;
     const bool in_place = plan->a_type == ISOBIT_F32 && plan->a_k.pitch[0] == sizeof(float) &&
@@ -95,22 +98,32 @@ int64_t isobit_plan_tensor_gemm(const isobit_context *context, const tensor_gemm
 }
 
 // Some rows of a, a run of evenly spaced ones at a time.
-static void copy_rows(const tensor_gemm_plan *plan, const char *a, range rows, float_matrix copy) {
+static void copy_rows(const tensor_gemm_plan *plan, const char *a, range rows, element_rows copy) {
     for (int64_t row = 0, count = 0; row < rows.count; row += count) {
         count = imin(rows.count - row, flat_run(&plan->a_rows, rows.first + row));
         char *start = (char *)a + flat_offset(&plan->a_rows, rows.first + row);
         for (int64_t k = 0; k < plan->k; k += plan->a_k.extent[0]) {
             const element_run run = {start + flat_offset(&plan->a_k, k), plan->a_type, plan->a_k.pitch[0]};
-            isobit_move_rows(kernels_of(plan->context), float_rows(matrix_at(copy, row, k).data, copy.stride),
+            isobit_move_rows(kernels_of(plan->context), (element_rows){run_from(row_run(copy, row), k), copy.pitch},
                              (element_rows){run, plan->a_rows.pitch[0]}, count, plan->a_k.extent[0]);
         }
     }
 }
 
+static matrix integer_rows(const tensor_gemm_plan *plan, const char *a, range rows, matrix room) {
+    if (plan->a_k.levels == 1 && plan->a_k.pitch[0] == 1 && flat_run(&plan->a_rows, rows.first) >= rows.count)
+        return (matrix){(char *)a + flat_offset(&plan->a_rows, rows.first), plan->a_rows.pitch[0]};
+    copy_rows(plan, a, rows, (element_rows){dense_run(room.data, plan->a_type), room.pitch});
+    return room;
+}
+
 static inline gemm_term term_for(const tensor_gemm_plan *plan, const char *a, range rows, const task_scratch *scratch,
                                  const packed_matrix *b) {
+    if (is_quantised(plan->a_type))
+        return (gemm_term){scratch->a, b,
+                           .integers = {integer_rows(plan, a, rows, as_bytes(scratch->a)), plan->a_type}};
     if (!plan->segments || !is_aligned_f32(plan->a_type, a)) {
-        copy_rows(plan, a, rows, scratch->a);
+        copy_rows(plan, a, rows, float_rows(scratch->a.data, scratch->a.stride));
         return (gemm_term){scratch->a, .b = b};
     }
     gemm_term term = {{(float *)a, plan->a_rows.pitch[0] / (int64_t)sizeof(float)}, .b = b};

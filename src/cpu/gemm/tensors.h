@@ -18,22 +18,24 @@ typedef struct gemm_weights {
 int64_t isobit_gemm_weights_bytes(const cpu_kernels *kernels, isobit_type precision, int64_t n, int64_t k);
 
 // `b` is [n, k], and the bias may be absent. This must run inside a task.
-void isobit_pack_gemm_weights(const cpu_kernels *kernels, isobit_type precision, const scaled_matrix *b,
-                              const isobit_tensor *bias, char *packed);
+void isobit_pack_gemm_weights(const cpu_kernels *kernels, isobit_type precision, bool has_static_scale,
+                              const scaled_matrix *b, const isobit_tensor *bias, char *packed);
 
 typedef struct tensor_gemm {
     const isobit_tensor *y, *a; // With int8 weights, an int32 y gets the exact sums, and a must hold 0 to 255.
     int k_axes;
     isobit_type precision;
     isobit_activation activation;
-    const isobit_tensor *packed;   // For a batch: u8 [batch…, bytes].
-    const isobit_tensor *residual; // Optional. f32, with dense and evenly spaced rows. It may not move once planned.
+    const isobit_tensor *packed;      // For a batch: u8 [batch…, bytes].
+    const isobit_tensor *residual;    // Optional. f32, with dense and evenly spaced rows. It may not move once planned.
+    float static_scale, static_shift; // As in quantised_rows. With them, a may be u8 or int8.
 } tensor_gemm;
 
 typedef struct tensor_gemm_plan {
     const isobit_context *context;
     isobit_type y_type, a_type, precision;
     isobit_activation activation;
+    float static_scale, static_shift;
     int64_t batch, m, n, k;
     float_matrix residual;
     int64_t y_pitch;  // From column to column.

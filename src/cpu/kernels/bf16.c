@@ -26,7 +26,7 @@ INLINE vec_bits unusual(isobit_bf16_function function, arrays of, int64_t at) {
 
 INLINE void store_pairs(isobit_bf16_function function, char *to, int64_t at, vec_bits pairs) {
     if (function == ISOBIT_BF16_ISNAN) {
-        const vec_half flags = NARROWED((pairs & 0xFFU) | (pairs >> 8 & 0xFF00U), vec_half);
+        const vec_half flags = CONVERTED((pairs & 0xFFU) | (pairs >> 8 & 0xFF00U), vec_half);
         memcpy(to + at / 2, &flags, sizeof flags);
     } else {
         memcpy(to + at, &pairs, sizeof pairs);

@@ -14,6 +14,7 @@ INLINE unit load_unit(const cell_rows *r, int formula, cell_rules rules, int64_t
         u.preact[preact] = load_at(r->preacts, row, preact * r->width + at);
     if (!HAS_CELL_STATE(formula)) {
         u.hidden = load_at(r->hidden, row, at);
+        if (rules.attends) u.attention = vec_splat(*matrix_at(r->attention, row, 0).data);
         return u;
     }
     u.cell = load_at(r->cell, row, at);
@@ -51,7 +52,8 @@ INLINE cell_result compute_at(const cell_rows *r, bool backward, int formula, ce
         gradient_of(formula, rules, u, (state_gradient){flush_below(hidden, threshold), cell, threshold}), peak};
 }
 
-INLINE void store_result(const cell_rows *r, bool backward, int formula, cell_rules rules, place p, cell_result result) {
+INLINE void store_result(const cell_rows *r, bool backward, int formula, cell_rules rules, place p,
+                         cell_result result) {
     const unit d = result.values;
     const int preacts = PREACTS_OF(formula);
     if (backward) store_at(r->peak, p.row, p.at, result.peak);
@@ -66,6 +68,8 @@ INLINE void store_result(const cell_rows *r, bool backward, int formula, cell_ru
     UNROLL
     for (int preact = 0; preact < preacts; preact++)
         store_at(r->preact_gradients, p.row, preact * r->width + p.at, d.preact[preact]);
+    if (!HAS_CELL_STATE(formula) && rules.attends)
+        store_at(r->preact_gradients, p.row, preacts * r->width + p.at, d.attention);
     UNROLL
     for (int which = 0; which < PEEPHOLES; which++)
         if (HAS_CELL_STATE(formula) && rules.peepholes)
@@ -113,7 +117,7 @@ typedef struct joined_rows {
 
 INLINE bool gains_by_joining(const cell_rows *r) {
     return LANES > 1 && r->rows > 2 && 8 * r->units <= 5 * round_up(r->units, LANES) && !r->rules->peepholes &&
-           r->formula != GRU_RESET_FORMULA;
+           !r->rules->attends && r->formula != GRU_RESET_FORMULA;
 }
 
 INLINE void copy_rows(float_matrix to, float_matrix from, int64_t rows, int64_t units) {

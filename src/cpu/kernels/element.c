@@ -1,8 +1,7 @@
 #include "cpu/kernels/shuffles.h"
 #include "cpu/kernels/typed.h"
 
-static void scatter_floats(matrix to, const int64_t *order, matrix from, int64_t rows,
-                        int64_t columns) {
+static void scatter_floats(matrix to, const int64_t *order, matrix from, int64_t rows, int64_t columns) {
     const int64_t whole = (columns & -LANES) * (int64_t)sizeof(float);
     const int rest = (int)(columns & (LANES - 1)) * (int)sizeof(float);
     for (int64_t row = 0; row < rows; row++) {
@@ -83,4 +82,6 @@ static void convert(matrix to, isobit_type to_type, matrix from, isobit_type fro
     }
 }
 
-const element_kernels FOR_TARGET(element) = {scatter_floats, copy_words, convert};
+static void clear(matrix to, int64_t rows, int64_t bytes) { clear_bytes(to, rows, bytes); }
+
+const element_kernels FOR_TARGET(element) = {scatter_floats, copy_words, convert, clear};

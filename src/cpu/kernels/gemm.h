@@ -26,6 +26,12 @@ typedef struct quantised_rows {
     float static_scale, static_shift; // As in isobit_network_options. With a scale of 0, each row is fitted to ±127.
 } quantised_rows;
 
+// A, as the caller has quantised it: u8, or int8 that is 128 less.
+typedef struct byte_rows {
+    matrix rows;
+    isobit_type type;
+} byte_rows;
+
 // A row of A may be several equal segments, as a convolution's window is. Zero is a row in one piece. Not for int8.
 typedef struct a_segments {
     int64_t count, length;
@@ -64,4 +70,5 @@ typedef struct int8_kernels {
 
     // Balances and quantises the rows.
     void (*quantise)(const quantised_rows *to, float_matrix from, const float *balance, int64_t rows, int64_t columns);
+    void (*take_integers)(const quantised_rows *to, byte_rows from, int64_t rows, int64_t columns);
 } int8_kernels;

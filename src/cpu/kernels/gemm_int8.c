@@ -1,18 +1,10 @@
 // The GEMM for B in int8.
 #define INT8_TILE
+#include "cpu/kernels/bytes.h"
 #include "cpu/kernels/gemm_tile.h"
 
 static void multiply_tiles(const gemm_block *block, int rows, int width, tile_place *at) {
     multiply_shaped_tiles(block, (tile){ISOBIT_I8, rows, width}, at);
-}
-
-// Of two magnitudes. As integers, NaNs are above infinity. Compilers make one instruction of the loop.
-INLINE vec larger_size(vec a, vec b) {
-    int32_t first[LANES], second[LANES];
-    memcpy(first, &a, sizeof a);
-    memcpy(second, &b, sizeof b);
-    EACH_LANE (lane) first[lane] = first[lane] > second[lane] ? first[lane] : second[lane];
-    return vec_load(first);
 }
 
 INLINE vec load_balanced(const float *row, const float *balance, int64_t at, int count) {
@@ -45,23 +37,18 @@ INLINE vec largest_of_rows(float_matrix from, const float *balance, int64_t rows
     return largest[0];
 }
 
-#ifndef DOT_STORE
-// GCC would narrow by two steps at once lane by lane.
-INLINE void dot_store(float *to, vec_bits integers) {
-    const vec_half halves = NARROWED(integers, vec_half);
-    const vec_bytes bytes = NARROWED(halves, vec_bytes);
-    memcpy(to,
-           DOT_SIZE == 1   ? (const void *)&integers
-           : DOT_SIZE == 2 ? (const void *)&halves
-                           : &bytes,
-           VEC_BYTES / DOT_SIZE);
+// Writes integers from 0 to 255 as the dot product takes them.
+INLINE void store_integers(float *words, int64_t at, vec_bits u8) {
+    const vec_bits integers = u8 - (128U - DOT_INPUT_OFFSET);
+    const vec_half halves = CONVERTED(integers, vec_half);
+    char *to = (char *)(words + (uint64_t)at / DOT_SIZE);
+    if (DOT_SIZE == 4) store_bytes(to, LANES, integers);
+    if (DOT_SIZE < 4) memcpy(to, DOT_SIZE == 1 ? (const void *)&integers : &halves, VEC_BYTES / DOT_SIZE);
 }
-#endif
 
-// Both schemes round to u8 and take 128 away. The dynamic one has a shift of 128, and never saturates.
+// Both schemes round to u8. The dynamic one has a shift of 128, and never saturates.
 INLINE void quantise_vector(float *words, vec balanced, int64_t at, float inverse_scale, float shift) {
-    dot_store(words + (uint64_t)at / DOT_SIZE,
-              quantise_to_u8(balanced, inverse_scale, shift) - (128U - DOT_INPUT_OFFSET));
+    store_integers(words, at, quantise_to_u8(balanced, inverse_scale, shift));
 }
 
 INLINE void quantise_row(float *words, const float *values, const float *balance, int64_t columns, float inverse_scale,
@@ -93,4 +80,20 @@ static void quantise(const quantised_rows *given, float_matrix from, const float
     }
 }
 
-const int8_kernels FOR_VARIANT(int8) = {multiply, DOT_SIZE, quantise};
+static void take_integers(const quantised_rows *given, byte_rows from, int64_t rows, int64_t columns) {
+    const quantised_rows to = *given;
+    const uint32_t sign = from.type == ISOBIT_I8 ? 0x80U : 0U;
+    for (int64_t row = 0; row < rows; row++) {
+        float *words = matrix_at(to.words, row, 0).data;
+        const char *bytes = row_at(from.rows, row);
+        to.scales[row] = 1.0f / to.static_scale;
+        int64_t at = 0;
+        for (; DOT_SIZE == 4 && at + VEC_BYTES <= columns; at += VEC_BYTES)
+            vec_store((char *)words + at,
+                      as_vec(as_bits(vec_load(bytes + at)) ^ (sign ^ 0x80U ^ DOT_INPUT_OFFSET) * 0x01010101U));
+        for (; at + LANES <= columns; at += LANES) store_integers(words, at, load_bytes(bytes + at, LANES) ^ sign);
+        if (at < columns) store_integers(words, at, load_bytes(bytes + at, (int)(columns - at)) ^ sign);
+    }
+}
+
+const int8_kernels FOR_VARIANT(int8) = {multiply, DOT_SIZE, quantise, take_integers};

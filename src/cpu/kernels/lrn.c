@@ -74,10 +74,7 @@ INLINE line_place start_of(lrn_window window) {
     return place;
 }
 
-INLINE vec add_tap(vec sum, const float *tap, bool squared) {
-    const vec term = vec_load(tap);
-    return squared ? vec_fma(term, term, sum) : sum + term;
-}
+INLINE vec add_tap(vec sum, vec term, bool squared) { return squared ? vec_fma(term, term, sum) : sum + term; }
 
 // Each window is summed afresh. A running sum would cancel when a large value left it. `place` is NULL if every tap is
 // in its line.
@@ -92,11 +89,11 @@ INLINE quad sum_taps(lrn_window window, bool squared, int64_t at, const line_pla
     int32_t offset = -window.reach;
     for (; place && offset < 0; offset += (int32_t)window.stride, next += window.stride, window.taps--)
         EACH_VECTOR (p)
-            sum.part[p] =
-                select_below(places[p], -offset, sum.part[p], add_tap(sum.part[p], next + p * LANES, squared));
+            sum.part[p] = select_below(places[p], -offset, sum.part[p],
+                                       add_tap(sum.part[p], vec_load(next + p * LANES), squared));
     do {
         EACH_VECTOR (p) {
-            const vec added = add_tap(sum.part[p], next + p * LANES, squared);
+            const vec added = add_tap(sum.part[p], vec_load(next + p * LANES), squared);
             sum.part[p] = place ? select_below(places[p], window.period - offset, added, sum.part[p]) : added;
         }
         offset += (int32_t)window.stride;
@@ -105,7 +102,34 @@ INLINE quad sum_taps(lrn_window window, bool squared, int64_t at, const line_pla
     return sum;
 }
 
+// A tap lies further on in some block, or for the last lanes in the block after that.
+INLINE quad sum_blocked_taps(lrn_window window, bool squared, int64_t at) {
+    const uint32_t last = (uint32_t)window.block - 1;
+    quad sum;
+    vec_bits channels[VECTORS];
+    EACH_VECTOR (p) {
+        channels[p] = ((vec_bits)lane_numbers() + (uint32_t)(at + p * LANES)) & last;
+        sum.part[p] = vec_splat(0.0f);
+    }
+    uint32_t further = -(uint32_t)window.channels_back & last;
+    const float *block = window.source + window.first + at -
+                         ((window.channels_back + last) >> TRAILING_ZEROS(window.block)) * window.stride;
+    do {
+        const float *near = block + further, *far = further ? near + window.stride - window.block : near;
+        EACH_VECTOR (p)
+            sum.part[p] = add_tap(sum.part[p],
+                                  select_below(channels[p], window.block - further, vec_load(near + p * LANES),
+                                               vec_load(far + p * LANES)),
+                                  squared);
+        further = (further + 1) & last;
+        block += further ? 0 : window.stride;
+    } while (--window.taps);
+    return sum;
+}
+
 INLINE quad sum_window(lrn_window window, int64_t at, const line_place *place) {
+    if (!place && window.block)
+        return window.squared ? sum_blocked_taps(window, true, at) : sum_blocked_taps(window, false, at);
     return window.squared ? sum_taps(window, true, at, place) : sum_taps(window, false, at, place);
 }
 
@@ -123,8 +147,10 @@ static void sum(lrn_window window, float *sums, int64_t count) {
     for (int64_t tap = 0; tap < window.taps; tap += LRN_CHAIN) {
         lrn_window chain = window;
         chain.taps = imin(window.taps - tap, LRN_CHAIN);
+        chain.first += window.block ? 0 : tap * window.stride;
+        chain.channels_back -= tap;
         for (int64_t at = 0; at < count; at += QUAD) {
-            const quad own = sum_window(chain, at + tap * window.stride, NULL), before = load_quad(sums + at);
+            const quad own = sum_window(chain, at, NULL), before = load_quad(sums + at);
             EACH_VECTOR (p) vec_store(sums + at + p * LANES, tap ? before.part[p] + own.part[p] : own.part[p]);
         }
     }

@@ -21,6 +21,11 @@ typedef struct lrn_window {
     // With a period, the source is a series of lines that long with no padding between them, and taps in another line
     // than element i count as zero. Element 0 is at `phase` in its line.
     int32_t period, phase, reach; // The reach is the distance back to the first tap. No tap is a period away.
+
+    // With a block, the source has blocks of so many channels, `stride` apart, and element 0 starts one. The taps are
+    // neighbouring channels, from `channels_back` before element i's own.
+    int block;
+    int64_t channels_back;
 } lrn_window;
 
 typedef struct lrn_rows {

@@ -6,9 +6,14 @@ void FOR_TARGET(map_smooth)(isobit_activation_kind kind, bool slope, vec *z) {
     if (kind == ISOBIT_GELU) *z = slope ? map_kind(ISOBIT_GELU, 0, true, *z) : map_kind(ISOBIT_GELU, 0, false, *z);
 }
 
+// A block is no wider than a vector here, so all of a row's vectors have the same terms.
 INLINE void write_rows(const norm_tile *t, variant v) {
+    variant blocked = v;
+    blocked.blocked = true;
     for (int64_t row = 0; row < t->rows; row++) {
-        const line_terms line = terms_at(t, v, (position){row, 0, LANES});
+        const position start = {row, 0, LANES};
+        const line_terms line =
+            LANES > 1 && !v.elementwise && t->block > 1 ? terms_at(t, blocked, start) : terms_at(t, v, start);
         write_rest_of_row(t, v, &line, row, 0);
     }
 }
@@ -72,12 +77,31 @@ static NOINLINE void input_gradient_of_matrix(const norm_tile *t) {
     FOR_VARIANT_OF(t, INPUT_GRADIENT, has_usual_options(t), write_variant(t, v));
 }
 
-// The joined rows are a matrix, and those that are left over are one more row.
-static void write_matrix(const norm_tile *t, norm_kernel *write) {
-    if (!t->joins_rows) {
-        write(t);
-        return;
+// Each row is a matrix whose columns are the lines of its block.
+static void write_wide_blocks(const norm_tile *t, norm_kernel *write) {
+    norm_tile part = *t;
+    part.lines_are_rows = false;
+    part.rows = t->columns / t->block;
+    part.columns = t->block;
+    for (int64_t row = 0; row < t->rows; row++, skip_lines(&part, t->block)) {
+        for (int which = 0; which < NORM_OPERANDS; which++)
+            if (t->operand[which].data)
+                part.operand[which] = (matrix){row_at(t->operand[which], row), t->block * size_of(t->type)};
+        write(&part);
     }
+}
+
+static void clear_padding(const norm_tile *t) {
+    const int64_t size = size_of(t->type);
+    for (int which = NORM_RESULT; which < NORM_OPERANDS; which++) {
+        if (!t->operand[which].data) continue;
+        char *first = row_at(t->operand[which], t->rows - 1) + (t->block - t->padding) * size;
+        clear_bytes((matrix){first, t->block * size}, t->columns / t->block, t->padding * size);
+    }
+}
+
+// The joined rows are a matrix, and those that are left over are one more row.
+static void write_joined_rows(const norm_tile *t, norm_kernel *write) {
     norm_tile part = with_joined_rows(t);
     const int64_t joined = part.rows = t->rows / SUM_LANES, lines = t->lines_are_rows ? joined * SUM_LANES : 0;
     if (joined > 0) write(&part);
@@ -88,6 +112,17 @@ static void write_matrix(const norm_tile *t, norm_kernel *write) {
         if (part.operand[which].data) part.operand[which].data = row_at(part.operand[which], joined);
     skip_lines(&part, lines);
     write(&part);
+}
+
+static void write_matrix(const norm_tile *t, norm_kernel *write) {
+    if (t->joins_rows) {
+        write_joined_rows(t, write);
+    } else if (t->block > LANES) {
+        write_wide_blocks(t, write);
+    } else {
+        write(t);
+    }
+    if (t->padding) clear_padding(t);
 }
 
 // Each run is a matrix.
@@ -133,9 +168,15 @@ static void add_residual(const norm_tile *t) {
     FOR_TYPE_OF(t, true, add_residual_as(t, (variant){.type = type, .usual = usual}));
 }
 
-// In norm_reduce.c.
+// In norm_reduce.c and norm_blocked.c.
 norm_kernel FOR_TARGET(reduce), FOR_TARGET(reduce_gradient), FOR_TARGET(reduce_across_lines);
+norm_kernel FOR_TARGET(reduce_blocked), FOR_TARGET(reduce_blocked_gradient);
 
-const norm_kernels FOR_TARGET(norm) = {add_residual,   FOR_TARGET(reduce),
-                                       normalise,      FOR_TARGET(reduce_gradient),
-                                       input_gradient, FOR_TARGET(reduce_across_lines)};
+static void reduce(const norm_tile *t) { (t->block > 1 ? FOR_TARGET(reduce_blocked) : FOR_TARGET(reduce))(t); }
+
+static void reduce_gradient(const norm_tile *t) {
+    (t->block > 1 ? FOR_TARGET(reduce_blocked_gradient) : FOR_TARGET(reduce_gradient))(t);
+}
+
+const norm_kernels FOR_TARGET(norm) = {add_residual,    reduce,         normalise,
+                                       reduce_gradient, input_gradient, FOR_TARGET(reduce_across_lines)};

@@ -46,6 +46,12 @@ typedef struct norm_tile {
     bool joins_rows;
     const uint32_t *row_numbers;
 
+    // With blocked channels, lines are rows, but `block` of them take turns along each row. Otherwise it is 1. The last
+    // `padding` lines of the last row get zeros. A reduction takes one SUM_BLOCK at most, and if there are runs it
+    // needs room for a span of each input.
+    int block, padding;
+    matrix spans;
+
     line_statistics lines;
     float *mean_gradient, *mean_projection; // For each line: its group's means of dx̂ and of dx̂·x̂.
     const void *weight, *bias;              // f32, of any alignment.

@@ -1,46 +1,8 @@
 // The steps of a norm that make sums. Two loops carry them over a tile, along rows and down columns, in one order.
+#include "cpu/kernels/norm_runs.h"
 #include "cpu/kernels/norm_sums.h"
 
 // Along rows.
-
-// How far a row that is made of runs has been read.
-typedef struct run_cursor {
-    int64_t run, offset;
-} run_cursor;
-
-// It may write up to a vector past the end.
-static NOINLINE void gather_span(char *to, const char *row, const row_runs *runs, int which, run_cursor from,
-                                 int64_t count, int64_t size) {
-    const int64_t pitch = runs->pitch[which], length = runs->length * size;
-    const char *run = row + from.run * pitch - runs->skipped * size;
-    for (int64_t left = count * size, at = from.offset * size; left > 0; at = 0, run += pitch) {
-        const int64_t end = imin(length, at + left);
-        left -= end - at;
-        for (; at + VEC_BYTES <= end; at += VEC_BYTES, to += VEC_BYTES) vec_store(to, vec_load(run + at));
-        if (at < end) vec_store(to, vec_load_bytes(run + at, (int)(end - at)));
-        to += end - at;
-    }
-}
-
-// Makes `view` a tile whose rows are all this span. One that crosses the end of a run is copied together.
-INLINE void point_at_span(norm_tile *view, const norm_tile *t, variant v, int64_t row, run_cursor *at, int64_t count,
-                          float copies[][SUM_SPAN + LANES]) {
-    const int64_t size = size_of(v.type);
-    const bool crosses = t->runs.length && at->offset + count > t->runs.length;
-    UNROLL
-    for (int which = NORM_X; which <= NORM_DY; which++) {
-        const bool is_read = which == NORM_X || (v.step != REDUCE && (which == NORM_DY || has_extra(t, v, which)));
-        if (!is_read) continue;
-        if (crosses)
-            gather_span((char *)copies[which], row_at(t->operand[which], row), &t->runs, which, *at, count, size);
-        const int64_t skip = at->run * t->runs.pitch[which] + (at->offset - t->runs.skipped) * size;
-        view->operand[which] = (matrix){crosses ? (char *)copies[which] : row_at(t->operand[which], row) + skip, 0};
-    }
-    at->offset += count;
-    if (!t->runs.length || at->offset < t->runs.length) return;
-    const uint32_t passed = t->runs.length > SUM_SPAN ? 1 : (uint32_t)at->offset / (uint32_t)t->runs.length;
-    *at = (run_cursor){at->run + passed, at->offset - passed * t->runs.length};
-}
 
 INLINE void sum_row(const norm_tile *t, variant v, int64_t row, folded_blocks *folded, int64_t index) {
     const line_terms line = terms_at(t, v, (position){v.lines_are_rows ? row : 0, 0, LANES});
@@ -51,7 +13,8 @@ INLINE void sum_row(const norm_tile *t, variant v, int64_t row, folded_blocks *f
         lane_sums lanes = zero_lanes();
         for (int64_t first = block; first < imin(block + SUM_BLOCK, t->columns); first += SUM_SPAN) {
             const int64_t count = imin(t->columns - first, SUM_SPAN);
-            if (!v.elementwise) point_at_span(&view, t, v, row, &cursor, count, copies);
+            if (!v.elementwise)
+                point_at_span(&view, t, v, row, &cursor, count, (matrix){(char *)copies, sizeof *copies});
             add_span(&view, v, &line, row, (range){v.elementwise ? first : 0, count}, &lanes);
         }
         fold_block(folded, index++, lanes, true);

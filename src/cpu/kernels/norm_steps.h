@@ -18,6 +18,7 @@ typedef struct variant {
     bool linear;   // There is no activation.
     bool bare;     // No mean and no bias, as in the usual RMS norm.
     bool joined;   // Lines are rows, and SUM_LANES of them have been taken as one.
+    bool blocked;  // Several lines take turns along each row.
     bool unframed; // A reduction of x as it is.
 } variant;
 
@@ -99,6 +100,11 @@ INLINE void prefetch_inputs(const norm_tile *t, variant v, position at) {
 }
 
 INLINE vec of_line(const norm_tile *t, const float *array, variant v, position at) {
+    if (v.blocked) {
+        const float *lines = array + at.row * t->block + (at.column & (t->block - 1));
+        if (t->block >= LANES) return vec_load(lines);
+        return as_vec(bits_lookup((const uint32_t *)lines, (vec_bits)lane_numbers() & (uint32_t)(t->block - 1)));
+    }
     if (!v.joined) return v.lines_are_rows ? vec_splat(array[at.row]) : vec_load(array + at.column);
     const uint32_t *rows = t->row_numbers + at.column;
     return as_vec(bits_lookup((const uint32_t *)array + at.row * SUM_LANES + *rows, as_bits(vec_load(rows)) - *rows));

@@ -4,6 +4,7 @@
 #include "cpu/kernels/lrn.h"
 #include "cpu/kernels/map.h"
 #include "cpu/kernels/norm.h"
+#include "cpu/kernels/quantise.h"
 #include "cpu/kernels/reduce.h"
 #include "cpu/kernels/small_layer.h"
 #include "cpu/kernels/statistics.h"
@@ -12,6 +13,7 @@
 
 extern const element_kernels FOR_TARGET(element);
 extern const bf16_kernels FOR_TARGET(bf16);
+extern const quantise_kernels FOR_TARGET(quantise);
 extern const norm_kernels FOR_TARGET(norm);
 extern const pipeline_kernels FOR_TARGET(pipeline);
 extern const statistics_kernels FOR_TARGET(statistics);
@@ -29,6 +31,7 @@ const cpu_kernels FOR_VARIANT(kernels) = {
     LANES,
     &FOR_TARGET(element),
     &FOR_TARGET(bf16),
+    &FOR_TARGET(quantise),
     &FOR_TARGET(norm),
     &FOR_TARGET(pipeline),
     &FOR_TARGET(statistics),

@@ -20,11 +20,12 @@ typedef struct matrix {
 static inline char *row_at(matrix m, int64_t row) { return m.data + row * m.pitch; }
 
 typedef struct element_kernels {
-        // An order lists the rows of `to` to take. NULL takes them as they come.
+    // An order lists the rows of `to` to take. NULL takes them as they come.
     void (*scatter_floats)(matrix to, const int64_t *order, matrix from, int64_t rows, int64_t columns);
-// Copies 4-byte elements between any strides, where `step` is the bytes from column to column.
+    // Copies 4-byte elements between any strides, where `step` is the bytes from column to column.
     void (*copy_words)(matrix to, int64_t to_step, matrix from, int64_t from_step, int64_t rows, int64_t columns);
     void (*convert)(matrix to, isobit_type to_type, matrix from, isobit_type from_type, int64_t rows, int64_t columns);
+    void (*clear)(matrix to, int64_t rows, int64_t bytes); // An even number in each row.
 } element_kernels;
 
 typedef struct bf16_kernels {
@@ -37,6 +38,7 @@ typedef struct cpu_kernels {
     int lanes; // The floats in one vector.
     const element_kernels *element;
     const bf16_kernels *bf16;
+    const struct quantise_kernels *quantise;
     const struct norm_kernels *norm;
     const struct pipeline_kernels *pipeline;
     const struct statistics_kernels *statistics;

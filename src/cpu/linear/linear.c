@@ -21,7 +21,7 @@ static void pack_task(void *work, int task) {
     const linear_pack_problem *p = job->plan->problem;
     job->status = isobit_check_values(kernels, &p->checks);
     if (job->status != ISOBIT_OK) return;
-    isobit_pack_gemm_weights(kernels, p->linear->spec.precision, &p->weight, p->bias,
+    isobit_pack_gemm_weights(kernels, p->linear->spec.precision, p->linear->spec.static_scale != 0, &p->weight, p->bias,
                              weights_data(&p->linear->weights));
 }
 
@@ -37,7 +37,13 @@ const routine isobit_cpu_linear_pack = {&isobit_linear_pack_operation, .run = pa
 static isobit_status plan_linear(isobit_plan *plan) {
     const linear_problem *p = plan->problem;
     const linear_spec *spec = &p->linear->spec;
-    const tensor_gemm problem = {p->y, p->x, .k_axes = 1, spec->precision, .activation = spec->activation};
+    const tensor_gemm problem = {p->y,
+                                 p->x,
+                                 .k_axes = 1,
+                                 spec->precision,
+                                 .activation = spec->activation,
+                                 .static_scale = spec->static_scale,
+                                 .static_shift = spec->static_shift};
     plan->scratch_bytes = isobit_plan_tensor_gemm(plan->context, &problem, plan->state);
     return ISOBIT_OK;
 }

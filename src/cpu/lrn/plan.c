@@ -8,10 +8,11 @@ enum { BOX_ELEMENTS = 8192, MAX_COLUMNS = 256, LONG_ROW_COLUMNS = 4096, MAX_LONG
 static dimension describe(const lrn_problem *p, int axis) {
     dimension d = {p->x->shape[axis],
                    {pitch_of(p->x, axis), p->backward ? pitch_of(p->dy, axis) : 0, pitch_of(p->result, axis)},
-                   .box = 1};
+                   .box = 1,
+                   .counts_blocks = axis == 1 && p->block > 1};
     if (!has_axis(p->window_axes, axis)) return d;
-    d.before = imin(p->before, d.extent - 1);
-    d.after = imin(p->after, d.extent - 1);
+    d.before = div_up(reach_of(p, axis, p->before), d.counts_blocks ? p->block : 1);
+    d.after = div_up(reach_of(p, axis, p->after), d.counts_blocks ? p->block : 1);
     d.halo_before = p->backward ? d.before + d.after : d.before;
     d.halo_after = p->backward ? d.before + d.after : d.after;
     return d;
@@ -20,7 +21,7 @@ static dimension describe(const lrn_problem *p, int axis) {
 static int64_t halo_of(const dimension *d) { return d->halo_before + d->halo_after; }
 
 static bool continues(const dimension *outer, const dimension *inner) {
-    bool even = !halo_of(outer) && !halo_of(inner);
+    bool even = !halo_of(outer) && !halo_of(inner) && !outer->counts_blocks && !inner->counts_blocks;
     for (int name = 0; name < LRN_OPERANDS; name++) even &= outer->pitch[name] == inner->extent * inner->pitch[name];
     return even;
 }
@@ -29,14 +30,17 @@ static bool continues(const dimension *outer, const dimension *inner) {
 static void find_dimensions(lrn_plan *plan) {
     const lrn_problem *p = plan->problem;
     int order[ISOBIT_MAX_RANK], dimension_of[ISOBIT_MAX_RANK], next = DIMENSIONS;
-    axes_in_memory_order(p->x, order);
+    isobit_tensor outer = *p->x; // A block is innermost in the copy, wherever it is in x.
+    outer.rank -= p->block > 1;
+    order[p->x->rank - 1] = p->x->rank - 1;
+    axes_in_memory_order(&outer, order);
     for (int d = 0; d < DIMENSIONS; d++) plan->dimensions[d] = (dimension){.extent = 1, .box = 1};
     for (int place = p->x->rank - 1; place >= 0; place--) {
         const dimension d = describe(p, order[place]);
         dimension_of[order[place]] = halo_of(&d) ? next - 1 : -1;
         if (next < DIMENSIONS && continues(&d, &plan->dimensions[next])) {
             plan->dimensions[next].extent *= d.extent;
-        } else if (d.extent > 1) {
+        } else if (d.extent > 1 || d.counts_blocks) {
             plan->dimensions[--next] = d;
         }
     }
@@ -92,7 +96,7 @@ void isobit_choose_lrn_blocking(const isobit_context *context, const lrn_problem
     plan->tap_step = 1;
     plan->period = 0;
     find_dimensions(plan);
-    try_one_long_row(plan);
+    if (problem->block == 1) try_one_long_row(plan);
     size_boxes(plan);
     plan->tasks = (int)imin(tasks_for(context, element_count(problem->x), ELEMENTS_WORTH_A_THREAD / 2), plan->boxes);
 }

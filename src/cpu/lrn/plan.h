@@ -5,12 +5,14 @@
 //
 // If the tensors are dense and the window's taps lie close together, they are instead taken as one long row, and the
 // kernels mask the taps that would cross the end of a line. Then vectors are always full, and f32 is read in place.
+//
+// Blocked channels stay blocked in the copy. The dimension of the channels, and its halo, then count whole blocks.
 #pragma once
 
 #include "core/backend.h"
 #include "ops/lrn.h"
 
-enum { DIMENSIONS = 5, ROW = DIMENSIONS - 2, COLUMN = DIMENSIONS - 1 };
+enum { DIMENSIONS = 6, ROW = DIMENSIONS - 2, COLUMN = DIMENSIONS - 1 };
 
 typedef enum lrn_operand { LRN_X, LRN_DY, LRN_RESULT, LRN_OPERANDS } lrn_operand;
 
@@ -21,6 +23,7 @@ typedef struct dimension {
     int64_t halo_before, halo_after; // Backward looks through a window twice.
     int64_t box, boxes;              // A box's extent without its halo, and how many cover the dimension.
     int64_t stride;                  // In the copy.
+    bool counts_blocks;
 } dimension;
 
 typedef struct lrn_plan {

@@ -56,7 +56,9 @@ typedef struct sheet {
 } sheet;
 
 static int64_t sheet_count(const region *part) {
-    return part->along[0].count * part->along[1].count * part->along[2].count;
+    int64_t count = 1;
+    for (int index = 0; index < ROW; index++) count *= part->along[index].count;
+    return count;
 }
 
 static sheet sheet_of(const lrn_plan *plan, lrn_operand name, const region *part, int64_t number) {
@@ -82,13 +84,33 @@ static void copy_in(const workspace *space, lrn_operand name, const region *part
     }
 }
 
+// Zeroes the channels that pad the last block, if the region has it: in a copy, or else in the result.
+static void clear_padding(const workspace *space, region part, float *copy) {
+    const lrn_problem *p = space->plan->problem;
+    const int64_t padding = -p->channels & (p->block - 1);
+    if (!padding) return;
+    int index = 0;
+    while (!space->plan->dimensions[index].counts_blocks) index++;
+    const dimension *blocks = &space->plan->dimensions[index];
+    if (part.along[index].first + part.along[index].count < blocks->extent) return;
+    part.start += (part.along[index].count - 1) * blocks->stride;
+    part.along[index] = (range){blocks->extent - 1, 1};
+    for (int64_t number = 0; number < sheet_count(&part); number++) {
+        const sheet found = sheet_of(space->plan, LRN_RESULT, &part, number);
+        const element_rows rows = copy ? float_rows(copy + found.start, space->rows.stride) : found.tensor;
+        for (int64_t row = 0; row < part.along[ROW].count; row++) {
+            const element_rows lanes = {run_from(row_run(rows, row), p->block - padding), p->block * rows.first.pitch};
+            isobit_clear_rows(space->kernels, lanes, part.along[COLUMN].count / p->block, padding);
+        }
+    }
+}
+
 // NULL unless the box's copy, with its overhang, would be the same as a part of the tensor.
 static const float *in_place(const workspace *space, const isobit_tensor *tensor) {
     const lrn_plan *plan = space->plan;
     const bool is_inside =
         space->first >= 0 && space->first + plan->copy_elements + LRN_OVERHANG <= plan->dimensions[COLUMN].extent;
-    if (!plan->period || !is_inside || !is_aligned_f32(tensor->type, origin_of(tensor)))
-        return NULL;
+    if (!plan->period || !is_inside || !is_aligned_f32(tensor->type, origin_of(tensor))) return NULL;
     return (const float *)origin_of(tensor) + space->first;
 }
 
@@ -110,6 +132,7 @@ static void load_box(workspace *space, int64_t box) {
         if (!same_shape && space->filled.along[COLUMN].count)
             memset(space->copies[name], 0, (size_t)plan->copy_elements * sizeof(float));
         copy_in(space, name, &part, space->copies[name]);
+        clear_padding(space, part, space->copies[name]);
     }
     space->filled = part;
     space->x = space->copies[LRN_X];
@@ -118,6 +141,14 @@ static void load_box(workspace *space, int64_t box) {
 
 static float *other_temporary(const workspace *space, const float *taken) {
     return space->temporary[taken == space->temporary[0]];
+}
+
+static void take_taps_across_blocks(const lrn_problem *p, bool squared, lrn_window *window) {
+    const int64_t before = reach_of(p, 1, p->before), after = reach_of(p, 1, p->after);
+    window->first = 0;
+    window->taps = before + 1 + after;
+    window->block = p->block;
+    window->channels_back = squared ? before : after;
 }
 
 // Sums along each of the window's dimensions in turn, over the copy as one long row, and leaves the last to the step
@@ -135,6 +166,7 @@ static lrn_window sum_windows(workspace *space, const float *source, bool square
                              squared && index == 0,
                              (int32_t)plan->period,
                              .reach = plan->period ? (int32_t)reach : 0};
+        if (d->counts_blocks) take_taps_across_blocks(plan->problem, squared, &window);
         space->valid.first += reach;
         space->valid.count -= (d->before + d->after) * stride;
         if (index == plan->window_count - 1 && window.taps <= LRN_CHAIN) return window;
@@ -177,19 +209,22 @@ static void write_box(workspace *space, lrn_kernel kernel, lrn_window window, co
                       const prefetch_rows next[2]) {
     float *spare = other_temporary(space, window.source);
     lrn_rows *rows = &space->rows;
-    rows->rows = part->along[ROW].count;
-    rows->columns = part->along[COLUMN].count;
+    const int64_t height = part->along[ROW].count, width = part->along[COLUMN].count;
     for (int64_t number = 0; number < sheet_count(part); number++) {
         const sheet to = sheet_of(space->plan, LRN_RESULT, part, number);
-        const element_rows written = is_dense(to.tensor.first) ? to.tensor : float_rows(spare, rows->columns);
+        const element_rows written = is_dense(to.tensor.first) ? to.tensor : float_rows(spare, width);
+        const bool has_gaps = rows->stride != width || written.pitch != width * written.first.pitch;
         set_rows(space, window, to.start);
+        rows->rows = has_gaps ? height : 1;
+        rows->columns = has_gaps ? width : width * height;
         rows->result = (matrix){written.first.data, written.pitch};
         rows->result_type = written.first.type;
         rows->stream = is_streamed(space->plan->problem->result) && is_dense(to.tensor.first) &&
                        rows->columns % STRIP == 0 && suits_streaming(rows->result);
         kernel(rows, next);
-        if (!is_dense(to.tensor.first)) isobit_move_rows(space->kernels, to.tensor, written, rows->rows, rows->columns);
+        if (!is_dense(to.tensor.first)) isobit_move_rows(space->kernels, to.tensor, written, height, width);
     }
+    clear_padding(space, *part, NULL);
 }
 
 static void run_box(workspace *space, int64_t box) {

@@ -6,8 +6,9 @@
 
 // What one thread needs to feed the kernels.
 typedef struct thread_scratch {
-    char *staging[NORM_OPERANDS];
-    pairwise_sum line_sums; // Over a segment, for a tile's lines.
+    char *staging[NORM_OPERANDS], *widened[NORM_OPERANDS]; // In the tensor's type, and in f32.
+    matrix spans;                                          // As in norm_tile.
+    pairwise_sum line_sums;                                // Over a segment, for a tile's lines.
     sum_arrays lane_sums;
     float *weight, *bias; // A piece of the elementwise parameters, in f32.
     const void *weight_piece, *bias_piece;
@@ -27,6 +28,7 @@ typedef struct panel {
     line_statistics statistics;
     float *weight, *bias; // Unless they are elementwise.
     float *mean_gradient, *mean_projection;
+    float *largest;           // Of y's magnitudes, where each row gets a scale.
     float *segment_sums;      // [segments][2][width]. After a pass, the first is the whole lines'.
     pairwise_sum weight_sums; // Over the terms of a chunk.
 
@@ -42,6 +44,7 @@ typedef struct pass {
     norm_kernel *kernel;
     const operand *operand[NORM_OPERANDS]; // NULL where the kernel has none.
     bool unframed;
+    bool only_measures; // It raises `largest`, and drops its result.
 } pass;
 
 // For a kernel that writes a tensor.

@@ -19,7 +19,7 @@ enum {
 // Whether every tile of the operand is a matrix with dense rows, given that rows are `run_length` long.
 static bool is_tiled(const norm_plan *plan, const operand *view, int64_t run_length) {
     const flat_axis *columns = plan->lines_are_rows ? &view->length : &view->lines;
-    return columns->pitch[0] == isobit_type_size(plan->problem->x->type) && view->lines.levels == 1 &&
+    return columns->pitch[0] == isobit_type_size(view->tensor->type) && view->lines.levels == 1 &&
            view->length.extent[0] % run_length == 0;
 }
 
@@ -29,16 +29,17 @@ static void describe_operands(norm_plan *plan) {
                                                    p->y, p->sum,      p->dx, p->dresidual};
     const bool spans_batch = !p->elementwise && has_axis(p->reduced_axes, 0);
     const int64_t space = extent_of(p->x, p->reduced_axes & ~1U);
-    const bool has_runs = plan->lines_are_rows && spans_batch && space > 1 && space < p->length;
-    plan->staged = false;
+    const bool has_runs = plan->lines_are_rows && spans_batch && space * p->block > 1 && space < p->length;
+    const axis_set within_block = p->block > 1 ? axes_from(p->x->rank - 1, 1) : 0;
+    plan->staged = mixes_types(p);
     for (int name = 0; name < OPERAND_NAMES; name++) {
         operand *view = &plan->operands[name];
         view->tensor = tensors[name];
         if (!view->tensor) continue;
         flatten(view->tensor, p->sample_axes, &view->samples);
         flatten(view->tensor, p->line_axes, &view->lines);
-        flatten(view->tensor, p->reduced_axes, &view->length);
-        plan->staged |= !is_tiled(plan, view, has_runs ? space : imax(p->length, 1));
+        flatten(view->tensor, p->reduced_axes | within_block, &view->length);
+        plan->staged |= !is_tiled(plan, view, (has_runs ? space : imax(p->length, 1)) * p->block);
     }
     plan->run_length = has_runs && !plan->staged ? space : 0;
 }
@@ -49,7 +50,7 @@ static int64_t joined_columns_of(const norm_plan *plan) {
     const bool along = plan->lines_are_rows;
     const int64_t columns = !along ? p->lines : plan->run_length ? plan->run_length : p->length;
     const bool fills_vectors = columns >= STRIP && columns % plan->kernels->lanes == 0;
-    bool suits = plan->kernels->lanes > 1 && !plan->staged && columns < FEW_COLUMNS &&
+    bool suits = plan->kernels->lanes > 1 && !plan->staged && p->block == 1 && columns < FEW_COLUMNS &&
                  (along ? columns > 1 && !fills_vectors && plan->tile_lines >= SUM_LANES
                         : !p->elementwise && p->length >= 3 * (int64_t)SUM_LANES);
     for (const operand *view = plan->operands; view < plan->operands + OPERAND_NAMES; view++)
@@ -73,8 +74,8 @@ static int64_t wanted_lines(const norm_plan *plan) {
         return lines > 8 ? (int64_t)1 << FLOOR_LOG2(lines) : lines;
     }
     if (plan->lines_are_rows) {
-        const int64_t lines = iclamp(ROW_PANEL_ELEMENTS / length, 1, MAX_TILE_ROWS);
-        return lines > SUM_LANES ? lines - lines % SUM_LANES : lines;
+        const int64_t lines = iclamp(ROW_PANEL_ELEMENTS / (mixes_types(p) ? 2 : 1) / length, p->block, MAX_TILE_ROWS);
+        return lines - lines % (lines > SUM_LANES ? SUM_LANES : p->block);
     }
     if (!p->elementwise) return MAX_TILE_COLUMNS;
     if (plan->weights) return SUM_SPAN;
@@ -85,7 +86,8 @@ static int64_t wanted_lines(const norm_plan *plan) {
 static int64_t share_panel(norm_plan *plan, int64_t wanted_lines) {
     const norm_problem *p = plan->problem;
     const int64_t samples = imin(wanted_lines / imax(p->lines, 1), p->samples);
-    if (samples < 2 || !plan->lines_are_rows || p->elementwise || plan->staged || p->length == 0) return 1;
+    if (samples < 2 || !plan->lines_are_rows || p->elementwise || plan->staged || p->length == 0 || p->lines % p->block)
+        return 1;
     flat_axis lines[OPERAND_NAMES];
     for (int name = 0; name < OPERAND_NAMES; name++) {
         if (plan->operands[name].tensor)
@@ -100,16 +102,19 @@ static int64_t share_panel(norm_plan *plan, int64_t wanted_lines) {
 static void cut_lines(norm_plan *plan) {
     const norm_problem *p = plan->problem;
     const int64_t lines = wanted_lines(plan);
-    plan->panel_lines = iclamp(lines - lines % p->group_lines, p->group_lines, p->lines);
+    int64_t unit = p->group_lines; // Whole groups, and whole blocks.
+    while (unit % p->block) unit *= 2;
+    plan->panel_lines = imin(imax(lines - lines % unit, unit), imax(p->lines, 1));
     plan->panels_per_sample = div_up(p->lines, plan->panel_lines);
     plan->samples_per_panel = share_panel(plan, lines);
     plan->panel_lines *= plan->samples_per_panel;
     const bool small_tiles = plan->staged && !p->elementwise;
-    plan->tile_lines = imin(plan->lines_are_rows ? imax(lines, 8)
+    plan->tile_lines = imin(plan->lines_are_rows ? imax(lines, mixes_types(p) ? 1 : 8)
                             : small_tiles        ? MAX_STAGED_COLUMNS
                                                  : lines,
                             plan->panel_lines);
-    plan->tile_length = plan->lines_are_rows                               ? ROW_TILE_LENGTH
+    plan->tile_length = p->block > 1                                       ? SUM_BLOCK
+                        : plan->lines_are_rows                             ? ROW_TILE_LENGTH
                         : plan->tile_lines <= FEW_COLUMNS && !plan->staged ? COLUMN_TILE_LENGTH
                                                                            : SUM_SPAN;
 }
@@ -117,7 +122,7 @@ static void cut_lines(norm_plan *plan) {
 static void count_terms(norm_plan *plan) {
     const norm_problem *p = plan->problem;
     // There may be any number of empty samples, and they have nothing to give but statistics.
-    const int64_t samples = p->length || p->statistics ? p->samples : imin(p->samples, 1);
+    const int64_t samples = p->length || p->statistics || p->row_scales ? p->samples : imin(p->samples, 1);
     plan->weight_panels = p->elementwise ? 1 : plan->panels_per_sample;
     plan->terms = !p->elementwise             ? samples
                   : sums_chains_of_rows(plan) ? div_up(samples * p->lines, NORM_CHAIN_ROWS)
@@ -143,9 +148,10 @@ static void cut_chunks(norm_plan *plan, int workers) {
 
 static void cut_segments(norm_plan *plan, int helpers) {
     const int64_t length = plan->problem->length;
+    const bool whole = helpers == 1 || plan->problem->row_scales; // One thread finds a row's largest magnitude.
     plan->segment_length =
-        helpers == 1 ? imax(length, 1)
-                     : power_of_two_part(length, imax(plan->tile_length, SUM_BLOCK), (int64_t)helpers * PARTS_A_THREAD);
+        whole ? imax(length, 1)
+              : power_of_two_part(length, imax(plan->tile_length, SUM_BLOCK), (int64_t)helpers * PARTS_A_THREAD);
     plan->segments = imax(div_up(length, plan->segment_length), 1);
     plan->helpers = (int)iclamp(div_up(plan->panel_lines, plan->tile_lines) * plan->segments, 1, helpers);
 }
@@ -181,7 +187,7 @@ static int64_t lookahead_of(const norm_plan *plan) {
     // A panel's last pass reads from cache, which leaves the memory free to deliver the next panel.
     const bool revisited = (is_backward(p) || p->steps & NORM_REDUCE) && !plan->pipelined;
     const bool cached = plan->panel_lines * p->length * size <= PREFETCHED_PANEL_BYTES && plan->panels_per_sample > 1;
-    if (revisited && cached) return plan->panel_lines * x->lines.pitch[0];
+    if (revisited && cached) return plan->panel_lines / p->block * x->lines.pitch[0];
     return imax(plan->lines_are_rows
                     ? 0
                     : 2 * (int64_t)ROWS_TOGETHER * x->length.pitch[0] * (plan->joined_columns ? SUM_LANES : 1),
@@ -192,7 +198,7 @@ void isobit_choose_norm_blocking(const isobit_context *context, const norm_probl
     plan->context = context;
     plan->kernels = kernels_of(context);
     plan->problem = problem;
-    plan->lines_are_rows = reduces_innermost_axis(problem);
+    plan->lines_are_rows = problem->block > 1 || problem->row_scales || reduces_innermost_axis(problem);
     plan->weights = !problem->dweight && !problem->dbias ? 0 : problem->elementwise ? problem->length : problem->lines;
     describe_operands(plan);
     plan->pipelined = suits_pipeline(plan);

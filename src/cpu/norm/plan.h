@@ -15,8 +15,8 @@
 
 // One of the tensors that have x's shape.
 typedef struct operand {
-    const isobit_tensor *tensor; // NULL if absent.
-    flat_axis samples, lines, length;
+    const isobit_tensor *tensor;      // NULL if absent.
+    flat_axis samples, lines, length; // With blocked channels, the blocks, and each position's elements in turn.
 } operand;
 
 typedef enum operand_name { X, RESIDUAL, DY, DSUM, Y, SUM, DX, DRESIDUAL, OPERAND_NAMES } operand_name;
@@ -27,8 +27,8 @@ typedef struct norm_plan {
     const norm_problem *problem;
     operand operands[OPERAND_NAMES];
 
-    bool lines_are_rows; // A reduced axis is innermost in memory.
-    bool staged;         // Some tiles must be copied to make their rows dense and evenly spaced.
+    bool lines_are_rows; // A reduced axis is innermost in memory, or must be made so.
+    bool staged;         // Some tiles must be copied to make their rows dense, evenly spaced and of one type.
     bool pipelined;      // A panel is one tile, and one loop can take both steps of a pass.
     bool stream;         // Results go out by non-temporal stores.
     int64_t lookahead;   // The prefetch distance in bytes, or 0.
@@ -36,7 +36,7 @@ typedef struct norm_plan {
     int64_t joined_columns; // The width of the rows if they are joined, as in norm_tile. Otherwise 0.
     int64_t panel_lines, panels_per_sample, samples_per_panel;
     int64_t tile_lines, tile_length;
-    int64_t run_length; // In a channels-first batch norm, the dense elements of each sample. Otherwise 0.
+    int64_t run_length; // In a channels-first batch norm, the dense positions of each sample. Otherwise 0.
     int64_t segment_length, segments;
 
     int64_t weights; // How many there are, if their gradients are wanted, and otherwise 0.

@@ -2,6 +2,7 @@
 #include "cpu/norm/tables.h"
 #include "cpu/norm/tile.h"
 #include "formulas/norm_tables.h"
+#include "formulas/quantisation.h"
 #include "formulas/rounding.h"
 
 static int64_t group_elements(const norm_problem *p) { return p->length * p->group_lines; }
@@ -29,23 +30,31 @@ static measurement pooled(const panel *at, const float *weights, float count) {
     return (measurement){sums, at->lines.count, count, p->centred, at->eps};
 }
 
-static float element_at(const char *address, isobit_type type) {
+static float element_at(const char *address, const norm_problem *p) {
+    const isobit_type type = p->x->type;
+    if (is_quantised(type)) return dequantise_byte((uint8_t)*address, p->x_scale, type == ISOBIT_I8);
     float wide;
     uint16_t narrow;
     memcpy(type == ISOBIT_F32 ? (void *)&wide : &narrow, address, type == ISOBIT_F32 ? sizeof wide : sizeof narrow);
     return type == ISOBIT_F32 ? wide : type == ISOBIT_BF16 ? widen_bf16(narrow) : widen_f16(narrow);
 }
 
+static const char *start_of_line(const panel *at, const operand *x, int64_t own_line) {
+    const int64_t block = at->plan->problem->block, line = at->lines.first + own_line;
+    return origin_of(x->tensor) + flat_offset(&x->samples, at->sample) +
+           flat_offset(&x->lines, line >> TRAILING_ZEROS(block)) + (line & (block - 1)) * x->length.pitch[0];
+}
+
 // Sets each group's shift to minus the mean of a few samples.
 static void guess_means(const panel *at, const operand *x) {
     const norm_problem *p = at->plan->problem;
-    const char *sample = origin_of(x->tensor) + flat_offset(&x->samples, at->sample);
     int64_t offsets[GUESS_SAMPLES];
-    for (int j = 0; j < GUESS_SAMPLES; j++) offsets[j] = flat_offset(&x->length, sample_position(j, p->length));
+    for (int j = 0; j < GUESS_SAMPLES; j++)
+        offsets[j] = flat_offset(&x->length, sample_position(j, p->length) * p->block);
     for (int64_t first = 0; first < at->lines.count; first += p->group_lines) {
         float sum = 0;
         for (int64_t j = 0, line = 0; j < GUESS_SAMPLES; j++, line = line + 1 < p->group_lines ? line + 1 : 0)
-            sum += element_at(sample + flat_offset(&x->lines, at->lines.first + first + line) + offsets[j], p->x->type);
+            sum += element_at(start_of_line(at, x, first + line) + offsets[j], p);
         fill_floats(at->statistics.shift + first, p->group_lines, -(sum / GUESS_SAMPLES));
     }
 }
@@ -63,7 +72,8 @@ static void reduce_and_finalise(const panel *at, const operand *x) {
     int passes = 0;
     do {
         repeat_terms(at, at->statistics.scale, at->statistics.shift);
-        isobit_reduce_pass(at, &(pass){kernels->norm->reduce, {[NORM_X] = x}, passes == 0 && !guesses}, NULL);
+        isobit_reduce_pass(at, &(pass){kernels->norm->reduce, {[NORM_X] = x}, .unframed = passes == 0 && !guesses},
+                           NULL);
         measured = pooled(at, NULL, count);
     } while (++passes < MAX_MEASUREMENTS && kernels->statistics->improve_frames(&at->statistics, &measured));
     kernels->statistics->finalise(&at->statistics, &measured);
@@ -102,6 +112,18 @@ static void forward_pipelined(panel *at, const pass *normalise) {
     at->lines = (range){all.first + at->lines.count, all.count - at->lines.count};
 }
 
+// A row that is longer than a tile must be normalised twice, since its scale depends on all of it.
+static void normalise_and_fit_scales(const panel *at, pass normalise) {
+    const norm_problem *p = at->plan->problem;
+    fill_floats(at->largest, at->lines.count, 0);
+    normalise.only_measures = true;
+    if (p->length > at->plan->tile_length) isobit_write_pass(at, &normalise);
+    normalise.only_measures = false;
+    isobit_write_pass(at, &normalise);
+    for (int64_t line = 0; line < at->lines.count; line++) at->largest[line] = int8_scale(at->largest[line]);
+    isobit_move_floats(at->plan->kernels, SCATTER, p->row_scales, groups_of(at).groups, at->largest);
+}
+
 void isobit_forward_panel(panel *at) {
     const norm_plan *plan = at->plan;
     const norm_kernels *kernels = plan->kernels->norm;
@@ -117,7 +139,11 @@ void isobit_forward_panel(panel *at) {
     forward_pipelined(at, &normalise);
     if (at->lines.count == 0) return;
     find_statistics(at, x);
-    if (plan->problem->steps & NORM_NORMALISE) isobit_write_pass(at, &normalise);
+    if (plan->problem->row_scales) {
+        normalise_and_fit_scales(at, normalise);
+    } else if (plan->problem->steps & NORM_NORMALISE) {
+        isobit_write_pass(at, &normalise);
+    }
 }
 
 // A distributed batch norm's gradient sums, to or from the caller. Returns the number of elements behind each.

@@ -6,9 +6,13 @@ enum { PARAMETER_PIECE = 8 * ROW_TILE_LENGTH };
 
 void isobit_lay_out_thread(const norm_plan *plan, arena *memory, thread_scratch *thread) {
     const norm_problem *p = plan->problem;
-    const int64_t staged = plan->staged ? plan->tile_lines * imin(plan->tile_length, p->length) : 0;
-    for (int slot = 0; slot < NORM_OPERANDS; slot++)
-        thread->staging[slot] = arena_take(memory, staged, isobit_type_size(p->x->type));
+    const int64_t staged = plan->staged ? round_up(plan->tile_lines, p->block) * imin(plan->tile_length, p->length) : 0;
+    for (int slot = 0; slot < NORM_OPERANDS; slot++) {
+        thread->staging[slot] = arena_take(memory, staged, mixes_types(p) ? 4 : isobit_type_size(p->x->type));
+        thread->widened[slot] = arena_take(memory, mixes_types(p) ? staged : 0, sizeof(float));
+    }
+    thread->spans.pitch = p->block > 1 && plan->run_length ? (SUM_SPAN * p->block + STRIP) * (int64_t)sizeof(float) : 0;
+    thread->spans.data = arena_take(memory, NORM_DY + 1, thread->spans.pitch);
     const int64_t joined = plan->lines_are_rows ? SUM_LANES * plan->joined_columns : 0;
     thread->row_numbers = TAKE(memory, uint32_t, joined);
     if (joined && memory->memory) {
@@ -71,50 +75,12 @@ static void point_at_weights(const panel *at, thread_scratch *thread, area where
     tile->bias = (const char *)thread->bias_piece + offset;
 }
 
-// An operand's part in a tile.
-typedef struct window {
-    char *sample;
-    const flat_axis *row_axis, *column_axis;
-    range rows, columns;
-} window;
-
-static window window_on(const panel *at, const operand *view, area where) {
-    char *sample = origin_of(view->tensor) + flat_offset(&view->samples, at->sample);
-    const range lines = {at->lines.first + where.lines.first, where.lines.count};
-    return at->plan->lines_are_rows ? (window){sample, &view->lines, &view->length, lines, where.length}
-                                    : (window){sample, &view->length, &view->lines, where.length, lines};
-}
-
-static bool is_matrix(const window *w, isobit_type type) {
-    return w->column_axis->pitch[0] == isobit_type_size(type) &&
-           flat_run(w->column_axis, w->columns.first) >= w->columns.count &&
-           flat_run(w->row_axis, w->rows.first) >= w->rows.count;
-}
-
-static void stage(const norm_plan *plan, transfer way, const window *w, matrix copy) {
-    const isobit_type type = plan->problem->x->type;
-    for (int64_t row = 0; row < w->rows.count; row++)
-        isobit_move_flat(plan->kernels, way, w->sample + flat_offset(w->row_axis, w->rows.first + row), type,
-                         w->column_axis, w->columns, dense_run(copy.data + row * copy.pitch, type));
-}
-
-static matrix open_operand(const panel *at, const thread_scratch *thread, const operand *view, int slot, area where) {
-    const isobit_type type = at->plan->problem->x->type;
-    const window w = window_on(at, view, where);
-    if (!at->plan->staged || is_matrix(&w, type))
-        return (matrix){w.sample + flat_offset(w.row_axis, w.rows.first) + flat_offset(w.column_axis, w.columns.first),
-                        w.row_axis->pitch[0]};
-    const matrix copy = {thread->staging[slot], w.columns.count * isobit_type_size(type)};
-    if (slot < NORM_RESULT) stage(at->plan, GATHER, &w, copy);
-    return copy;
-}
-
 static row_runs runs_of(const norm_plan *plan, const pass *current, range length) {
-    const int64_t skipped = plan->run_length ? length.first % plan->run_length : 0;
+    const int64_t skipped = plan->run_length ? length.first % plan->run_length : 0, block = plan->problem->block;
     if (!plan->run_length || skipped + length.count <= plan->run_length) return (row_runs){0};
-    row_runs runs = {.length = plan->run_length, .skipped = skipped};
+    row_runs runs = {.length = plan->run_length * block, .skipped = skipped * block};
     for (int slot = 0; slot < COUNT_OF(runs.pitch); slot++)
-        if (current->operand[slot]) runs.pitch[slot] = flat_offset(&current->operand[slot]->length, plan->run_length);
+        if (current->operand[slot]) runs.pitch[slot] = flat_offset(&current->operand[slot]->length, runs.length);
     return runs;
 }
 
@@ -123,18 +89,31 @@ static bool can_stream(const norm_plan *plan, const pass *current, const norm_ti
     const matrix result = tile->operand[NORM_RESULT];
     const int64_t columns = tile->runs.length ? tile->runs.length : tile->columns * (tile->joins_rows ? SUM_LANES : 1);
     const int64_t size = isobit_type_size(tile->type), pitch = result.pitch * (tile->joins_rows ? SUM_LANES : 1);
-    return plan->stream && result.data && !plan->staged && current->kernel != plan->kernels->norm->add_residual &&
-           result.data != tile->operand[NORM_X].data && result.data != tile->operand[NORM_DY].data &&
+    return plan->stream && result.data && !plan->staged && !tile->padding &&
+           current->kernel != plan->kernels->norm->add_residual && result.data != tile->operand[NORM_X].data &&
+           result.data != tile->operand[NORM_DY].data &&
            suits_streaming((matrix){result.data, pitch | tile->runs.pitch[NORM_RESULT] | tile->runs.skipped * size}) &&
            (columns % STRIP == 0 || columns * size >= 2048);
+}
+
+// Operands of several types meet in f32.
+static isobit_type type_of_pass(const norm_plan *plan, const pass *current) {
+    const isobit_type type = plan->problem->x->type;
+    for (int slot = 0; plan->staged && slot < NORM_OPERANDS; slot++)
+        if (current->operand[slot] && current->operand[slot]->tensor->type != type) return ISOBIT_F32;
+    return is_quantised(type) ? ISOBIT_F32 : type;
 }
 
 void isobit_open_tile(const panel *at, thread_scratch *thread, const pass *current, area where, norm_tile *tile) {
     const norm_plan *plan = at->plan;
     const norm_problem *p = plan->problem;
-    tile->type = p->x->type;
-    tile->rows = plan->lines_are_rows ? where.lines.count : where.length.count;
-    tile->columns = plan->lines_are_rows ? where.length.count : where.lines.count;
+    tile->type = type_of_pass(plan, current);
+    const area in_memory = area_in_memory(where, p->block);
+    tile->rows = plan->lines_are_rows ? in_memory.lines.count : in_memory.length.count;
+    tile->columns = plan->lines_are_rows ? in_memory.length.count : in_memory.lines.count;
+    tile->block = p->block;
+    tile->padding = (int)(-where.lines.count & (p->block - 1));
+    tile->spans = thread->spans;
     tile->lines_are_rows = plan->lines_are_rows;
     tile->elementwise = p->elementwise;
     tile->joins_rows = plan->joined_columns;
@@ -151,8 +130,9 @@ void isobit_open_tile(const panel *at, thread_scratch *thread, const pass *curre
     tile->weight_sums =
         sums_chains_of_rows(plan) ? sums_from(next_term(&at->weight_sums), where.length.first) : (sum_arrays){0};
     for (int slot = 0; slot < NORM_OPERANDS; slot++)
-        tile->operand[slot] =
-            current->operand[slot] ? open_operand(at, thread, current->operand[slot], slot, where) : (matrix){0};
+        tile->operand[slot] = current->operand[slot]
+                                  ? isobit_open_operand(at, thread, current->operand[slot], slot, where, tile->type)
+                                  : (matrix){0};
     tile->runs = runs_of(plan, current, where.length);
     if (current->kernel != plan->kernels->norm->reduce && current->kernel != plan->kernels->norm->add_residual)
         point_at_weights(at, thread, where, tile);
@@ -161,9 +141,6 @@ void isobit_open_tile(const panel *at, thread_scratch *thread, const pass *curre
 
 void isobit_close_tile(const panel *at, const thread_scratch *thread, const pass *current, area where,
                        const norm_tile *tile) {
-    for (int slot = NORM_RESULT; at->plan->staged && slot < NORM_OPERANDS; slot++) {
-        if (!current->operand[slot] || tile->operand[slot].data != thread->staging[slot]) continue;
-        const window w = window_on(at, current->operand[slot], where);
-        stage(at->plan, SCATTER, &w, tile->operand[slot]);
-    }
+    for (int slot = NORM_RESULT; at->plan->staged && slot < NORM_OPERANDS; slot++)
+        if (current->operand[slot]) isobit_close_operand(at, thread, current, slot, where, tile->type);
 }

@@ -1,12 +1,7 @@
-// Presents part of a panel to a kernel, copying any operand whose rows are not dense and evenly spaced.
+// Presents part of a panel to a kernel.
 #pragma once
 
-#include "cpu/norm/panel.h"
-
-// Where a tile lies. Its lines count from the panel's first.
-typedef struct area {
-    range lines, length;
-} area;
+#include "cpu/norm/staging.h"
 
 // Fills in everything but the sums.
 void isobit_open_tile(const panel *at, thread_scratch *thread, const pass *current, area where, norm_tile *tile);

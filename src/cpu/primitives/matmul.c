@@ -24,7 +24,7 @@ static void pack_task(void *work, int task) {
     EACH_TILE (tile, job->plan->state, task) {
         const scaled_matrix b = {.weights = last_axes(&p->b, 2, tile.at[1])};
         const isobit_tensor bias = last_axes(&p->bias, 1, tile.at[2]);
-        isobit_pack_gemm_weights(kernels_of(job->plan->context), p->precision, &b, &bias, tile.at[0]);
+        isobit_pack_gemm_weights(kernels_of(job->plan->context), p->precision, false, &b, &bias, tile.at[0]);
     }
 }
 
@@ -54,8 +54,8 @@ static isobit_status plan_matmul(isobit_plan *plan) {
     own->y = origin_of(&p->y);
     own->a = origin_of(&p->a);
     own->packed = origin_of(&p->packed);
-    const tensor_gemm problem = {&p->y,      &p->a,       p->a.rank - p->y.rank + 1, p->precision, p->activation,
-                                 &p->packed, &p->residual};
+    const tensor_gemm problem = {&p->y,         &p->a,      p->a.rank - p->y.rank + 1, p->precision,
+                                 p->activation, &p->packed, .residual = &p->residual};
     plan->scratch_bytes = isobit_plan_tensor_gemm(plan->context, &problem, &own->gemm);
     return ISOBIT_OK;
 }

@@ -25,7 +25,7 @@ typedef struct backward_state {
     weight_gradients gradients;
 
     step_rows block; // What the block's steps started from.
-    float_matrix x, dx, dpreacts;
+    float_matrix x, dx, dpreacts, dattention;
     float_matrix dy;                     // Becomes the whole gradient of each step's output.
     float_matrix dhidden, dcell, dinner; // Of one step.
     float_matrix peak;                   // Of each sequence's gradients.
@@ -36,9 +36,9 @@ static void lay_out_weights(backward_state *s, arena *memory) {
     const cpu_kernels *kernels = s->with.kernels;
     const layer_spec *spec = s->problem->spec;
     const int64_t projected = spec->projected ? spec->outputs : 0;
-        s->input = isobit_take_packed(kernels, memory, ISOBIT_F32, spec->inputs, spec->gates * spec->units);
+    s->input = isobit_take_packed(kernels, memory, ISOBIT_F32, spec->inputs, spec->gates * spec->units);
     s->recurrent = isobit_take_packed(kernels, memory, ISOBIT_F32, spec->outputs, spec->gates * spec->units);
-s->projection = isobit_take_packed(kernels, memory, ISOBIT_F32, spec->units, projected);
+    s->projection = isobit_take_packed(kernels, memory, ISOBIT_F32, spec->units, projected);
 }
 
 static int64_t lay_out(backward_state *s) {
@@ -52,6 +52,8 @@ static int64_t lay_out(backward_state *s) {
     s->block.hidden = take_rows(&memory, rows, spec->outputs);
     s->block.cell = take_rows(&memory, has_cell ? rows : 0, spec->units);
     s->block.inner = take_rows(&memory, has_inner(spec) ? rows : 0, spec->units);
+    s->block.attention = take_attention(&memory, spec, rows);
+    s->dattention = take_attention(&memory, spec, rows);
     s->unused_cell = take_rows(&memory, spec->projected ? rows : 0, spec->units);
     s->dy = take_rows(&memory, rows, spec->outputs);
     s->dpreacts = take_rows(&memory, rows, s->preact_columns);
@@ -86,9 +88,12 @@ static float_matrix rows_of(float_matrix m, range rows) { return matrix_at(m, ro
 
 static step_rows state_of(const backward_state *s, range rows) {
     const layer_spec *spec = s->layer->spec;
-    return (step_rows){rows.count, rows_of(s->block.preacts, rows), rows_of(s->block.hidden, rows),
+    return (step_rows){rows.count,
+                       rows_of(s->block.preacts, rows),
+                       rows_of(s->block.hidden, rows),
                        HAS_CELL_STATE(spec->cell) ? rows_of(s->block.cell, rows) : s->block.cell,
-                       has_inner(spec) ? rows_of(s->block.inner, rows) : s->block.inner};
+                       has_inner(spec) ? rows_of(s->block.inner, rows) : s->block.inner,
+                       spec->rules[0].attends ? rows_of(s->block.attention, rows) : s->block.attention};
 }
 
 static void gather(const backward_state *s, const part *own, const isobit_tensor *tensor, float_matrix to) {
@@ -108,6 +113,7 @@ static void load_part(const backward_state *s, const part *own) {
     gather(s, own, s->problem->x, x);
     gather(s, own, output_of(s->problem, s->direction, &half), rows_of(s->dy, own->rows));
     gather(s, own, &tape->hidden, rows.hidden);
+    if (spec->rules[0].attends) gather(s, own, s->problem->attention, rows.attention);
     if (HAS_CELL_STATE(spec->cell)) gather(s, own, &tape->cell, rows.cell);
     if (is_given(&tape->preacts[0])) {
         for (int preact = 0; preact < spec->preacts; preact++)
@@ -175,7 +181,7 @@ static void backward_step(const backward_state *s, const part *own) {
 
     if (spec->cell == ISOBIT_GRU_RESET_FIRST) {
         job.formula = GRU_RESET_FORMULA;
-                const packed_matrix candidate = gate_rows(s, &s->recurrent, (range){GRU_CANDIDATE, 1});
+        const packed_matrix candidate = gate_rows(s, &s->recurrent, (range){GRU_CANDIDATE, 1});
         job.next_hidden = through_inner(s, own, preact_of(s, dpreacts, GRU_CANDIDATE), &candidate);
         kernels->cell->gradient(&job);
     }
@@ -205,10 +211,22 @@ static void backward_rows(void *work, int task) {
 }
 
 static void write_input_gradient(const backward_state *s, step_range steps) {
-        if (s->direction == 1) isobit_move_steps(&s->sequences, GATHER, s->problem->dx, steps, s->dx);
+    if (s->direction == 1) isobit_move_steps(&s->sequences, GATHER, s->problem->dx, steps, s->dx);
     const float_matrix initial = s->direction == 1 ? s->dx : (float_matrix){s->zeros.data, 0};
     through_gates(s, &s->with, false, (range){0, s->block.count}, initial, s->dx);
-isobit_move_steps(&s->sequences, SCATTER, s->problem->dx, steps, s->dx);
+    isobit_move_steps(&s->sequences, SCATTER, s->problem->dx, steps, s->dx);
+}
+
+// A row's is a chain over its units. Several chains go side by side, as each waits for its own additions.
+static void write_attention_gradient(const backward_state *s, step_range steps) {
+    enum { CHAINS = 8 };
+    const float_matrix terms = preact_of(s, s->dpreacts, s->layer->spec->preacts);
+    clear_rows(s->dattention, s->block.count);
+    for (int64_t first = 0; first < s->block.count; first += CHAINS)
+        for (int64_t index = 0; index < s->layer->spec->units; index++)
+            for (int64_t row = first; row < imin(first + CHAINS, s->block.count); row++)
+                *matrix_at(s->dattention, row, 0).data += *matrix_at(terms, row, index).data;
+    isobit_move_steps(&s->sequences, SCATTER, s->problem->dattention, steps, s->dattention);
 }
 
 static void backward_block(backward_state *s, step_range steps) {
@@ -224,6 +242,7 @@ static void backward_block(backward_state *s, step_range steps) {
     s->parts = batch_parts(s->layer->spec, s->running, threads);
     isobit_run_tasks(s->with.context, s->parts, backward_rows, s);
     if (is_given(s->problem->dx)) write_input_gradient(s, steps);
+    if (is_given(s->problem->dattention)) write_attention_gradient(s, steps);
     if (s->weights_wanted)
         isobit_add_gradients(s->with.context, &s->gradients, &(gradient_block){s->block, s->x, s->dpreacts, s->dy});
 }
@@ -270,6 +289,7 @@ static void backward_task(void *work, int task) {
     lay_out(s);
     isobit_take_batch(&s->sequences, 1, 0);
     isobit_clear_padding(&s->sequences, s->problem->dx, s->zeros.data);
+    isobit_clear_padding(&s->sequences, s->problem->dattention, s->zeros.data);
     for (s->direction = 0; s->direction < direction_count(s->problem->direction); s->direction++) backward_direction(s);
 }
 

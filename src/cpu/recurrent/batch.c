@@ -64,19 +64,21 @@ step_range isobit_next_steps(const batch *rows, int64_t taken, int64_t capacity,
 }
 
 static void move_quantised(const layer_spec *spec, transfer way, element_run bytes, float *values, int64_t count) {
+    const uint8_t sign = bytes.type == ISOBIT_I8 ? 0x80 : 0;
     for (int64_t i = 0; i < count; i++) {
         uint8_t *byte = (uint8_t *)run_from(bytes, i).data;
         if (way == GATHER) {
-            values[i] = dequantise_u8(*byte, spec->static_scale, spec->static_shift);
+            values[i] = dequantise_u8((float)(*byte ^ sign), spec->static_scale, spec->static_shift);
         } else {
-            *byte = isnan(values[i]) ? 0 : (uint8_t)quantise_to_u8(values[i], spec->static_scale, spec->static_shift);
+            *byte = sign ^
+                    (isnan(values[i]) ? 0 : (uint8_t)quantise_to_u8(values[i], spec->static_scale, spec->static_shift));
         }
     }
 }
 
 static void move_converted(const batch *rows, transfer way, element_rows own, const int64_t *order, int64_t count,
                            int64_t columns, float_matrix scratch) {
-    const bool bytes = own.first.type == ISOBIT_U8;
+    const bool bytes = is_quantised(own.first.type);
     const int64_t together = order || bytes ? 1 : count;
     for (int64_t row = 0; row < count; row += together) {
         const element_rows these = {row_run(own, order ? order[row] : row), own.pitch};
@@ -103,7 +105,7 @@ static inline void move_rows(const batch *rows, transfer way, const isobit_tenso
         return;
     }
     const matrix own = {origin_of(tensor) + offset, pitch};
-        if (way == GATHER) {
+    if (way == GATHER) {
         rows->kernels->matrix->gather(scratch, own, order, count, columns, flushes);
     } else {
         rows->kernels->element->scatter_floats(own, order, as_bytes(scratch), count, columns);
@@ -137,15 +139,16 @@ void isobit_move_step(const batch *rows, transfer way, const isobit_tensor *tens
 
 int64_t isobit_move_steps(const batch *rows, transfer way, const isobit_tensor *tensor, step_range steps,
                           float_matrix scratch) {
-        if (!rows->order && is_given(tensor)) {
-        const int64_t step_pitch = pitch_of(tensor, 0), pitch = rows->count == 1 ? steps.direction * step_pitch : pitch_of(tensor, 1);
+    if (!rows->order && is_given(tensor)) {
+        const int64_t step_pitch = pitch_of(tensor, 0),
+                      pitch = rows->count == 1 ? steps.direction * step_pitch : pitch_of(tensor, 1);
         if (steps.direction * step_pitch == rows->count * pitch) {
             move_rows(rows, way, tensor, steps.first * step_pitch + rows->first * pitch_of(tensor, 1), pitch, NULL,
                       steps.count * rows->count, scratch);
             return steps.count * rows->count;
         }
     }
-int64_t moved = 0;
+    int64_t moved = 0;
     for (int64_t index = 0; index < steps.count; index++) {
         const int64_t step = step_of(steps, index), running = running_at(rows, step);
         isobit_move_step(rows, way, tensor, step, (range){0, running}, matrix_at(scratch, moved, 0));

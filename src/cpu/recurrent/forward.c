@@ -22,7 +22,7 @@ typedef struct forward_state {
     const isobit_tensor *y; // The direction's part of it, which may be `half`.
     isobit_tensor half;
     float_matrix x, preacts; // For a block of steps.
-    float_matrix hidden, cell, inner;
+    float_matrix hidden, cell, inner, attention;
 } forward_state;
 
 static void lay_out(const cpu_kernels *kernels, const layer_problem *p, const layer_plan *plan, arena *memory,
@@ -30,6 +30,7 @@ static void lay_out(const cpu_kernels *kernels, const layer_problem *p, const la
     const layer_spec *spec = p->spec;
     const int64_t widest = imax(spec->units, spec->outputs);
     s->x = take_rows(memory, plan->block_rows, spec->inputs);
+    s->attention = take_attention(memory, spec, plan->rows);
     s->hidden = take_rows(memory, plan->rows, spec->outputs);
     s->cell = take_rows(memory, HAS_CELL_STATE(spec->cell) ? plan->rows : 0, spec->units);
     s->inner = take_rows(memory, has_inner(spec) || p->direction == ISOBIT_BOTH_SUMMED ? plan->rows : 0, widest);
@@ -70,11 +71,13 @@ static void run_block(forward_state *s, step_range steps) {
     const bool alone = steps.count == 1;
     if (!alone) isobit_start_preacts(&s->with, s->layer, s->preacts, s->x, block_rows);
 
-    step_rows rows = {0, s->preacts, s->hidden, s->cell, s->inner};
+    step_rows rows = {0, s->preacts, s->hidden, s->cell, s->inner, s->attention};
     for (int64_t index = 0; index < steps.count; index++) {
         const int64_t step = step_of(steps, index);
         rows.preacts = matrix_at(rows.preacts, rows.count, 0);
         rows.count = running_at(&s->sequences, step);
+        if (is_given(p->attention))
+            isobit_move_step(&s->sequences, GATHER, p->attention, step, (range){0, rows.count}, rows.attention);
         if (alone) {
             isobit_compute_preacts(&s->with, s->layer, s->x, &rows);
         } else {

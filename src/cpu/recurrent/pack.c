@@ -77,7 +77,7 @@ static void pack_the_rest(void *work, int task) {
     const pack_problem *p = job->problem;
     packed_layer *layer = job->layer;
     job->status = isobit_check_values(job->kernels, &p->checks);
-    if (job->status != ISOBIT_OK) return;
+    if (job->status != ISOBIT_OK || p->only_checks) return;
 
     layer->spec = p->spec;
     layer->rules = &p->spec->rules[p->side];
@@ -119,7 +119,7 @@ static isobit_status pack(const isobit_plan *plan, char *scratch) {
     pack_job job = {kernels_of(plan->context), p, (packed_layer *)p->packed, gate_tasks(plan->context, p->spec),
                     ISOBIT_OK};
     isobit_run_tasks(plan->context, 1, pack_the_rest, &job);
-    TRY(job.status);
+    if (job.status != ISOBIT_OK || p->only_checks) return job.status;
     isobit_run_tasks(plan->context, job.tasks, pack_gates, &job);
     if (job.layer->dense) copy_without_padding(job.kernels, job.layer);
     return ISOBIT_OK;

@@ -7,17 +7,24 @@
 // Rows that are taking a step.
 typedef struct step_rows {
     int64_t count;
-    float_matrix preacts, hidden, cell, inner;
+    float_matrix preacts, hidden, cell, inner, attention;
 } step_rows;
+
+static inline float_matrix take_attention(arena *memory, const layer_spec *spec, int64_t rows) {
+    return take_rows(memory, spec->rules[0].attends ? rows : 0, 1);
+}
 
 static inline cell_rows cell_job(const packed_layer *layer, int formula, const step_rows *rows) {
     return (cell_rows){formula,
                        layer->rules,
-                       rows->count, layer->spec->units, layer->width,
+                       rows->count,
+                       layer->spec->units,
+                       layer->width,
                        layer->peepholes,
                        rows->preacts,
                        rows->hidden,
                        rows->cell,
+                       rows->attention,
                        .next_hidden = rows->inner,
                        .next_cell = rows->cell};
 }

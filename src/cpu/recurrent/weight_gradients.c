@@ -152,7 +152,7 @@ void isobit_store_gradients(const cpu_kernels *kernels, const weight_gradients *
         store(kernels, &to->bias[gate], matrix_at(preacts, gate, 0));
         store(kernels, &to->recurrent_bias[gate], matrix_at(preacts, recurrent_preact(g->spec, gate), 0));
     }
-    for (int preact = MAX_PREACTS; preact < g->preacts; preact++)
-        store(kernels, &to->peepholes[preact - MAX_PREACTS], matrix_at(preacts, preact, 0));
+    for (int which = 0; g->spec->rules[0].peepholes && which < PEEPHOLES; which++)
+        store(kernels, &to->peepholes[which], matrix_at(preacts, MAX_PREACTS + which, 0));
     store_matrix(kernels, g, &to->projection.weights, g->projection);
 }

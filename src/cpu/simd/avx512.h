@@ -69,6 +69,16 @@ INLINE vec pair_to_f16(vec low, vec high) {
                                    _mm512_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT), 1);
 }
 
+#define HAS_BYTE_ACCESS
+
+INLINE vec_bits load_bytes(const char *from, int count) {
+    return (vec_bits)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8((__mmask16)((1U << count) - 1), from));
+}
+
+INLINE void store_bytes(char *to, int count, vec_bits x) {
+    _mm_mask_storeu_epi8(to, (__mmask16)((1U << count) - 1), _mm512_cvtepi32_epi8((__m512i)x));
+}
+
 INLINE __mmask32 first_halves(int bytes) { return (__mmask32)(((uint64_t)1 << ((unsigned)bytes / 2)) - 1); }
 INLINE vec vec_load_bytes(const char *from, int bytes) {
     return (vec)_mm512_maskz_loadu_epi16(first_halves(bytes), from);
@@ -94,11 +104,6 @@ INLINE void stream_fence(void) { _mm_sfence(); }
 #ifdef __AVX512VNNI__
 #define DOT_SIZE 4
 #define DOT_INPUT_OFFSET 128
-#define DOT_STORE
-
-INLINE void dot_store(float *to, vec_bits integers) {
-    _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)integers));
-}
 
 INLINE vec_bits dot_load(const char *from) { return as_bits(vec_load(from)); }
 

@@ -32,7 +32,7 @@ typedef uint8_t vec_bytes;
 #include "formulas/rounding.h"
 
 #define LANE(x, lane) ((&(x))[lane])
-#define NARROWED(x, type) ((type)(x))
+#define CONVERTED(x, type) ((type)(x))
 
 INLINE vec_bits bits_where(vec_mask mask, vec_bits x) { return mask ? x : 0; }
 INLINE vec_mask lane_numbers(void) { return 0; }
@@ -63,14 +63,14 @@ INLINE void vec_store_bytes(char *to, vec x, int bytes) {
     if (bytes == sizeof(vec_half)) memcpy(to, &x, sizeof(vec_half));
 }
 
+// A target may define HAS_BYTE_ACCESS, and replace load_bytes and store_bytes of kernels/bytes.h.
+
 // A store that may bypass the cache, to an address aligned to 16. A fence must follow before the task ends.
 INLINE void vec_stream(char *to, vec x) { vec_store(to, x); }
 INLINE void stream_fence(void) {}
 
 // Loads DOT_SIZE int8 weights for each lane, in whatever form vec_dot likes.
 INLINE vec_bits dot_load(const char *from) { return (vec_bits)(int8_t)*from; }
-
-// A target that can cut each lane to 32 / DOT_SIZE bits faster than its compiler does defines DOT_STORE and dot_store.
 
 // Adds, in each lane and exactly, the dot product of its weights and its signed inputs.
 INLINE vec_bits vec_dot(vec_bits weights, vec_bits inputs, vec_bits sums) { return sums + weights * inputs; }

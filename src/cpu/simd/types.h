@@ -48,5 +48,5 @@ INLINE vec_mask lanes_below(int count) { return lane_numbers() < count; }
 // One lane of a variable, to read or write.
 #define LANE(x, lane) ((x)[lane])
 
-// Each lane, cut to a narrower type.
-#define NARROWED(x, type) CONVERT_VECTOR(x, type)
+// Each lane, as an integer of another width.
+#define CONVERTED(x, type) CONVERT_VECTOR(x, type)

@@ -21,8 +21,12 @@ enum {
     MAX_BLOCK_THREADS = 256,
     CHUNK_BYTES = 16, // A *chunk* is what a thread loads or stores at a time.
     MAX_CHUNK_ELEMENTS = 8,
+    QUAD = 4, // The elements that a conversion takes at a time.
 };
 
+static inline HOST_DEVICE bool is_byte(isobit_type type) { return type == ISOBIT_I8 || type == ISOBIT_U8; }
+
+// Of a floating-point type.
 static inline HOST_DEVICE int size_of(isobit_type type) { return type == ISOBIT_F32 ? 4 : 2; }
 static inline HOST_DEVICE int chunk_elements(isobit_type type) { return CHUNK_BYTES / size_of(type); }
 
@@ -35,11 +39,12 @@ typedef enum gpu_kernel {
     PASS_GRADIENT_APPLY,
     REDUCE_MOMENTS, // The form is whether the statistics are the running ones.
     REDUCE_SUMS,
-    ON_CHIP_ROWS, // The form is whether it goes backward.
+    ON_CHIP_ROWS, // The form is a rows_form.
 
     MAP_CONVERT,
     MAP_BF16,
     TRANSPOSE,
+    FIT_ROWS,
     LRN_SEGMENTS,
     LRN_PASS,
 

@@ -12,6 +12,7 @@ typedef struct map_job {
     range elements;
     isobit_bf16_function function;
     int operand_count;
+    float scale; // For converting from 8 bits. An operand without data converts as zeros.
     flat_tensor operands[MAX_OPERANDS], result;
 } map_job;
 
@@ -27,3 +28,12 @@ typedef struct transpose_job {
 } transpose_job;
 
 #define TRANSPOSE_POINTERS(X) X(from, from.data) X(to, to.data)
+
+// Gives each row the scale that takes its largest magnitude to 127, and rounds it to int8. A block takes a row.
+typedef struct fit_job {
+    int64_t length;
+    flat_tensor from, to; // With the rows' elements innermost.
+    table scales;
+} fit_job;
+
+#define FIT_POINTERS(X) X(from, from.data) X(to, to.data) X(scales, scales.data)

@@ -45,6 +45,13 @@ typedef struct final_reduction {
     int across_bits;
 } final_reduction;
 
+// For a y that has another type than x.
+typedef struct conversion {
+    isobit_type type; // Otherwise ISOBIT_ABSENT.
+    bool packed;      // Each QUAD of a packed chunk can go in one access.
+    float inverse_scale;
+} conversion;
+
 typedef struct norm_job {
     isobit_type type;
     int64_t samples, lines, length;
@@ -61,12 +68,13 @@ typedef struct norm_job {
     float keep, momentum; // Of the running statistics.
     bool unbiased;
     isobit_activation activation;
+    conversion conversion;
 
     operand x, dy;
     operand addend;        // The residual, or in backward of layer and RMS norm the sum's gradient.
     operand result;        // y or dx.
     operand second_result; // The sum, or the residual's gradient.
-    table weight, bias, statistics, mean, variance, exchanged_moments, sums, dweight, dbias;
+    table weight, bias, statistics, mean, variance, exchanged_moments, sums, dweight, dbias, row_scales;
 
     pass_shape pass;
     final_reduction by_group, by_weight;
@@ -76,7 +84,7 @@ typedef struct norm_job {
 
 static inline HOST_DEVICE bool is_plain(const norm_job *job, variant v, isobit_activation_kind activation) {
     return v.packed && !job->elementwise && !job->has_addend && !job->second_result.data && !job->fixed_statistics &&
-           job->activation.kind == activation;
+           !job->conversion.type && job->activation.kind == activation;
 }
 
 // clang-format off
@@ -86,7 +94,7 @@ static inline HOST_DEVICE bool is_plain(const norm_job *job, variant v, isobit_a
     X(statistics, n statistics.data) X(mean, n mean.data) X(variance, n variance.data)                             \
     X(exchanged_moments, n exchanged_moments.data) X(sums, n sums.data) X(dweight, n dweight.data)                 \
     X(dbias, n dbias.data) X(partial_moments, n partial_moments) X(group_sums, n group_sums)                       \
-    X(weight_sums, n weight_sums)
+    X(weight_sums, n weight_sums) X(row_scales, n row_scales.data)
 #define NORM_POINTERS(X) POINTERS_OF_NORM(X, )
 #define ON_CHIP_POINTERS(X) POINTERS_OF_NORM(X, norm.)
 // clang-format on
@@ -95,6 +103,9 @@ enum {
     ROW_CHUNKS = 4,                 // What a thread holds of a row.
     PREFETCHED_CHUNKS = ROW_CHUNKS, // One prefetch brings at least these.
 };
+
+// Forward may convert y, and may also fit a scale to each row.
+typedef enum rows_form { ROWS_FORWARD, ROWS_BACKWARD, ROWS_CONVERTED, ROWS_FITTED } rows_form;
 
 // For the single-pass kernels. A *thread group* holds one of the norm's groups on chip. It is some of a block's
 // threads, or all those of a cluster.

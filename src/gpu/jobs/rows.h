@@ -50,7 +50,7 @@ typedef struct move_job {
     int64_t step_pitch, sequence_pitch, pitch;
     GLOBAL int *step_offsets; // For packed sequences, the index along the first axis at which each step starts.
     isobit_type type;
-    quantisation quantiser; // For u8.
+    quantisation quantiser; // For u8 and int8.
     float filler;
 
     matrices rows;

@@ -7,9 +7,9 @@
 // Where a row keeps each thing, in floats. Gradients have rows of the same form.
 typedef struct row_layout {
     int x;
-    int preacts;      // Each has a padded width of units. The peepholes' gradients follow the preacts'.
+    int preacts;      // Each has a padded width of units. gradient_preacts says what follows them.
     int hidden, cell; // The state before the step.
-    int inner, output;
+    int inner, output, attention;
     int ones; // A column of ones, so that a GEMM can sum gradients.
     int end;
 } row_layout;

@@ -43,6 +43,9 @@ INLINE uint32_t converted(isobit_type type, float x) {
     return type == ISOBIT_BF16 ? round_to_bf16(NAN) : round_to_f16(NAN);
 }
 
+// Magnitudes are compared by their bits, so that a NaN is the largest.
+INLINE float larger_size(float a, float b) { return as_bits(a) > as_bits(b) ? a : b; }
+
 // One element.
 
 INLINE uint32_t load_bits(const GLOBAL char *at, int size) {
@@ -155,8 +158,6 @@ INLINE chunk load_wide(const GLOBAL char *at) {
 }
 
 // Conversions take four elements at a time, so that neighbouring threads' accesses are side by side in either type.
-
-enum { QUAD = 4 };
 
 INLINE raw_chunk load_quad(const GLOBAL char *at, isobit_type type) {
     if (type == ISOBIT_F32) return load_packed(at);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formulas/bf16.h"
+#include "formulas/quantisation.h"
 #include "gpu/jobs/map.h"
 #include "gpu/kernels/elements.h"
 
@@ -19,10 +20,37 @@ INLINE int64_t own_element(const map_job *job) {
 
 INLINE bool has_element(const map_job *job) { return own_element(job) < job->elements.first + job->elements.count; }
 
+INLINE float read_scaled(const flat_tensor *from, int64_t index, float scale) {
+    if (!from->data) return 0.0f;
+    if (!is_byte(from->type)) return read_element(from, index);
+    return dequantise_byte((uint8_t)*element_at(from, index), scale, from->type == ISOBIT_I8);
+}
+
 INLINE void convert_element(const map_job *job) {
     if (!has_element(job)) return;
-    const float x = read_element(&job->operands[0], own_element(job));
-    write_bits(&job->result, own_element(job), converted(job->result.type, x));
+    const isobit_type type = job->result.type;
+    const float x = read_scaled(&job->operands[0], own_element(job), job->scale);
+    if (is_byte(type)) *element_at(&job->result, own_element(job)) = (char)quantise_to_byte(x, 1.0f, type == ISOBIT_I8);
+    if (!is_byte(type)) write_bits(&job->result, own_element(job), converted(type, x));
+}
+
+INLINE void fit_row(const fit_job *job, LOCAL float *largest) {
+    const int64_t first = block_index() * job->length, end = first + job->length;
+    float own = 0.0f;
+    for (int64_t index = first + thread_index(); index < end; index += THREADS)
+        own = larger_size(own, fabsf(read_element(&job->from, index)));
+    largest[thread_index()] = own;
+    for (int half_way = THREADS / 2; half_way > 0; half_way /= 2) {
+        block_barrier();
+        if (thread_index() < half_way)
+            largest[thread_index()] = own = larger_size(own, largest[thread_index() + half_way]);
+    }
+    block_barrier();
+    if (thread_index() == 0)
+        *(GLOBAL float *)(job->scales.data + block_index() * job->scales.row_pitch) = int8_scale(own);
+    const float inverse_scale = int8_inverse_scale(largest[0]);
+    for (int64_t index = first + thread_index(); index < end; index += THREADS)
+        *element_at(&job->to, index) = (char)quantise_to_byte(read_element(&job->from, index), inverse_scale, true);
 }
 
 enum { MAPPED_QUADS = MAPPED_VECTORS * MAX_CHUNK_ELEMENTS / QUAD };

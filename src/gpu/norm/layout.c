@@ -1,4 +1,5 @@
 #include "gpu/norm/layout.h"
+#include "gpu/blocked.h"
 
 #include <math.h>
 
@@ -25,6 +26,54 @@ static int64_t part_batch_from_space(norm_layout *layout) {
     return p->group_lines = positions;
 }
 
+// Puts the copy in the tensor's place.
+static const isobit_tensor *replace(norm_layout *layout, const isobit_tensor **tensor, isobit_tensor copy,
+                                    bool written) {
+    struct staged_tensor *staged = &layout->staged[layout->staged_count++];
+    *staged = (struct staged_tensor){copy, written ? *tensor : NULL};
+    return *tensor = &staged->copy;
+}
+
+static isobit_status unblock(gpu_plan *plan, norm_layout *layout) {
+    norm_problem *p = &layout->problem;
+    const isobit_tensor **inputs[] = {&p->x, &p->residual, &p->dy}, **results[] = {&p->y, &p->dx, &p->dresidual};
+    for (int i = 0; i < COUNT_OF(inputs); i++) {
+        const isobit_tensor *input = *inputs[i], *result = *results[i];
+        if (input)
+            TRY(isobit_gpu_unblock(plan, input,
+                                   replace(layout, inputs[i], isobit_gpu_take_plain(plan, input, p->lines), false)));
+        if (result) replace(layout, results[i], isobit_gpu_take_plain(plan, result, p->lines), true);
+    }
+    return ISOBIT_OK;
+}
+
+// Dense f32, with its axes in the same order in memory.
+static isobit_tensor take_wide(gpu_plan *plan, const isobit_tensor *like) {
+    int order[ISOBIT_MAX_RANK];
+    axes_in_memory_order(like, order);
+    isobit_tensor wide =
+        isobit_dense(TAKE(&plan->scratch, float, element_count(like)), ISOBIT_F32, like->rank, like->shape);
+    for (int64_t place = like->rank - 1, stride = 1; place >= 0; stride *= like->shape[order[place--]])
+        wide.strides[order[place]] = stride;
+    return wide;
+}
+
+static isobit_status widen(gpu_plan *plan, norm_layout *layout) {
+    norm_problem *p = &layout->problem;
+    const isobit_tensor **inputs[] = {&p->x, &p->residual, &p->dy, &p->dsum, &p->weight, &p->bias};
+    const isobit_tensor **results[] = {&p->dx, &p->dresidual};
+    for (int i = 0; i < COUNT_OF(inputs); i++) {
+        const isobit_tensor *input = *inputs[i];
+        if (input && input->type != ISOBIT_F32)
+            TRY(isobit_gpu_copy_scaled(plan, input, p->x_scale,
+                                       replace(layout, inputs[i], take_wide(plan, input), false)));
+    }
+    for (int i = 0; i < COUNT_OF(results); i++)
+        if (*results[i] && (*results[i])->type != ISOBIT_F32)
+            replace(layout, results[i], take_wide(plan, *results[i]), true);
+    return ISOBIT_OK;
+}
+
 // `sets` are the tensor's axes, innermost first. NULL stands for a table, which may have any strides.
 static isobit_status stage_tensor(gpu_plan *plan, norm_layout *layout, const isobit_tensor **tensor,
                                   const axis_set *sets, bool read, bool written) {
@@ -33,19 +82,17 @@ static isobit_status stage_tensor(gpu_plan *plan, norm_layout *layout, const iso
     const bool even = !sets || (is_even(original, sets[0]) && is_even(original, sets[1]) && is_even(original, sets[2]));
     if (even && is_aligned(original)) return ISOBIT_OK;
 
-    struct staged_tensor *staged = &layout->staged[layout->staged_count++];
-    *staged = (struct staged_tensor){isobit_dense(NULL, original->type, original->rank, original->shape),
-                                     written ? original : NULL};
+    isobit_tensor copy = isobit_dense(NULL, original->type, original->rank, original->shape);
     int64_t elements = 1;
     for (int set = 0; sets && set < 3; set++)
         for (int axis = original->rank - 1; axis >= 0; axis--) {
             if (!has_axis(sets[set], axis)) continue;
-            staged->copy.strides[axis] = elements;
+            copy.strides[axis] = elements;
             elements *= original->shape[axis];
         }
-    staged->copy.data = arena_take(&plan->scratch, element_count(original), size_of(original->type));
-    *tensor = &staged->copy;
-    return read ? isobit_gpu_copy(plan, original, &staged->copy) : ISOBIT_OK;
+    copy.data = arena_take(&plan->scratch, element_count(original), isobit_type_size(original->type));
+    replace(layout, tensor, copy, written);
+    return read ? isobit_gpu_copy(plan, original, &copy) : ISOBIT_OK;
 }
 
 static isobit_status stage_all(gpu_plan *plan, norm_layout *layout) {
@@ -62,13 +109,17 @@ static isobit_status stage_all(gpu_plan *plan, norm_layout *layout) {
     TRY(stage_tensor(plan, layout, &p->mean, NULL, true, p->source != READ_RUNNING));
     TRY(stage_tensor(plan, layout, &p->variance, NULL, true, p->source != READ_RUNNING));
     TRY(stage_tensor(plan, layout, &p->statistics, NULL, p->source == READ_SAVED, p->source != READ_SAVED));
+    TRY(stage_tensor(plan, layout, &p->row_scales, NULL, false, true));
     TRY(stage_tensor(plan, layout, &p->sums, NULL, p->pass == NORM_GRADIENT_APPLY, p->pass != NORM_GRADIENT_APPLY));
     return p->pass == NORM_MOMENTS ? stage_tensor(plan, layout, &p->moments, NULL, false, true) : ISOBIT_OK;
 }
 
 isobit_status isobit_gpu_deliver_norm(gpu_plan *plan, const norm_layout *layout) {
-    for (const struct staged_tensor *staged = layout->staged; staged < layout->staged + layout->staged_count; staged++)
-        if (staged->destination) TRY(isobit_gpu_copy(plan, &staged->copy, staged->destination));
+    for (int index = layout->staged_count - 1; index >= 0; index--) {
+        const isobit_tensor *copy = &layout->staged[index].copy, *destination = layout->staged[index].destination;
+        if (destination)
+            TRY((destination->rank > copy->rank ? isobit_gpu_block : isobit_gpu_copy)(plan, copy, destination));
+    }
     return ISOBIT_OK;
 }
 
@@ -107,6 +158,7 @@ static norm_job job_with_tables(const norm_problem *p) {
         .sums = rows_of(p->sums),
         .dweight = parameter_of(p->dweight),
         .dbias = parameter_of(p->dbias),
+        .row_scales = parameter_of(p->row_scales),
     };
 }
 
@@ -133,11 +185,20 @@ static int64_t arrange_axes(norm_layout *layout) {
     return layout->batch ? part_batch_from_space(layout) : 1;
 }
 
+// Whether so many elements at a time can move in one access.
+static bool is_packed(const operand *o, isobit_type type, bool columns, int elements) {
+    const int64_t size = isobit_type_size(type), inner = columns ? o->line_pitch : o->element_pitch,
+                  outer = columns ? o->element_pitch : o->line_pitch;
+    return inner == size &&
+           ((uintptr_t)o->data | (uint64_t)(o->sample_pitch | outer)) % (uint64_t)(elements * size) == 0;
+}
+
 static void bind_tensors(gpu_plan *plan, norm_layout *layout) {
     norm_problem *p = &layout->problem;
     const isobit_tensor **tensors[NORM_TENSORS] = {
-        &p->x,       &p->residual, &p->weight, &p->bias, &p->statistics, &p->mean,    &p->variance, &p->sum, &p->y,
-        &p->moments, &p->dy,       &p->dsum,   &p->dx,   &p->dresidual,  &p->dweight, &p->dbias,    &p->sums};
+        &p->x,        &p->residual,  &p->weight,  &p->bias,    &p->statistics, &p->mean,
+        &p->variance, &p->sum,       &p->y,       &p->moments, &p->dy,         &p->dsum,
+        &p->dx,       &p->dresidual, &p->dweight, &p->dbias,   &p->sums,       &p->row_scales};
     for (int i = 0; i < NORM_TENSORS; i++) {
         if (!*tensors[i]) continue;
         layout->bound[i] = bound(plan, *tensors[i]);
@@ -151,6 +212,9 @@ isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *proble
     bind_tensors(plan, layout);
     layout->staged_count = 0;
     layout->columns = layout->batch = false;
+    if (p->block > 1) TRY(unblock(plan, layout));
+    if (p->pass != NORM_MERGE && (is_quantised(p->x->type) || (p->dy && p->dy->type != p->x->type)))
+        TRY(widen(plan, layout));
     const int64_t weight_lines = p->pass == NORM_MERGE ? 1 : arrange_axes(layout);
     TRY(stage_all(plan, layout));
 
@@ -173,19 +237,18 @@ isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *proble
     job->addend = operand_of(p, p->dsum ? p->dsum : p->residual);
     job->result = operand_of(p, is_backward(p) ? p->dx : p->y);
     job->second_result = operand_of(p, is_backward(p) ? p->dresidual : p->sum);
+    if (p->y && p->y->type != job->type)
+        job->conversion = (conversion){p->y->type, is_packed(&job->result, p->y->type, layout->columns, QUAD),
+                                       p->y_scale != 0 ? 1 / p->y_scale : 0};
     return ISOBIT_OK;
 }
 
 variant isobit_gpu_norm_variant(const norm_job *job, bool columns, const table *const *element_tables) {
     bool packed = (columns ? job->lines : job->length) % chunk_elements(job->type) == 0;
     const operand *operands[] = {&job->x, &job->dy, &job->addend, &job->result, &job->second_result};
-    for (int i = 0; i < COUNT_OF(operands); i++) {
-        const operand *o = operands[i];
-        const int64_t inner = columns ? o->line_pitch : o->element_pitch,
-                      outer = columns ? o->element_pitch : o->line_pitch;
-        packed &= !o->data || (inner == isobit_type_size(job->type) &&
-                               is_packed_offset((uintptr_t)o->data | (uint64_t)(o->sample_pitch | outer)));
-    }
+    for (int i = 0; i < COUNT_OF(operands); i++)
+        if (operands[i]->data && !(operands[i] == &job->result && job->conversion.type))
+            packed &= is_packed(operands[i], job->type, columns, chunk_elements(job->type));
     for (; !columns && *element_tables; element_tables++) {
         const table *t = *element_tables;
         packed &= !t->data || (t->pitch == isobit_type_size(t->type) &&

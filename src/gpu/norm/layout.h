@@ -5,7 +5,7 @@
 #include "gpu/views.h"
 #include "ops/norm.h"
 
-enum { NORM_TENSORS = 17 };
+enum { NORM_TENSORS = 18, MAX_STAGED = 3 * NORM_TENSORS }; // Each may be unblocked, widened, and made even.
 
 typedef struct norm_layout {
     norm_problem problem; // With the axes as kernels walk them, and dense copies for the tensors that they cannot walk.
@@ -17,11 +17,12 @@ typedef struct norm_layout {
     struct staged_tensor {
         isobit_tensor copy;
         const isobit_tensor *destination; // NULL for an input.
-    } staged[NORM_TENSORS];
+    } staged[MAX_STAGED];
     int staged_count;
 } norm_layout;
 
-// Kernels need aligned elements, and one pitch for each set of axes. An input that lacks them is copied now, and a
+// Kernels need plain channels, inputs of one floating-point type, aligned elements, and one pitch for each set of axes.
+// An input that lacks them is copied now, and a
 // result by isobit_gpu_deliver_norm.
 isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *problem, norm_layout *layout);
 isobit_status isobit_gpu_deliver_norm(gpu_plan *plan, const norm_layout *layout);

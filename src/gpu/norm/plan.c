@@ -124,7 +124,8 @@ static isobit_status measure(gpu_plan *plan, const norm_layout *layout, norm_job
     norm_job input = *job;
     drop_addend(&input);
     input.dy = input.result = input.second_result = (operand){0};
-    input.weight = input.bias = (table){0};
+    input.weight = input.bias = input.row_scales = (table){0};
+    input.conversion.type = ISOBIT_ABSENT;
     if (fits_on_chip(plan, layout, &input, ON_CHIP_FORWARD)) return plan_on_chip(plan, &input, ON_CHIP_FORWARD);
 
     TRY(shape_pass(plan, PASS_MOMENTS, &input, layout->columns));
@@ -139,11 +140,31 @@ static isobit_status add_residual(gpu_plan *plan, const norm_layout *layout, nor
     norm_job addition = *job;
     addition.weight = addition.bias = addition.statistics = (table){0};
     addition.activation.kind = ISOBIT_IDENTITY;
+    addition.conversion.type = ISOBIT_ABSENT;
     addition.elementwise = false; // So that the residual comes last, after a normalisation that changes nothing.
     job->x = addition.result = layout->problem.sum ? job->second_result : job->result;
     job->second_result = addition.second_result = (operand){0};
     drop_addend(job);
     return apply(plan, PASS_APPLY, addition, layout->columns);
+}
+
+// For rows that do not fit on chip. y goes through f32 in scratch, with each row's elements innermost.
+static isobit_status apply_and_fit(gpu_plan *plan, const norm_layout *layout, norm_job job) {
+    const norm_problem *p = &layout->problem;
+    const int64_t rows = job.samples * job.lines, size = sizeof(float);
+    char *wide = (char *)TAKE(&plan->scratch, float, mul_sat(rows, job.length));
+    job.result = (operand){wide, job.lines * job.length * size, job.length * size, size};
+    job.conversion = (conversion){job.type == ISOBIT_F32 ? ISOBIT_ABSENT : ISOBIT_F32, .packed = false};
+    TRY(apply(plan, PASS_APPLY, job, layout->columns));
+
+    int order[ISOBIT_MAX_RANK], placed = 0;
+    for (int reduced = 0; reduced < 2; reduced++)
+        for (int axis = 0; axis < p->y->rank; axis++)
+            if (has_axis(p->reduced_axes, axis) == reduced) order[placed++] = axis;
+    const isobit_tensor from = isobit_vector(wide, ISOBIT_F32, rows * job.length), to = permuted(p->y, order);
+    const fit_job fit = {job.length, flat_tensor_of(&from, ALL_AXES), flat_tensor_of(&to, ALL_AXES),
+                         table_of(p->row_scales)};
+    return ADD_LAUNCH(plan, FIT_ROWS, (variant){0}, rows, &fit);
 }
 
 static isobit_status forward(gpu_plan *plan, const norm_layout *layout, norm_job *job) {
@@ -156,6 +177,7 @@ static isobit_status forward(gpu_plan *plan, const norm_layout *layout, norm_job
         job->by_group = by_weight(plan, job);
         TRY(add_final_reduction(plan, REDUCE_MOMENTS, job));
     }
+    if (p->row_scales) return apply_and_fit(plan, layout, *job);
     return p->steps & NORM_NORMALISE ? apply(plan, PASS_APPLY, *job, layout->columns) : ISOBIT_OK;
 }
 

@@ -12,6 +12,11 @@ static inline bool can_take_rows(const norm_job *job, on_chip_mode mode, int64_t
 // group takes only so many rows, which keeps its f32 sums accurate.
 static inline int64_t backward_waves(int64_t blocks, int64_t wave) { return div_up(blocks, wave * 256); }
 
+static inline rows_form form_of_rows(const norm_job *job, on_chip_mode mode) {
+    if (mode != ON_CHIP_FORWARD) return ROWS_BACKWARD;
+    return job->row_scales.data ? ROWS_FITTED : job->conversion.type ? ROWS_CONVERTED : ROWS_FORWARD;
+}
+
 static inline bool is_narrow(const norm_job *job, const table *parameter) {
     return !parameter->data || parameter->type == job->type;
 }

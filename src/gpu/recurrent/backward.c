@@ -8,6 +8,7 @@ typedef struct backward_pass {
     layer_pass pass;
     packed_layer transposed;
     weight_sums sums;
+    matrices ones; // For an AUGRU.
 } backward_pass;
 
 static packed_matrix take_transposed(const layer_pass *pass, packed_matrix m) {
@@ -18,6 +19,7 @@ static isobit_status lay_out(gpu_plan *plan, const layer_problem *problem, backw
     const layer_pass *pass = &b->pass;
     TRY(isobit_gpu_lay_out_pass(plan, problem, true, false, &b->pass));
     b->sums = isobit_gpu_take_sums(pass);
+    b->ones = take_rows_of(pass, ISOBIT_F32, pass->spec->rules[0].attends ? padded(pass->spec->units) : 0, PADDING);
     b->transposed.input = take_transposed(pass, pass->layer.input);
     b->transposed.recurrent = take_transposed(pass, pass->layer.recurrent);
     b->transposed.projection = take_transposed(pass, pass->layer.projection);
@@ -100,16 +102,33 @@ static isobit_status write_input_gradient(const backward_pass *b) {
     return isobit_gpu_move_inputs(pass, OUTWARD, pass->problem->dx, dx);
 }
 
+// A GEMM with ones sums each row's units. Rounding its terms to TF32 would gain nothing.
+static isobit_status write_attention_gradient(const backward_pass *b) {
+    const layer_pass *pass = &b->pass;
+    const int width = padded(pass->spec->units);
+    TRY(isobit_gpu_fill(pass->plan, b->ones, width, PADDING, 1));
+    gemm_job sum = overwriting_gemm(pass, part_of(pass->gradients, pass->at.attention),
+                                    preacts_of(pass, pass->gradients, pass->spec->preacts),
+                                    float_weights(b->ones, width, PADDING));
+    sum.tf32 = false;
+    TRY(isobit_gpu_gemm(pass, sum));
+    return isobit_gpu_move_attention(pass, OUTWARD, pass->problem->dattention, pass->gradients);
+}
+
 static isobit_status backward_span(const backward_pass *b) {
     const layer_pass *pass = &b->pass;
     TRY(isobit_gpu_move_tape(pass, INWARD));
-    TRY(tape_kind_of(pass->problem) == WITH_PREACTS
-            ? isobit_gpu_move_inputs(pass, INWARD, pass->problem->x, part_of(pass->values, pass->at.x))
-            : isobit_gpu_plan_span(pass));
+    if (tape_kind_of(pass->problem) == WITH_PREACTS) {
+        TRY(isobit_gpu_move_inputs(pass, INWARD, pass->problem->x, part_of(pass->values, pass->at.x)));
+        TRY(isobit_gpu_move_attention(pass, INWARD, pass->problem->attention, pass->values));
+    } else {
+        TRY(isobit_gpu_plan_span(pass));
+    }
     TRY(isobit_gpu_move_outputs(pass, INWARD, part_of(pass->gradients, pass->at.output)));
     TRY(backward_steps(b));
     TRY(isobit_gpu_copy_state(pass, pass->gradients, 0, pass->carried));
     if (is_given(pass->problem->dx)) TRY(write_input_gradient(b));
+    if (is_given(pass->problem->dattention)) TRY(write_attention_gradient(b));
     return b->sums.wanted ? add_weight_gradients(b) : ISOBIT_OK;
 }
 

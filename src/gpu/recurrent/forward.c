@@ -29,6 +29,7 @@ isobit_status isobit_gpu_plan_span(const layer_pass *pass) {
     matrices bias = pass->layer.bias;
     bias.pitch = 0;
     TRY(isobit_gpu_move_inputs(pass, INWARD, pass->problem->x, x));
+    TRY(isobit_gpu_move_attention(pass, INWARD, pass->problem->attention, pass->values));
     TRY(isobit_gpu_copy_rows(pass, bias, preacts, pass->rows, preact_columns(pass, 0, pass->spec->preacts).count));
     TRY(isobit_gpu_gemm(pass, gemm_of(pass, preacts, x, pass->layer.input)));
     TRY(isobit_gpu_copy_state(pass, pass->values, pass->carried, 0));

@@ -66,7 +66,7 @@ static isobit_status store_direction(const layer_pass *pass, const weight_sums *
         TRY(store(pass, preact_sums, gate * width, &to->bias[gate]));
         TRY(store(pass, preact_sums, recurrent_preact(pass->spec, gate) * width, &to->recurrent_bias[gate]));
     }
-    for (int which = 0; which < PEEPHOLES; which++)
+    for (int which = 0; pass->spec->rules[0].peepholes && which < PEEPHOLES; which++)
         TRY(store(pass, preact_sums, (MAX_PREACTS + which) * width, &to->peepholes[which]));
     return store(pass, one_direction(sums->projection, direction), 0, &to->projection.weights);
 }

@@ -7,7 +7,7 @@ static sequence_offsets one_step(int64_t rows) {
 static bool can_be_packed(const move_job *job) {
     const int64_t size = isobit_type_size(job->type),
                   offsets = (int64_t)(uintptr_t)job->data | job->step_pitch | job->sequence_pitch;
-    return job->data && job->type != ISOBIT_U8 && !job->added.count && job->columns == job->width &&
+    return job->data && !is_byte(job->type) && !job->added.count && job->columns == job->width &&
            job->width % FOUR == 0 && job->pitch == size && offsets % (FOUR * size) == 0;
 }
 
@@ -59,6 +59,12 @@ isobit_status isobit_gpu_move_inputs(const layer_pass *pass, way heading, const 
         TRY(move_tensor(pass, job, x, pass->spec->inputs));
     }
     return ISOBIT_OK;
+}
+
+isobit_status isobit_gpu_move_attention(const layer_pass *pass, way heading, const isobit_tensor *attention,
+                                        matrices rows) {
+    if (!is_given(attention)) return ISOBIT_OK;
+    return move_tensor(pass, span_job(pass, heading, 0, false, part_of(rows, pass->at.attention)), attention, 1);
 }
 
 isobit_status isobit_gpu_move_outputs(const layer_pass *pass, way heading, matrices rows) {

@@ -10,6 +10,10 @@ typedef enum way { INWARD, OUTWARD } way;
 isobit_status isobit_gpu_move_inputs(const layer_pass *pass, way heading, const isobit_tensor *x, matrices rows);
 isobit_status isobit_gpu_move_outputs(const layer_pass *pass, way heading, matrices rows);
 
+// The same for an AUGRU's attention, if it is given. `rows` are whole.
+isobit_status isobit_gpu_move_attention(const layer_pass *pass, way heading, const isobit_tensor *attention,
+                                        matrices rows);
+
 // Moves a state, or its gradient, to or from the carried rows.
 isobit_status isobit_gpu_move_state(const layer_pass *pass, way heading, const isobit_state *state, matrices rows);
 

@@ -77,6 +77,7 @@ isobit_status isobit_gpu_plan_pack(gpu_plan *plan, const pack_problem *p) {
     const int64_t bytes = isobit_gpu_open_layer(spec, packed_address(plan, p->memory, p->packed), 0, &layer);
     plan->part = CHECKING;
     TRY(check_values(plan, p, layer.found));
+    if (p->only_checks) return ISOBIT_OK;
     plan->part = PACKING;
     TRY(clear_layer(plan, spec, &layer, bytes));
     TRY(balance(plan, spec, layer.input, p->weights->input, spec->gates));

@@ -13,7 +13,8 @@ static row_layout lay_out_row(const layer_spec *spec, bool training) {
     at.cell = at.hidden + outputs;
     at.inner = at.cell + (HAS_CELL_STATE(spec->cell) ? width : 0);
     at.output = at.inner + (has_inner(spec) ? width : 0);
-    at.ones = at.output + outputs;
+    at.attention = at.output + outputs;
+    at.ones = at.attention + (spec->rules[0].attends ? PADDING : 0);
     at.end = at.ones + (training ? PADDING : 0);
     return at;
 }

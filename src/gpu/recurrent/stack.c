@@ -47,10 +47,16 @@ static isobit_status visit_conversion(stack_visitor *visitor, const convert_prob
 
 static isobit_status plan_layers(gpu_plan *plan, const stack_problem *problem, bool tries_persistent) {
     stack_problem p = *problem;
-    isobit_tensor *const tensors[] = {
-        &p.x, &p.y, &p.run.initial.hidden, &p.run.initial.cell, &p.run.final.hidden, &p.run.final.cell, &p.run.tape};
+    isobit_tensor *const tensors[] = {&p.x,
+                                      &p.y,
+                                      &p.run.initial.hidden,
+                                      &p.run.initial.cell,
+                                      &p.run.final.hidden,
+                                      &p.run.final.cell,
+                                      &p.run.tape,
+                                      &p.run.attention};
     for (int i = 0; i < COUNT_OF(tensors); i++) *tensors[i] = bound(plan, tensors[i]);
-    if (p.backward) p.dx = bound(plan, &p.dx);
+    if (p.backward) p.dx = bound(plan, &p.dx), p.dattention = bound(plan, &p.dattention);
 
     stack_planner s = {
         {visit_layer, visit_conversion, CHUNK_ROWS, .scratch = plan->scratch}, plan, &p, tries_persistent, 0};

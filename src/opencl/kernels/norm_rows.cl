@@ -10,9 +10,9 @@ KERNEL(on_chip_job, ON_CHIP_POINTERS) {
     job.plain = job.narrow_parameters = PLAIN;
     if (PLAIN) job.norm.has_addend = false;
     thread_group t = join_thread_group(&job, &memory);
-    if (FORM) {
+    if (FORM == ROWS_BACKWARD) {
         backward_rows(&job, v, &t, &table);
     } else {
-        forward_rows(&job, v, &t);
+        forward_rows(&job, v, FORM, &t);
     }
 }

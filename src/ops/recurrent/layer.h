@@ -24,9 +24,9 @@ static inline int recurrent_preact(const layer_spec *spec, int gate) {
     return gate < first_recurrent_preact(spec) ? gate + spec->gates : gate;
 }
 
-// The peepholes' gradients follow the preacts'.
+// The peepholes' gradients follow the preacts', and so does each unit's part in the attention's.
 static inline int gradient_preacts(const layer_spec *spec) {
-    return spec->preacts + (spec->rules[0].peepholes ? PEEPHOLES : 0);
+    return spec->preacts + (spec->rules[0].peepholes ? PEEPHOLES : 0) + spec->rules[0].attends;
 }
 
 static inline int64_t cell_width(const layer_spec *spec) { return HAS_CELL_STATE(spec->cell) ? spec->units : 0; }
@@ -56,6 +56,7 @@ typedef struct pack_problem {
     char *packed;
     value_checks checks;
     const packed_weights *memory; // What `packed` lies in.
+    bool only_checks;
 } pack_problem;
 
 // Whether int8 balances a matrix, as formulas/packing.h describes. Scales that the caller has chosen rule that out.
@@ -84,12 +85,14 @@ typedef struct layer_problem {
     const int64_t *lengths;             // NULL if every sequence has every step.
     int64_t first_step;                 // Where x starts, in the steps that the lengths count.
     const isobit_tensor *x, *y;         // [steps, batch, ·]. y is f32 where two directions add to it.
+    const isobit_tensor *attention;     // [steps, batch, 1]
     const isobit_state *before, *after; // [planes, batch, ·]
     int first_plane;                    // This layer's directions have the planes from here on.
     int64_t chunk_rows;                 // If x is a chunk, the most that one has in this call or any smaller one.
     const layer_tape *tape;             // One a direction, or NULL.
 
-    const isobit_tensor *dx;        // f32 where two directions add to it.
+    const isobit_tensor *dx; // f32 where two directions add to it.
+    const isobit_tensor *dattention;
     const layer_weights *gradients; // One a direction.
 } layer_problem;
 

@@ -2,8 +2,17 @@
 #include "ops/activation.h"
 #include "ops/recurrent/weights.h"
 
+static const struct {
+    isobit_cell formula;
+    bool attends;
+} cells[] = {
+    [ISOBIT_RNN] = {ISOBIT_RNN, false},  [ISOBIT_LSTM] = {ISOBIT_LSTM, false},
+    [ISOBIT_GRU] = {ISOBIT_GRU, false},  [ISOBIT_GRU_RESET_FIRST] = {ISOBIT_GRU_RESET_FIRST, false},
+    [ISOBIT_AUGRU] = {ISOBIT_GRU, true}, [ISOBIT_AUGRU_RESET_FIRST] = {ISOBIT_GRU_RESET_FIRST, true},
+};
+
 static isobit_status check_structure(const isobit_network_options *o) {
-    REQUIRE((unsigned)o->cell < CELLS, "cell is %d; expected an isobit_cell", (int)o->cell);
+    REQUIRE((unsigned)o->cell < COUNT_OF(cells), "cell is %d; expected an isobit_cell", (int)o->cell);
     REQUIRE((unsigned)o->direction <= ISOBIT_BOTH_SUMMED, "direction is %d; expected an isobit_direction",
             (int)o->direction);
     TRY(isobit_check_count("layers", o->layers, 1, ISOBIT_MAX_LAYERS));
@@ -14,21 +23,8 @@ static isobit_status check_structure(const isobit_network_options *o) {
     TRY(isobit_check_count("projection", o->projection, 0, most_outputs));
     REQUIRE(o->cell == ISOBIT_LSTM || !o->projection, "projection is set; expected it only for an LSTM");
     REQUIRE(o->cell == ISOBIT_LSTM || !o->peepholes, "peepholes is set; expected it only for an LSTM");
-    return ISOBIT_OK;
-}
-
-static isobit_status check_static_quantisation(const isobit_network_options *o) {
-    if (o->static_scale == 0) {
-        REQUIRE(o->static_shift == 0 || isnan(o->static_shift),
-                "static_shift is set; expected it only with a static_scale");
-        return ISOBIT_OK;
-    }
-    REQUIRE(o->static_scale > 0 && isfinite(o->static_scale) && !isinf(o->static_shift),
-            "static_scale is %g and static_shift is %g; expected finite numbers, the scale 0 or more",
-            (double)o->static_scale, (double)o->static_shift);
-    REQUIRE(o->precision == ISOBIT_I8, "static_scale is set; expected it only for int8");
-    REQUIRE(!isnan(o->static_shift),
-            "static_scale is set without static_shift; expected the integer that stands for 0, such as 128");
+    REQUIRE(!cells[o->cell].attends || o->layers * direction_count(o->direction) == 1,
+            "the AUGRU has several layers or directions; expected one, as each has its own attention");
     return ISOBIT_OK;
 }
 
@@ -37,7 +33,7 @@ static isobit_status check_arithmetic(const isobit_network_options *o) {
     REQUIRE(o->clip >= 0, "clip is %g; expected 0 or more, or infinity for none", (double)o->clip);
     REQUIRE(o->cell_clip >= 0, "cell_clip is %g; expected 0 or more, or infinity for none", (double)o->cell_clip);
     REQUIRE(o->cell == ISOBIT_LSTM || isinf(o->cell_clip), "cell_clip is set; expected it only for an LSTM");
-    TRY(check_static_quantisation(o));
+    TRY(isobit_check_static_scale(o->precision, o->static_scale, o->static_shift));
     for (int direction = 0; direction < 2; direction++)
         for (int role = 0; role < ISOBIT_ROLES; role++)
             TRY(isobit_check_activation("activation", o->activations[direction][role], IN_GATES));
@@ -53,10 +49,11 @@ static bool has_default_activations(const cell_rules *rules) {
 
 static layer_spec first_layer(const isobit_network_options *o) {
     const int64_t outputs = o->projection ? o->projection : o->units;
-    layer_spec spec = {o->cell,
+    const isobit_cell cell = cells[o->cell].formula;
+    layer_spec spec = {cell,
                        o->precision,
-                       GATES_OF(o->cell),
-                       PREACTS_OF(o->cell),
+                       GATES_OF(cell),
+                       PREACTS_OF(cell),
                        o->inputs,
                        o->units,
                        outputs,
@@ -69,9 +66,10 @@ static layer_spec first_layer(const isobit_network_options *o) {
         *rules = (cell_rules){.clip = o->clip,
                               .cell_clip = o->cell_clip,
                               .clips = isfinite(o->clip) || isfinite(o->cell_clip),
-                              .peepholes = o->peepholes};
+                              .peepholes = o->peepholes,
+                              .attends = cells[o->cell].attends};
         memcpy(rules->activation, o->activations[direction], sizeof rules->activation);
-        rules->usual = !rules->clips && !rules->peepholes && has_default_activations(rules);
+        rules->usual = !rules->clips && !rules->peepholes && !rules->attends && has_default_activations(rules);
     }
     return spec;
 }

@@ -20,10 +20,8 @@ static isobit_status read_run(const checker *check, const isobit_network *networ
     return ISOBIT_OK;
 }
 
-// A static scale gives u8 a meaning.
 static isobit_status check_values(const argument *values, bool quantised) {
-    return quantised && values->tensor->type == ISOBIT_U8 ? ISOBIT_OK
-                                                          : isobit_check_floating(values->name, values->tensor);
+    return isobit_check_values_type(values->name, values->tensor, quantised);
 }
 
 // x, y or a gradient of either: it has the rows of x, each of `width` elements.
@@ -41,7 +39,18 @@ static void add_batch_axis(isobit_tensor *tensor) {
 }
 
 // Both directions of a run take these, in this order. Backward has the states' and y's gradients in their places.
-enum { RUN_X, RUN_Y, RUN_HIDDEN, RUN_CELL, RUN_OTHER_HIDDEN, RUN_OTHER_CELL, RUN_TAPE, RUN_ARGUMENTS };
+enum { RUN_X, RUN_Y, RUN_HIDDEN, RUN_CELL, RUN_OTHER_HIDDEN, RUN_OTHER_CELL, RUN_TAPE, RUN_ATTENTION, RUN_ARGUMENTS };
+enum { RUN_DX = RUN_ARGUMENTS, RUN_DATTENTION, BACKWARD_ARGUMENTS };
+
+static isobit_status check_attention(const stack_problem *p, const argument *attention, const isobit_tensor *x) {
+    REQUIRE(p->network->first.rules[0].attends || !is_given(attention->tensor),
+            "%s is given; expected it only for an AUGRU", attention->name);
+    return check_sequences(attention, false, x, 1);
+}
+
+static unsigned use_of_attention(const isobit_network *network) {
+    return network->first.rules[0].attends ? READ : OPTIONAL;
+}
 
 static isobit_status check_shapes(const stack_problem *p, const argument *arguments) {
     const isobit_network *network = p->network;
@@ -53,6 +62,7 @@ static isobit_status check_shapes(const stack_problem *p, const argument *argume
     TRY(check_sequences(&arguments[RUN_X], quantised, x, spec->inputs));
     TRY(check_sequences(&arguments[RUN_Y], quantised && network->direction != ISOBIT_BOTH_SUMMED, x,
                         output_width(network)));
+    TRY(check_attention(p, &arguments[RUN_ATTENTION], x));
     const int64_t states = (int64_t)network->layers * network->directions, batch = sequence_count(p);
     for (const argument *hidden = &arguments[RUN_HIDDEN]; hidden < &arguments[RUN_TAPE]; hidden += 2) {
         const argument *cell = hidden + 1;
@@ -100,6 +110,7 @@ static isobit_status check_run(const checker *check, stack_problem *p, const arg
     add_batch_axis(&p->x);
     add_batch_axis(&p->y);
     TRY(check_shapes(p, arguments));
+    add_batch_axis(&p->run.attention);
     TRY(isobit_check_lengths(p));
     return check_tape(p->network, &p->run, &p->x);
 }
@@ -119,6 +130,7 @@ isobit_status isobit_describe_run(const checker *check, const isobit_network *ne
         {"final.hidden", &run->final.hidden, WRITTEN | OPTIONAL, IN_PLACE_HIDDEN},
         {"final.cell", &run->final.cell, WRITTEN | OPTIONAL, IN_PLACE_CELL},
         {"tape", &run->tape, WRITTEN | OPTIONAL, 0},
+        {"attention", &run->attention, use_of_attention(network), 0},
     };
     return check_run(check, p, arguments, COUNT_OF(arguments));
 }
@@ -158,8 +170,9 @@ isobit_status isobit_describe_backward(const checker *check, const isobit_networ
     p->run.initial = gradients.initial;
     p->run.final = gradients.final;
     p->dx = gradients.x;
+    p->dattention = gradients.attention;
     p->weight_gradients = gradients.weights;
-    argument arguments[RUN_ARGUMENTS + 1 + WEIGHT_TENSORS] = {
+    argument arguments[BACKWARD_ARGUMENTS + WEIGHT_TENSORS] = {
         {"x", x, READ, 0},
         {"gradients.y", &gradients.y, OPTIONAL, 0},
         {"gradients.final.hidden", &gradients.final.hidden, OPTIONAL, IN_PLACE_HIDDEN},
@@ -167,13 +180,17 @@ isobit_status isobit_describe_backward(const checker *check, const isobit_networ
         {"gradients.initial.hidden", &gradients.initial.hidden, WRITTEN | OPTIONAL, IN_PLACE_HIDDEN},
         {"gradients.initial.cell", &gradients.initial.cell, WRITTEN | OPTIONAL, IN_PLACE_CELL},
         {"tape", &p->run.tape, READ, 0},
+        {"attention", &p->run.attention, use_of_attention(network), 0},
         {"gradients.x", &gradients.x, WRITTEN | OPTIONAL, 0},
+        {"gradients.attention", &gradients.attention, WRITTEN | OPTIONAL, 0},
     };
-    TRY(check_run(check, p, arguments, RUN_ARGUMENTS + 1));
-    TRY(check_sequences(&arguments[RUN_ARGUMENTS], false, x, network->first.inputs));
+    TRY(check_run(check, p, arguments, BACKWARD_ARGUMENTS));
+    TRY(check_sequences(&arguments[RUN_DX], false, x, network->first.inputs));
+    TRY(check_attention(p, &arguments[RUN_DATTENTION], x));
     add_batch_axis(&p->dx);
+    add_batch_axis(&p->dattention);
     for (int plane = 0; gradients.weights && plane < plane_count(network); plane++)
-        TRY(check_weight_gradients(check, p, plane, arguments, RUN_ARGUMENTS + 1));
+        TRY(check_weight_gradients(check, p, plane, arguments, BACKWARD_ARGUMENTS));
     return ISOBIT_OK;
 }
 
@@ -192,11 +209,13 @@ static void retain(plan_storage *storage, void *problem) {
     stack_problem *p = problem;
     isobit_run *run = &p->run;
     isobit_tensor *tensors[] = {
-        &p->x, &p->y, &run->initial.hidden, &run->initial.cell, &run->final.hidden, &run->final.cell, &run->tape};
+        &p->x,      &p->y,          &run->initial.hidden, &run->initial.cell, &run->final.hidden, &run->final.cell,
+        &run->tape, &run->attention};
     for (int i = 0; i < COUNT_OF(tensors); i++) isobit_relocate(storage, tensors[i]);
     run->lengths = isobit_retain(storage, run->lengths, mul_sat(sequence_count(p), sizeof *run->lengths));
     if (!p->backward) return;
     isobit_relocate(storage, &p->dx);
+    isobit_relocate(storage, &p->dattention);
     const int planes = plane_count(p->network);
     const isobit_weights **copies = isobit_retain(storage, p->weight_gradients, planes * (int64_t)sizeof(void *));
     for (int plane = 0; copies && plane < planes; plane++) copies[plane] = retain_weights(storage, copies[plane]);

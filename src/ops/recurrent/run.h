@@ -10,7 +10,7 @@ typedef struct stack_problem {
     isobit_tensor x, y; // [steps, batch, ·], or packed [rows, 1, ·]. y may be absent. In backward it is dy.
 
     // Only in backward.
-    isobit_tensor dx;
+    isobit_tensor dx, dattention;
     const isobit_weights *const *weight_gradients;
 } stack_problem;
 

@@ -18,6 +18,7 @@ static layer_problem layer_of(const stack_problem *p, int layer, const isobit_te
         .lengths = p->run.lengths,
         .x = x,
         .y = y,
+        .attention = &p->run.attention,
         .before = &p->run.initial,
         .after = &p->run.final,
         .first_plane = layer * network->directions,
@@ -138,6 +139,7 @@ static isobit_status visit_backward(const stack_problem *p, stack_visitor *visit
         layer_problem problem =
             layer_of(p, layer, &page.input, layer == network->layers - 1 ? &p->y : &buffers[layer % 2]);
         problem.dx = layer == 0 ? dx : &buffers[(layer - 1) % 2];
+        problem.dattention = &p->dattention;
         problem.tape = page.directions;
         problem.gradients = gradients;
         TRY(visitor->layer(visitor, &problem));

@@ -124,9 +124,7 @@ isobit_status isobit_read_weights(const isobit_weights *given, isobit_weights *w
     return ISOBIT_OK;
 }
 
-isobit_status isobit_list_weights(const isobit_weights *given, unsigned use, isobit_weights *weights,
-                                  argument *arguments) {
-    TRY(isobit_read_weights(given, weights));
+static void list_tensors(const isobit_weights *weights, unsigned use, argument *arguments) {
     const argument listed[WEIGHT_TENSORS] = {
         {"weights.input", &weights->input, use, 0},
         {"weights.recurrent", &weights->recurrent, use, 0},
@@ -136,17 +134,64 @@ isobit_status isobit_list_weights(const isobit_weights *given, unsigned use, iso
         {"weights.projection", &weights->projection, use | OPTIONAL, 0},
     };
     memcpy(arguments, listed, sizeof listed);
+}
+
+isobit_status isobit_list_weights(const isobit_weights *given, unsigned use, isobit_weights *weights,
+                                  argument *arguments) {
+    TRY(isobit_read_weights(given, weights));
+    list_tensors(weights, use, arguments);
     return ISOBIT_OK;
+}
+
+enum { SCALE_TENSORS = 3 };
+
+static void list_scales(const isobit_weights *w, argument *arguments) {
+    arguments[0] = (argument){"weights.input_scale", &w->input_scale, OPTIONAL, 0};
+    arguments[1] = (argument){"weights.recurrent_scale", &w->recurrent_scale, OPTIONAL, 0};
+    arguments[2] = (argument){"weights.projection_scale", &w->projection_scale, OPTIONAL, 0};
+}
+
+// Lists the tensors that have a part for each layer or side, and returns how many there are.
+static int list_whole_tensors(isobit_weights *w, argument arguments[WEIGHT_TENSORS + SCALE_TENSORS]) {
+    list_tensors(w, READ, arguments);
+    list_scales(w, arguments + WEIGHT_TENSORS);
+    int count = 0;
+    for (int i = 0; i < WEIGHT_TENSORS + SCALE_TENSORS; i++)
+        if (is_given(arguments[i].tensor) && (i < WEIGHT_TENSORS || arguments[i].tensor->rank != 1))
+            arguments[count++] = arguments[i];
+    return count;
+}
+
+isobit_status isobit_read_whole_weights(const isobit_network *network, bool has_layers, bool has_sides,
+                                        const isobit_weights *given, isobit_weights *weights) {
+    TRY(isobit_read_weights(given, weights));
+    argument all[WEIGHT_TENSORS + SCALE_TENSORS];
+    for (const argument *next = all, *end = all + list_whole_tensors(weights, all); next < end; next++) {
+        const isobit_tensor *tensor = next->tensor;
+        TRY(isobit_check_rank(next->name, tensor, has_layers + has_sides + 1, ISOBIT_MAX_RANK));
+        REQUIRE(!has_layers || tensor->shape[0] == network->layers, "%s has shape %s; expected the %d layers first",
+                next->name, isobit_shape_text(tensor->rank, tensor->shape).text, network->layers);
+        REQUIRE(!has_sides || tensor->shape[has_layers] == network->directions,
+                "%s has shape %s; expected the %d sides as axis %d", next->name,
+                isobit_shape_text(tensor->rank, tensor->shape).text, network->directions, has_layers);
+    }
+    return ISOBIT_OK;
+}
+
+isobit_weights isobit_select_weights(const isobit_weights *weights, int axis, int64_t index) {
+    isobit_weights part;
+    if (isobit_read_weights(weights, &part) != ISOBIT_OK) return (isobit_weights){0}; // Its size will be refused.
+    argument all[WEIGHT_TENSORS + SCALE_TENSORS];
+    for (const argument *next = all, *end = all + list_whole_tensors(&part, all); next < end; next++)
+        *(isobit_tensor *)next->tensor = isobit_select(*next->tensor, axis, index);
+    return part;
 }
 
 static isobit_status check_loaded(const checker *check, const layer_spec *spec, const isobit_weights *given,
                                   isobit_weights *w) {
-    argument arguments[WEIGHT_TENSORS + 3] = {
-        {"weights.input_scale", &w->input_scale, OPTIONAL, 0},
-        {"weights.recurrent_scale", &w->recurrent_scale, OPTIONAL, 0},
-        {"weights.projection_scale", &w->projection_scale, OPTIONAL, 0},
-    };
-    TRY(isobit_list_weights(given, READ, w, arguments + 3));
+    argument arguments[SCALE_TENSORS + WEIGHT_TENSORS];
+    list_scales(w, arguments);
+    TRY(isobit_list_weights(given, READ, w, arguments + SCALE_TENSORS));
     TRY(isobit_check_arguments(check, arguments, COUNT_OF(arguments)));
     REQUIRE(!spec->rules[0].peepholes || is_given(&w->peephole),
             "weights.peephole is missing; expected it, as the options have peepholes");
@@ -171,8 +216,12 @@ isobit_status isobit_describe_load(const checker *check, const isobit_network *n
     TRY(check_loaded(check, spec, given, &weights));
     TRY(isobit_split_weights(network, layer, &weights, split));
 
-    *problem = (pack_problem){
-        spec, side, split, layer_data(network, layer, side), {.precision = spec->precision}, &network->weights};
+    *problem = (pack_problem){spec,
+                              side,
+                              split,
+                              layer_data(network, layer, side),
+                              {.precision = spec->precision},
+                              .memory = &network->weights};
     if (weights.unchecked) return ISOBIT_OK;
     value_checks *checks = &problem->checks;
     isobit_add_value_checks(checks, "weights.input", "weights.input_scale", split->input, spec->gates);

@@ -14,6 +14,10 @@ enum { WEIGHT_TENSORS = 6 };
 // Reads the caller's struct. NULL gives one in which every tensor is absent.
 isobit_status isobit_read_weights(const isobit_weights *given, isobit_weights *weights);
 
+// The same for tensors that have an axis in front for the layers, for the sides, or for both.
+isobit_status isobit_read_whole_weights(const isobit_network *network, bool has_layers, bool has_sides,
+                                        const isobit_weights *given, isobit_weights *weights);
+
 // Also lists its WEIGHT_TENSORS tensors for checking.
 isobit_status isobit_list_weights(const isobit_weights *given, unsigned use, isobit_weights *weights,
                                   argument *arguments);

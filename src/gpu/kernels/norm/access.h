@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formulas/norm_tables.h"
+#include "formulas/quantisation.h"
 #include "gpu/kernels/elements.h"
 #include "gpu/kernels/norm/moments.h"
 
@@ -83,6 +84,44 @@ INLINE void store(const operand *o, variant v, chunk_index s, chunk x) {
     } else {
         store_strided(address_of(o, v, s), pitch_in_chunk(o, v, s), s.count, v.type, pack(v.type, x));
     }
+}
+
+INLINE void store_as(isobit_type type, GLOBAL char *at, int64_t pitch, bool packed, variant v, chunk_index s, chunk y) {
+    EACH_FROM (first, 0, chunk_elements(v.type) / QUAD) {
+        chunk quad;
+        EACH_ELEMENT (e) quad.value[e] = y.value[first * QUAD + e % QUAD];
+        if (packed) store_quad(at + first * QUAD * size_of(type), type, quad);
+    }
+    EACH_ELEMENT (e)
+        if (!packed && has_element_at(v, s, e)) store_element(at + e * pitch, type, y.value[e]);
+}
+
+INLINE void store_bytes(GLOBAL char *at, int64_t pitch, bool packed, variant v, chunk_index s, const uint32_t *bytes) {
+    EACH_FROM (first, 0, chunk_elements(v.type) / QUAD) {
+        const uint32_t *quad = bytes + first * QUAD;
+        if (packed) ((GLOBAL uint32_t *)at)[first] = quad[0] | quad[1] << 8 | quad[2] << 16 | quad[3] << 24;
+    }
+    EACH_ELEMENT (e)
+        if (!packed && has_element_at(v, s, e)) at[e * pitch] = (char)bytes[e];
+}
+
+// Stores a chunk of a y that has another type than x, and so has its own pitches even in a packed variant.
+INLINE void store_converted(const norm_job *job, variant v, chunk_index s, chunk y, float inverse_scale) {
+    const isobit_type type = job->conversion.type;
+    const bool packed = v.packed && job->conversion.packed;
+    variant strided = v;
+    strided.packed = false;
+    if (v.packed) s.spacing = 1;
+    const operand result = from_origin(&job->result, strided, s);
+    GLOBAL char *at = address_of(&result, strided, s);
+    const int64_t pitch = pitch_in_chunk(&result, v, s);
+    if (type == ISOBIT_F32) store_as(ISOBIT_F32, at, pitch, packed, v, s, y);
+    if (type == ISOBIT_BF16) store_as(ISOBIT_BF16, at, pitch, packed, v, s, y);
+    if (type == ISOBIT_F16) store_as(ISOBIT_F16, at, pitch, packed, v, s, y);
+    if (!is_byte(type)) return;
+    uint32_t bytes[MAX_CHUNK_ELEMENTS];
+    EACH_ELEMENT (e) bytes[e] = quantise_to_byte(y.value[e], inverse_scale, type == ISOBIT_I8);
+    store_bytes(at, pitch, packed, v, s, bytes);
 }
 
 // Parameters, which may be absent, and are of x's type or f32.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/jobs/norm.h"
+#include "gpu/kernels/elements.h"
 
 typedef struct measurement {
     frame frame;
@@ -34,6 +35,12 @@ INLINE moments moments_from(measurement m, epsilon eps, float count) {
     const statistics s = statistics_from(m, eps);
     const moments found = {s.mean, s.remainder, deviation_of(m.frame, m.means), count};
     return found;
+}
+
+// An all-reduce adds pairs, or else finds the largest of the magnitudes that are their first members.
+INLINE sum_pair combined(sum_pair a, sum_pair b, bool largest) {
+    const sum_pair larger = {larger_size(a.x, b.x), 0.0f};
+    return largest ? larger : add_pairs(a, b);
 }
 
 enum { TREE_RADIX = 8 };

@@ -126,7 +126,12 @@ INLINE void take_step(const norm_job *job, gpu_kernel which, variant v, const op
     x = standardise_step(job, which, v, s, terms, x);
     const isobit_activation activation = activation_of(job, v);
     if (which == PASS_APPLY) {
-        store(&all->result, v, s, activated(activation, linear_part(job, v, s, terms, x, in->addend)));
+        const chunk y = activated(activation, linear_part(job, v, s, terms, x, in->addend));
+        if (v.plain || !job->conversion.type) {
+            store(&all->result, v, s, y);
+        } else {
+            store_converted(job, v, s, y, job->conversion.inverse_scale);
+        }
         return;
     }
 

@@ -87,15 +87,37 @@ INLINE chunk linear_part(variant v, raw_chunk x, statistics found, chunk weight,
     return weighted(all_standardised(unpack_again(v, x), found), weight, bias);
 }
 
+INLINE chunk output_of(const norm_job *job, variant v, chunk_index s, raw_chunk x, statistics found) {
+    const chunk z = linear_part(v, x, found, parameters(&job->weight, v, s, NEUTRAL_WEIGHT),
+                                parameters(&job->bias, v, s, NEUTRAL_BIAS));
+    return activated(activation_of(job, v), z);
+}
+
 INLINE void write_row(const norm_job *job, variant v, row_fragment h, const raw_chunk *x, statistics found) {
     const operand result = row_of(job, v, h, &job->result);
     EACH_CHUNK (i) {
         if (!has_chunk(h, i)) return;
-        const chunk_index s = chunk_of(job, v, h, i);
-        const chunk z = linear_part(v, x[i], found, parameters(&job->weight, v, s, NEUTRAL_WEIGHT),
-                                    parameters(&job->bias, v, s, NEUTRAL_BIAS));
-        store(&result, v, s, activated(activation_of(job, v), z));
+        store(&result, v, chunk_of(job, v, h, i), output_of(job, v, chunk_of(job, v, h, i), x[i], found));
     }
+}
+
+INLINE void write_converted(const norm_job *job, variant v, bool fitted, thread_group *t, row_fragment h,
+                            const raw_chunk *x, statistics found) {
+    chunk y[ROW_CHUNKS];
+    float largest = 0.0f, inverse_scale = job->conversion.inverse_scale;
+    EACH_CHUNK (i) {
+        const chunk_index s = chunk_of(job, v, h, i);
+        y[i] = has_chunk(h, i) ? output_of(job, v, s, x[i], found) : splat(0.0f);
+        EACH_ELEMENT (e)
+            if (has_element_at(v, s, e)) largest = larger_size(largest, fabsf(y[i].value[e]));
+    }
+    if (fitted) {
+        largest = thread_group_largest(t, largest);
+        inverse_scale = int8_inverse_scale(largest);
+        if (h.first_step == 0 && h.steps) set_parameter(&job->row_scales, h.row, int8_scale(largest));
+    }
+    EACH_CHUNK (i)
+        if (has_chunk(h, i)) store_converted(job, v, chunk_of(job, v, h, i), y[i], inverse_scale);
 }
 
 INLINE void load_narrow(const norm_job *job, variant v, row_fragment h, const table *t, float if_absent,
@@ -121,7 +143,7 @@ INLINE void write_with_narrow_parameters(const norm_job *job, variant v, row_fra
     }
 }
 
-INLINE void forward_rows(const on_chip_job *on_chip, variant v, thread_group *t) {
+INLINE void forward_rows(const on_chip_job *on_chip, variant v, rows_form form, thread_group *t) {
     const norm_job *job = &on_chip->norm;
     const row_fragment h = fragment_of(job, t, t->number);
     if (h.row < on_chip->ahead) prefetch_row(job, v, h, h.row, &job->x);
@@ -133,7 +155,9 @@ INLINE void forward_rows(const on_chip_job *on_chip, variant v, thread_group *t)
     if (job->has_addend) add_residual(job, v, h, x);
     const statistics found = measure_row(job, v, t, h, x);
     if (h.first_step == 0 && h.steps) save_statistics(job, h.row, found);
-    if (v.packed && on_chip->plain && on_chip->narrow_parameters) {
+    if (form != ROWS_FORWARD) {
+        write_converted(job, v, form == ROWS_FITTED, t, h, x, found);
+    } else if (v.packed && on_chip->plain && on_chip->narrow_parameters) {
         write_with_narrow_parameters(job, v, h, x, found);
     } else if (v.packed && on_chip->plain) {
         write_row(job, made_plain(v, ISOBIT_IDENTITY), h, x, found);

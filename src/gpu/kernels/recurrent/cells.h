@@ -28,6 +28,7 @@ INLINE unit load_unit(const steps_job *job, work_item s) {
         if (preact < job->preacts) u.preact[preact] = get(&job->values, s, s.row, job->at.preacts + preact * s.width);
     if (HAS_CELL_STATE(job->cell)) u.cell = get(&job->values, s, s.row, job->at.cell);
     if (!HAS_CELL_STATE(job->cell)) u.hidden = get(&job->values, s, s.row, job->at.hidden);
+    if (job->rules[0].attends) u.attention = floats_of(&job->values, s.direction, s.row)[job->at.attention];
     EACH_FROM (which, 0, PEEPHOLES)
         if (job->rules[0].peepholes) u.peephole[which] = get(&job->peepholes, s, which, 0);
     return u;
@@ -84,6 +85,7 @@ INLINE void backward_cell(const steps_job *job, cell_rules rules, work_item s) {
     EACH_FROM (which, 0, PEEPHOLES)
         if (rules.peepholes)
             put(gradients, s, s.row, job->at.preacts + (MAX_PREACTS + which) * s.width, d.peephole[which]);
+    if (rules.attends) put(gradients, s, s.row, job->at.preacts + job->preacts * s.width, d.attention);
     if (HAS_CELL_STATE(job->cell)) put(gradients, s, s.row, job->at.cell, d.cell);
     if (job->projected) {
         put(&job->values, s, s.row, job->at.inner, lstm_step(rules, u).hidden);

@@ -41,14 +41,19 @@ INLINE void fill_offsets(const offsets_job *job) {
     if (index <= offsets->steps) offsets->starts[index] = rows_before(offsets, (int)index);
 }
 
+// An int8 is 128 less than the u8.
+INLINE uint32_t sign_of(isobit_type type) { return type == ISOBIT_I8 ? 0x80U : 0U; }
+
 INLINE float read_value(const move_job *job, const GLOBAL char *at) {
-    if (job->type != ISOBIT_U8) return widen(job->type, load_anywhere(at, size_of(job->type)));
-    return dequantise_u8((float)*(const GLOBAL uint8_t *)at, job->quantiser.inverse_scale, job->quantiser.shift);
+    if (!is_byte(job->type)) return widen(job->type, load_anywhere(at, size_of(job->type)));
+    const uint32_t integer = *(const GLOBAL uint8_t *)at ^ sign_of(job->type);
+    return dequantise_u8((float)integer, job->quantiser.inverse_scale, job->quantiser.shift);
 }
 
 INLINE void write_value(const move_job *job, GLOBAL char *at, float x) {
-    if (job->type == ISOBIT_U8) *(GLOBAL uint8_t *)at = (uint8_t)quantised(job->quantiser, x);
-    if (job->type != ISOBIT_U8) store_anywhere(at, size_of(job->type), narrow(job->type, x));
+    if (is_byte(job->type))
+        *(GLOBAL uint8_t *)at = (uint8_t)((x == x ? quantised(job->quantiser, x) : 0) ^ sign_of(job->type));
+    if (!is_byte(job->type)) store_anywhere(at, size_of(job->type), narrow(job->type, x));
 }
 
 INLINE void move_fours(const move_job *job, GLOBAL char *given, GLOBAL char *row, bool running) {

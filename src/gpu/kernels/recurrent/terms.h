@@ -64,8 +64,7 @@ typedef struct row_scale {
     float scale;
 } row_scale;
 
-// Magnitudes are compared by their bits, so that a NaN is the largest.
-INLINE uint32_t larger_bits(uint32_t a, uint32_t b) { return a > b ? a : b; }
+INLINE uint32_t larger_bits(uint32_t a, uint32_t b) { return as_bits(larger_size(as_vec(a), as_vec(b))); }
 
 // A row of a GEMM's inputs.
 typedef struct input_row {
