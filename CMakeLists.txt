@@ -37,6 +37,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wvla;$<
 # Otherwise a builtin that the compiler lacks becomes an undefined symbol, and the library builds but cannot load.
 add_compile_options($<$<COMPILE_LANGUAGE:C>:-Werror=implicit-function-declaration>)
 
+include(cmake/bf16_inline.cmake)
 add_subdirectory(src)
 if(SKBUILD)
   add_subdirectory(python)

@@ -47,6 +47,7 @@ run_test() {
     done
     start show $build/isobit check --device cuda:0 --large "norm trap:" "norm beyond" "norm longest"
     start show $build/cuda_tests --large huge "every pair"
+    start show $build/bf16_inline_cuda
 }
 
 # NVIDIA's driver does not always come with the file that names it to OpenCL's loader.

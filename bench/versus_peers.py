@@ -59,6 +59,8 @@ def measure(command: list[str], w: Workload, row: dict[str, Any]) -> dict[str, A
         row = time_all_from_c(command, w.name)[w.name]
     if w.sweep == "narrow-weights":
         return row | {"peers": {"f32": row["speedup"]}}
+    if w.sweep == "norms-blocked":  # No other peer has such layouts.
+        return row | {"peers": {"oneDNN": row["speedup"]}}
     return row | {"peers": ({"oneDNN": row["speedup"]} if "speedup" in row else {}) | time_in_python(w, row["threads"])}
 
 

@@ -11,7 +11,7 @@ endforeach()
 set_target_properties(${libraries} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 install(TARGETS ${libraries} EXPORT isobit)
-install(DIRECTORY include/isobit TYPE INCLUDE)
+install(DIRECTORY include/isobit ${PROJECT_BINARY_DIR}/include/isobit TYPE INCLUDE)
 
 # What a program must link besides, if the library is static.
 get_target_property(linked isobit LINK_LIBRARIES)

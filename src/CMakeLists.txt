@@ -2,7 +2,8 @@ file(GLOB sources CONFIGURE_DEPENDS core/*.c ops/*.c ops/*/*.c cpu/*.c cpu/*/*.c
 list(FILTER sources EXCLUDE REGEX "/cpu/kernels/[^/]*$") # Those are compiled once for each target.
 add_library(isobit ${sources})
 add_library(isobit::isobit ALIAS isobit)
-target_include_directories(isobit PRIVATE . PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_include_directories(isobit PRIVATE . PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(isobit PRIVATE m)
 set_source_files_properties(core/os.c PROPERTIES COMPILE_DEFINITIONS _FILE_OFFSET_BITS=64)
 

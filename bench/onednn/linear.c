@@ -14,7 +14,9 @@ static operands quantised(fixture *t, const linear_fixture *n) {
     const float x_scale = 127, x_shift = 128, weight_scale = 63 * sqrtf((float)inputs);
     uint8_t *x = take_memory(t, n->x->count, 1);
     const operands made = {x, floats_of(t, n->weight), floats_of(t, n->bias), 1 / (x_scale * weight_scale)};
-    for (int64_t i = 0; i < n->x->count; i++) x[i] = (uint8_t)rint(n->x->values[i] * x_scale + x_shift);
+    const bool given = n->config.x_type == ISOBIT_U8;
+    for (int64_t i = 0; i < n->x->count; i++)
+        x[i] = (uint8_t)(given ? n->x->values[i] : rint(n->x->values[i] * x_scale + x_shift));
     for (int64_t i = 0; i < n->bias->count; i++) made.bias[i] /= made.scale;
     for (int64_t i = 0; i < n->weight->count; i++) {
         made.weights[i] = rintf(made.weights[i] * weight_scale);

@@ -46,16 +46,32 @@ dnnl_memory_desc_t describe(fixture *t, shape of, dnnl_data_type_t type, dnnl_fo
     return description;
 }
 
+static dnnl_data_type_t type_of(const array *a) {
+    static const dnnl_data_type_t types[] = {[ISOBIT_F32] = dnnl_f32,
+                                             [ISOBIT_BF16] = dnnl_bf16,
+                                             [ISOBIT_F16] = dnnl_f16,
+                                             [ISOBIT_I8] = dnnl_s8,
+                                             [ISOBIT_U8] = dnnl_u8};
+    return types[a->view.type];
+}
+
+static dnnl_memory_desc_t describe_blocked(fixture *t, const array *a) {
+    static const dnnl_format_tag_t layouts[3][3] = {{dnnl_nCw4c, dnnl_nCw8c, dnnl_nCw16c},
+                                                    {dnnl_nChw4c, dnnl_nChw8c, dnnl_nChw16c},
+                                                    {dnnl_nCdhw4c, dnnl_nCdhw8c, dnnl_nCdhw16c}};
+    shape of = {.rank = a->view.rank - 1};
+    memcpy(of.size, a->view.shape, (size_t)of.rank * sizeof *of.size);
+    of.size[1] = a->blocked_channels;
+    return describe(t, of, type_of(a), layouts[of.rank - 3][a->view.shape[of.rank] / 8]);
+}
+
 dnnl_memory_desc_t describe_array(fixture *t, const array *a) {
+    if (a->blocked_channels) return describe_blocked(t, a);
     dnnl_dims_t sizes = {0}, strides = {0};
     memcpy(sizes, a->view.shape, sizeof a->view.shape);
     memcpy(strides, a->view.strides, sizeof a->view.strides);
     dnnl_memory_desc_t description;
-    DNNL(t, dnnl_memory_desc_create_with_strides(&description, a->view.rank, sizes,
-                                                 a->view.type == ISOBIT_BF16  ? dnnl_bf16
-                                                 : a->view.type == ISOBIT_F16 ? dnnl_f16
-                                                                              : dnnl_f32,
-                                                 strides));
+    DNNL(t, dnnl_memory_desc_create_with_strides(&description, a->view.rank, sizes, type_of(a), strides));
     return description;
 }
 
@@ -101,6 +117,14 @@ void *bind_memory(program *p, int argument, void *data) {
     return data;
 }
 
+void bind_scale(program *p, int of, float scale) {
+    stage *last = &p->stages[p->count - 1];
+    float *kept = take_floats(p->fixture, 1);
+    *kept = scale;
+    last->arguments[last->count++] =
+        wrap(p->fixture, DNNL_ARG_ATTR_SCALES | of, describe(p->fixture, SHAPE(1), dnnl_f32, dnnl_a), kept);
+}
+
 void bind_converted(program *p, int argument, const_dnnl_memory_desc_t from, void *data,
                     const_dnnl_primitive_attr_t attributes) {
     fixture *t = p->fixture;
@@ -115,7 +139,7 @@ void bind_converted(program *p, int argument, const_dnnl_memory_desc_t from, voi
     DNNL(t, dnnl_primitive_execute(reorder, p->stream, COUNT_OF(both), both));
 }
 
-static void run_program(void *work) {
+void run_program(void *work) {
     const program *p = work;
     for (const stage *next = p->stages + p->first; next < p->stages + p->count; next++)
         DNNL(p->fixture, dnnl_primitive_execute(next->primitive, p->stream, next->count, next->arguments));

@@ -29,9 +29,13 @@ void add_primitive(program *p, dnnl_primitive_desc_t description);
 // no such argument.
 void *bind_memory(program *p, int argument, void *data);
 
+void bind_scale(program *p, int of, float scale);
+
 // Binds a copy of `data`, converted now to the type and layout that the primitive wants.
 void bind_converted(program *p, int argument, const_dnnl_memory_desc_t from, void *data,
                     const_dnnl_primitive_attr_t attributes);
+
+void run_program(void *work);
 
 // Runs what has been added so far once, and leaves it out of later runs.
 void run_in_advance(program *p);

@@ -4,12 +4,15 @@
 
 #include "core/compiler.h"
 
-#ifndef __OPENCL_C_VERSION__
+#ifdef __OPENCL_C_VERSION__
+#define FOR_FLOAT(function) function
+#else
 #include <math.h>
 #include <string.h>
+#define FOR_FLOAT(function) function##f
 #endif
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) && !defined(FORMULA)
 #define FORMULA static __device__ __forceinline__
 #elif !defined(FORMULA)
 #define FORMULA static inline
@@ -44,10 +47,10 @@ FORMULA vec vec_select(vec_mask mask, vec yes, vec no) { return mask ? yes : no;
 FORMULA vec_bits bits_select(vec_mask mask, vec_bits yes, vec_bits no) { return mask ? yes : no; }
 FORMULA bool any_bit(vec_bits x, uint32_t bits) { return x & bits; }
 FORMULA vec_bits bits_lookup(const uint32_t entries[8], vec_bits index) { return entries[index]; }
-FORMULA vec vec_fma(vec a, vec b, vec c) { return fmaf(a, b, c); }
-FORMULA vec vec_sqrt(vec x) { return sqrtf(x); }
-FORMULA vec vec_floor(vec x) { return floorf(x); }
-FORMULA vec vec_rint(vec x) { return rintf(x); }
-FORMULA vec vec_abs(vec x) { return fabsf(x); }
+FORMULA vec vec_fma(vec a, vec b, vec c) { return FOR_FLOAT(fma)(a, b, c); }
+FORMULA vec vec_sqrt(vec x) { return FOR_FLOAT(sqrt)(x); }
+FORMULA vec vec_floor(vec x) { return FOR_FLOAT(floor)(x); }
+FORMULA vec vec_rint(vec x) { return FOR_FLOAT(rint)(x); }
+FORMULA vec vec_abs(vec x) { return FOR_FLOAT(fabs)(x); }
 FORMULA vec at_most(vec x, float limit) { return limit < x ? limit : x; }
 FORMULA vec at_least(vec x, float limit) { return limit > x ? limit : x; }

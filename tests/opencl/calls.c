@@ -1,4 +1,5 @@
 // Queues, buffers and errors.
+#include "../bf16/user/compare.h"
 #include "fixture/bf16.h"
 #include "fixture/lrn.h"
 #include "fixture/recurrent.h"
@@ -225,7 +226,33 @@ static void smallest_problems(fixture *t, int index) {
     }
 }
 
+static void release_program(void *program) { insist_on_opencl(clReleaseProgram(program)); }
+static void release_kernel(void *kernel) { insist_on_opencl(clReleaseKernel(kernel)); }
+
+static void users_kernel(fixture *t, int index) {
+    (void)index;
+    cl_int error;
+    const char *source = "#include \"device.cl\"\n";
+    cl_program program = clCreateProgramWithSource(current_session()->context, 1, &source, NULL, &error);
+    insist_on_opencl(error);
+    add_cleanup(t, release_program, program);
+    insist_on_opencl(clBuildProgram(program, 0, NULL, USER_INCLUDES, NULL, NULL));
+    cl_kernel kernel = clCreateKernel(program, "apply_all", &error);
+    insist_on_opencl(error);
+    add_cleanup(t, release_kernel, kernel);
+
+    const size_t threads = USER_THREADS, bytes = threads * sizeof(isobit_bf16[USER_RESULTS]);
+    cl_command_queue queue = current_session()->queue;
+    cl_mem buffer = new_buffer(t, current_session()->context, CL_MEM_WRITE_ONLY, bytes);
+    isobit_bf16 *results = take_memory(t, 1, bytes);
+    insist_on_opencl(clSetKernelArg(kernel, 0, sizeof(cl_mem), (const void *)&buffer));
+    insist_on_opencl(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &threads, NULL, 0, NULL, NULL));
+    insist_on_opencl(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, bytes, results, 0, NULL, NULL));
+    EXPECT(t, has_librarys_bits(results), "the inline functions differ from the library's");
+}
+
 static const test_case opencl_cases[] = {
+    {"inline bf16 functions in a user's kernel", users_kernel, 1, false},
     {"queue changed between calls", moving_queues, 1, false},
     {"sub-buffers", sub_buffers, 1, false},
     {"error: queues and targets", bad_queues, 1, false},

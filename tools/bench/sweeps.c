@@ -31,12 +31,13 @@ static shape draw_images(fixture *t, bool per_sample) {
     }
 }
 
-static workload draw_norm(fixture *t, isobit_type type, bool backward) {
+static workload draw_norm(fixture *t, isobit_type type, bool backward, int block) {
     enum { BATCH_TRAINING = BATCH + 1, LOCAL_RESPONSE };
-    const int kind = draw(t, LAYER, LOCAL_RESPONSE);
+    const int kind = draw(t, block ? GROUP : LAYER, LOCAL_RESPONSE);
     if (kind <= RMS) return norm_workload((norm_config){kind, type, draw_rows(t), .backward = backward});
-    const shape images = draw_images(t, kind == GROUP || kind == INSTANCE);
-    const arrangement layout = draw(t, DENSE, CHANNELS_LAST);
+    shape images = draw_images(t, kind == GROUP || kind == INSTANCE);
+    images.block = block;
+    const arrangement layout = block ? DENSE : draw(t, DENSE, CHANNELS_LAST);
     if (kind == LOCAL_RESPONSE) return lrn_workload((lrn_config){.type = type, images, layout, .backward = backward});
     int64_t groups = kind == GROUP ? draw_size(t, 1, 32) : 0;
     while (groups && images.size[1] % groups) groups--;
@@ -67,12 +68,17 @@ static workload draw_network(fixture *t, isobit_cell cell, isobit_type precision
 
 static isobit_cell draw_cell(fixture *t) { return (isobit_cell[]){ISOBIT_RNN, ISOBIT_LSTM, ISOBIT_GRU}[draw(t, 0, 2)]; }
 
-static workload norms_forward(fixture *t) { return draw_norm(t, ISOBIT_F32, false); }
-static workload norms_backward(fixture *t) { return draw_norm(t, ISOBIT_F32, true); }
-static workload norms_16_bit(fixture *t) { return draw_norm(t, draw(t, ISOBIT_BF16, ISOBIT_F16), false); }
+static workload norms_forward(fixture *t) { return draw_norm(t, ISOBIT_F32, false, 0); }
+static workload norms_backward(fixture *t) { return draw_norm(t, ISOBIT_F32, true, 0); }
+static workload norms_16_bit(fixture *t) { return draw_norm(t, draw(t, ISOBIT_BF16, ISOBIT_F16), false, 0); }
 static workload inference(fixture *t) { return draw_network(t, draw_cell(t), ISOBIT_F32, false); }
 static workload training(fixture *t) { return draw_network(t, draw_cell(t), ISOBIT_F32, true); }
 static workload linear(fixture *t) { return draw_linear(t, ISOBIT_F32); }
+
+static workload norms_blocked(fixture *t) {
+    const int block = draw_block(t);
+    return draw_norm(t, ISOBIT_F32, one_in(t, 2), block);
+}
 
 // The LSTM is the only cell that all the peers have in int8.
 static workload int8(fixture *t) {
@@ -96,7 +102,8 @@ static const struct {
               {"recurrent-training", training},
               {"linear-f32", linear},
               {"layers-int8", int8},
-              {"narrow-weights", narrow_weights}};
+              {"narrow-weights", narrow_weights},
+              {"norms-blocked", norms_blocked}};
 
 const workload *swept_workloads(int seed) {
     static workload list[COUNT_OF(sweeps) * SWEEP_CASES + 1];

@@ -7,6 +7,7 @@ static workload list[256], *next = list;
 #define NAME(w, ...) ((void)snprintf((w)->name, sizeof(w)->name, __VA_ARGS__))
 
 static const char *layout_name(const shape *of, arrangement layout) {
+    if (of->block) return (const char *[]){" nChw4c", " nChw8c", " nChw16c"}[of->block / 8];
     return of->rank < 4 ? "" : layout == CHANNELS_LAST ? " nhwc" : " nchw";
 }
 

@@ -1,10 +1,7 @@
 // The scalar bfloat16 functions.
-#include "formulas/scalar.h"
-
 #include "core/float_mode.h"
-#include "formulas/bf16.h"
 #include "formulas/bf16/functions.h"
-#include "formulas/rounding.h"
+#include "formulas/bf16/scalar.h"
 
 #include <isobit/bf16.h>
 
@@ -15,14 +12,13 @@ uint16_t isobit_bf16_to_f16(isobit_bf16 x) { return (uint16_t)round_to_f16(widen
 
 // The volatile copies keep the compiler from moving the arithmetic across a change of mode.
 static isobit_bf16 evaluate(isobit_bf16_function function, isobit_bf16 x, isobit_bf16 y, isobit_bf16 z) {
-    const bool general = needs_general_form(function, x, y, z) & 0x8000U;
-    const volatile float operands[] = {widen_bf16(x), widen_bf16(y), widen_bf16(z)};
+    const volatile isobit_bf16 operands[] = {x, y, z};
     const float_mode callers = current_float_mode();
     const bool foreign = !is_default_float_mode(&callers);
     if (foreign) set_default_float_mode();
-    const volatile uint32_t result = bf16_single(function, operands[0], operands[1], operands[2], general);
+    const volatile isobit_bf16 result = bf16_of_scalars(function, operands[0], operands[1], operands[2]);
     if (foreign) set_float_mode(&callers);
-    return (isobit_bf16)(result >> 16);
+    return result;
 }
 
 #define UNARY(constant, name) \

@@ -41,10 +41,10 @@ FORMULA scaled scaled_quotient(scaled a, scaled b) {
 // Beside a term that is not small, a subnormal makes no difference.
 FORMULA vec_bits bf16_add(vec x, vec y, bool general) {
     if (!general) return round_float(x + y);
-    const vec_mask small = bits_below(size_bits(x) | size_bits(y), POWER_BITS(-95));
-    const vec sum = vec_select(small, as_vec(lift(size_bits(x)) | sign_bit(x)), x) +
-                    vec_select(small, as_vec(lift(size_bits(y)) | sign_bit(y)), y);
-    return round_float(vec_select(small, as_vec(lower(vec_abs(sum)) | sign_bit(sum)), sum));
+    const vec_mask tiny = bits_below(size_bits(x) | size_bits(y), POWER_BITS(-95));
+    const vec sum = vec_select(tiny, as_vec(lift(size_bits(x)) | sign_bit(x)), x) +
+                    vec_select(tiny, as_vec(lift(size_bits(y)) | sign_bit(y)), y);
+    return round_float(vec_select(tiny, as_vec(lower(vec_abs(sum)) | sign_bit(sum)), sum));
 }
 
 FORMULA vec_bits bf16_mul(vec x, vec y, bool general) {

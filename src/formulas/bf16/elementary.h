@@ -73,8 +73,8 @@ FORMULA vec_bits bf16_exp(isobit_bf16_function function, vec x, bool general) {
 FORMULA vec_bits bf16_sigmoid(vec x, bool general) {
     const exponential_parts e = exponential_for(ISOBIT_BF16_SIGMOID, general ? at_least(at_most(x, 20.0f), -97.0f) : x);
     const vec ratio = e.mantissa / horner(e.mantissa, general ? two_to(at_least(e.exponent, -40.0f)) : e.power, 1.0f);
-    const vec_bits far = general ? unless_nan(x, round_size(ratio, e.exponent, false)) : nearest(ratio * e.power);
-    return bits_select(vec_abs(x) < 0x1p-5f, nearest(horner(x + 0x1p-40f, vec_splat(0.2498f), 0.5f)), far);
+    const vec_bits distant = general ? unless_nan(x, round_size(ratio, e.exponent, false)) : nearest(ratio * e.power);
+    return bits_select(vec_abs(x) < 0x1p-5f, nearest(horner(x + 0x1p-40f, vec_splat(0.2498f), 0.5f)), distant);
 }
 
 // The addend is far too small to see, but keeps the square normal.
@@ -84,14 +84,14 @@ FORMULA vec square_of(vec x) { return horner(x, x, 0x1p-60f); }
 #define LINEAR_LIMIT 0x1p-4f
 
 FORMULA vec tanh_of(vec x) {
-    const vec near = at_least(at_most(x, 4.0f), -4.0f), square = square_of(near);
-    return near * quadratic(square, TANH_NUMERATOR_FIT) / quadratic(square, TANH_DENOMINATOR_FIT);
+    const vec bounded = at_least(at_most(x, 4.0f), -4.0f), square = square_of(bounded);
+    return bounded * quadratic(square, TANH_NUMERATOR_FIT) / quadratic(square, TANH_DENOMINATOR_FIT);
 }
 
 FORMULA vec_bits bf16_tanh(vec x, bool general) {
     if (!general) return nearest(tanh_of(x));
-    const vec_mask small = vec_abs(x) < LINEAR_LIMIT;
-    return bits_select(small, as_bits(x), unless_nan(x, nearest(tanh_of(vec_select(small, vec_splat(0.0f), x)))));
+    const vec_mask tiny = vec_abs(x) < LINEAR_LIMIT;
+    return bits_select(tiny, as_bits(x), unless_nan(x, nearest(tanh_of(vec_select(tiny, vec_splat(0.0f), x)))));
 }
 
 // The logarithm of a positive normal x, less what was added to its bits. As an integer, x is already a broken line
