@@ -121,6 +121,9 @@ static void runs(fixture *t, int backward) {
     RUN(n->run.packed_batch = -1, "packed_batch is -1");
     RUN(n->run.packed_batch = 3, "x has rank 3; expected 2");
     RUN(n->run.attention = n->in[SEQUENCE]->view, "attention is given; expected it only for an AUGRU");
+    network_config augru = small_network(ISOBIT_GRU, 4, 3);
+    augru.attends = true;
+    REFUSED(network, set_up_network(t, augru), n->run.attention = (isobit_tensor){0}, ISOBIT_BAD_ARGUMENT, "attention");
     if (backward) {
         RUN(n->run.tape.shape[0]--, "tape has shape");
         RUN(n->run.recompute_gates = true, "tape has shape");
@@ -167,6 +170,8 @@ static void loads(fixture *t, int index) {
     expect_error(t, isobit_network_load(t->context, n->network, 0, 0, &weights), ISOBIT_BAD_ARGUMENT,
                  "recurrent_scale is missing");
     expect_error(t, isobit_network_load(t->context, n->network, 1, 0, &weights), ISOBIT_BAD_ARGUMENT, "layer is 1");
+    expect_error(t, isobit_network_load(t->context, n->network, ISOBIT_EVERY, 0, &weights), ISOBIT_BAD_ARGUMENT,
+                 "input");
 
     network_config c = small_network(ISOBIT_GRU, 1, 1);
     c.options.layers = 2;
@@ -237,6 +242,7 @@ static void networks(fixture *t, int index) {
     CREATE(o.projection = 2, ISOBIT_BAD_ARGUMENT, "projection is set");
     CREATE(o.clip = -1, ISOBIT_BAD_ARGUMENT, "clip is -1");
     CREATE((o.precision = ISOBIT_I8, o.inputs = 65537), ISOBIT_BAD_ARGUMENT, "inputs is 65537");
+    CREATE((o.cell = ISOBIT_AUGRU, o.layers = 2), ISOBIT_BAD_ARGUMENT, "the AUGRU has several layers");
     CREATE(o.static_scale = 1, ISOBIT_BAD_ARGUMENT, "static_scale is set; expected it only for int8");
     CREATE((o.precision = ISOBIT_I8, o.static_scale = 1), ISOBIT_BAD_ARGUMENT, "without static_shift");
 

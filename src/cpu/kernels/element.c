@@ -82,6 +82,10 @@ static void convert(matrix to, isobit_type to_type, matrix from, isobit_type fro
     }
 }
 
-static void clear(matrix to, int64_t rows, int64_t bytes) { clear_bytes(to, rows, bytes); }
+static void clear(matrix to, int64_t rows, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += VEC_BYTES)
+        for (int64_t row = 0; row < rows; row++)
+            vec_store_bytes(row_at(to, row) + at, vec_splat(0.0f), (int)imin(bytes - at, VEC_BYTES));
+}
 
 const element_kernels FOR_TARGET(element) = {scatter_floats, copy_words, convert, clear};

@@ -87,16 +87,8 @@ static void write_wide_blocks(const norm_tile *t, norm_kernel *write) {
         for (int which = 0; which < NORM_OPERANDS; which++)
             if (t->operand[which].data)
                 part.operand[which] = (matrix){row_at(t->operand[which], row), t->block * size_of(t->type)};
+        part.padding = row == t->rows - 1 ? t->padding : 0;
         write(&part);
-    }
-}
-
-static void clear_padding(const norm_tile *t) {
-    const int64_t size = size_of(t->type);
-    for (int which = NORM_RESULT; which < NORM_OPERANDS; which++) {
-        if (!t->operand[which].data) continue;
-        char *first = row_at(t->operand[which], t->rows - 1) + (t->block - t->padding) * size;
-        clear_bytes((matrix){first, t->block * size}, t->columns / t->block, t->padding * size);
     }
 }
 
@@ -122,7 +114,6 @@ static void write_matrix(const norm_tile *t, norm_kernel *write) {
     } else {
         write(t);
     }
-    if (t->padding) clear_padding(t);
 }
 
 // Each run is a matrix.

@@ -72,6 +72,7 @@ typedef struct line_terms {
     vec mean, rstd, offset;
     vec mean_gradient, mean_projection;
     vec weight, bias; // Unless they are elementwise.
+    vec_bits kept;    // Zero in the lanes of blocked channels' padding.
 } line_terms;
 
 INLINE bool has_usual_options(const norm_tile *t) {
@@ -117,6 +118,17 @@ INLINE vec of_length(const char *array, variant v, position at) {
     return vec_splat(value);
 }
 
+// Only the last block has any.
+INLINE vec_bits lanes_before_padding(const norm_tile *t, variant v, position at) {
+    const int channels = t->block - (v.lines_are_rows && at.row < t->rows - 1 ? 0 : t->padding);
+    const vec_bits channel = ((vec_bits)lane_numbers() + (uint32_t)at.column) & (uint32_t)(t->block - 1);
+    return bits_select((vec_mask)channel < channels, bits_splat(~0U), bits_splat(0));
+}
+
+INLINE vec zero_padding(const norm_tile *t, variant v, const line_terms *line, vec x) {
+    return !v.elementwise && !v.joined && t->padding ? as_vec(as_bits(x) & line->kept) : x;
+}
+
 INLINE line_terms terms_at(const norm_tile *t, variant v, position at) {
     if (v.step == REDUCE)
         return (line_terms){.scale = of_line(t, t->lines.scale, v, at), .shift = of_line(t, t->lines.shift, v, at)};
@@ -127,6 +139,7 @@ INLINE line_terms terms_at(const norm_tile *t, variant v, position at) {
     if (v.elementwise) return line;
     line.weight = of_line(t, t->weight, v, at);
     line.bias = of_line(t, t->bias, v, at);
+    if (t->padding) line.kept = lanes_before_padding(t, v, at);
     return line;
 }
 
@@ -220,7 +233,7 @@ INLINE vec result_at(const norm_tile *t, variant v, const line_terms *line, posi
     const vec standard = standardised(t, v, line, at);
     if (v.step == NORMALISE) {
         const vec z = before_activation(t, v, line, at, standard);
-        return activates(t, v) ? map_activation(t->activation, v, false, z) : z;
+        return zero_padding(t, v, line, activates(t, v) ? map_activation(t->activation, v, false, z) : z);
     }
     const vec g = gradient(t, v, line, at, standard), scaled = g * weight_at(t, v, line, at);
     vec dx = !v.elementwise && t->fixed_statistics
@@ -228,8 +241,9 @@ INLINE vec result_at(const norm_tile *t, variant v, const line_terms *line, posi
                  : standardise_gradient(scaled, standard, line->rstd, line->mean_gradient, line->mean_projection);
     if (has_extra(t, v, NORM_DSUM)) dx += load(t, v, NORM_DSUM, at);
     if (has_extra(t, v, NORM_DRESIDUAL))
-        store_typed(v.type, address_of(t, v, NORM_DRESIDUAL, at), at.count, v.elementwise ? dx : g);
-    return dx;
+        store_typed(v.type, address_of(t, v, NORM_DRESIDUAL, at), at.count,
+                    v.elementwise ? dx : zero_padding(t, v, line, g));
+    return zero_padding(t, v, line, dx);
 }
 
 INLINE bool has_result(const norm_tile *t, variant v) { return v.usual || t->operand[NORM_RESULT].data; }

@@ -52,10 +52,3 @@ INLINE vec first_lanes(vec x, int count) {
 }
 
 INLINE int lanes_left(int64_t at, int64_t end) { return (int)imin(end - at, LANES); }
-
-// Zeroes an even number of bytes in each row.
-INLINE void clear_bytes(matrix to, int64_t rows, int64_t bytes) {
-    for (int64_t at = 0; at < bytes; at += VEC_BYTES)
-        for (int64_t row = 0; row < rows; row++)
-            vec_store_bytes(row_at(to, row) + at, vec_splat(0.0f), (int)imin(bytes - at, VEC_BYTES));
-}

@@ -1,8 +1,10 @@
 #include "cpu/norm/tile.h"
 #include "cpu/elements.h"
 
-// Elementwise parameters are converted to f32 in pieces of this many. A line with several must convert them again.
-enum { PARAMETER_PIECE = 8 * ROW_TILE_LENGTH };
+// Elementwise parameters are converted to f32 in pieces. A line with several must convert them again.
+static int64_t piece_length(const norm_problem *p) {
+    return p->length <= longest_pipelined_row(false) ? imax(p->length, 1) : ROW_TILE_LENGTH;
+}
 
 void isobit_lay_out_thread(const norm_plan *plan, arena *memory, thread_scratch *thread) {
     const norm_problem *p = plan->problem;
@@ -20,7 +22,7 @@ void isobit_lay_out_thread(const norm_plan *plan, arena *memory, thread_scratch 
         plan->kernels->element->copy_words((matrix){(char *)thread->row_numbers, 4 * plan->joined_columns}, 4,
                                            (matrix){(char *)numbers, 4}, 0, SUM_LANES, plan->joined_columns);
     }
-    const int64_t piece = !p->elementwise ? 0 : joined ? joined : imin(p->length, PARAMETER_PIECE);
+    const int64_t piece = !p->elementwise ? 0 : joined ? joined : piece_length(p);
     thread->weight = TAKE(memory, float, piece);
     thread->bias = TAKE(memory, float, piece);
     thread->piece = -1;
@@ -63,14 +65,14 @@ static void point_at_weights(const panel *at, thread_scratch *thread, area where
         tile->bias = at->bias + where.lines.first;
         return;
     }
-    const int64_t piece = where.length.first / PARAMETER_PIECE;
+    const int64_t length = piece_length(p), piece = length < p->length ? where.length.first / length : 0;
     if (piece != thread->piece) {
-        const range part = block_of(p->length, PARAMETER_PIECE, piece);
+        const range part = block_of(p->length, length, piece);
         thread->weight_piece = parameter_piece(at->plan, p->weight, NEUTRAL_WEIGHT, part, thread->weight);
         thread->bias_piece = parameter_piece(at->plan, p->bias, NEUTRAL_BIAS, part, thread->bias);
         thread->piece = piece;
     }
-    const int64_t offset = where.length.first % PARAMETER_PIECE * (int64_t)sizeof(float);
+    const int64_t offset = (where.length.first - piece * length) * (int64_t)sizeof(float);
     tile->weight = (const char *)thread->weight_piece + offset;
     tile->bias = (const char *)thread->bias_piece + offset;
 }
@@ -89,9 +91,8 @@ static bool can_stream(const norm_plan *plan, const pass *current, const norm_ti
     const matrix result = tile->operand[NORM_RESULT];
     const int64_t columns = tile->runs.length ? tile->runs.length : tile->columns * (tile->joins_rows ? SUM_LANES : 1);
     const int64_t size = isobit_type_size(tile->type), pitch = result.pitch * (tile->joins_rows ? SUM_LANES : 1);
-    return plan->stream && result.data && !plan->staged && !tile->padding &&
-           current->kernel != plan->kernels->norm->add_residual && result.data != tile->operand[NORM_X].data &&
-           result.data != tile->operand[NORM_DY].data &&
+    return plan->stream && result.data && !plan->staged && current->kernel != plan->kernels->norm->add_residual &&
+           result.data != tile->operand[NORM_X].data && result.data != tile->operand[NORM_DY].data &&
            suits_streaming((matrix){result.data, pitch | tile->runs.pitch[NORM_RESULT] | tile->runs.skipped * size}) &&
            (columns % STRIP == 0 || columns * size >= 2048);
 }
