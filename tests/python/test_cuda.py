@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import itertools
 
 import numpy as np
 import pytest
@@ -72,11 +73,18 @@ def test_a_stream_with_too_few_processors_takes_the_general_path(units):
         check_against_float64(module, [x], torch.float16, "cuda")
 
 
-def test_tf32_follows_the_switch_for_matrix_products(monkeypatch):
-    module, x = nn.LSTM(64, 64).cuda(), torch.randn(20, 8, 64, device="cuda")
-    exact = converted(module)(x)[0]
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
-    assert 1e-5 < (converted(module)(x)[0] - exact).norm() / exact.norm() < 1e-3
+@pytest.mark.parametrize("switches", list(itertools.product([False, True], repeat=3)))
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRUCell])
+@torch.no_grad()
+def test_tf32_is_used_when_pytorch_would_use_it(monkeypatch, kind, switches):
+    monkeypatch.setattr(torch.backends.cudnn, "enabled", switches[0])
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", switches[1])
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", switches[2])
+    module, x = kind(256, 256).cuda(), torch.randn(*[20] * (kind is nn.LSTM), 64, 256, device="cuda")
+    exact = copy.deepcopy(module).double()(x.double())[0]
+    ours, theirs = (float((each(x)[0] - exact).norm() / exact.norm()) for each in (converted(module), module))
+    assert (ours > 3e-5) == (theirs > 3e-5)
+    assert ours < 2e-3
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("f32", 1e-5), ("tf32", 1e-3), ("bf16", 0.01), ("int8", 0.02)])

@@ -69,7 +69,7 @@ def refresh(self: Module) -> None:
 
 def packed_weights(module: Module, structure: Structure, weights: Sequence[Tensor], x: Tensor) -> _core.Network:
     """The network for the weights of a frozen module."""
-    precision = _recurrent.precision_for(x)
+    precision = _recurrent.precision_for(structure, x)
     # A CUDA graph is replayed without the module, and must pack for itself.
     if x.is_cuda and torch.cuda.is_current_stream_capturing():
         return _recurrent.pack(structure, weights, precision)

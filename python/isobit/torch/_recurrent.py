@@ -45,10 +45,13 @@ def _by_plane(structure: Structure, flat: Sequence[Any]) -> tuple[Weights, ...]:
     )
 
 
-def precision_for(x: Tensor) -> str:
-    """TF32 follows the switch for matrix products, which unlike cuDNN's is off until it is asked for."""
-    tf32 = x.is_cuda and x.dtype is torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32"
-    return "tf32" if tf32 else PRECISIONS[x.dtype]
+def precision_for(structure: Structure, x: Tensor) -> str:
+    """TF32 follows the switch that PyTorch's module would: cuDNN's for a layer, or else that of matrix products."""
+    if not x.is_cuda or x.dtype is not torch.float32:
+        return PRECISIONS[x.dtype]
+    cudnn: Any = torch.backends.cudnn
+    switch = cudnn.rnn if cudnn.enabled and not structure.is_cell else torch.backends.cuda.matmul
+    return "tf32" if switch.fp32_precision == "tf32" else "f32"
 
 
 def pack(structure: Structure, weights: Sequence[Any], precision: str) -> _core.Network:
@@ -161,7 +164,7 @@ def run(
 
 # The operators pack the weights on every call. An empty tensor stands for a result that is None.
 _INPUTS = "Tensor x, Tensor? hidden, Tensor? cell, Tensor[] weights, Tensor? lengths"
-_STRUCTURE = "str mode, bool biased, bool bidirectional, bool projected"
+_STRUCTURE = "str mode, bool biased, bool bidirectional, bool projected, bool is_cell"
 _PAGE_ROWS = 16
 
 
@@ -192,7 +195,7 @@ def _blank_operator_results(*arguments: Any, wide: bool = False) -> tuple[Tensor
 def _operator(*arguments: Any, wide: bool = False) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     x, hidden, cell, weights, lengths, taping, *flat = arguments
     structure, results = Structure(*flat), _blank_operator_results(*arguments, wide=wide)
-    network = pack(structure, weights, precision_for(x))
+    network = pack(structure, weights, precision_for(structure, x))
     tape = results[3][: network.tape_size(_row_count(x), 1)] if taping else None
     network.forward(x, results[0], _state(structure, hidden, cell), _state(structure, *results[1:3]), lengths, tape)
     return results
@@ -209,7 +212,7 @@ def _backward_operator(*arguments: Any) -> list[Tensor]:
     structure = Structure(*arguments[10:])
     if not len(room):  # Forward was traced without gradients.
         room = _operator(x, hidden, cell, weights, lengths, True, *structure)[3]
-    network = pack(structure, weights, precision_for(x))
+    network = pack(structure, weights, precision_for(structure, x))
     tape = room[: network.tape_size(_row_count(x), 1)]
     return without_gaps(_gradients(network, structure, [x, hidden, cell, *weights], needs, upstream, lengths, tape))
 

@@ -37,6 +37,7 @@ class Structure(NamedTuple):
     biased: bool
     bidirectional: bool = False
     projected: bool = False
+    is_cell: bool = False
 
     @property
     def weights_a_plane(self) -> int:

@@ -52,7 +52,7 @@ def _run(
     if is_dynamo_compiling():
         return _recurrent.trace(structure, wide, x, hidden, cell, weights)
     if module is None or not _frozen.is_frozen(module):
-        network = _recurrent.pack(structure, weights, _recurrent.precision_for(x))
+        network = _recurrent.pack(structure, weights, _recurrent.precision_for(structure, x))
     else:
         network = _frozen.packed_weights(module, structure, weights, x)
     return _recurrent.run(network, structure, lengths, wide, x, hidden, cell, weights)
@@ -92,7 +92,7 @@ def _run_stack(
 ) -> Results:
     """Takes time-major inputs, and gives results of PyTorch's types. A cell has None for its layers."""
     read = _private.attributes if layers is None or is_dynamo_compiling() else _private.flat_weights
-    weights = read(module, _weight_names(layers, *structure[1:]))
+    weights = read(module, _weight_names(layers, structure.biased, structure.bidirectional, structure.projected))
     types, autocast = None, _conventions.autocast_type(x)
     if autocast is not None or x.dtype is not torch.float32:
         form: _conventions.Form = "cell" if layers is None else "layer" if lengths is None else "packed"
@@ -190,7 +190,7 @@ def _mode_of(cell: nn.RNNCellBase) -> str:
 
 
 def _cell(module: nn.RNNCellBase, x: Tensor, hx: Any) -> Any:
-    structure = Structure(_mode_of(module), bool(module.bias))
+    structure = Structure(_mode_of(module), bool(module.bias), is_cell=True)
     hidden, cell = _parts(hx, structure.mode == "LSTM")
     added = 3 - x.ndim  # An axis of one step, and perhaps of one sequence.
     if added not in (1, 2):
