@@ -4,6 +4,7 @@ import copy
 import functools
 import io
 import pickle
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -303,7 +304,7 @@ def copying(model, inputs, how):
 
 @scenario()
 def describing(model, inputs):
-    return type(model.layer), repr(model), model.state_dict()
+    return type(model.layer), re.sub("(, )?backend=isobit", "", repr(model)), model.state_dict()
 
 
 def first_weight(model):

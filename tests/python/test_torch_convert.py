@@ -277,3 +277,19 @@ def test_the_adapters_follow_their_formulas():
     assert_all_close([adapters.convnext_layer_norm(module, x)], [module(x.movedim(1, 3)).movedim(3, 1)])
     module.data_format = "channels_last"
     assert_all_close([adapters.convnext_layer_norm(module, x)], [module(x)])
+
+
+def test_compare_times_backward_too_and_leaves_the_gradients():
+    model, seen = nn.Sequential(nn.LayerNorm(4), nn.Linear(4, 4), nn.GRU(4, 4)), []
+    for index in (0, 1):
+        model[index].weight.register_hook(lambda _, index=index: seen.append(index))
+    comparison = compare(model, torch.randn(3, 2, 4), train_step=True)
+    assert [row.name for row in comparison.layers] == ["0", "2"]
+    assert seen.count(0) == 2 * seen.count(1) > 0  # In the whole model, and by itself.
+    assert all(parameter.grad is None for parameter in model.parameters())
+
+
+def test_printing_a_model_shows_what_is_converted():
+    model = convert(nn.Sequential(nn.GRUCell(2, 3), Doubled(3)))
+    assert ["backend=isobit" in line for line in repr(copy.deepcopy(model)).splitlines()] == [False, True, False, False]
+    assert "isobit" not in repr(revert(model))

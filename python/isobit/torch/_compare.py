@@ -85,6 +85,29 @@ def _now() -> float:
     return time.perf_counter()
 
 
+def _train_step(module: Module, forward: Callable[..., Any], /, *inputs: Any, **keywords: Any) -> Any:
+    """Forward, and then backward from half the results' sum of squares. It leaves the parameters' `grad` alone."""
+    with torch.enable_grad():
+        result = forward(*inputs, **keywords)
+        outputs, sources = _differentiable(result), _differentiable([inputs, keywords, list(module.parameters())])
+        if outputs:
+            torch.autograd.grad(outputs, sources, [output.detach() for output in outputs], allow_unused=True)
+    return tree_map(lambda leaf: leaf.detach() if isinstance(leaf, Tensor) else leaf, result)
+
+
+def _differentiable(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor) and leaf.requires_grad]
+
+
+def _train_layer(module: Module, /, *inputs: Any, **keywords: Any) -> Any:
+    """Inside a model, a layer's inputs need gradients too."""
+
+    def tracked(leaf: Any) -> Any:
+        return leaf.requires_grad_() if isinstance(leaf, Tensor) and leaf.is_floating_point() else leaf
+
+    return _train_step(module, module.forward, *tree_map(tracked, inputs), **tree_map(tracked, keywords))
+
+
 def _measure(row: Timing, layers: Sequence[_Layer], function: Callable[[], Callable[..., Any]], *arguments: Any) -> Any:
     """Calls the function with the layers as PyTorch's and as Isobit's by turns, and returns PyTorch's result."""
     times: tuple[list[float], list[float]] = ([], [])
@@ -105,9 +128,9 @@ def _measure(row: Timing, layers: Sequence[_Layer], function: Callable[[], Calla
     return results[0]
 
 
-def _measure_layer(layer: _Layer, *inputs: Any, **keywords: Any) -> Any:
-    measuring = layer.module.forward
-    result = _measure(layer.row, [layer], lambda: layer.module.forward, inputs, keywords)
+def _measure_layer(layer: _Layer, train_step: bool, /, *inputs: Any, **keywords: Any) -> Any:
+    measuring, training = layer.module.forward, functools.partial(_train_layer, layer.module)
+    result = _measure(layer.row, [layer], lambda: training if train_step else layer.module.forward, inputs, keywords)
     vars(layer.module)["forward"] = measuring
     return result
 
@@ -141,20 +164,33 @@ def _convert_layers(model: Module, adapters: Extra, frozen: bool | None) -> tupl
 
 @torch.no_grad()
 def compare(
-    model: Module, *inputs: Any, frozen: bool | None = None, extra: Extra | None = None, **keywords: Any
+    model: Module,
+    *inputs: Any,
+    frozen: bool | None = None,
+    extra: Extra | None = None,
+    train_step: bool = False,
+    **keywords: Any,
 ) -> Comparison:
     """Prints PyTorch's time, Isobit's time and the largest difference, for each layer and for the whole model.
 
-    The model is called as `model(*inputs, **keywords)`, without gradients. It may be converted or not, and is left as
-    it was. `frozen` and `extra` are as for `convert`; by default a converted layer keeps its own setting.
+    The model is called as `model(*inputs, **keywords)`, without gradients. With `train_step`, each time also covers
+    backward. The model may be converted or not, and is left as it was.
+
+    `frozen` and `extra` are as for `convert`; by default a converted layer keeps its own setting.
     """
     adapters, whole = check_arguments(model, extra), Timing("whole model", "")
     with _restored(model):
         layers, skipped = _convert_layers(model, adapters, frozen)
-        _measure(whole, layers, lambda: model, inputs, keywords)
+        _measure(
+            whole,
+            layers,
+            lambda: functools.partial(_train_step, model, model) if train_step else model,
+            inputs,
+            keywords,
+        )
         # Hooks would not do: they turn off nn.TransformerEncoderLayer's fast path, and so change what is called.
         for layer in layers:
-            vars(layer.module)["forward"] = functools.partial(_measure_layer, layer)
+            vars(layer.module)["forward"] = functools.partial(_measure_layer, layer, train_step)
         model(*_cloned(inputs), **_cloned(keywords))
 
     rows = [layer.row for layer in layers]

@@ -16,7 +16,8 @@ from torch.nn import Module
 from torch.nn.utils import parametrize
 
 from isobit.torch import _frozen, _private, nn
-from isobit.torch._dispatch import is_recorded
+from isobit.torch._dispatch import ADAPTER, is_recorded
+from isobit.torch._recognise import is_spelt_out_norm, spelt_out_norm
 from isobit.torch.nn._base import change_class
 from isobit.torch.nn.recurrent import move
 
@@ -27,9 +28,6 @@ _Model = TypeVar("_Model", bound=Module)
 COUNTERPARTS: dict[type[Module], type[Module]] = {getattr(torch.nn, name): getattr(nn, name) for name in nn.__all__}
 _ORIGINALS = {ours: theirs for theirs, ours in COUNTERPARTS.items()}
 _RECURRENT = (torch.nn.RNNBase, torch.nn.RNNCellBase)
-
-# A converted module has this attribute. It holds its adapter, or None.
-_ADAPTER = "_isobit_adapter"
 
 
 def _is_pytorchs(function: object) -> bool:
@@ -53,7 +51,7 @@ def _converted_forward(own_forward: Callable[..., Any], ours: Callable[..., Any]
     def forward(self: Module, *inputs: Any, **keywords: Any) -> Any:
         # The class may have changed since, or somebody may have kept this method through a `revert`.
         current = type(self).forward
-        return (ours if current is own_forward and hasattr(self, _ADAPTER) else current)(self, *inputs, **keywords)
+        return (ours if current is own_forward and hasattr(self, ADAPTER) else current)(self, *inputs, **keywords)
 
     return forward
 
@@ -70,6 +68,7 @@ def _methods(kind: type[Module], adapter: Adapter | None) -> dict[str, Callable[
     """What a converted module of this class has bound to it."""
     own_forward = kind.forward
     methods: dict[str, Callable[..., Any]] = {"__reduce_ex__": _reduce, _private.REPLICATE_METHOD: _replicate}
+    methods["extra_repr"] = _extra_repr
     if not hasattr(kind, "__prepare_scriptable__"):
         methods["__prepare_scriptable__"] = _scriptable
     if adapter is not None:
@@ -85,7 +84,7 @@ def _bind(module: _Model, adapter: Adapter | None, owns_refresh: bool) -> _Model
     for name, function in _methods(type(module), adapter).items():
         if name != "refresh" or not owns_refresh:
             vars(module).setdefault(name, types.MethodType(function, module))
-    vars(module)[_ADAPTER] = adapter
+    vars(module)[ADAPTER] = adapter
     return module
 
 
@@ -111,7 +110,7 @@ def _reduce(self: Module, protocol: int) -> tuple[Any, ...]:
     reduced: Any = type(self).__reduce_ex__(self, protocol)
     create, arguments, state, *rest = reduced
     state = _unbound(state) if isinstance(state, dict) else state
-    return _create, (vars(self)[_ADAPTER], _owns_refresh(self), create, *arguments), state, *rest
+    return _create, (vars(self)[ADAPTER], _owns_refresh(self), create, *arguments), state, *rest
 
 
 def _create(adapter: Adapter | None, owns_refresh: bool, create: Callable[..., Module], *arguments: Any) -> Module:
@@ -127,7 +126,11 @@ def _blank(kind: type[Module], adapter: Adapter | None) -> Module:
 def _replicate(self: Module) -> Module:
     replica: Module = getattr(type(self), _private.REPLICATE_METHOD)(self)
     replica.__dict__ = _unbound(vars(replica))
-    return _bind(replica, vars(self)[_ADAPTER], _owns_refresh(self))
+    return _bind(replica, vars(self)[ADAPTER], _owns_refresh(self))
+
+
+def _extra_repr(self: Module) -> str:
+    return ", ".join(filter(None, [type(self).extra_repr(self), "backend=isobit"]))
 
 
 def _scriptable(self: Module) -> Module:
@@ -137,7 +140,7 @@ def _scriptable(self: Module) -> Module:
 
 
 def is_converted(module: Module) -> bool:
-    return _ADAPTER in vars(module) or isinstance(module, tuple(_ORIGINALS))
+    return ADAPTER in vars(module) or isinstance(module, tuple(_ORIGINALS))
 
 
 def _revert_one(module: Module) -> None:
@@ -145,7 +148,7 @@ def _revert_one(module: Module) -> None:
     if not is_converted(module):
         return
     _frozen.refresh(module)
-    settings = {_ADAPTER, _frozen.SETTING, _frozen.OWNS_FROZEN}
+    settings = {ADAPTER, _frozen.SETTING, _frozen.OWNS_FROZEN}
     for name in (members.keys() - _unbound(members).keys()) | (members.keys() & settings):
         del members[name]
 
@@ -157,23 +160,25 @@ def convert_one(module: Module, extra: Extra, frozen: bool | None) -> bool:
     # A class that copies itself might leave the copy with methods that are bound to the original.
     if "forward" in _unbound(vars(module)) or hasattr(kind, "__deepcopy__") or hasattr(kind, "__copy__"):
         return False
+    if adapter is None and not is_converted(module) and _counterpart(type(module)) is None:
+        if not is_spelt_out_norm(module):
+            return False
+        adapter = spelt_out_norm
     if adapter is not None:
         _revert_one(module)
         _bind(module, adapter, _owns_refresh(module))
     elif not is_converted(module):
-        if _counterpart(type(module)) is None:
-            return False
         if isinstance(module, _RECURRENT) and hasattr(module, "frozen"):
             vars(module)[_frozen.OWNS_FROZEN] = True
         _bind(module, None, _owns_refresh(module))
-    if frozen is not None and isinstance(module, _RECURRENT) and vars(module).get(_ADAPTER) is None:
+    if frozen is not None and isinstance(module, _RECURRENT) and vars(module).get(ADAPTER) is None:
         _frozen.set_frozen(module, frozen)
     return True
 
 
 def torch_forward(module: Module) -> Callable[..., Any] | None:
     """What a module that is Isobit's would otherwise run. None for a subclass of Isobit's with a forward of its own."""
-    if _ADAPTER in vars(module) and not isinstance(module, tuple(_ORIGINALS)):
+    if ADAPTER in vars(module) and not isinstance(module, tuple(_ORIGINALS)):
         return type(module).forward
     ours = next(kind for kind in type(module).__mro__ if kind in _ORIGINALS)
     return _ORIGINALS[ours].forward if type(module).forward is ours.forward else None
@@ -197,7 +202,7 @@ def convert(model: _Model, *, frozen: bool = False, extra: Extra | None = None) 
 
     frozen: keep recurrent weights packed until they change, for streaming, and do not pack them on every call. Only a
         write through `.data` then needs `refresh`.
-    extra: adapters for classes that have their own `forward`, which are otherwise left alone.
+    extra: adapters for classes that have their own `forward`, which are left alone unless they spell out a norm.
     """
     adapters = check_arguments(model, extra)
     converted = [module for module in model.modules() if convert_one(module, adapters, frozen)]

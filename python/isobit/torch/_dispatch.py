@@ -20,6 +20,9 @@ from isobit.torch import _private
 
 PRECISIONS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 
+# A converted module has this attribute. It holds its adapter, or None.
+ADAPTER = "_isobit_adapter"
+
 # Any other subclass may give operations a meaning of its own, or have no memory to read.
 _PLAIN = (Tensor, torch.nn.Parameter)
 _is_jit_tracing = getattr(torch.jit, "is_tracing", lambda: False)  # PyTorch is retiring torch.jit.

@@ -56,9 +56,14 @@ def has_function_mode() -> bool:
     return not all(isinstance(mode, _DefaultDevice) for mode in _function_modes())
 
 
+def own_parameters(module: Module) -> dict[str, Any]:
+    """By name, with None for those that are absent."""
+    return getattr(module, "_parameters", {})
+
+
 def attributes(module: Module, names: Sequence[str]) -> list[Any]:
     """`getattr` of each, less the microsecond that it takes to find a parameter."""
-    parameters = getattr(module, "_parameters", {})
+    parameters = own_parameters(module)
     return [parameters[name] if name in parameters else getattr(module, name) for name in names]
 
 

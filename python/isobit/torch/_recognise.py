@@ -1,0 +1,183 @@
+"""Recognises layer and RMS norms that a class spells out in plain operations, as transformers' and diffusers' do.
+
+The class's forward runs on a stand-in for the module. It may use only smooth arithmetic, and may ask for no shape and
+no value, so it is one analytic function of its inputs. If that agrees with a norm at random points, it is that norm.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+from torch.overrides import TorchFunctionMode
+
+from isobit.torch import _norm, _private, _reference
+from isobit.torch._conventions import autocast_type
+from isobit.torch._dispatch import ADAPTER, Unserved, is_traced, route
+from isobit.torch._reference import NormOptions
+
+_ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "truediv", "rdiv", "pow", "square", "sqrt", "rsqrt", "reciprocal"}
+_ALLOWED = _ARITHMETIC | {"mean", "sum", "var", "to", "float", "type", "type_as", "unsqueeze", "dtype"}
+_PLAIN_TYPES = (bool, int, float, str, type(None), torch.dtype)
+_BOUND = {"forward", "extra_repr", "__reduce_ex__", "__prepare_scriptable__", _private.REPLICATE_METHOD, ADAPTER}
+_NOT_SETTINGS = (vars(Module()).keys() - {"training"}) | _BOUND
+_SCALES = (1e-6, 1e-3, 1.0, 30.0)  # Of the samples. Any usual eps matters at one of them.
+
+
+class _Description(NamedTuple):
+    """All that a module's forward can read."""
+
+    kind: type[Module]
+    settings: frozenset[tuple[str, Any]]
+    parameters: tuple[tuple[str, torch.dtype | None], ...]  # None stands for one that is absent.
+    width: int
+
+
+class _Formula(NamedTuple):
+    options: NormOptions
+    weight: str
+    bias: str | None
+    adds_one: bool  # To the weight, as Gemma does.
+
+
+def _only_adds_axes(index: object) -> bool:
+    return all(part in (None, ..., slice(None)) for part in (index if isinstance(index, tuple) else [index]))
+
+
+class _Recorder(TorchFunctionMode):
+    """Stops at an operation that is not allowed, and keeps the constants, among which is eps."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.constants = {0.0}
+
+    def __torch_function__(self, function: Any, types: Any, inputs: Any = (), keywords: Any = None) -> Any:
+        name = function.__self__.__name__ if function.__name__ == "__get__" else function.__name__
+        name, keywords = name.removeprefix("__").removesuffix("__"), keywords or {}
+        is_allowed = _only_adds_axes(inputs[1]) if name == "getitem" else name in _ALLOWED
+        if not is_allowed or keywords.keys() & {"out", "rounding_mode"}:
+            raise Unserved(name)
+        self.constants |= {value for value in inputs if isinstance(value, float) and 0 < value < 1}
+        result = function(*inputs, **keywords)
+        if isinstance(result, Tensor) and not result.is_floating_point():
+            raise Unserved(name)
+        return result
+
+
+def _is_plain(setting: object) -> bool:
+    return type(setting) in _PLAIN_TYPES or (isinstance(setting, tuple) and all(map(_is_plain, setting)))
+
+
+def _describe(module: Module) -> _Description | None:
+    members, parameters = vars(module), _private.own_parameters(module)
+    settings = [(name, members[name]) for name in members.keys() - _NOT_SETTINGS]
+    shapes = {parameter.shape for parameter in parameters.values() if parameter is not None}
+    if len(shapes) != 1 or len(shape := shapes.pop()) != 1 or len(parameters) > 2:
+        return None
+    if not all(_is_plain(value) for _, value in settings):
+        return None
+    types = tuple((name, None if parameter is None else parameter.dtype) for name, parameter in parameters.items())
+    return _Description(type(module), frozenset(settings), types, shape[0])
+
+
+def _run(of: _Description, parameters: dict[str, Tensor], x: Tensor) -> tuple[Tensor, set[float]]:
+    """Raises whatever the class's forward does. That includes reaching for a child or a buffer."""
+    stand_in = of.kind.__new__(of.kind)
+    Module.__init__(stand_in)
+    vars(stand_in).update(of.settings | {(name, parameters.get(name)) for name, _ in of.parameters})
+    before = dict(vars(stand_in))
+    with _Recorder() as recorder:
+        y = of.kind.forward(stand_in, x)
+    has_state = any(before.get(name, before) is not value for name, value in vars(stand_in).items())
+    if has_state or y.shape != x.shape or y.device != x.device:
+        raise Unserved("a forward that does more than normalise")
+    return y, recorder.constants
+
+
+def _evaluate(norm: Callable[..., Any], formula: _Formula, parameters: Any, x: Tensor) -> Tensor:
+    weight, bias = parameters[formula.weight], parameters.get(formula.bias)
+    weight = 1 + weight.float() if formula.adds_one else weight if weight.dtype is x.dtype else weight.float()
+    y: Tensor = norm(formula.options, x, weight, bias if bias is None else bias.to(weight.dtype))[0]
+    return y
+
+
+def _candidates(names: list[str], axis: int, constants: set[float]) -> Iterator[_Formula]:
+    choices = ("rms", "layer"), sorted(constants), itertools.permutations(names), (False, True)
+    for kind, eps, (weight, *bias), adds_one in itertools.product(*choices):
+        yield _Formula(NormOptions(kind, eps, None, axis), weight, bias[0] if bias else None, adds_one)
+
+
+def _agreeing(of: _Description, shape: list[int], axis: int, dtype: torch.dtype | None) -> set[_Formula]:
+    """The formulas that give the class's results, in these types or else all in float32."""
+    generator = torch.Generator().manual_seed(0)
+
+    def draw(*size: int) -> Tensor:
+        return torch.randn(size, generator=generator, dtype=torch.float32, device="cpu")
+
+    parameters = {name: draw(of.width).to(own if dtype else torch.float32) for name, own in of.parameters if own}
+    wide = {name: parameter.float() for name, parameter in parameters.items()}
+    # In 16 bits the class may underflow where Isobit does not.
+    samples = [((draw(*shape) + 1) * scale).to(dtype or torch.float32) for scale in ((1.0,) if dtype else _SCALES)]
+    runs = [_run(of, parameters, x) for x in samples]
+    tolerance = 16 * max(torch.finfo(tensor.dtype).eps for tensor in (samples[0], *parameters.values()))
+
+    def agrees(formula: _Formula, x: Tensor, y: Tensor) -> bool:
+        expected = _evaluate(_reference.norm, formula, wide, x.float())
+        return bool((y - expected).norm() <= tolerance * expected.norm())
+
+    formulas = _candidates(list(parameters), axis, runs[0][1])
+    return {each for each in formulas if all(agrees(each, x, y) for x, (y, _) in zip(samples, runs, strict=True))}
+
+
+@functools.lru_cache(maxsize=1024)
+def _recognise(
+    of: _Description, rank: int, dtype: torch.dtype, device: torch.device, autocast: torch.dtype | None
+) -> tuple[_Formula, torch.dtype] | None:
+    """The formula for such inputs, and the type of its result."""
+    for axis in (-1, 1)[: 1 + (rank > 2)]:
+        shape = [2] * rank
+        try:
+            shape[axis] = of.width
+            with torch.no_grad(), torch.autocast("cpu", enabled=False):
+                formulas = _agreeing(of, shape, axis, None) & _agreeing(of, shape, axis, dtype)
+            if not formulas:
+                continue
+            ones = {name: torch.ones(of.width, dtype=own, device=device) for name, own in of.parameters if own}
+            with torch.no_grad(), torch.autocast(device.type, autocast, enabled=autocast is not None):
+                result_type = _run(of, ones, torch.ones(shape, dtype=dtype, device=device))[0].dtype
+        except Exception:  # The class is anybody's, and was not written for these inputs.
+            continue
+        return min(formulas, key=lambda formula: formula.options.eps), result_type
+    return None
+
+
+def is_spelt_out_norm(module: Module) -> bool:
+    if any(module.children()) or list(module.buffers()) or any(map(torch.nn.parameter.is_lazy, module.parameters())):
+        return False
+    of = _describe(module)
+    return of is not None and any(_recognise(of, rank, torch.float32, torch.device("cpu"), None) for rank in (3, 4))
+
+
+def _normalise(module: Module, x: Tensor) -> Tensor:
+    of = _describe(module)
+    found = of and _recognise(of, x.ndim, x.dtype, x.device, autocast_type(x))
+    if not found:
+        raise Unserved(f"a {type(module).__name__} whose settings or input it does not recognise")
+    formula, result_type = found
+    x = x if x.dtype is result_type else x.float()
+    y = _evaluate(_norm.norm, formula, _private.own_parameters(module), x)
+    return y if y.dtype is result_type else y.to(result_type)
+
+
+def spelt_out_norm(module: Module, *inputs: Any, **keywords: Any) -> Any:
+    """The adapter for such a class. Saved models name this function.
+
+    A compiler gets the plain operations, which it can fuse with their neighbours.
+    """
+    own_forward = type(module).forward
+    if len(inputs) != 1 or keywords or not isinstance(inputs[0], Tensor) or is_traced():
+        return own_forward(module, *inputs, **keywords)
+    return route(inputs[0], _normalise, own_forward, module, inputs[0])

@@ -1,0 +1,132 @@
+"""Norms that a class spells out in plain operations."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+from torch import nn
+
+from isobit.torch import FallbackWarning, convert
+from modules import assert_all_close, converted, train_once
+
+WIDTH = 24
+
+
+class Spelt(nn.Module):
+    """Its subclasses differ in their forward."""
+
+    def __init__(self, eps=1e-3):
+        super().__init__()
+        self.eps, self.gain = eps, nn.Parameter(torch.randn(WIDTH))
+
+    def rms(self, x, axis=-1):
+        return x * torch.rsqrt(x.pow(2).mean(axis, keepdim=True) + self.eps)
+
+
+class CastFirst(Spelt):
+    def forward(self, x):
+        return self.gain * self.rms(x.float()).to(x.dtype)
+
+
+class OnePlus(Spelt):
+    def forward(self, x):
+        return (self.rms(x.float()) * (1.0 + self.gain.float())).type_as(x)
+
+
+class Literal(Spelt):
+    def forward(self, x, gate=None):
+        y = x / (x.square().sum(-1, keepdim=True) / WIDTH + 0.01).sqrt() * self.gain
+        return y if gate is None else y * gate
+
+
+class ChannelsFirst(Spelt):
+    def __init__(self):
+        super().__init__()
+        self.shift = nn.Parameter(torch.randn(WIDTH))
+
+    def forward(self, x):
+        return self.gain[:, None, None] * self.rms(x - x.mean(1, keepdim=True), 1) + self.shift[:, None, None]
+
+
+def is_isobits(y):
+    nodes = [y.grad_fn]
+    for node in nodes:
+        nodes += [each for each, _ in node.next_functions if each]
+    return any("Eager" in node.name() for node in nodes)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize("x_type", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("weight_type", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("kind", [CastFirst, OnePlus, Literal, ChannelsFirst])
+def test_results_have_the_classs_values_types_and_layouts(kind, weight_type, x_type, autocast, device):
+    theirs = kind().to(device, weight_type)
+    ours = pickle.loads(pickle.dumps(converted(theirs)))
+    x = (0.05 * torch.randn(3, WIDTH, 5, WIDTH)).to(device, x_type, memory_format=torch.channels_last)
+    with torch.autocast(device, torch.bfloat16, enabled=autocast):
+        found, expected = ours(x), theirs(x)
+    assert is_isobits(found)
+    assert (found.dtype, found.stride()) == (expected.dtype, expected.stride())
+    if x_type is weight_type is torch.float32:
+        assert_all_close(train_once(ours, [x]), train_once(theirs, [x]))
+    else:
+        assert (found - expected).float().norm() < 0.02 * expected.float().norm()
+
+
+def count_calls(self, x):
+    self.calls = getattr(self, "calls", 0) + 1
+    return self.rms(x) * self.gain
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda self, x: (self.rms(x) * self.gain).clamp(-1e4, 1e4),
+        lambda self, x: self.rms(x) * self.gain * (2 if x.shape[0] > 100 else 1),
+        lambda self, x: self.rms(x) * self.gain * (2 if x.sum() > 1e9 else 1),
+        lambda self, x: self.rms(x) * self.gain * 1.0001,
+        lambda self, x: self.rms(x, (-2, -1)) * self.gain,
+        lambda self, x: self.rms(x).to(torch.bfloat16) * self.gain,
+        lambda self, x: x / (x.pow(2).mean(-1, keepdim=True).sqrt() + self.eps) * self.gain,
+        lambda self, x: (x - x.mean(-1, keepdim=True)) / (x.var(-1, keepdim=True) + self.eps).sqrt() * self.gain,
+        lambda self, x: x.mul_(torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + self.eps)) * self.gain,
+        lambda self, x: (self.rms(x) * self.gain, x),
+        lambda self, x, other: self.rms(x + other) * self.gain,
+        count_calls,
+    ],
+)
+def test_a_class_that_is_nearly_a_norm_is_left(forward):
+    module = type("Nearly", (Spelt,), {"forward": forward})()
+    before = set(vars(module))
+    with pytest.warns(UserWarning, match="nothing to convert"):
+        convert(module)
+    assert set(vars(module)) == before
+
+
+def test_later_changes_and_other_arguments_are_obeyed():
+    class Switched(Spelt):
+        def forward(self, x):
+            return self.rms(x, 2) * self.gain if self.training else x
+
+    x = 0.1 * torch.randn(2, 3, WIDTH)
+    for theirs, inputs in [(CastFirst(), [x]), (Literal(), [x, x])]:
+        ours = converted(theirs)
+        ours(x)
+        ours.eps = theirs.eps = 0.5
+        assert_all_close([ours(*inputs)], [theirs(*inputs)])
+
+    theirs = Switched()
+    ours = convert(copy.deepcopy(theirs))
+    assert is_isobits(ours(x))
+    with pytest.warns(FallbackWarning, match="a Switched whose settings or input"):
+        assert torch.equal(ours(x[None]), theirs(x[None]))
+    assert ours.eval()(x) is x
+
+
+def test_a_compiler_gets_the_plain_operations():
+    graphs, theirs, x = [], OnePlus(), torch.randn(2, WIDTH)
+    compiled = torch.compile(converted(theirs), fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)
+    assert torch.equal(compiled(x), theirs(x))
+    assert "rsqrt" in graphs[0].code
