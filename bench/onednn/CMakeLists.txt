@@ -5,7 +5,8 @@ add_library(onednn_peers STATIC linear.c norm.c program.c recurrent.c)
 # Last, or the other packages' headers there would hide the compiler's own.
 target_compile_options(onednn_peers PUBLIC -idirafter ${ONEDNN_HEADERS})
 target_link_libraries(onednn_peers PUBLIC isobit_tools ${ONEDNN_LIBRARY})
-target_link_options(onednn_peers PUBLIC -Wl,--allow-shlib-undefined)
+# The C++ library must be the newer one beside oneDNN, and not the one that libisobit_cuda would load first.
+target_link_options(onednn_peers PUBLIC -Wl,--allow-shlib-undefined,--no-as-needed,-l:libstdc++.so.6,--as-needed)
 
 add_executable(versus_onednn main.c)
 target_link_libraries(versus_onednn PRIVATE onednn_peers)

@@ -30,7 +30,7 @@ _SCALES = (1e-6, 1e-3, 1.0, 30.0)  # Of the samples. Any usual eps matters at on
 class _Description(NamedTuple):
     """All that a module's forward can read."""
 
-    kind: type[Module]
+    kind: Any
     settings: frozenset[tuple[str, Any]]
     parameters: tuple[tuple[str, torch.dtype | None], ...]  # None stands for one that is absent.
     width: int
