@@ -176,14 +176,11 @@ static bool is_empty(const void *problem) {
     return true;
 }
 
+// Without a scale, an 8-bit tensor is as wrong as any other of integers.
 static isobit_status check_scale(const char *name, const isobit_tensor *tensor, float scale) {
-    if (!is_quantised(tensor->type)) {
-        TRY(isobit_check_floating(name, tensor));
-        REQUIRE(scale == 0, "%s_scale is set; expected it only for an int8 or uint8 %s", name, name);
-        return ISOBIT_OK;
-    }
-    REQUIRE(isnormal(scale) && scale > 0, "%s is %s and %s_scale is %g; expected a scale above 0, such as 1", name,
-            isobit_type_name(tensor->type), name, (double)scale);
+    if (scale == 0) return isobit_check_floating(name, tensor);
+    REQUIRE(is_quantised(tensor->type), "%s_scale is set; expected it only for an int8 or uint8 %s", name, name);
+    REQUIRE(isnormal(scale) && scale > 0, "%s_scale is %g; expected a number above 0", name, (double)scale);
     return ISOBIT_OK;
 }
 

@@ -37,7 +37,7 @@ static void any_norm(fixture *t, int kind) {
     NORM(n->norm.size += 8, ISOBIT_BAD_ARGUMENT, "norm.size is");
     NORM(n->y->view.type = ISOBIT_I32, ISOBIT_BAD_TYPE, "y is int32; expected f32");
     NORM(n->x->view.type = n->y->view.type = ISOBIT_I32, ISOBIT_BAD_TYPE, "x is int32; expected f32");
-    NORM(n->x->view.type = ISOBIT_I8, ISOBIT_BAD_ARGUMENT, "x is int8 and x_scale is 0");
+    NORM(n->x->view.type = ISOBIT_I8, ISOBIT_BAD_TYPE, "x is int8");
     NORM(n->norm.y_scale = 2, ISOBIT_BAD_ARGUMENT, "y_scale is set");
     NORM((n->y->view.type = ISOBIT_U8, n->norm.y_scale = NAN), ISOBIT_BAD_ARGUMENT, "y_scale is nan");
     NORM(n->x->view = isobit_slice(n->x->view, 1, 4, 3), ISOBIT_BAD_ARGUMENT, "x has rank -1, as it was made");

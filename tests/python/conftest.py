@@ -12,13 +12,6 @@ EXCUSED_MARKERS = {"depends_on_pytorch", "download", "gpu", "recorded"}
 STRICT = os.environ.get("ISOBIT_STRICT_TESTS") == "1"
 
 
-@pytest.fixture(autouse=True)
-def exact_products_on_a_gpu(request, monkeypatch):
-    """cuDNN's switch is on by default, and converted layers follow it."""
-    if request.node.get_closest_marker("gpu"):
-        monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)
-
-
 class Module(pytest.Module):
     def collect(self):
         try:

@@ -2,6 +2,7 @@
 
 import copy
 
+import pytest
 import torch
 from torch import nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
@@ -15,6 +16,7 @@ NORMS += [f"{kind}Norm{rank}d" for kind in ("Batch", "Instance") for rank in (1,
 LAYERS = ["RNN", "LSTM", "GRU"]
 CELLS = [name + "Cell" for name in LAYERS]
 EVERY = NORMS + LAYERS + CELLS
+NEEDS_CUDA = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no CUDA device")]
 
 
 def draw_norm(rng, name):

@@ -13,11 +13,18 @@ from torch.utils._pytree import tree_leaves
 import isobit
 import isobit.torch
 from isobit import _core, bf16
-from modules import EVERY, LAYERS, assert_all_close, check_against_float64, converted, draw, train_once
+from modules import EVERY, LAYERS, NEEDS_CUDA, assert_all_close, check_against_float64, converted, draw, train_once
 from norms import KINDS, arguments, call_public, draw_case, reference
 from support import ROUNDING, assert_close, assert_same_bits
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no CUDA device")]
+pytestmark = NEEDS_CUDA
+
+
+@pytest.fixture(autouse=True)
+def without_tf32():
+    """cuDNN's switch is on by default, and converted layers follow it."""
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
 
 
 def on_gpu(tensor):
@@ -77,12 +84,11 @@ def test_a_stream_with_too_few_processors_takes_the_general_path(units):
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRUCell])
 @torch.no_grad()
 def test_tf32_is_used_when_pytorch_would_use_it(monkeypatch, kind, switches):
-    monkeypatch.setattr(torch.backends.cudnn, "enabled", switches[0])
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", switches[1])
     monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", switches[2])
     module, x = kind(256, 256).cuda(), torch.randn(*[20] * (kind is nn.LSTM), 64, 256, device="cuda")
     exact = copy.deepcopy(module).double()(x.double())[0]
-    ours, theirs = (float((each(x)[0] - exact).norm() / exact.norm()) for each in (converted(module), module))
+    with torch.backends.cudnn.flags(enabled=switches[0], allow_tf32=switches[1]):
+        ours, theirs = (float((each(x)[0] - exact).norm() / exact.norm()) for each in (converted(module), module))
     assert (ours > 3e-5) == (theirs > 3e-5)
     assert ours < 2e-3
 

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from isobit.torch import FallbackWarning, convert
-from modules import assert_all_close, converted, train_once
+from modules import NEEDS_CUDA, assert_all_close, converted, train_once
 
 WIDTH = 24
 
@@ -56,7 +56,7 @@ def is_isobits(y):
     return any("Eager" in node.name() for node in nodes)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_CUDA)])
 @pytest.mark.parametrize("autocast", [False, True])
 @pytest.mark.parametrize("x_type", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("weight_type", [torch.float32, torch.bfloat16])
