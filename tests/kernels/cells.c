@@ -23,8 +23,9 @@ static void test_cell(fixture *t, const cpu_kernels *kernels, int variant) {
     rules.peepholes = rules.clips = !rules.usual;
     rules.clip = rules.cell_clip = 0.75f;
     const int64_t rows = draw_size(t, 4), width = GATE_PADDING * draw_size(t, 8);
-    cell_case c = {variant & GRADIENT ? kernels->cell->gradient : kernels->cell->step,
-                   {variant % GRADIENT, &rules, rows, width, width, .peepholes = draw_floats(t, PEEPHOLES, width, 1).data}};
+    cell_case c = {
+        variant & GRADIENT ? kernels->cell->gradient : kernels->cell->step,
+        {variant % GRADIENT, &rules, rows, width, width, .peepholes = draw_floats(t, PEEPHOLES, width, 1).data}};
     cell_rows *r = &c.rows;
     float_matrix *states[] = {&r->hidden, &r->cell, &r->next_hidden, &r->next_cell, &r->hidden_gradient, &r->peak};
     for (int i = 0; i < COUNT_OF(states); i++) *states[i] = draw_floats(t, rows, width, 1);

@@ -75,7 +75,7 @@ const kernel_test element_tests[] = {{"element scatter_floats", test_rows, SCATT
                                      {"matrix transpose", test_transpose, TRANSPOSE},
                                      {"matrix flush", test_rows, FLUSH},
                                      {"matrix copy", test_rows, COPY},
-{"matrix gather", test_rows, GATHER_ROWS},
+                                     {"matrix gather", test_rows, GATHER_ROWS},
                                      {"matrix add", test_rows, ADD},
                                      {"matrix activate relu", test_rows, ACTIVATE_RELU},
                                      {"matrix activate gelu", test_rows, ACTIVATE_GELU},

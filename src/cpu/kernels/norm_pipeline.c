@@ -86,7 +86,8 @@ INLINE int64_t choose_centring(const norm_tile *t, step which, isobit_type type)
 
 INLINE int64_t choose_type(const norm_tile *t, step which) {
     ASSERT(t->lines_are_rows && t->elementwise && t->rows > 0);
-    ASSERT(t->columns > 0 && t->columns <= longest_pipelined_row(t->centred) && t->columns <= MAX_FOLDED_BLOCKS * SUM_BLOCK);
+    ASSERT(t->columns > 0 && t->columns <= longest_pipelined_row(t->centred) &&
+           t->columns <= MAX_FOLDED_BLOCKS * SUM_BLOCK);
     if (!is_inlined(t->type) || !has_usual_options(t)) return 0;
     return t->type == ISOBIT_F16    ? choose_centring(t, which, ISOBIT_F16)
            : t->type == ISOBIT_BF16 ? choose_centring(t, which, ISOBIT_BF16)
