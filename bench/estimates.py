@@ -62,7 +62,7 @@ def model_loop(mca: str, assembly: str, options: list[str], multiply: str) -> li
     """Of the innermost loops with the most multiplies, the full tile's is the shortest with the fewest vector loads."""
     loops = re.findall(r"^(\.L\w+):.*\n((?:(?!\.L\w+:).*\n)*?\s+b[\w.]*\s.*\1\n)", assembly, re.MULTILINE)
     bodies = [[line for line in body.splitlines() if re.match(r"\s+[a-z]", line)] for _, body in loops]
-    load = re.compile(r"\s(vl\w+\.v|ldr\s+q)")
+    load = re.compile(r"\svl\w+\.v")  # RISC-V's tiles of several shapes have as many multiplies.
     body = min(
         bodies, key=lambda lines: (-"".join(lines).count(multiply), len(load.findall("".join(lines))), len(lines))
     )
