@@ -144,4 +144,5 @@ NaN or subnormal operands, whichever is worst, over that on ordinary ones.
 
 def draw(suites: dict[str, list[Row]], path: Path) -> None:
     caption = "Speed over the fastest peer, one thread: a dot a case, and their geometric mean"
-    draw_speedups(speedups(suites["peers"], 1), caption, path)
+    # Most blocked cases meet oneDNN's reference code, and would stretch the axis.
+    draw_speedups(speedups([row for row in suites["peers"] if row["group"] != "norms-blocked"], 1), caption, path)
