@@ -1,12 +1,14 @@
 """The timer of every Python benchmark. A machine's speed drifts, so the calls that are compared take turns."""
 
+import contextlib
 import ctypes
 import json
 import os
 import platform
 import statistics
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 Work = Callable[[], Any]
@@ -40,6 +42,23 @@ def wait_for_idle_threads() -> None:
             return
 
 
+@contextlib.contextmanager
+def own_processor() -> Iterator[None]:
+    """Keeps every other thread off the caller's processor, where Linux often wakes a worker after a pause."""
+    allowed, caller = os.sched_getaffinity(0), threading.get_native_id()
+
+    def place(callers: set[int], others: set[int]) -> None:
+        for thread in map(int, os.listdir("/proc/self/task")):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(thread, callers if thread == caller else others)
+
+    place({min(allowed)}, allowed - {min(allowed)})
+    try:
+        yield
+    finally:
+        place(allowed, allowed)
+
+
 def time_calls(
     works: Sequence[Work], rounds: int, threaded: bool = False, turn: float = SECONDS_A_TURN
 ) -> list[list[float]]:
@@ -59,7 +78,8 @@ def time_calls(
         return seconds(work, calls)
 
     counts = list(map(calls_a_turn, works))
-    turns = [list(map(take_turn, works, counts)) for _ in range(rounds)]
+    with own_processor() if threaded else contextlib.nullcontext():
+        turns = [list(map(take_turn, works, counts)) for _ in range(rounds)]
     return [list(times) for times in zip(*turns, strict=True)]
 
 

@@ -1,12 +1,9 @@
 #include "core/os.h"
-#include "core/cgroup.h"
 #include "core/integers.h"
 #include "core/status.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -15,9 +12,6 @@
 #ifdef __linux__
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#endif
-#ifdef _OPENMP
-#include <omp.h>
 #endif
 
 // A recurrent step reads all its weights once, and in small pages large weights would not fit the TLB.
@@ -137,53 +131,3 @@ unsigned long isobit_os_hardware_capabilities(void) {
     return 0;
 #endif
 }
-
-static bool forked; // And has not called exec since.
-static int processors = 1;
-
-static void note_fork(void) { forked = true; }
-
-// Linux keeps the answer among the flags that are the ninth field of this file. The second field is a name in
-// parentheses, which may itself hold any character.
-static bool forked_before_load(void) {
-    enum { NAME_FIELD = 2, FLAGS_FIELD = 9, PF_FORKNOEXEC = 0x40 };
-    char text[256];
-    char *rest = isobit_os_read_text("/proc/self/stat", text, sizeof text) ? strrchr(text, ')') : NULL;
-    for (int field = NAME_FIELD; field < FLAGS_FIELD; field++) (void)strsep(&rest, " ");
-    return rest && strtoll(rest, NULL, 10) & PF_FORKNOEXEC;
-}
-
-// This cannot wait for the first call. The host program may start threads and fork before it, or pin its caller to one
-// processor.
-RUN_AT_LOAD static void inspect_process(void) {
-    forked = forked_before_load();
-    (void)pthread_atfork(NULL, NULL, note_fork);
-#ifdef _OPENMP
-    processors = omp_get_num_procs();
-#else
-    processors = (int)imax(sysconf(_SC_NPROCESSORS_ONLN), 1);
-#endif
-}
-
-// Threads that race here store the same quota.
-int isobit_usable_threads(void) {
-    static atomic_int quota;
-    if (forked) return 1;
-    if (!quota) quota = isobit_cgroup_quota(isobit_os_read_text);
-    return (int)imin(processors, quota);
-}
-
-#ifdef _OPENMP
-static void openmp_for(void *user, int count, isobit_task task, void *work) {
-    (void)user;
-#pragma omp parallel for num_threads(count) schedule(static, 1)
-    for (int index = 0; index < count; index++) task(work, index);
-}
-
-isobit_parallel_for isobit_os_thread_pool(void) { return (isobit_parallel_for){forked ? NULL : openmp_for, NULL}; }
-int isobit_os_default_threads(void) { return (int)imin(omp_get_max_threads(), isobit_usable_threads()); }
-
-#else
-isobit_parallel_for isobit_os_thread_pool(void) { return (isobit_parallel_for){NULL, NULL}; }
-int isobit_os_default_threads(void) { return 1; }
-#endif

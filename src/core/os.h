@@ -1,4 +1,4 @@
-// Everything that the library asks of the operating system. A port to another one changes only this and os.c.
+// Everything that the library asks of the operating system. A port changes only this, os.c and os_threads.c.
 #pragma once
 
 #include "core/compiler.h"
