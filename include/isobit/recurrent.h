@@ -41,6 +41,11 @@ typedef struct isobit_network_options {
     // An int8 tensor holds q − 128. The shift must then be set too. It starts as NaN, since no one value suits every
     // model.
     float static_scale, static_shift;
+
+    // The network keeps no weights. Each run is a single step, and reads those in isobit_run.weights where they lie.
+    // That suits weights that may change between any two steps. It takes an RNN, LSTM or GRU in one direction, without
+    // int8, peepholes, a projection or lengths.
+    bool unpacked;
 } isobit_network_options;
 
 static inline isobit_network_options isobit_network_defaults(isobit_cell cell, int64_t inputs, int64_t units) {
@@ -142,6 +147,8 @@ typedef struct isobit_run {
     int64_t packed_batch;
 
     isobit_tensor attention; // An AUGRU needs it: as x, but with one element in each row.
+
+    const isobit_weights *const *weights; // An unpacked network needs them: one for each layer.
 } isobit_run;
 
 static inline isobit_run isobit_run_defaults(void) {

@@ -81,8 +81,14 @@ class Network:
         static_shift: float | None = None,
         flip_output: bool = False,
         unchecked: bool = False,
+        unpacked: bool = False,
+        is_cell: bool = False,
     ) -> None: ...
-    def infer(self, x: SameKind, state: _State, lengths: object) -> tuple[SameKind, Any]: ...
+    @property
+    def unpacked(self) -> bool: ...
+    def infer(
+        self, x: SameKind, state: _State, lengths: object, weights: tuple[_Weights, ...] = ()
+    ) -> tuple[SameKind, Any]: ...
     def forward(
         self,
         x: Array,
@@ -92,6 +98,7 @@ class Network:
         lengths: object = None,
         tape: Array | None = None,
         recompute_gates: bool = False,
+        weights: tuple[_Weights, ...] = (),
     ) -> None: ...
     def tape_size(self, steps: int, batch: int, recompute_gates: bool = False) -> int: ...
     def backward(
@@ -105,6 +112,7 @@ class Network:
         lengths: object,
         tape: Array,
         recompute_gates: bool = False,
+        weights: tuple[_Weights, ...] = (),
     ) -> None: ...
 
 class Linear:

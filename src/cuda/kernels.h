@@ -36,6 +36,7 @@ extern "C" {
 const void *isobit_cuda_norm_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_elementwise_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v);
+const void *isobit_cuda_unpacked_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_int8_kernel(bool multiplying);
 const void *isobit_cuda_rows_kernel(rows_form form, variant v);
 const void *isobit_cuda_groups_kernel(bool backward, variant v);

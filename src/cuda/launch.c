@@ -62,9 +62,10 @@ isobit_status isobit_cuda_fit_clusters(const gpu_plan *plan, const void *kernel,
 isobit_status isobit_cuda_find_kernel(const isobit_context *context, gpu_kernel kernel, variant v,
                                       const void **handle) {
     (void)context;
-    *handle = kernel <= REDUCE_SUMS ? isobit_cuda_norm_kernel(kernel, v)
-              : kernel <= LRN_PASS  ? isobit_cuda_elementwise_kernel(kernel, v)
-                                    : isobit_cuda_recurrent_kernel(kernel, v);
+    *handle = kernel <= REDUCE_SUMS     ? isobit_cuda_norm_kernel(kernel, v)
+              : kernel <= LRN_PASS      ? isobit_cuda_elementwise_kernel(kernel, v)
+              : kernel < UNPACKED_GEMMS ? isobit_cuda_recurrent_kernel(kernel, v)
+                                        : isobit_cuda_unpacked_kernel(kernel, v);
     return ISOBIT_OK;
 }
 

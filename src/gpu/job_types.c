@@ -29,6 +29,8 @@ const job_type *isobit_gpu_job_type_of(gpu_kernel kernel) {
     case RECURRENT_GEMM: return isobit_gpu_gemm_job_type();
     case RECURRENT_STEPS:
     case RECURRENT_SEQUENCE: return isobit_gpu_steps_job_type();
+    case UNPACKED_GEMMS: return isobit_gpu_unpacked_gemm_job_type();
+    case UNPACKED_CELLS: return isobit_gpu_unpacked_cell_job_type();
     }
     return NULL;
 }

@@ -7,6 +7,7 @@
 #include "gpu/jobs/norm.h"
 #include "gpu/jobs/pack.h"
 #include "gpu/jobs/steps.h"
+#include "gpu/jobs/unpacked.h"
 
 #include <stddef.h>
 
@@ -38,7 +39,8 @@ typedef struct job_type {
     X(transpose_job, TRANSPOSE_POINTERS) X(fit_job, FIT_POINTERS) X(lrn_segments_job, LRN_SEGMENTS_POINTERS)     \
     X(lrn_pass_job, LRN_PASS_POINTERS) X(check_job, CHECK_POINTERS) X(balance_job, BALANCE_POINTERS)             \
     X(quantise_job, QUANTISE_POINTERS) X(lengths_job, LENGTHS_POINTERS) X(offsets_job, OFFSETS_POINTERS)         \
-    X(move_job, MOVE_POINTERS) X(gemm_job, GEMM_POINTERS) X(steps_job, STEPS_POINTERS)
+    X(move_job, MOVE_POINTERS) X(gemm_job, GEMM_POINTERS) X(steps_job, STEPS_POINTERS)                         \
+    X(unpacked_gemm_job, UNPACKED_GEMM_POINTERS) X(unpacked_cell_job, UNPACKED_CELL_POINTERS)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `job` is a type.
 #define DECLARE_JOB_TYPE(job, list) const job_type *isobit_gpu_##job##_type(void);

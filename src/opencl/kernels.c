@@ -36,6 +36,8 @@ const kernel_source *isobit_opencl_source(gpu_kernel kernel) {
     case RECURRENT_GEMM: SOURCE(gemm, true)
     case RECURRENT_STEPS: SOURCE(steps, true)
     case RECURRENT_SEQUENCE: SOURCE(sequence, false)
+    case UNPACKED_GEMMS: SOURCE(unpacked_gemms, false)
+    case UNPACKED_CELLS: SOURCE(unpacked_cells, true)
     }
     return NULL;
 }

@@ -20,6 +20,7 @@ isobit_status isobit_report_weights_size(const packed_weights *weights, size_t *
 }
 
 isobit_status isobit_allocate_weights(packed_weights *weights) {
+    if (weights->bytes == 0) return ISOBIT_OK;
     return isobit_allocate(&weights->allocator, "weights", with_slack(weights->bytes), &weights->memory);
 }
 

@@ -139,6 +139,30 @@ static void runs(fixture *t, int backward) {
     RUN(n->run.tape = new_array(t, ISOBIT_U8, SHAPE(10), DENSE)->view, "tape has shape [10]");
 }
 
+static network_fixture *unpacked(fixture *t, bool backward) {
+    network_config c = small_network(ISOBIT_LSTM, 1, 3);
+    c.options.unpacked = true;
+    c.backward = backward;
+    return set_up_network(t, c);
+}
+
+static isobit_weights *first_weights(const network_fixture *n) { return (isobit_weights *)n->run.weights[0]; }
+
+static void unpacked_runs(fixture *t, int backward) {
+#define UNPACKED(change, words) REFUSED(network, unpacked(t, backward), change, ISOBIT_BAD_ARGUMENT, words)
+    UNPACKED(n->run.weights = NULL, "weights is NULL");
+    UNPACKED(n->run.lengths = ((int64_t[]){1, 1, 1}), "lengths is given");
+    UNPACKED(first_weights(n)->recurrent.shape[1]--, "weights.recurrent has shape");
+    UNPACKED(first_weights(n)->input = (isobit_tensor){0}, "weights.input is missing");
+    if (backward) {
+        UNPACKED(n->gradients.weights = n->run.weights, "overlaps");
+    } else {
+        UNPACKED(n->run.final.hidden.data = first_weights(n)->input.data, "overlaps");
+        UNPACKED(n->in[SEQUENCE]->view.shape[0] = n->out[SEQUENCE]->view.shape[0] = 0, "x has 0 steps; expected 1");
+    }
+    RUN(n->run.weights = unpacked(t, false)->run.weights, "expected it only for an unpacked network");
+}
+
 // Seven rows: the first step of three sequences, and then two steps of two.
 static network_fixture *packed(fixture *t) {
     network_fixture *n = streamed(t, ISOBIT_F32, false);
@@ -256,6 +280,7 @@ const test_case refusal_tests[] = {
     {"refusals of each norm", each_norm, 1, false},
     {"refusals of LRN", lrn, 2, false},
     {"refusals of runs", runs, 2, false},
+    {"refusals of unpacked runs", unpacked_runs, 2, false},
     {"refusals of packed runs", packed_runs, 1, false},
     {"refusals of weights", loads, 1, false},
     {"refusals spare column slices", column_slices, 2, false},

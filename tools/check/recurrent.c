@@ -91,6 +91,26 @@ static void augru(fixture *t, int index) {
     check_network(set_up_network(t, c));
 }
 
+// Every fourth case has several blocks along each side of its matrices.
+static void unpacked(fixture *t, int index) {
+    network_config c = draw_config(t, index % (ISOBIT_GRU + 1));
+    isobit_network_options *o = &c.options;
+    if (index % 4 == 3)
+        c.batch = index % 8 == 3 ? 1 : draw(t, 2, 70), o->inputs = draw(t, 60, 140), o->units = draw(t, 60, 80),
+        o->layers = 1;
+    if (index % 16 < 12) o->precision = ISOBIT_F32;
+    if (index % 16 == 0) *(index % 32 ? &c.batch : &o->inputs) = 0;
+    if (one_in(t, 3)) draw_rules(t, o);
+    o->unpacked = true;
+    o->direction = ISOBIT_FORWARD;
+    o->peepholes = c.ragged = c.packed = false;
+    o->projection = 0;
+    c.steps = 1;
+    c.backward = !one_in(t, 3);
+    c.recompute_gates = one_in(t, 3);
+    check_network(set_up_network(t, c));
+}
+
 // With a scale that is a power of two, 8-bit tensors hold exactly what the f32 ones do, and so must give the same.
 static void integer_tensors(fixture *t, int index) {
     const isobit_type type = index % 2 ? ISOBIT_I8 : ISOBIT_U8;
@@ -277,6 +297,7 @@ const test_case recurrent_cases[] = {
     {"recurrent int8", quantised, 32, false},
     {"recurrent 8-bit tensors", integer_tensors, 2 * CELLS, false},
     {"recurrent AUGRU", augru, 40, false},
+    {"recurrent unpacked", unpacked, 48, false},
     {"recurrent whole weights", whole_weights, 6 * CELLS, false},
     {"recurrent tails", tails, 2 * LONGEST_TAIL, false},
     {"recurrent many blocks", many_blocks, 12, false},

@@ -227,4 +227,11 @@ def refresh(model: Module) -> None:
         _frozen.refresh(module)
 
 
-_private.let_compiler_trace(is_converted)
+def _meet_in_compiler(module: Module) -> bool:
+    is_ours = isinstance(module, _RECURRENT) and is_converted(module)
+    if is_ours:
+        _frozen.compiled_modules[id(module)] = module
+    return is_ours
+
+
+_private.let_compiler_trace(_meet_in_compiler)

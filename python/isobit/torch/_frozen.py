@@ -1,6 +1,7 @@
 """A frozen module keeps its packed weights from call to call, for as long as PyTorch reports no change to them."""
 
 import functools
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,11 +12,15 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 
 from isobit import _core
 from isobit.torch import _recurrent
+from isobit.torch._dispatch import needs_gradient
 from isobit.torch._private import version_of
 from isobit.torch._reference import Structure
 
 # The module's attributes. Setting `frozen` overrides SETTING, unless the module has that name for something of its own.
 PACKED, SETTING, OWNS_FROZEN = "_isobit_packed", "_isobit_frozen", "_isobit_owns_frozen"
+
+# The modules that torch.compile has met, by their ids, which are all that a graph can hold of them.
+compiled_modules: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDictionary()
 
 _has_stepped = False
 _optimiser_steps = 0
@@ -67,17 +72,22 @@ def refresh(self: Module) -> None:
     vars(self).pop(PACKED, None)
 
 
-def packed_weights(module: Module, structure: Structure, weights: Sequence[Tensor], x: Tensor) -> _core.Network:
-    """The network for the weights of a frozen module."""
-    precision = _recurrent.precision_for(structure, x)
+def packed_weights(
+    module: Module, structure: Structure, weights: Sequence[Tensor], x: Tensor, lengths: Tensor | None
+) -> _core.Network | None:
+    """The network for the weights of a frozen module, or None if this call should not use one that is kept."""
+    # On a GPU, and in training, a step gains nothing by packing.
+    if (x.is_cuda or needs_gradient(x, *weights)) and _recurrent.suits_unpacked(structure, x, weights, lengths):
+        return None
     # A CUDA graph is replayed without the module, and must pack for itself.
     if x.is_cuda and torch.cuda.is_current_stream_capturing():
-        return _recurrent.pack(structure, weights, precision)
+        return None
+    precision = _recurrent.precision_for(structure, x)
     try:
         stamp = [structure, precision, _steps_so_far()]
         stamp += [(id(weight), weight.data_ptr(), weight.stride(), version_of(weight)) for weight in weights]
     except RuntimeError:  # A tensor that was made in inference mode has no version.
-        return _recurrent.pack(structure, weights, precision)
+        return None
     packed: _Packed | None = vars(module).get(PACKED)
     if packed is None or packed.stamp != stamp:
         _watch_optimisers()

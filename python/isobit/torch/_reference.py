@@ -170,6 +170,12 @@ def recurrent(
     *weights: Tensor,
 ) -> list[Tensor]:
     """y and the parts of the final state. With lengths, x holds packed sequences."""
+    if structure.is_cell:
+        lifted = [None if part is None else part.reshape(1, -1, part.shape[-1]) for part in (hidden, cell)]
+        y, *final = recurrent(
+            structure._replace(is_cell=False), None, torch.atleast_2d(x)[None], lifted[0], lifted[1], *weights
+        )
+        return [y, *(part[(0,) * (3 - x.ndim)] for part in final)]
     steps: Sequence[Tensor] = x.unbind() if lengths is None else x.split(conjugate(lengths).tolist())
     each, sides = structure.weights_a_plane, 1 + structure.bidirectional
     gate_rows, outputs = weights[1].shape

@@ -50,6 +50,13 @@ typedef struct gemm {
 
 void isobit_gemm(const gemm_context *with, const gemm *problem);
 
+// Task `task`'s share of so many columns. It starts at a whole vector.
+static inline range own_columns(const cpu_kernels *kernels, int64_t columns, int tasks, int task) {
+    const int lanes = kernels->lanes;
+    const range vectors = split_evenly(div_up(columns, lanes), tasks, task);
+    return (range){vectors.first * lanes, iclamp(columns - vectors.first * lanes, 0, vectors.count * lanes)};
+}
+
 static inline int missing_lanes(const cpu_kernels *kernels, int64_t n) { return (int)(-n & (kernels->lanes - 1)); }
 
 // C += A·B
@@ -57,6 +64,10 @@ static inline void gemm_add(const gemm_context *with, float_matrix c, float_matr
                             const packed_matrix *b) {
     isobit_gemm(with, &(gemm){m, c, c, &(gemm_term){a, .b = b}, .term_count = 1});
 }
+
+// The same on one thread, where B is the transpose of some weights, [N, K], that have not been packed.
+void isobit_gemm_add_unpacked(const cpu_kernels *kernels, float_matrix c, float_matrix a, int64_t m,
+                              const isobit_tensor *weights, weight_rounding rounding);
 
 // Room for gemm_context.quantised.
 quantised_rows isobit_take_quantised(const cpu_kernels *kernels, arena *memory, int64_t rows, int64_t k);

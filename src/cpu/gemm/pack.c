@@ -131,9 +131,28 @@ static void pack_integers(const cpu_kernels *kernels, packed_matrix panel, const
                      weights->strides[0], weights->shape[0]);
 }
 
+static bool is_dense_f32(const isobit_tensor *weights) {
+    return weights->type == ISOBIT_F32 && (weights->strides[0] == 1 || weights->strides[1] == 1);
+}
+
+static void pack_dense_f32(const cpu_kernels *kernels, packed_matrix to, const isobit_tensor *from, bool flushes) {
+    const bool transposes = from->strides[1] == 1;
+    const int64_t pitch = pitch_of(from, !transposes);
+    for (int64_t panel = 0; panel < to.panels; panel++) {
+        const range outputs = block_of(from->shape[0], kernels->lanes, panel);
+        kernels->matrix->pack_panel((float *)(to.data + panel * to.panel_bytes),
+                                    (matrix){origin_of(from) + outputs.first * pitch_of(from, 0), pitch}, transposes,
+                                    (int)outputs.count, to.k, flushes);
+    }
+}
+
 void isobit_pack_matrix(const cpu_kernels *kernels, packed_matrix to, const scaled_matrix *from,
                         weight_rounding rounding) {
     const int lanes = kernels->lanes;
+    if (to.k > 0 && to.panels > 0 && rounding.precision == ISOBIT_F32 && is_dense_f32(&from->weights)) {
+        pack_dense_f32(kernels, to, &from->weights, rounding.flushes);
+        return;
+    }
     for (int64_t index = 0; index < to.panels; index++) {
         const range outputs = block_of(from->weights.shape[0], lanes, index);
         const packed_matrix panel = packed_columns(kernels, &to, (range){outputs.first, lanes});

@@ -21,6 +21,11 @@ typedef struct matrix_kernels {
     void (*flush)(float_matrix values, int64_t rows, int64_t columns); // Subnormals become zero.
     // From rows with no padding, which an order may list, flushing them on the way if asked. The padding becomes zero.
     void (*gather)(float_matrix to, matrix from, const int64_t *order, int64_t rows, int64_t columns, bool flushes);
+    // One panel of a GEMM's B, from `outputs` weights for each of k inputs, flushing them if asked. `from` has a row
+    // for each output if it is to be transposed, and otherwise for each input.
+    void (*pack_panel)(float *to, matrix from, bool transposes, int outputs, int64_t k, bool flushes);
+    // c += a · weightsᵀ for one row, with the GEMM's bits. It returns how many of the outputs it has done.
+    int64_t (*add_row_product)(float *c, const float *a, matrix weights, int64_t outputs, int64_t k, bool flushes);
     void (*copy)(float_matrix to, float_matrix from, int64_t rows, int64_t columns);
     void (*add)(float_matrix to, float_matrix from, int64_t rows, int64_t columns);
 

@@ -18,10 +18,9 @@ INLINE vec sum_each(vec vectors[LANES]) {
     return vectors[0];
 }
 
-INLINE void transpose_square(matrix to, matrix from) {
-    vec rows[LANES], next[LANES];
-    UNROLL
-    EACH_LANE (row) rows[row] = vec_load(row_at(from, row));
+#ifndef HAS_TRANSPOSE
+INLINE void vec_transpose(vec rows[LANES]) {
+    vec next[LANES];
     UNROLL
     for (int round = 0; round < TRAILING_ZEROS(LANES); round++) {
         UNROLL
@@ -33,6 +32,14 @@ INLINE void transpose_square(matrix to, matrix from) {
         UNROLL
         EACH_LANE (row) rows[row] = next[row];
     }
+}
+#endif
+
+INLINE void transpose_square(matrix to, matrix from) {
+    vec rows[LANES];
+    UNROLL
+    EACH_LANE (row) rows[row] = vec_load(row_at(from, row));
+    vec_transpose(rows);
     UNROLL
     EACH_LANE (row) vec_store(row_at(to, row), rows[row]);
 }

@@ -3,6 +3,7 @@
 #include "cpu/recurrent/batch.h"
 #include "cpu/recurrent/passes.h"
 #include "cpu/recurrent/threading.h"
+#include "cpu/recurrent/unpacked.h"
 #include "cpu/recurrent/weight_gradients.h"
 #include "formulas/order.h"
 
@@ -11,6 +12,7 @@ typedef struct backward_state {
     const layer_problem *problem;
     batch sequences;
     const packed_layer *layer;
+    unpacked_layer unpacked;
     int direction;
     bool weights_wanted;
     int64_t block_rows, preact_columns;
@@ -68,7 +70,8 @@ static int64_t lay_out(backward_state *s) {
     s->dx = take_rows(&memory, rows, spec->inputs);
     isobit_lay_out_gradients(kernels, spec, rows, &memory, &s->gradients);
     lay_out_batch(kernels, s->problem, batch_size, &memory, &s->sequences);
-    lay_out_weights(s, &memory);
+    s->unpacked = take_unpacked(kernels, s->problem, &memory);
+    if (!s->problem->unpacked) lay_out_weights(s, &memory);
     return memory.used;
 }
 
@@ -147,6 +150,11 @@ static packed_matrix gate_rows(const backward_state *s, const packed_matrix *tra
 static void through_gates(const backward_state *s, const gemm_context *with, bool recurrent, range rows,
                           float_matrix initial, float_matrix c) {
     const layer_spec *spec = s->layer->spec;
+    if (s->layer->unpacked) {
+        with->kernels->matrix->copy(c, initial, rows.count, recurrent ? spec->outputs : spec->inputs);
+        isobit_unpacked_gradient(with, s->layer, recurrent, c, rows_of(s->dpreacts, rows), rows.count);
+        return;
+    }
     const int first = recurrent && spec->cell == ISOBIT_GRU_RESET_FIRST ? GRU_RESET : 0, count = spec->gates - first;
     const int start = recurrent ? recurrent_preact(spec, first) : first;
     int64_t offsets[MAX_PREACTS];
@@ -270,8 +278,8 @@ static void move_state_gradient(const backward_state *s, transfer way, const iso
 static void backward_direction(backward_state *s) {
     const layer_problem *p = s->problem;
     const int64_t steps = s->sequences.count ? p->steps : 0; // An empty batch may have any number.
-    s->layer = packed_layer_of(p, s->direction);
-    isobit_run_tasks(s->with.context, gate_tasks(s->with.context, p->spec), transpose_gates, s);
+    s->layer = isobit_open_layer(s->with.kernels, p, s->direction, s->unpacked);
+    if (!p->unpacked) isobit_run_tasks(s->with.context, gate_tasks(s->with.context, p->spec), transpose_gates, s);
     s->weights_wanted = any_wanted(&p->gradients[s->direction]);
     if (s->weights_wanted) isobit_start_gradients(&s->gradients, &p->gradients[s->direction]);
 

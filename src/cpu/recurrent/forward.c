@@ -1,8 +1,8 @@
 // A layer's forward pass. One GEMM takes the inputs of a block of steps, and then the steps are taken one by one.
 #include "cpu/recurrent/batch.h"
 #include "cpu/recurrent/passes.h"
-#include "cpu/recurrent/step.h"
 #include "cpu/recurrent/threading.h"
+#include "cpu/recurrent/unpacked.h"
 
 enum { BLOCK_ROWS = 96 };
 
@@ -18,6 +18,7 @@ typedef struct forward_state {
     gemm_context with;
     batch sequences;
     const packed_layer *layer;
+    unpacked_layer unpacked;
     int direction;
     const isobit_tensor *y; // The direction's part of it, which may be `half`.
     isobit_tensor half;
@@ -38,6 +39,7 @@ static void lay_out(const cpu_kernels *kernels, const layer_problem *p, const la
     if (memory->memory && ((spec->units | spec->outputs) & (kernels->lanes - 1)))
         memset(s->hidden.data, 0, (size_t)(memory->memory + memory->used - (char *)s->hidden.data));
     s->preacts = take_rows(memory, plan->block_rows, spec->preacts * padded_width(kernels, spec->units));
+    s->unpacked = take_unpacked(kernels, p, memory);
     lay_out_batch(kernels, p, plan->rows, memory, &s->sequences);
     if (spec->precision != ISOBIT_I8) return;
     const int64_t rows = imax(plan->block_rows, 2 * plan->rows); // A lone step is a GEMM with two terms.
@@ -99,7 +101,7 @@ static void move_state(const forward_state *s, transfer way, const isobit_state 
 static void run_direction(const forward_job *job, forward_state *s) {
     const layer_problem *p = job->problem;
     const int64_t started = p->steps ? running_at(&s->sequences, 0) : 0;
-    s->layer = packed_layer_of(p, s->direction);
+    s->layer = isobit_open_layer(s->with.kernels, p, s->direction, s->unpacked);
     if (s->layer->dense) s->layer = s->layer->dense;
     s->with.reversed = resume_order(&s->layer->order);
     s->y = output_of(p, s->direction, &s->half);
@@ -141,7 +143,8 @@ static void assign_threads(const isobit_context *context, const layer_problem *p
 
 layer_plan isobit_plan_forward(const isobit_context *context, const layer_problem *problem) {
     layer_plan plan = {.batch_parts = 1, .parallel_directions = 1, .rows = problem->batch};
-    if (context->threads > 1) assign_threads(context, problem, &plan);
+    if (context->threads > 1 && (!problem->unpacked || has_few_weights(problem->spec)))
+        assign_threads(context, problem, &plan);
     plan.block_rows = block_capacity(mul_sat(problem->steps, plan.rows), plan.rows, BLOCK_ROWS);
     arena sizing = {0};
     forward_state unused;
@@ -152,6 +155,6 @@ layer_plan isobit_plan_forward(const isobit_context *context, const layer_proble
 
 void isobit_run_forward(const isobit_context *context, const layer_problem *problem, const layer_plan *plan,
                         char *scratch) {
-    if (task_count(plan) == 1 && isobit_run_small_layer(context, problem)) return;
+    if (task_count(plan) == 1 && !problem->unpacked && isobit_run_small_layer(context, problem)) return;
     isobit_run_tasks(context, task_count(plan), forward_task, &(forward_job){context, problem, plan, scratch});
 }

@@ -13,13 +13,17 @@ typedef struct packed_layer {
     float *bias, *peepholes;
     // Where padding each gate would leave many lanes idle, a copy without it for the forward GEMMs. Otherwise NULL.
     struct packed_layer *dense;
-    bool alternates; // See read_order.
+    const layer_weights *unpacked; // If these are given, they take the place of the matrices.
+    bool alternates;               // See read_order.
     read_order order;
 } packed_layer;
 
 static inline const packed_layer *packed_layer_of(const layer_problem *problem, int direction) {
     return (const packed_layer *)problem->weights[direction];
 }
+
+// Sums the biases, and takes the peepholes.
+void isobit_pack_vectors(const cpu_kernels *kernels, const packed_layer *layer, const layer_weights *weights);
 
 // The columns of the input's matrix for one gate.
 static inline packed_matrix input_part(const cpu_kernels *kernels, const packed_layer *layer, int gate) {

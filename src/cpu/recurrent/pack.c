@@ -31,6 +31,7 @@ static int64_t lay_out(const cpu_kernels *kernels, const layer_spec *spec, char 
     layer->projection = isobit_take_packed(kernels, &packed, stored, spec->projected ? spec->outputs : 0, spec->units);
     layer->alternates = !fits_l1(packed.used);
     layer->dense = NULL;
+    layer->unpacked = NULL;
     if (!gains_by_dense_gates(kernels, spec)) return packed.used;
     packed_layer *place = TAKE(&packed, packed_layer, 1), dense = *layer;
     lay_out_gates(kernels, spec, stored, spec->units, &packed, &dense);
@@ -42,7 +43,7 @@ static int64_t packed_size(const isobit_context *context, const void *spec) {
     return lay_out(kernels_of(context), spec, NULL, &(packed_layer){0});
 }
 
-static void pack_vectors(const cpu_kernels *kernels, const packed_layer *layer, const layer_weights *weights) {
+void isobit_pack_vectors(const cpu_kernels *kernels, const packed_layer *layer, const layer_weights *weights) {
     const layer_spec *spec = layer->spec;
     const int peepholes = layer->rules->peepholes ? PEEPHOLES : 0;
     clear_rows((float_matrix){layer->bias, layer->width}, spec->preacts);
@@ -88,7 +89,7 @@ static void pack_the_rest(void *work, int task) {
     balance(job, &layer->projection, &p->weights->projection, 1);
     isobit_pack_matrix(job->kernels, layer->projection, &p->weights->projection,
                        (weight_rounding){p->spec->precision, true});
-    pack_vectors(job->kernels, layer, p->weights);
+    isobit_pack_vectors(job->kernels, layer, p->weights);
 }
 
 static void pack_gates(void *work, int task) {

@@ -1,4 +1,5 @@
 #include "cpu/recurrent/step.h"
+#include "cpu/recurrent/unpacked.h"
 
 // A GRU's last preact has no part in W·x, and so is given its bias apart.
 static void start_last_preact(const gemm_context *with, const packed_layer *layer, float_matrix preacts, int64_t rows) {
@@ -39,6 +40,10 @@ void isobit_finish_preacts(const gemm_context *with, const packed_layer *layer, 
 
 void isobit_compute_preacts(const gemm_context *with, const packed_layer *layer, float_matrix x,
                             const step_rows *rows) {
+    if (layer->unpacked) {
+        isobit_unpacked_preacts(with, layer, x, rows);
+        return;
+    }
     const bool starts_at_panel = !missing_lanes(with->kernels, first_recurrent_column(layer));
     if (layer->spec->cell == ISOBIT_GRU_RESET_FIRST || !starts_at_panel) {
         isobit_start_preacts(with, layer, rows->preacts, x, rows->count);

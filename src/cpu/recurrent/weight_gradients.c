@@ -48,13 +48,6 @@ typedef struct gradient_job {
     int tasks;
 } gradient_job;
 
-// Starts at a whole vector.
-static range own_columns(const gradient_job *job, int64_t columns, int task) {
-    const int lanes = job->with.kernels->lanes;
-    const range vectors = split_evenly(div_up(columns, lanes), job->tasks, task);
-    return (range){vectors.first * lanes, iclamp(columns - vectors.first * lanes, 0, vectors.count * lanes)};
-}
-
 // Packs what a matrix multiplied, so that the rows become K.
 static void pack_rows(const gradient_job *job, packed_matrix to, float_matrix inputs, int task) {
     const cpu_kernels *kernels = job->with.kernels;
@@ -96,7 +89,7 @@ static void add_preact_sums(const gradient_job *job, int64_t first, int64_t coun
 static void gate_task(void *work, int task) {
     const gradient_job *job = work;
     const weight_gradients *g = job->g;
-    const range own = own_columns(job, g->spec->units, task);
+    const range own = own_columns(job->with.kernels, g->spec->units, job->tasks, task);
     if (own.count == 0) return;
     for (int gate = 0; gate < g->spec->gates; gate++) {
         const int preact = recurrent_preact(g->spec, gate);
@@ -114,7 +107,7 @@ static void gate_task(void *work, int task) {
 
 static void projection_task(void *work, int task) {
     const gradient_job *job = work;
-    const range own = own_columns(job, job->g->spec->outputs, task);
+    const range own = own_columns(job->with.kernels, job->g->spec->outputs, job->tasks, task);
     if (own.count == 0) return;
     transpose_columns(job, job->block->dy, own);
     add_outer_product(job, job->g->projection, own, job->g->inner);

@@ -37,6 +37,27 @@ INLINE vec_pair vec_zip(vec a, vec b) {
                       _mm256_permute2f128_ps(low, high, 0x31)};
 }
 
+#define HAS_TRANSPOSE
+
+// Three shuffles for each vector, where vec_zip would take six.
+INLINE void vec_transpose(vec rows[LANES]) {
+    vec next[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i += 4) {
+        const vec low[] = {_mm256_unpacklo_ps(rows[i], rows[i + 1]), _mm256_unpacklo_ps(rows[i + 2], rows[i + 3])};
+        const vec high[] = {_mm256_unpackhi_ps(rows[i], rows[i + 1]), _mm256_unpackhi_ps(rows[i + 2], rows[i + 3])};
+        next[i] = _mm256_shuffle_ps(low[0], low[1], 0x44);
+        next[i + 1] = _mm256_shuffle_ps(low[0], low[1], 0xEE);
+        next[i + 2] = _mm256_shuffle_ps(high[0], high[1], 0x44);
+        next[i + 3] = _mm256_shuffle_ps(high[0], high[1], 0xEE);
+    }
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        rows[i] = _mm256_permute2f128_ps(next[i], next[i + 4], 0x20);
+        rows[i + 4] = _mm256_permute2f128_ps(next[i], next[i + 4], 0x31);
+    }
+}
+
 // Broadcasting is free in a load, which leaves one shuffle in place of a widening and a shift.
 INLINE vec vec_from_bf16(vec_half x) {
     const __m256i places = _mm256_setr_epi16(-1, 0x0100, -1, 0x0302, -1, 0x0504, -1, 0x0706, //

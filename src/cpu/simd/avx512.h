@@ -19,6 +19,12 @@ INLINE vec at_most(vec x, float limit) { return _mm512_min_ps(vec_splat(limit), 
 INLINE vec at_least(vec x, float limit) { return _mm512_max_ps(vec_splat(limit), x); }
 INLINE bool any_bit(vec_bits x, uint32_t bits) { return _mm512_test_epi32_mask((__m512i)x, (__m512i)bits_splat(bits)); }
 
+#define HAS_BIT_TEST
+
+INLINE vec zero_unless_any(vec x, uint32_t bits) {
+    return _mm512_maskz_mov_ps(_mm512_test_epi32_mask((__m512i)x, (__m512i)bits_splat(bits)), x);
+}
+
 INLINE vec_bits bits_lookup(const uint32_t table[8], vec_bits index) {
     return (vec_bits)_mm512_permutexvar_epi32((__m512i)index, _mm512_castsi256_si512((__m256i)half_load(table)));
 }
@@ -26,6 +32,33 @@ INLINE vec_bits bits_lookup(const uint32_t table[8], vec_bits index) {
 INLINE vec_pair vec_zip(vec a, vec b) {
     const vec_bits low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23}, high = low + LANES / 2;
     return (vec_pair){_mm512_permutex2var_ps(a, (__m512i)low, b), _mm512_permutex2var_ps(a, (__m512i)high, b)};
+}
+
+#define HAS_TRANSPOSE
+
+// Shuffles within and between 128-bit quarters need no index, and are faster than vec_zip.
+INLINE void vec_transpose(vec rows[LANES]) {
+    vec next[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i += 4) {
+        const vec low[] = {_mm512_unpacklo_ps(rows[i], rows[i + 1]), _mm512_unpacklo_ps(rows[i + 2], rows[i + 3])};
+        const vec high[] = {_mm512_unpackhi_ps(rows[i], rows[i + 1]), _mm512_unpackhi_ps(rows[i + 2], rows[i + 3])};
+        next[i] = _mm512_shuffle_ps(low[0], low[1], 0x44);
+        next[i + 1] = _mm512_shuffle_ps(low[0], low[1], 0xEE);
+        next[i + 2] = _mm512_shuffle_ps(high[0], high[1], 0x44);
+        next[i + 3] = _mm512_shuffle_ps(high[0], high[1], 0xEE);
+    }
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        const vec even[] = {_mm512_shuffle_f32x4(next[i], next[i + 4], 0x88),
+                            _mm512_shuffle_f32x4(next[i + 8], next[i + 12], 0x88)};
+        const vec odd[] = {_mm512_shuffle_f32x4(next[i], next[i + 4], 0xDD),
+                           _mm512_shuffle_f32x4(next[i + 8], next[i + 12], 0xDD)};
+        rows[i] = _mm512_shuffle_f32x4(even[0], even[1], 0x88);
+        rows[i + 4] = _mm512_shuffle_f32x4(odd[0], odd[1], 0x88);
+        rows[i + 8] = _mm512_shuffle_f32x4(even[0], even[1], 0xDD);
+        rows[i + 12] = _mm512_shuffle_f32x4(odd[0], odd[1], 0xDD);
+    }
 }
 
 // Element i of a vector of 16-bit indices is start + i · step.

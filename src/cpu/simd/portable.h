@@ -44,6 +44,9 @@ INLINE bool subnormals_are_slow(void) { return true; }
 // a₀, b₀, a₁, b₁, … across two vectors.
 INLINE vec_pair vec_zip(vec a, vec b) { return (vec_pair){a, b}; }
 
+// A target may define HAS_TRANSPOSE, and replace vec_transpose of kernels/shuffles.h. HAS_BIT_TEST does the
+// same for zero_unless_any of kernels/matrix.c.
+
 INLINE vec vec_from_bf16(vec_half x) { return widen_bf16(x); }
 INLINE vec vec_from_f16(vec_half x) { return widen_f16(x); }
 

@@ -57,6 +57,8 @@ typedef enum gpu_kernel {
     RECURRENT_GEMM,
     RECURRENT_STEPS,
     RECURRENT_SEQUENCE,
+    UNPACKED_GEMMS,
+    UNPACKED_CELLS,
 } gpu_kernel;
 
 // A kernel's compile-time parameters. Packed or not, it gives the same bits.

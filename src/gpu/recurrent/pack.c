@@ -9,11 +9,6 @@ enum { CHECKING, PACKING };
 
 #define PACKABLE 1.0f // A value that passes every check.
 
-static table bound_table(gpu_plan *plan, const isobit_tensor *tensor) {
-    const isobit_tensor view = bound(plan, tensor);
-    return table_of(&view);
-}
-
 static isobit_status fill_floats(gpu_plan *plan, float *to, int64_t count, float value) {
     return isobit_gpu_fill(plan, (matrices){(char *)to, 0, 0, ISOBIT_F32}, 1, count, value);
 }

@@ -81,3 +81,6 @@ isobit_status isobit_gpu_plan_backward(gpu_plan *plan, const layer_problem *prob
 
 // Takes the general path's scratch, and adds no launches.
 isobit_status isobit_gpu_reserve_general_path(gpu_plan *plan, const layer_problem *problem, bool backward);
+
+// For a problem with unpacked weights, in place of either path.
+isobit_status isobit_gpu_plan_unpacked(gpu_plan *plan, const layer_problem *problem, bool backward);

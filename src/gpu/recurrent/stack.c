@@ -26,13 +26,14 @@ static isobit_status visit_layer(stack_visitor *visitor, const layer_problem *gi
     stack_planner *s = (stack_planner *)visitor;
     gpu_plan *plan = s->plan;
     const bool backward = s->problem->backward;
+    plan->part++;
+    restart_scratch(s);
+    if (given->unpacked) return isobit_gpu_plan_unpacked(plan, given, backward);
+
     layer_problem layer = *given;
     for (int side = 0; side < 2; side++)
         layer.weights[side] = packed_address(plan, &s->problem->network->weights, given->weights[side]);
-
-    plan->part++;
     bool persistent = false;
-    restart_scratch(s);
     if (s->tries_persistent) TRY(plan->driver->plan_persistent(plan, &layer, backward, &persistent));
     restart_scratch(s);
     if (persistent) return isobit_gpu_reserve_general_path(plan, &layer, backward); // See isobit_gpu_run_stack.

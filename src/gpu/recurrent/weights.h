@@ -31,6 +31,11 @@ static inline char *packed_address(gpu_plan *plan, const packed_weights *weights
     return aligned(isobit_gpu_bind(&plan->buffers, weights->memory)) + (place - weights_data(weights));
 }
 
+static inline table bound_table(gpu_plan *plan, const isobit_tensor *tensor) {
+    const isobit_tensor view = bound(plan, tensor);
+    return table_of(&view);
+}
+
 // Room for a matrix for each direction.
 static inline matrices take_matrices(arena *memory, isobit_type type, int directions, int64_t rows, int64_t columns) {
     const int64_t pitch = columns * isobit_type_size(type), bytes = mul_sat(rows, pitch);

@@ -78,7 +78,8 @@ typedef struct layer_tape {
 typedef struct layer_problem {
     const layer_spec *spec;
     isobit_direction direction;
-    const char *weights[2]; // Packed.
+    const char *weights[2];        // Packed,
+    const layer_weights *unpacked; // unless these are given. Then there is one step, as isobit_network_options says.
 
     int64_t steps, batch;
     bool packed_sequences;              // As in isobit_run. The tensors and the tape are then [rows, 1, ·].

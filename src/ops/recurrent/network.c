@@ -25,6 +25,10 @@ static isobit_status check_structure(const isobit_network_options *o) {
     REQUIRE(o->cell == ISOBIT_LSTM || !o->peepholes, "peepholes is set; expected it only for an LSTM");
     REQUIRE(!cells[o->cell].attends || o->layers * direction_count(o->direction) == 1,
             "the AUGRU has several layers or directions; expected one, as each has its own attention");
+    REQUIRE(!o->unpacked || (o->cell <= ISOBIT_GRU && direction_count(o->direction) == 1 && o->precision != ISOBIT_I8 &&
+                             !o->peepholes && !o->projection),
+            "unpacked is set; expected it only for an RNN, LSTM or GRU in one direction, without int8, peepholes or a "
+            "projection");
     return ISOBIT_OK;
 }
 
@@ -85,11 +89,14 @@ isobit_status isobit_describe_network(const isobit_context *context, const isobi
     *network = (isobit_network){.direction = options.direction,
                                 .layers = options.layers,
                                 .directions = direction_count(options.direction),
-                                .first = first_layer(&options)};
+                                .first = first_layer(&options),
+                                .unpacked = options.unpacked};
     network->deeper = network->first;
     network->deeper.inputs = network->first.outputs * (options.direction == ISOBIT_BOTH_JOINED ? 2 : 1);
-    TRY(isobit_packed_size(context, &isobit_pack_operation, &network->first, &network->first_bytes));
-    TRY(isobit_packed_size(context, &isobit_pack_operation, &network->deeper, &network->deeper_bytes));
+    if (!options.unpacked) {
+        TRY(isobit_packed_size(context, &isobit_pack_operation, &network->first, &network->first_bytes));
+        TRY(isobit_packed_size(context, &isobit_pack_operation, &network->deeper, &network->deeper_bytes));
+    }
     network->weights = isobit_unallocated_weights(context, packed_offset(network, network->layers, 0));
     return ISOBIT_OK;
 }

@@ -9,6 +9,7 @@ struct isobit_network {
     int layers, directions;
     layer_spec first, deeper;          // They differ in their inputs.
     int64_t first_bytes, deeper_bytes; // Of one direction's packed weights.
+    bool unpacked;
     bool loaded[2 * ISOBIT_MAX_LAYERS];
 };
 
@@ -26,7 +27,7 @@ static inline int64_t packed_offset(const isobit_network *network, int layer, in
            mul_sat((layer - 1) * network->directions + direction, network->deeper_bytes);
 }
 
-// NULL while a model is being sized, as its weights are not packed yet.
+// NULL if the network is unpacked, and while a model is being sized.
 static inline char *layer_data(const isobit_network *network, int layer, int direction) {
     if (!network->weights.memory) return NULL;
     return weights_data(&network->weights) + packed_offset(network, layer, direction);

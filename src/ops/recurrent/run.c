@@ -10,13 +10,14 @@ static isobit_status read_run(const checker *check, const isobit_network *networ
                               isobit_run *run) {
     TRY(isobit_check_network(check->context, network));
     for (int index = 0; index < network->layers * network->directions && check->pointers != NO_POINTERS; index++)
-        REQUIRE(network->loaded[index],
+        REQUIRE(network->loaded[index] || network->unpacked,
                 "network has no weights for layer %d, side %d; expected isobit_network_load first",
                 index / network->directions, index % network->directions);
     *run = isobit_run_defaults();
     TRY(isobit_read_options("run", given, run));
     REQUIRE(run->packed_batch >= 0 && run->packed_batch < MAX_SIZE,
             "packed_batch is %" PRId64 "; expected a number of sequences, or 0", run->packed_batch);
+    REQUIRE(network->unpacked || !run->weights, "weights is given; expected it only for an unpacked network");
     return ISOBIT_OK;
 }
 
@@ -103,7 +104,23 @@ static isobit_status check_tape(const isobit_network *network, const isobit_run 
     return ISOBIT_OK;
 }
 
-static isobit_status check_run(const checker *check, stack_problem *p, const argument *arguments, int count) {
+// `arguments` has room for a layer's weights after the others.
+static isobit_status check_unpacked(const checker *check, const stack_problem *p, argument *arguments, int others) {
+    REQUIRE(p->run.weights, "weights is NULL; expected one for each layer, as the network is unpacked");
+    REQUIRE(!p->run.lengths, "lengths is given; expected none, as the network is unpacked");
+    REQUIRE(p->x.shape[0] == 1, "x has %" PRId64 " steps; expected 1, as the network is unpacked", p->x.shape[0]);
+    for (int layer = 0; layer < p->network->layers; layer++) {
+        isobit_weights weights;
+        layer_weights split;
+        TRY(isobit_check_weights(check, spec_of(p->network, layer), p->run.weights[layer], &weights));
+        TRY(isobit_split_weights(p->network, layer, &weights, &split));
+        TRY(isobit_list_weights(p->run.weights[layer], READ, &weights, arguments + others));
+        TRY(isobit_check_arguments(check, arguments, others + WEIGHT_TENSORS));
+    }
+    return ISOBIT_OK;
+}
+
+static isobit_status check_run(const checker *check, stack_problem *p, argument *arguments, int count) {
     TRY(isobit_check_arguments(check, arguments, count));
     p->x = *arguments[RUN_X].tensor;
     p->y = *arguments[RUN_Y].tensor;
@@ -112,6 +129,7 @@ static isobit_status check_run(const checker *check, stack_problem *p, const arg
     TRY(check_shapes(p, arguments));
     add_batch_axis(&p->run.attention);
     TRY(isobit_check_lengths(p));
+    if (p->network->unpacked) TRY(check_unpacked(check, p, arguments, count));
     return check_tape(p->network, &p->run, &p->x);
 }
 
@@ -122,7 +140,7 @@ isobit_status isobit_describe_run(const checker *check, const isobit_network *ne
     TRY(read_run(check, network, given, run));
     p->network = network;
     p->backward = false;
-    const argument arguments[RUN_ARGUMENTS] = {
+    argument arguments[RUN_ARGUMENTS + WEIGHT_TENSORS] = {
         {"x", x, READ, 0},
         {"y", y ? y : &absent, WRITTEN | OPTIONAL, 0},
         {"initial.hidden", &run->initial.hidden, OPTIONAL, IN_PLACE_HIDDEN},
@@ -132,12 +150,12 @@ isobit_status isobit_describe_run(const checker *check, const isobit_network *ne
         {"tape", &run->tape, WRITTEN | OPTIONAL, 0},
         {"attention", &run->attention, use_of_attention(network), 0},
     };
-    return check_run(check, p, arguments, COUNT_OF(arguments));
+    return check_run(check, p, arguments, RUN_ARGUMENTS);
 }
 
 static int plane_count(const isobit_network *network) { return network->layers * network->directions; }
 
-// Each plane's gradients must not overlap the run's other arguments, or those of any earlier plane.
+// Each plane's gradients must not overlap the run's other arguments, unpacked weights, or those of any earlier plane.
 static isobit_status check_weight_gradients(const checker *check, const stack_problem *p, int plane,
                                             argument *arguments, int others) {
     isobit_weights own, other;
@@ -151,6 +169,10 @@ static isobit_status check_weight_gradients(const checker *check, const stack_pr
             "gradients.weights[%d] has scales; expected none", plane);
     for (int earlier = 0; earlier < plane; earlier++) {
         TRY(isobit_list_weights(p->weight_gradients[earlier], WRITTEN | OPTIONAL, &other, pair + WEIGHT_TENSORS));
+        TRY(isobit_check_arguments(check, pair, COUNT_OF(pair)));
+    }
+    for (int layer = 0; p->run.weights && layer < p->network->layers; layer++) {
+        TRY(isobit_list_weights(p->run.weights[layer], READ, &other, pair + WEIGHT_TENSORS));
         TRY(isobit_check_arguments(check, pair, COUNT_OF(pair)));
     }
     layer_weights split;
@@ -205,6 +227,12 @@ static const isobit_weights *retain_weights(plan_storage *storage, const isobit_
     return copy;
 }
 
+static const isobit_weights *const *retain_each(plan_storage *storage, const isobit_weights *const *list, int planes) {
+    const isobit_weights **copies = isobit_retain(storage, list, planes * (int64_t)sizeof(void *));
+    for (int plane = 0; copies && plane < planes; plane++) copies[plane] = retain_weights(storage, copies[plane]);
+    return copies;
+}
+
 static void retain(plan_storage *storage, void *problem) {
     stack_problem *p = problem;
     isobit_run *run = &p->run;
@@ -213,13 +241,11 @@ static void retain(plan_storage *storage, void *problem) {
         &run->tape, &run->attention};
     for (int i = 0; i < COUNT_OF(tensors); i++) isobit_relocate(storage, tensors[i]);
     run->lengths = isobit_retain(storage, run->lengths, mul_sat(sequence_count(p), sizeof *run->lengths));
+    run->weights = retain_each(storage, run->weights, plane_count(p->network));
     if (!p->backward) return;
     isobit_relocate(storage, &p->dx);
     isobit_relocate(storage, &p->dattention);
-    const int planes = plane_count(p->network);
-    const isobit_weights **copies = isobit_retain(storage, p->weight_gradients, planes * (int64_t)sizeof(void *));
-    for (int plane = 0; copies && plane < planes; plane++) copies[plane] = retain_weights(storage, copies[plane]);
-    p->weight_gradients = copies;
+    p->weight_gradients = retain_each(storage, p->weight_gradients, plane_count(p->network));
 }
 
 // Backward still has the weights' gradients to clear.

@@ -25,6 +25,19 @@ static layer_problem layer_of(const stack_problem *p, int layer, const isobit_te
     };
 }
 
+static isobit_status split_given(const stack_problem *p, int layer, const isobit_weights *given, layer_weights *split) {
+    isobit_weights weights;
+    TRY(isobit_read_weights(given, &weights));
+    return isobit_split_weights(p->network, layer, &weights, split);
+}
+
+static isobit_status visit_layer(const stack_problem *p, stack_visitor *visitor, int layer, layer_problem *problem) {
+    layer_weights unpacked;
+    if (p->run.weights) TRY(split_given(p, layer, p->run.weights[layer], &unpacked));
+    problem->unpacked = p->run.weights ? &unpacked : NULL;
+    return visitor->layer(visitor, problem);
+}
+
 // Two directions add to one result. It must be rounded only once, so unless it is f32 they add to a temporary.
 static const isobit_tensor *accumulator_for(const stack_problem *p, stack_visitor *visitor, const isobit_tensor *result,
                                             bool added, isobit_tensor *temporary) {
@@ -54,7 +67,7 @@ static isobit_status visit_taped_layers(const stack_problem *p, stack_visitor *v
         isobit_open_tape(p->network, &p->run, &p->x, layer, &page);
         layer_problem problem = layer_of(p, layer, &page.input, is_given(&page.output) ? &page.output : y);
         problem.tape = page.directions;
-        TRY(visitor->layer(visitor, &problem));
+        TRY(visit_layer(p, visitor, layer, &problem));
     }
     return ISOBIT_OK;
 }
@@ -77,7 +90,7 @@ static isobit_status visit_chunk(const stack_problem *p, stack_visitor *visitor,
         problem.after = part->after;
         problem.first_step = part->first_step;
         problem.chunk_rows = part->max_rows;
-        TRY(visitor->layer(visitor, &problem));
+        TRY(visit_layer(p, visitor, layer, &problem));
     }
     return ISOBIT_OK;
 }
@@ -131,18 +144,15 @@ static isobit_status visit_backward(const stack_problem *p, stack_visitor *visit
         tape_page page;
         layer_weights gradients[2];
         isobit_open_tape(network, &p->run, &p->x, layer, &page);
-        for (int side = 0; side < network->directions; side++) {
-            isobit_weights weights;
-            TRY(isobit_read_weights(weight_gradients_of(p, layer * network->directions + side), &weights));
-            TRY(isobit_split_weights(network, layer, &weights, &gradients[side]));
-        }
+        for (int side = 0; side < network->directions; side++)
+            TRY(split_given(p, layer, weight_gradients_of(p, layer * network->directions + side), &gradients[side]));
         layer_problem problem =
             layer_of(p, layer, &page.input, layer == network->layers - 1 ? &p->y : &buffers[layer % 2]);
         problem.dx = layer == 0 ? dx : &buffers[(layer - 1) % 2];
         problem.dattention = &p->dattention;
         problem.tape = page.directions;
         problem.gradients = gradients;
-        TRY(visitor->layer(visitor, &problem));
+        TRY(visit_layer(p, visitor, layer, &problem));
     }
     return round_result(visitor, dx, &p->dx);
 }

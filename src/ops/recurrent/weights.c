@@ -187,8 +187,8 @@ isobit_weights isobit_select_weights(const isobit_weights *weights, int axis, in
     return part;
 }
 
-static isobit_status check_loaded(const checker *check, const layer_spec *spec, const isobit_weights *given,
-                                  isobit_weights *w) {
+isobit_status isobit_check_weights(const checker *check, const layer_spec *spec, const isobit_weights *given,
+                                   isobit_weights *w) {
     argument arguments[SCALE_TENSORS + WEIGHT_TENSORS];
     list_scales(w, arguments);
     TRY(isobit_list_weights(given, READ, w, arguments + SCALE_TENSORS));
@@ -208,12 +208,13 @@ static isobit_status check_loaded(const checker *check, const layer_spec *spec, 
 isobit_status isobit_describe_load(const checker *check, const isobit_network *network, int layer, int side,
                                    const isobit_weights *given, layer_weights *split, pack_problem *problem) {
     TRY(isobit_check_network(check->context, network));
+    REQUIRE(!network->unpacked, "network is unpacked; expected its weights in each run, and not loaded");
     TRY(isobit_check_count("layer", layer, 0, network->layers - 1));
     REQUIRE(side >= 0 && side < network->directions, "side is %d; expected 0%s", side,
             network->directions == 2 ? " or 1" : "");
     const layer_spec *spec = spec_of(network, layer);
     isobit_weights weights;
-    TRY(check_loaded(check, spec, given, &weights));
+    TRY(isobit_check_weights(check, spec, given, &weights));
     TRY(isobit_split_weights(network, layer, &weights, split));
 
     *problem = (pack_problem){spec,

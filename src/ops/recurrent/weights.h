@@ -25,3 +25,7 @@ isobit_status isobit_list_weights(const isobit_weights *given, unsigned use, iso
 // Checks the tensors' shapes against the layout's, and cuts them into gates.
 isobit_status isobit_split_weights(const isobit_network *network, int layer, const isobit_weights *weights,
                                    layer_weights *split);
+
+// Reads the caller's struct, and checks that it has a layer's tensors, of the right types.
+isobit_status isobit_check_weights(const checker *check, const layer_spec *spec, const isobit_weights *given,
+                                   isobit_weights *weights);

@@ -14,7 +14,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn.utils.rnn import PackedSequence
 
 from isobit import _frameworks
-from isobit.torch import _conventions, _frozen, _private, _recurrent, _reference
+from isobit.torch import _conventions, _frozen, _private, _recurrent, _recurrent_operators, _reference
 from isobit.torch._dispatch import Unserved, is_exporting, needs_gradient, require_served, run_while_tracing
 from isobit.torch._recurrent import Results
 from isobit.torch._reference import Structure
@@ -49,12 +49,11 @@ def _run(
     cell: Tensor | None,
 ) -> Results:
     """Runs the layers that the weights belong to. The module is given if they are all of its layers."""
+    frozen = module if module is not None and _frozen.is_frozen(module) else None
     if is_dynamo_compiling():
-        return _recurrent.trace(structure, wide, x, hidden, cell, weights)
-    if module is None or not _frozen.is_frozen(module):
-        network = _recurrent.pack(structure, weights, _recurrent.precision_for(structure, x))
-    else:
-        network = _frozen.packed_weights(module, structure, weights, x)
+        return _recurrent_operators.trace(frozen, structure, wide, x, hidden, cell, weights)
+    network = None if frozen is None else _frozen.packed_weights(frozen, structure, weights, x, lengths)
+    network = network or _recurrent.network_for(structure, x, weights, lengths)
     return _recurrent.run(network, structure, lengths, wide, x, hidden, cell, weights)
 
 
@@ -98,7 +97,7 @@ def _run_stack(
         form: _conventions.Form = "cell" if layers is None else "layer" if lengths is None else "packed"
         given = [None if tensor is None else tensor.dtype for tensor in (weights[0], x, hidden, cell)]
         types = _conventions.recurrent_types(form, structure.mode, structure.projected, x.device, autocast, *given)
-        x = x.to(autocast or x.dtype)
+        x = x if autocast in (None, x.dtype) else x.to(autocast)
     require_served(x, hidden, cell, *weights)
 
     wide = types is not None and any(dtype is not x.dtype for dtype in types)
@@ -106,12 +105,12 @@ def _run_stack(
     y, hidden, cell = (_run_with_dropout if has_dropout else _run)(
         module, structure, weights, lengths, wide, x, hidden, cell
     )
-    if y.requires_grad and not is_dynamo_compiling() and _frozen.is_frozen(module) and needs_gradient(*weights):
+    if hidden.requires_grad and not is_dynamo_compiling() and _frozen.is_frozen(module) and needs_gradient(*weights):
         # A hand-written update is likely to follow, and may go through `.data`.
-        y.grad_fn.register_hook(lambda *_: _frozen.refresh(module))  # type: ignore[union-attr]
+        hidden.grad_fn.register_hook(lambda *_: _frozen.refresh(module))  # type: ignore[union-attr]
     if types is None or not wide:
         return y, hidden, cell
-    return y.to(types[0]), hidden.to(types[1]), None if cell is None else cell.to(types[2])
+    return None if y is None else y.to(types[0]), hidden.to(types[1]), None if cell is None else cell.to(types[2])
 
 
 def _structure_of(module: nn.RNNBase) -> Structure:
@@ -192,19 +191,14 @@ def _mode_of(cell: nn.RNNCellBase) -> str:
 def _cell(module: nn.RNNCellBase, x: Tensor, hx: Any) -> Any:
     structure = Structure(_mode_of(module), bool(module.bias), is_cell=True)
     hidden, cell = _parts(hx, structure.mode == "LSTM")
-    added = 3 - x.ndim  # An axis of one step, and perhaps of one sequence.
-    if added not in (1, 2):
+    if x.ndim not in (1, 2):
         raise Unserved("inputs of an unexpected shape")
-    for _ in range(added):
-        x, hidden, cell = x.unsqueeze(0), _lifted(hidden, 0), _lifted(cell, 0)
     _, hidden, cell = _run_stack(module, structure, None, None, x, hidden, cell)
-    for _ in range(added):
-        hidden, cell = _squeezed(hidden, 0), _squeezed(cell, 0)
     return hidden if cell is None else (hidden, cell)
 
 
 class Recurrent(nn.Module):
-    """What layers and cells share: weights that are packed on every call, or once if `frozen` is set."""
+    """What layers and cells share: weights that are read afresh on every call, or packed once if `frozen` is set."""
 
     frozen: bool = False
     refresh = _frozen.refresh
