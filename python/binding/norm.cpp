@@ -45,11 +45,11 @@ struct Norm {
         return norm;
     }
 
-    nb::object produce(decltype(Kind::forward) function, nb::handle given, nb::handle out) const {
+    nb::object produce(decltype(Kind::forward) function, nb::handle given, nb::handle out, nb::handle type) const {
         Call call;
         const Array x = call.input("x", given);
         const isobit_norm norm = view(call);
-        const Array y = call.result(out, x, x.type);
+        const Array y = call.result(out, x, type.is_none() ? x.type : to_precision(type));
         call.run([&](isobit_context *context) { return function(context, &norm, &x.view, &y.view); });
         return y.object;
     }
@@ -63,7 +63,9 @@ struct Norm {
         call.run([&](isobit_context *context) { return function(context, &norm, &x, &gradients, &sums); });
     }
 
-    nb::object forward(nb::handle x, nb::handle out) const { return produce(kind->forward, x, out); }
+    nb::object forward(nb::handle x, nb::handle out, nb::handle type) const {
+        return produce(kind->forward, x, out, type);
+    }
 
     void backward(nb::handle x, const nb::tuple &gradients) const {
         const auto whole = [&](auto context, auto norm, auto input, auto members, auto) {
@@ -79,7 +81,7 @@ struct Norm {
         call.run([&](isobit_context *context) { return isobit_batch_norm_merge(context, &norm, &moments); });
     }
 
-    nb::object apply(nb::handle x) const { return produce(isobit_batch_norm_apply, x, nb::none()); }
+    nb::object apply(nb::handle x) const { return produce(isobit_batch_norm_apply, x, nb::none(), nb::none()); }
 
     void gradient_sums(nb::handle x, const nb::tuple &gradients, nb::handle sums) const {
         differentiate(isobit_batch_norm_gradient_sums, x, gradients, sums);
@@ -153,7 +155,7 @@ void bind_norms(nb::module_ &module) {
              "axis_count"_a = usual.axis_count, "groups"_a.none() = usual.groups, "sum"_a = nb::none(),
              "statistics"_a = nb::none(), "mean"_a = nb::none(), "variance"_a = nb::none(),
              "training"_a = usual.training, "momentum"_a.none() = usual.momentum, "unbiased"_a = usual.unbiased)
-        .def("forward", &Norm::forward, "x"_a.none(), "out"_a = nb::none())
+        .def("forward", &Norm::forward, "x"_a.none(), "out"_a = nb::none(), "type"_a = nb::none())
         .def("backward", &Norm::backward)
         .def("merge", &Norm::merge)
         .def("apply", &Norm::apply)

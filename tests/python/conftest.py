@@ -1,6 +1,7 @@
 """A test skips, with the reason, when what it needs is missing. ISOBIT_STRICT_TESTS=1 makes that a failure."""
 
 import os
+import sys
 
 import pytest
 
@@ -20,6 +21,14 @@ class Module(pytest.Module):
             if (package := getattr(error.__cause__, "name", None)) in OPTIONAL_PACKAGES and not STRICT:
                 pytest.skip(f"{self.name} needs the {package} package", allow_module_level=True)
             raise
+
+
+@pytest.fixture(autouse=True)
+def at_any_size(request, monkeypatch):
+    """`convert` leaves small norms to PyTorch, and the tests would then compare PyTorch with itself."""
+    policy = sys.modules.get("isobit.torch._policy")
+    if policy and not request.node.get_closest_marker("real_sizes"):
+        monkeypatch.setattr(policy, "FEWEST_ELEMENTS", {})
 
 
 def pytest_pycollect_makemodule(module_path, parent):

@@ -112,3 +112,15 @@ def check_against_float64(module, inputs, dtype=torch.float32, device="cpu", len
         assert {result.dtype for result in results} == {dtype}
         expected = call(theirs, doubles, lengths)
     assert_all_close([*results, *ours.buffers()], [*expected, *theirs.buffers()], tolerance)
+
+
+def is_isobits(y):
+    """Whether Isobit computed some part of y."""
+    return count_nodes(y, "Eager") > 0
+
+
+def count_nodes(y, name):
+    nodes = [y.grad_fn]
+    for node in nodes:
+        nodes += [each for each, _ in node.next_functions if each and each not in nodes]
+    return sum(name in node.name() for node in nodes)

@@ -304,7 +304,7 @@ def copying(model, inputs, how):
 
 @scenario()
 def describing(model, inputs):
-    return type(model.layer), re.sub("(, )?backend=isobit", "", repr(model)), model.state_dict()
+    return type(model.layer), re.sub(r"(, |\n *)?backend=isobit", "", repr(model)), model.state_dict()
 
 
 def first_weight(model):

@@ -46,7 +46,8 @@ class Recorder(TorchDispatchMode):
 @pytest.mark.parametrize("name", [name for name in EVERY if not name.endswith(("2d", "3d"))])
 def test_each_module_compiles_whole(name):
     module, inputs = draw(np.random.default_rng([1, EVERY.index(name)]), name)
-    eager, traced = converted(module.train(), frozen=True), converted(module, frozen=True)
+    eager, traced = converted(module.train(), frozen=True), copy.deepcopy(module)
+    traced.__class__ = getattr(isobit.torch.nn, name)
     compiled = torch.compile(traced, fullgraph=True, backend="aot_eager")
     assert_all_close(train_once(traced, inputs, through=compiled), train_once(eager, inputs), 1e-6)
 
@@ -64,9 +65,35 @@ def test_fused_forms_compile_whole(backend, dynamic):
 
 def test_the_fallback_compiles_whole(monkeypatch):
     monkeypatch.setattr(isobit.torch._dispatch, "_warned", set())
-    module, x = nn.LayerNorm(4).double(), torch.randn(3, 4).double()
+    ours, module, x = isobit.torch.nn.LayerNorm(4).double(), nn.LayerNorm(4).double(), torch.randn(3, 4).double()
     with pytest.warns(isobit.torch.FallbackWarning, match="float64"):
-        assert_all_close([torch.compile(converted(module), fullgraph=True, backend="eager")(x)], [module(x)], 0)
+        assert_all_close([torch.compile(ours, fullgraph=True, backend="eager")(x)], [module(x)], 0)
+
+
+def graph_of(model, x):
+    graphs = []
+    torch.compiler.reset()
+    torch.compile(model, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)(x)
+    return [node.target for node in graphs[0].graph.nodes if node.op.startswith("call")]
+
+
+def test_converted_norms_and_cells_give_the_compiler_the_original_graph():
+    model = nn.Sequential(nn.BatchNorm1d(4), nn.ReLU(), nn.LayerNorm(4), nn.GELU(), nn.GRUCell(4, 4), nn.RMSNorm(4))
+    assert graph_of(converted(model), torch.randn(3, 4)) == graph_of(model, torch.randn(3, 4))
+
+
+@torch.no_grad()
+def test_a_compiled_frozen_layer_packs_only_when_its_weights_change(monkeypatch):
+    module, x, packed = nn.LSTM(3, 4), torch.randn(5, 2, 3), []
+    ours, pack = converted(module, frozen=True), isobit.torch._recurrent.pack
+    monkeypatch.setattr(isobit.torch._recurrent, "pack", lambda *given: packed.append(given) or pack(*given))
+    compiled = torch.compile(ours, fullgraph=True, backend="aot_eager")
+    for changes in range(1, 3):
+        for _ in range(3):
+            assert_all_close([compiled(x)[0]], [module(x)[0]])
+        assert len(packed) == changes
+        for each in (module, ours):
+            each.weight_hh_l0.mul_(2)
 
 
 def test_a_packed_sequence_runs_outside_the_graph():

@@ -13,7 +13,7 @@ from torch.nn.utils import parametrizations, parametrize
 
 import isobit.torch
 from isobit.torch import adapters, compare, convert, functional, revert
-from modules import assert_all_close, converted, is_converted, train_once
+from modules import assert_all_close, converted, is_converted, is_isobits, train_once
 from support import assert_same_bits
 
 
@@ -29,10 +29,6 @@ class Doubled(nn.LayerNorm):
 
 def doubled(module, x):
     return 2 * functional.layer_norm(x, module.weight, module.bias, eps=module.eps)
-
-
-def is_isobits(y):
-    return "Eager" in y.grad_fn.name() or any(node and "Eager" in node.name() for node, _ in y.grad_fn.next_functions)
 
 
 def test_modules_keep_their_identity_parameters_hooks_and_flags():

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from isobit.torch import FallbackWarning, convert
-from modules import NEEDS_CUDA, assert_all_close, converted, train_once
+from modules import NEEDS_CUDA, assert_all_close, converted, is_isobits, train_once
 
 WIDTH = 24
 
@@ -47,13 +47,6 @@ class ChannelsFirst(Spelt):
 
     def forward(self, x):
         return self.gain[:, None, None] * self.rms(x - x.mean(1, keepdim=True), 1) + self.shift[:, None, None]
-
-
-def is_isobits(y):
-    nodes = [y.grad_fn]
-    for node in nodes:
-        nodes += [each for each, _ in node.next_functions if each]
-    return any("Eager" in node.name() for node in nodes)
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_CUDA)])

@@ -6,7 +6,6 @@ import math
 import re
 import statistics
 import time
-import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +14,16 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from isobit.torch._convert import COUNTERPARTS, Extra, check_arguments, convert_one, torch_forward
+from isobit.torch._convert import (
+    COUNTERPARTS,
+    Extra,
+    both_sides,
+    check_arguments,
+    children_first,
+    convert_one,
+    only_fuses,
+    takes,
+)
 from isobit.torch._private import tree_leaves, tree_map
 
 _ROUNDS = 7
@@ -40,6 +48,8 @@ class Comparison:
     model: Timing
     skipped: list[str]
     never_called: list[str]
+    left_to_pytorch: list[str]  # Converted, but with a call that would not pay.
+    fused: list[str]  # The modules whose norms may take in their neighbours.
 
     def __str__(self) -> str:
         total = Timing("all layers", "", sum(row.calls for row in self.layers))
@@ -54,14 +64,17 @@ class Comparison:
             for row in rows
         ]
         notes = {"Skipped, for having their own forward": self.skipped, "Never called": self.never_called}
+        notes |= {"Left to PyTorch at this size": self.left_to_pytorch, "Fused in": self.fused}
         return "\n".join(lines + [f"{title}: {', '.join(listed)}" for title, listed in notes.items() if listed])
 
 
 @dataclass
 class _Layer:
     module: Module
-    forwards: tuple[Callable[..., Any], Callable[..., Any]]  # PyTorch's and Isobit's, both bound.
+    methods: tuple[dict[str, Any], dict[str, Any]]  # PyTorch's and Isobit's.
     row: Timing
+    only_fuses: bool
+    is_left: bool = False
 
 
 def _largest(values: Sequence[float]) -> float:
@@ -115,7 +128,7 @@ def _measure(row: Timing, layers: Sequence[_Layer], function: Callable[[], Calla
     for _ in range(_ROUNDS):
         for side in (1, 0):
             for layer in layers:
-                vars(layer.module)["forward"] = layer.forwards[side]
+                vars(layer.module).update(layer.methods[side])
             torch.manual_seed(0)  # For the same dropout.
             call, (inputs, keywords) = function(), _cloned(arguments)
             start = _now()
@@ -130,6 +143,7 @@ def _measure(row: Timing, layers: Sequence[_Layer], function: Callable[[], Calla
 
 def _measure_layer(layer: _Layer, train_step: bool, /, *inputs: Any, **keywords: Any) -> Any:
     measuring, training = layer.module.forward, functools.partial(_train_layer, layer.module)
+    layer.is_left |= bool(inputs) and not takes(layer.module, inputs[0])
     result = _measure(layer.row, [layer], lambda: training if train_step else layer.module.forward, inputs, keywords)
     vars(layer.module)["forward"] = measuring
     return result
@@ -153,10 +167,11 @@ def _restored(model: Module) -> Iterator[None]:
 def _convert_layers(model: Module, adapters: Extra, frozen: bool | None) -> tuple[list[_Layer], list[str]]:
     """Also returns the names of those that look like norms or recurrent layers, and cannot be converted."""
     layers, skipped = [], []
+    converted = {id(module) for module in children_first(model) if convert_one(module, adapters, frozen)}
     for path, module in model.named_modules():
         name, kind = path or "(the model)", type(module).__name__
-        if convert_one(module, adapters, frozen) and (theirs := torch_forward(module)):
-            layers.append(_Layer(module, (types.MethodType(theirs, module), module.forward), Timing(name, kind)))
+        if id(module) in converted and (methods := both_sides(module)):
+            layers.append(_Layer(module, methods, Timing(name, kind), only_fuses(module)))
         elif isinstance(module, tuple(COUNTERPARTS)) or (_CANDIDATE_NAME.search(kind) and not any(module.children())):
             skipped.append(f"{name} ({kind})")
     return layers, skipped
@@ -189,13 +204,17 @@ def compare(
             keywords,
         )
         # Hooks would not do: they turn off nn.TransformerEncoderLayer's fast path, and so change what is called.
+        fused = [layer.row.name for layer in layers if layer.only_fuses]
+        layers = [layer for layer in layers if not layer.only_fuses]
         for layer in layers:
             vars(layer.module)["forward"] = functools.partial(_measure_layer, layer, train_step)
         model(*_cloned(inputs), **_cloned(keywords))
 
     rows = [layer.row for layer in layers]
-    comparison = Comparison(
-        [row for row in rows if row.calls], whole, skipped, [row.name for row in rows if not row.calls]
+    never_called, left = (
+        [row.name for row in rows if not row.calls],
+        [layer.row.name for layer in layers if layer.is_left],
     )
+    comparison = Comparison([row for row in rows if row.calls], whole, skipped, never_called, left, fused)
     print(comparison)
     return comparison

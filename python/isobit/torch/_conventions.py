@@ -54,11 +54,12 @@ def _norm_type(kind: str, device: torch.device, rank: int, dtype: torch.dtype, a
         return _normalise(kind, torch.ones([2] * rank, dtype=dtype, device=device)).dtype
 
 
-def is_widened(kind: str, x: Tensor) -> bool:
-    """Whether x has 16 bits, and autocast gives this norm of it 32."""
+def result_type(kind: str, x: Tensor) -> torch.dtype:
+    """That of x, unless autocast gives this norm of it 32 bits."""
     autocast = None if x.dtype is torch.float32 else autocast_type(x)
     rank = 3 if x.ndim <= 3 else 4  # PyTorch's LRN pools these in different ways.
-    return autocast is not None and _norm_type(kind, x.device, rank, x.dtype, autocast) is torch.float32
+    widens = autocast is not None and _norm_type(kind, x.device, rank, x.dtype, autocast) is torch.float32
+    return torch.float32 if widens else x.dtype
 
 
 @_once

@@ -6,6 +6,7 @@ its exact type still find it.
 
 import functools
 import inspect
+import itertools
 import types
 import warnings
 from collections.abc import Callable, Mapping
@@ -15,10 +16,12 @@ import torch
 from torch.nn import Module
 from torch.nn.utils import parametrize
 
-from isobit.torch import _frozen, _private, nn
-from isobit.torch._dispatch import ADAPTER, is_recorded
+from isobit.torch import _frozen, _fusion, _policy, _private, nn
+from isobit.torch._dispatch import ADAPTER, is_bound, is_recorded
 from isobit.torch._recognise import is_spelt_out_norm, spelt_out_norm
+from isobit.torch._rewrite import Roles, rewrite
 from isobit.torch.nn._base import change_class
+from isobit.torch.nn.normalisation import FUSING
 from isobit.torch.nn.recurrent import move
 
 Adapter = Callable[..., Any]
@@ -46,14 +49,32 @@ def _counterpart(kind: type[Module]) -> type[Module] | None:
     return COUNTERPARTS[base] if all(getattr(kind, name) is getattr(base, name) for name in reached) else None
 
 
-def _converted_forward(own_forward: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(own_forward)
-    def forward(self: Module, *inputs: Any, **keywords: Any) -> Any:
+def _converted_method(
+    name: str, own: Callable[..., Any], ours: Callable[..., Any], pays: _policy.Pays
+) -> Callable[..., Any]:
+    @functools.wraps(own)
+    def method(self: Module, /, *inputs: Any, **keywords: Any) -> Any:
         # The class may have changed since, or somebody may have kept this method through a `revert`.
-        current = type(self).forward
-        return (ours if current is own_forward and hasattr(self, ADAPTER) else current)(self, *inputs, **keywords)
+        current = getattr(type(self), name)
+        is_ours = current is own and hasattr(self, ADAPTER) and pays(self, inputs[0] if inputs else None)
+        return (ours if is_ours else current)(self, *inputs, **keywords)
 
-    return forward
+    return method
+
+
+def _rewritten_methods(kind: type[Module], roles: Roles) -> dict[str, Callable[..., Any]]:
+    if kind.forward is torch.nn.Sequential.forward:
+        return {"forward": _converted_method("forward", kind.forward, _fusion.sequence, _policy.unless_compiling)}
+    methods = {}
+    for name in {name for base in kind.__mro__ if not base.__module__.startswith("torch.nn.") for name in vars(base)}:
+        own = inspect.getattr_static(kind, name)
+        if inspect.isfunction(own) and not name.startswith("__") and (found := rewrite(own, roles)):
+            methods[name] = _converted_method(name, own, found.function, _policy.unless_compiling)
+            if name == "forward" and found.open_function:
+                _fusion.open_forwards[methods[name]] = _converted_method(
+                    name, own, found.open_function, _policy.unless_compiling
+                )
+    return methods
 
 
 def _adapted(own_forward: Callable[..., Any], adapter: Adapter) -> Callable[..., Any]:
@@ -64,23 +85,27 @@ def _adapted(own_forward: Callable[..., Any], adapter: Adapter) -> Callable[...,
     return forward
 
 
-def _methods(kind: type[Module], adapter: Adapter | None) -> dict[str, Callable[..., Any]]:
+def _methods(kind: type[Module], adapter: Adapter | Roles | None) -> dict[str, Callable[..., Any]]:
     """What a converted module of this class has bound to it."""
-    own_forward = kind.forward
+    own = kind.forward
     methods: dict[str, Callable[..., Any]] = {"__reduce_ex__": _reduce, _private.REPLICATE_METHOD: _replicate}
     methods["extra_repr"] = _extra_repr
     if not hasattr(kind, "__prepare_scriptable__"):
         methods["__prepare_scriptable__"] = _scriptable
+    if isinstance(adapter, Roles):
+        return methods | _rewritten_methods(kind, adapter)
     if adapter is not None:
-        return methods | {"forward": _converted_forward(own_forward, _adapted(own_forward, adapter))}
-    if (counterpart := _counterpart(kind)) is not None:
-        methods["forward"] = _converted_forward(own_forward, counterpart.forward)
-    if issubclass(kind, _RECURRENT):
+        methods["forward"] = _converted_method("forward", own, _adapted(own, adapter), _policy.always)
+    elif (counterpart := _counterpart(kind)) is not None:
+        methods["forward"] = _converted_method("forward", own, counterpart.forward, _policy.rule_for(kind))
+    if "forward" in methods and adapter in (None, spelt_out_norm):
+        _fusion.norm_forwards.add(methods["forward"])
+    if adapter is None and issubclass(kind, _RECURRENT):
         methods |= {_private.MOVE_METHOD: move, "refresh": _frozen.refresh}
     return methods
 
 
-def _bind(module: _Model, adapter: Adapter | None, owns_refresh: bool) -> _Model:
+def _bind(module: _Model, adapter: Adapter | Roles | None, owns_refresh: bool) -> _Model:
     for name, function in _methods(type(module), adapter).items():
         if name != "refresh" or not owns_refresh:
             vars(module).setdefault(name, types.MethodType(function, module))
@@ -89,18 +114,11 @@ def _bind(module: _Model, adapter: Adapter | None, owns_refresh: bool) -> _Model
 
 
 def _owns_refresh(module: Module) -> bool:
-    return hasattr(module, "refresh") and not _is_bound(vars(module).get("refresh"))
-
-
-def _is_bound(value: object) -> bool:
-    """Whether an attribute is one of those methods, and not something that was put in its place."""
-    if not isinstance(value, types.MethodType) or not isinstance(value.__func__, types.FunctionType):
-        return False
-    return bool(value.__func__.__globals__["__name__"].startswith(f"{__package__}."))
+    return hasattr(module, "refresh") and not is_bound(vars(module).get("refresh"))
 
 
 def _unbound(members: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in members.items() if not _is_bound(value)}
+    return {name: value for name, value in members.items() if not is_bound(value)}
 
 
 # A copy of a module must not keep methods that are bound to the original.
@@ -113,7 +131,9 @@ def _reduce(self: Module, protocol: int) -> tuple[Any, ...]:
     return _create, (vars(self)[ADAPTER], _owns_refresh(self), create, *arguments), state, *rest
 
 
-def _create(adapter: Adapter | None, owns_refresh: bool, create: Callable[..., Module], *arguments: Any) -> Module:
+def _create(
+    adapter: Adapter | Roles | None, owns_refresh: bool, create: Callable[..., Module], *arguments: Any
+) -> Module:
     """Saved models name this function."""
     return _bind(create(*arguments), adapter, owns_refresh)
 
@@ -153,17 +173,40 @@ def _revert_one(module: Module) -> None:
         del members[name]
 
 
+def _is_fusing_norm(module: Module) -> bool:
+    forward = vars(module).get("forward")
+    return is_bound(forward) and _fusion.can_defer(module, forward.__func__)
+
+
+def _roles_in(module: Module) -> Roles | None:
+    """Those of its children, if one of its methods calls a norm that Isobit could take over or fuse."""
+    kind, children = type(module), _private.own_children(module)
+    if hasattr(kind, "__prepare_scriptable__") or isinstance(module, torch.jit.ScriptModule):
+        return None
+    if kind.forward is torch.nn.Sequential.forward:
+        pairs = itertools.pairwise(module)
+        fuses = any(_is_fusing_norm(first) and type(second).forward in _fusion.FOLLOWERS for first, second in pairs)
+        return Roles(frozenset(), frozenset(), False) if fuses else None
+    norms = frozenset(name for name, child in children if _is_fusing_norm(child))
+    followers = frozenset(name for name, child in children if type(child).forward in _fusion.FOLLOWERS)
+    roles = Roles(norms, followers, any(vars(base).get("forward") in FUSING for base in kind.__mro__))
+    return roles if _rewritten_methods(kind, roles) else None
+
+
 def convert_one(module: Module, extra: Extra, frozen: bool | None) -> bool:
-    """Returns whether the module is now Isobit's. None for `frozen` keeps the setting that it has."""
+    """Returns whether the module is now Isobit's. None for `frozen` keeps the setting that it has.
+
+    Its children must have had their turn.
+    """
     kind = parametrize.type_before_parametrizations(module)
-    adapter = extra.get(kind)
+    adapter: Adapter | Roles | None = extra.get(kind)
     # A class that copies itself might leave the copy with methods that are bound to the original.
     if "forward" in _unbound(vars(module)) or hasattr(kind, "__deepcopy__") or hasattr(kind, "__copy__"):
         return False
     if adapter is None and not is_converted(module) and _counterpart(type(module)) is None:
-        if not is_spelt_out_norm(module):
+        adapter = spelt_out_norm if is_spelt_out_norm(module) else _roles_in(module)
+        if adapter is None:
             return False
-        adapter = spelt_out_norm
     if adapter is not None:
         _revert_one(module)
         _bind(module, adapter, _owns_refresh(module))
@@ -176,12 +219,45 @@ def convert_one(module: Module, extra: Extra, frozen: bool | None) -> bool:
     return True
 
 
-def torch_forward(module: Module) -> Callable[..., Any] | None:
-    """What a module that is Isobit's would otherwise run. None for a subclass of Isobit's with a forward of its own."""
-    if ADAPTER in vars(module) and not isinstance(module, tuple(_ORIGINALS)):
-        return type(module).forward
-    ours = next(kind for kind in type(module).__mro__ if kind in _ORIGINALS)
-    return _ORIGINALS[ours].forward if type(module).forward is ours.forward else None
+def both_sides(module: Module) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    """A converted module's methods as PyTorch's and as Isobit's. None if it overrides Isobit's forward."""
+    kind = type(module)
+    if isinstance(module, tuple(_ORIGINALS)):
+        ours = next(base for base in kind.__mro__ if base in _ORIGINALS)
+        theirs = {"forward": _ORIGINALS[ours].forward} if kind.forward is ours.forward else None
+    elif isinstance(roles := vars(module)[ADAPTER], Roles):
+        theirs = {name: getattr(kind, name) for name in _rewritten_methods(kind, roles)}
+    else:
+        theirs = {"forward": kind.forward}
+    if theirs is None:
+        return None
+    bound = {name: types.MethodType(function, module) for name, function in theirs.items()}
+    return bound, {name: getattr(module, name) for name in theirs}
+
+
+def only_fuses(module: Module) -> bool:
+    """Whether a converted module holds norms, rather than being one."""
+    roles = vars(module).get(ADAPTER)
+    return isinstance(roles, Roles) and bool(roles.norms or not _is_fusing_norm(module))
+
+
+def takes(module: Module, x: Any) -> bool:
+    """Whether the rule of _policy.py gives Isobit a converted module's call."""
+    return vars(module).get(ADAPTER, True) is not None or _policy.rule_for(type(module))(module, x)
+
+
+def children_first(model: Module) -> list[Module]:
+    order: dict[int, Module] = {}
+
+    def visit(module: Module, seen: set[int]) -> None:
+        if id(module) not in seen:
+            seen.add(id(module))
+            for child in module.children():
+                visit(child, seen)
+            order[id(module)] = module
+
+    visit(model, set())
+    return list(order.values())
 
 
 def check_arguments(model: Module, extra: Extra | None = None) -> Extra:
@@ -198,14 +274,16 @@ def check_arguments(model: Module, extra: Extra | None = None) -> Extra:
 
 
 def convert(model: _Model, *, frozen: bool = False, extra: Extra | None = None) -> _Model:
-    """Has Isobit run the model's norms and recurrent layers. It changes the model in place, and returns it.
+    """Has Isobit run the model's norms and recurrent layers, and fuses the norms with their neighbours.
+
+    It changes the model in place, and returns it.
 
     frozen: keep recurrent weights packed until they change, for streaming, and do not pack them on every call. Only a
         write through `.data` then needs `refresh`.
-    extra: adapters for classes that have their own `forward`, which are left alone unless they spell out a norm.
+    extra: adapters for classes that have their own `forward`, and that neither call a norm nor spell one out.
     """
     adapters = check_arguments(model, extra)
-    converted = [module for module in model.modules() if convert_one(module, adapters, frozen)]
+    converted = [module for module in children_first(model) if convert_one(module, adapters, frozen)]
     if not converted:
         advice = "a class with its own forward needs an adapter in `extra`"
         warnings.warn(f"Isobit found nothing to convert in {type(model).__name__}; {advice}", stacklevel=2)

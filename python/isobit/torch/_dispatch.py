@@ -6,6 +6,7 @@ straight to the binding     otherwise
 """
 
 import functools
+import types
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
@@ -20,7 +21,7 @@ from isobit.torch import _private
 
 PRECISIONS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 
-# A converted module has this attribute. It holds its adapter, or None.
+# A converted module has this attribute. It holds its adapter, the `Roles` of its children, or None.
 ADAPTER = "_isobit_adapter"
 
 # Any other subclass may give operations a meaning of its own, or have no memory to read.
@@ -38,6 +39,13 @@ class FallbackWarning(UserWarning):
 
 class Unserved(Exception):
     """Leaves a call to PyTorch. Its argument completes "Isobit leaves ..."."""
+
+
+def is_bound(value: object) -> bool:
+    """Whether an attribute is a method that `convert` has bound, and not something that was put in its place."""
+    if not isinstance(value, types.MethodType) or not isinstance(value.__func__, types.FunctionType):
+        return False
+    return bool(value.__func__.__globals__["__name__"].startswith(f"{__package__}."))
 
 
 def run_while_tracing(function: _Function) -> _Function:
@@ -102,6 +110,11 @@ def _obstacle(x: Tensor) -> str | None:
     if x.is_cpu:
         return None
     return _cuda_obstacle(x.get_device()) if x.is_cuda else f"the {x.device.type} device"
+
+
+def is_served(x: object) -> bool:
+    """Whether a call on x would go straight to the binding."""
+    return type(x) is Tensor and not is_dynamo_compiling() and not is_recorded(x) and _obstacle(x) is None
 
 
 def require_served(x: Tensor, *others: Tensor | None, most_axes: int = 8) -> None:

@@ -54,7 +54,7 @@ _backward_operator.register_fake(lambda x, *_: torch.empty_like(x))
 
 def lrn(options: WindowOptions, x: Tensor) -> Tensor:
     require_served(x, most_axes=5)
-    if _conventions.is_widened("lrn", x):
+    if _conventions.result_type("lrn", x) is not x.dtype:
         x = x.float()
     if is_traced():
         y: Tensor = _operator(x, *options)

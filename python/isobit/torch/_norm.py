@@ -12,6 +12,7 @@ from isobit import _core
 from isobit._types import Activation
 from isobit.torch import _conventions, _reference
 from isobit.torch._dispatch import (
+    PRECISIONS,
     blank_gradients,
     is_traced,
     needs_gradient,
@@ -66,17 +67,23 @@ def blank_statistics(options: NormOptions, x: Tensor) -> Tensor:
 
 
 def _save(
-    ctx: Any, options: NormOptions, inputs: Sequence[Any], total: Tensor | None, statistics: Tensor | None
+    ctx: Any,
+    options: NormOptions,
+    inputs: Sequence[Any],
+    total: Tensor | None,
+    statistics: Tensor | None,
+    y: Tensor | None = None,
 ) -> None:
+    """y is given only if backward is to take the slope of a ReLU from it."""
     x, weight, bias, residual, mean, var = inputs
     ctx.options, ctx.summed = options, total is not None
     if total is not None:
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(total, weight, bias, None, statistics)
-    elif mean is None or options.training:
-        ctx.save_for_backward(x, weight, bias, residual, statistics)
-    else:
-        ctx.save_for_backward(x, weight, bias, residual, statistics, mean, var)
+        x, residual = total, None
+    elif y is not None:
+        ctx.options, residual = options._replace(activation=None), None
+    running = () if mean is None or options.training else (mean, var)
+    ctx.save_for_backward(x, weight, bias, residual, statistics, y, *running)
 
 
 def _are_crossed(x: Tensor, dy: Tensor) -> bool:
@@ -95,8 +102,9 @@ def _gradients(
     dtotal: Tensor | None,
 ) -> list[Tensor | None]:
     x, weight, bias, residual = inputs
-    if dy.stride() != x.stride() and _are_crossed(x, dy):
-        dy = torch.empty_like(x).copy_(dy)
+    # bfloat16 has the range of float32, and dx is rounded to it anyway.
+    if (x.dtype is torch.bfloat16 and dy.dtype is not x.dtype) or (dy.stride() != x.stride() and _are_crossed(x, dy)):
+        dy = torch.empty_like(x, dtype=x.dtype if x.dtype is torch.bfloat16 else dy.dtype).copy_(dy)
     dx, dweight, dbias, dresidual = found = blank_gradients(inputs, needs)
     bind(options, weight, bias, residual, None, statistics).backward(x, (dy, dtotal, dx, dresidual, dweight, dbias))
     return found
@@ -105,7 +113,9 @@ def _gradients(
 def _backward(ctx: Any, dy: Tensor | None, dtotal: Tensor | None = None) -> list[Tensor | None]:
     """The gradients of x, weight, bias and residual."""
     saved, options, needs = ctx.saved_tensors, ctx.options, ctx.needs_input_grad[:4]
-    inputs, statistics, given = saved[:4], saved[4], saved[5:]
+    inputs, statistics, y, given = saved[:4], saved[4], saved[5], saved[6:]
+    if y is not None:
+        dy, needs = torch.ops.aten.threshold_backward.default(dy, y, 0), (*needs[:3], False)
     if ctx.summed:  # x and the residual share the sum's gradient.
         needs = (needs[0] or needs[3], needs[1], needs[2], False)
 
@@ -120,23 +130,34 @@ def _backward(ctx: Any, dy: Tensor | None, dtotal: Tensor | None = None) -> list
         found = with_gaps(_backward_operator(dy, dtotal, *inputs, statistics, needs, *_flatten(options)), needs)
     else:
         found = _gradients(options, inputs, needs, statistics, dy, dtotal)
-    return [*found[:3], found[0]] if ctx.summed else found
+    return [*found[:3], found[0] if ctx.summed else found[3] if y is None else dy]
+
+
+def _forward(
+    options: NormOptions, dtype: torch.dtype, inputs: Sequence[Any], momentum: float, statistics: Tensor | None
+) -> tuple[Tensor, Tensor | None]:
+    x, weight, bias, residual, mean, var = inputs
+    total = None if residual is None else _blank_total(options, x, residual)
+    other_type = None if dtype is x.dtype else PRECISIONS[dtype]
+    return bind(options, weight, bias, residual, total, statistics, mean, var, momentum).forward(
+        x, None, other_type
+    ), total
 
 
 class _Eager(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Tensor | tuple[Tensor, Tensor]:
-        x, weight, bias, residual, mean, var, momentum, options = arguments
-        total = None if residual is None else _blank_total(options, x, residual)
+        inputs, (momentum, options, dtype, saves_y) = arguments[:6], arguments[6]
+        x, mean = inputs[0], inputs[4]
         remeasured = mean is None and x.numel() < (_FEW_ON_A_GPU if x.is_cuda else _FEW_ON_A_CPU)
         statistics = None if remeasured else blank_statistics(options, x)
-        y = bind(options, weight, bias, residual, total, statistics, mean, var, momentum).forward(x)
-        _save(ctx, options, arguments[:6], total, statistics)
+        y, total = _forward(options, dtype, inputs, momentum, statistics)
+        _save(ctx, options, inputs, total, statistics, y if saves_y else None)
         return y if total is None else (y, total)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        return *_backward(ctx, *gradients), None, None, None, None
+        return *_backward(ctx, *gradients), None, None, None
 
 
 _apply_eagerly = applier(_Eager)
@@ -225,20 +246,29 @@ def norm(
     mean: Tensor | None = None,
     var: Tensor | None = None,
     momentum: Any = 0.0,
+    dtype: torch.dtype | None = None,
+    saves_y: bool = False,
 ) -> tuple[Tensor, Tensor | None]:
-    """y, and the sum if a residual was added first. While tracing, the momentum may be a tensor."""
+    """y, and the sum if a residual was added first. While tracing, the momentum may be a tensor.
+
+    `dtype` is that of y, and by default follows autocast. With `saves_y`, backward takes the slope of a ReLU from y, as
+    PyTorch's does, and so does not need the residual.
+    """
     require_served(x, weight, bias, residual, mean, var, most_axes=8 if options.kind in _OVER_AXES else 5)
-    if _conventions.is_widened(options.kind, x) or (residual is not None and residual.dtype != x.dtype):
-        x, weight, bias, residual = x.float(), _widen(weight), _widen(bias), _widen(residual)
+    if dtype is None:
+        dtype = _conventions.result_type(options.kind, x)
+        if residual is not None and not dtype is x.dtype is residual.dtype:
+            x, weight, bias, residual, dtype = x.float(), _widen(weight), _widen(bias), residual.float(), torch.float32
 
     if is_traced():
+        if dtype is not x.dtype:
+            x, weight, bias = x.float(), _widen(weight), _widen(bias)
         y, total, _, measured = _operator(x, weight, bias, residual, mean, var, *_flatten(options))
         if options.training and mean is not None and var is not None and x.numel():
             for running, batch in zip((mean, var), measured.unbind(), strict=True):
                 running.copy_(running.float().lerp(batch, momentum))
         return y, total if _is_summed(options, residual) else None
     if needs_gradient(x, weight, bias, residual):
-        results = _apply_eagerly(x, weight, bias, residual, mean, var, momentum, options)
+        results = _apply_eagerly(x, weight, bias, residual, mean, var, (momentum, options, dtype, saves_y))
         return results if isinstance(results, tuple) else (results, None)
-    total = None if residual is None else _blank_total(options, x, residual)
-    return bind(options, weight, bias, residual, total, None, mean, var, momentum).forward(x), total
+    return _forward(options, dtype, (x, weight, bias, residual, mean, var), momentum, None)

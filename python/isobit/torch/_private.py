@@ -38,6 +38,7 @@ _DefaultDevice = _find("utils._device.DeviceContext")
 _find("autograd.forward_ad._current_level")
 _find("Tensor._version")
 
+_call_module = Module.__call__
 dispatch_mode_count: Callable[[], int] = _find("_C._len_torch_dispatch_stack") or (lambda: 0)
 version_of: Callable[[Tensor], int] = operator.attrgetter("_version")
 
@@ -56,15 +57,43 @@ def has_function_mode() -> bool:
     return not all(isinstance(mode, _DefaultDevice) for mode in _function_modes())
 
 
+_GLOBAL_HOOKS = [
+    _find(f"nn.modules.module._global_{kind}_hooks") for kind in ("forward", "forward_pre", "backward", "backward_pre")
+]
+
+
+def is_called_plainly(module: Module) -> bool:
+    """Whether calling the module would run its forward and nothing else."""
+    own = vars(module)
+    try:
+        hooked = (
+            own["_forward_hooks"] or own["_forward_pre_hooks"] or own["_backward_hooks"] or own["_backward_pre_hooks"]
+        )
+    except KeyError:
+        return False
+    return (
+        not (hooked or any(_GLOBAL_HOOKS) or own.get("_compiled_call_impl")) and type(module).__call__ is _call_module
+    )
+
+
 def own_parameters(module: Module) -> dict[str, Any]:
     """By name, with None for those that are absent."""
     return getattr(module, "_parameters", {})
 
 
-def attributes(module: Module, names: Sequence[str]) -> list[Any]:
+def own_children(module: Module) -> list[tuple[str, Module]]:
+    """Unlike `named_children`, this lists a child under each of its names."""
+    return [(name, child) for name, child in getattr(module, "_modules", {}).items() if child is not None]
+
+
+def attributes(module: Module, names: Sequence[str], store: str = "_parameters") -> list[Any]:
     """`getattr` of each, less the microsecond that it takes to find a parameter."""
-    parameters = own_parameters(module)
-    return [parameters[name] if name in parameters else getattr(module, name) for name in names]
+    own = getattr(module, store, {})
+    return [own[name] if name in own else getattr(module, name) for name in names]
+
+
+def buffers(module: Module, names: Sequence[str]) -> list[Any]:
+    return attributes(module, names, "_buffers")
 
 
 def flat_weights(module: Any, names: Sequence[str]) -> list[Any]:

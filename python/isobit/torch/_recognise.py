@@ -6,7 +6,7 @@ no value, so it is one analytic function of its inputs. If that agrees with a no
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -14,16 +14,16 @@ from torch import Tensor
 from torch.nn import Module
 from torch.overrides import TorchFunctionMode
 
-from isobit.torch import _norm, _private, _reference
+from isobit.torch import _private, _reference
 from isobit.torch._conventions import autocast_type
-from isobit.torch._dispatch import ADAPTER, Unserved, is_traced, route
+from isobit.torch._dispatch import ADAPTER, Unserved, is_bound, is_traced, route
+from isobit.torch._like_torch import ALONE, Fused, fused_norm
 from isobit.torch._reference import NormOptions
 
 _ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "truediv", "rdiv", "pow", "square", "sqrt", "rsqrt", "reciprocal"}
 _ALLOWED = _ARITHMETIC | {"mean", "sum", "var", "to", "float", "type", "type_as", "unsqueeze", "dtype"}
 _PLAIN_TYPES = (bool, int, float, str, type(None), torch.dtype)
-_BOUND = {"forward", "extra_repr", "__reduce_ex__", "__prepare_scriptable__", _private.REPLICATE_METHOD, ADAPTER}
-_NOT_SETTINGS = (vars(Module()).keys() - {"training"}) | _BOUND
+_NOT_SETTINGS = (vars(Module()).keys() - {"training"}) | {ADAPTER}
 _SCALES = (1e-6, 1e-3, 1.0, 30.0)  # Of the samples. Any usual eps matters at one of them.
 
 
@@ -73,7 +73,7 @@ def _is_plain(setting: object) -> bool:
 
 def _describe(module: Module) -> _Description | None:
     members, parameters = vars(module), _private.own_parameters(module)
-    settings = [(name, members[name]) for name in members.keys() - _NOT_SETTINGS]
+    settings = [(name, members[name]) for name in members.keys() - _NOT_SETTINGS if not is_bound(members[name])]
     shapes = {parameter.shape for parameter in parameters.values() if parameter is not None}
     if len(shapes) != 1 or len(shape := shapes.pop()) != 1 or len(parameters) > 2:
         return None
@@ -97,11 +97,10 @@ def _run(of: _Description, parameters: dict[str, Tensor], x: Tensor) -> tuple[Te
     return y, recorder.constants
 
 
-def _evaluate(norm: Callable[..., Any], formula: _Formula, parameters: Any, x: Tensor) -> Tensor:
+def _affine(formula: _Formula, parameters: Any, x: Tensor) -> tuple[Tensor, Tensor | None]:
     weight, bias = parameters[formula.weight], parameters.get(formula.bias)
     weight = 1 + weight.float() if formula.adds_one else weight if weight.dtype is x.dtype else weight.float()
-    y: Tensor = norm(formula.options, x, weight, bias if bias is None else bias.to(weight.dtype))[0]
-    return y
+    return weight, bias if bias is None else bias.to(weight.dtype)
 
 
 def _candidates(names: list[str], axis: int, constants: set[float]) -> Iterator[_Formula]:
@@ -125,7 +124,7 @@ def _agreeing(of: _Description, shape: list[int], axis: int, dtype: torch.dtype 
     tolerance = 16 * max(torch.finfo(tensor.dtype).eps for tensor in (samples[0], *parameters.values()))
 
     def agrees(formula: _Formula, x: Tensor, y: Tensor) -> bool:
-        expected = _evaluate(_reference.norm, formula, wide, x.float())
+        expected = _reference.norm(formula.options, x.float(), *_affine(formula, wide, x.float()))[0]
         return bool((y - expected).norm() <= tolerance * expected.norm())
 
     formulas = _candidates(list(parameters), axis, runs[0][1])
@@ -161,15 +160,15 @@ def is_spelt_out_norm(module: Module) -> bool:
     return of is not None and any(_recognise(of, rank, torch.float32, torch.device("cpu"), None) for rank in (3, 4))
 
 
-def _normalise(module: Module, x: Tensor) -> Tensor:
+def normalise(module: Module, x: Tensor, fused: Fused = ALONE) -> Any:
     of = _describe(module)
     found = of and _recognise(of, x.ndim, x.dtype, x.device, autocast_type(x))
     if not found:
         raise Unserved(f"a {type(module).__name__} whose settings or input it does not recognise")
     formula, result_type = found
-    x = x if x.dtype is result_type else x.float()
-    y = _evaluate(_norm.norm, formula, _private.own_parameters(module), x)
-    return y if y.dtype is result_type else y.to(result_type)
+    options = formula.options if fused.activation is None else formula.options._replace(activation=fused.activation)
+    fused = fused._replace(dtype=fused.dtype or result_type)
+    return fused_norm(options, fused, x, *_affine(formula, _private.own_parameters(module), x))
 
 
 def spelt_out_norm(module: Module, *inputs: Any, **keywords: Any) -> Any:
@@ -180,4 +179,4 @@ def spelt_out_norm(module: Module, *inputs: Any, **keywords: Any) -> Any:
     own_forward = type(module).forward
     if len(inputs) != 1 or keywords or not isinstance(inputs[0], Tensor) or is_traced():
         return own_forward(module, *inputs, **keywords)
-    return route(inputs[0], _normalise, own_forward, module, inputs[0])
+    return route(inputs[0], normalise, own_forward, module, inputs[0])

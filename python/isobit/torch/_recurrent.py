@@ -35,7 +35,7 @@ Results = tuple[Any, Tensor, Tensor | None]
 _MODES = {"LSTM": ("lstm", 4), "GRU": ("gru", 3), "RNN_TANH": ("rnn", 1), "RNN_RELU": ("rnn", 1)}
 _RELU_CANDIDATES: dict[tuple[int, int], Activation] = {(0, 2): "relu", (1, 2): "relu"}
 # Multiply-adds. Beyond these, a GPU's step gains more from tensor cores than packing costs.
-_MOST_UNPACKED_ON_A_GPU = 1 << 29
+MOST_UNPACKED_ON_A_GPU = 1 << 29
 _unpacked_networks: dict[tuple[Any, ...], _core.Network] = {}
 
 
@@ -82,7 +82,7 @@ def suits_unpacked(structure: Structure, x: Tensor, weights: Sequence[Tensor], l
         lengths is not None or x.shape[0] != 1 or structure.bidirectional or structure.projected
     ):
         return False
-    return x.is_cpu or row_count(x) * (weights[0].numel() + weights[1].numel()) <= _MOST_UNPACKED_ON_A_GPU
+    return x.is_cpu or row_count(x) * (weights[0].numel() + weights[1].numel()) <= MOST_UNPACKED_ON_A_GPU
 
 
 def network_for(structure: Structure, x: Tensor, weights: Sequence[Tensor], lengths: Tensor | None) -> _core.Network:

@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections.abc import Callable
 from typing import Any, cast
 
 import torch
@@ -11,13 +12,15 @@ from torch import Tensor, nn
 from isobit.torch._conventions import laid_out
 from isobit.torch._dispatch import Unserved, is_traced, require_served
 from isobit.torch._distributed import synced_batch_norm
+from isobit.torch._like_torch import ALONE, Fused, batch_norm, group_norm, layer_norm, require, rms_norm
 from isobit.torch._lrn import lrn
 from isobit.torch._norm import norm
-from isobit.torch._private import attributes
+from isobit.torch._private import attributes, buffers
 from isobit.torch._reference import NormOptions, WindowOptions
 from isobit.torch.nn._base import change_class, forward
 
 _AFFINE = ("weight", "bias")
+_RUNNING = ("running_mean", "running_var", "num_batches_tracked")
 # With the rank of a batch of inputs. BatchNorm1d also takes one axis less.
 _INSTANCE_NORMS = ((nn.InstanceNorm1d, 3), (nn.InstanceNorm2d, 4), (nn.InstanceNorm3d, 5))
 _BATCH_NORMS = ((nn.BatchNorm1d, 2), (nn.BatchNorm1d, 3), (nn.BatchNorm2d, 4), (nn.BatchNorm3d, 5))
@@ -27,32 +30,18 @@ def _has_rank(module: nn.Module, table: tuple[tuple[type[nn.Module], int], ...],
     return any(rank == expected and isinstance(module, kind) for kind, expected in table)
 
 
-def _require(is_usual: bool) -> None:
-    """PyTorch has an error or a warning for each of the other shapes."""
-    if not is_usual:
-        raise Unserved("inputs of an unexpected shape")
-
-
-def _over_last_axes(
-    kind: str, x: Tensor, shape: tuple[int, ...], weight: Tensor | None, bias: Tensor | None, eps: float
-) -> Tensor:
-    _require(weight is not None or x.shape[-len(shape) :] == shape)
-    return norm(NormOptions(kind, eps, None, -len(shape), len(shape)), laid_out(kind, x), weight, bias)[0]
-
-
-def _layer_norm(module: nn.LayerNorm, x: Tensor) -> Tensor:
+def _layer_norm(module: nn.LayerNorm, x: Tensor, fused: Fused = ALONE) -> Any:
     weight, bias = attributes(module, _AFFINE)
-    return _over_last_axes("layer", x, module.normalized_shape, weight, bias, module.eps)
+    return layer_norm(x, module.normalized_shape, weight, bias, module.eps, fused=fused)
 
 
-def _rms_norm(module: nn.RMSNorm, x: Tensor) -> Tensor:
-    eps = torch.finfo(torch.float32).eps if module.eps is None else module.eps
-    return _over_last_axes("rms", x, module.normalized_shape, module.weight, None, eps)
+def _rms_norm(module: nn.RMSNorm, x: Tensor, fused: Fused = ALONE) -> Any:
+    return rms_norm(x, module.normalized_shape, module.weight, module.eps, fused=fused)
 
 
-def _group_norm(module: nn.GroupNorm, x: Tensor) -> Tensor:
-    options = NormOptions("group", module.eps, None, -1, 1, module.num_groups)
-    return norm(options, laid_out("group", x), *attributes(module, _AFFINE))[0]
+def _group_norm(module: nn.GroupNorm, x: Tensor, fused: Fused = ALONE) -> Any:
+    weight, bias = attributes(module, _AFFINE)
+    return group_norm(x, module.num_groups, weight, bias, module.eps, fused=fused)
 
 
 def _local_response_norm(module: nn.LocalResponseNorm, x: Tensor) -> Tensor:
@@ -62,11 +51,11 @@ def _local_response_norm(module: nn.LocalResponseNorm, x: Tensor) -> Tensor:
 def _instance_norm(module: nn.InstanceNorm1d, x: Tensor) -> Tensor:
     if _has_rank(module, _INSTANCE_NORMS, x.ndim + 1):
         return _instance_norm(module, x.unsqueeze(0)).squeeze(0)
-    _require(_has_rank(module, _INSTANCE_NORMS, x.ndim) and x.shape[1] == module.num_features)
+    require(_has_rank(module, _INSTANCE_NORMS, x.ndim) and x.shape[1] == module.num_features)
     x, mean, var = laid_out("instance", x), module.running_mean, module.running_var
     if module.track_running_stats and not module.training:
         return norm(NormOptions("batch", module.eps), x, module.weight, module.bias, None, mean, var)[0]
-    _require(x.numel() == 0 or x.numel() > x.shape[0] * x.shape[1])
+    require(x.numel() == 0 or x.numel() > x.shape[0] * x.shape[1])
     y, _ = norm(NormOptions("instance", module.eps), x, module.weight, module.bias)
     if mean is not None and var is not None and x.numel():
         measured = torch.var_mean(x.detach().float().flatten(2), 2)
@@ -76,40 +65,46 @@ def _instance_norm(module: nn.InstanceNorm1d, x: Tensor) -> Tensor:
     return y
 
 
-def _is_synced(module: nn.Module) -> bool:
+def is_synced(module: nn.Module) -> bool:
     if not (isinstance(module, nn.SyncBatchNorm) and module.training):
         return False
     joined = distributed.is_available() and distributed.is_initialized()
     return joined and distributed.get_world_size(module.process_group) > 1
 
 
-def _batch_norm(module: Any, x: Tensor) -> Tensor:
-    training, synced = module.training, _is_synced(module)
-    _require(x.ndim >= 2 if isinstance(module, nn.SyncBatchNorm) else _has_rank(module, _BATCH_NORMS, x.ndim))
-    mean, var = (
-        (module.running_mean, module.running_var) if module.track_running_stats or not training else (None, None)
-    )
-    options = NormOptions("batch", module.eps, None, -1, 1, 1, training or (mean is None and var is None))
-    _require(synced or not options.training or x.numel() != x.shape[1])
-    x, (weight, bias) = laid_out("batch", x, options.training), attributes(module, _AFFINE)
-    require_served(x, weight, bias, mean, var, most_axes=5)
+def _batch_norm(module: Any, x: Tensor, fused: Fused = ALONE) -> Any:
+    require(x.ndim >= 2 if isinstance(module, nn.SyncBatchNorm) else _has_rank(module, _BATCH_NORMS, x.ndim))
+    (weight, bias), (mean, var, counter) = attributes(module, _AFFINE), buffers(module, _RUNNING)
+    if module.training and not module.track_running_stats:
+        mean = var = counter = None
+    training, counter = module.training or (mean is None and var is None), counter if module.training else None
 
     # The count goes up first, as in PyTorch: recomputing a checkpoint may stop as soon as the norm has run.
-    counter, momentum = module.num_batches_tracked if training and module.track_running_stats else None, module.momentum
+    momentum = module.momentum
     if counter is not None:
         counter.add_(1)
         if momentum is None:  # Every batch so far counts equally.
             momentum = 1 / (counter if is_traced() else int(counter))
     momentum = 0.0 if momentum is None else momentum
     try:
-        if synced:
-            y: Tensor = synced_batch_norm(x, weight, bias, mean, var, momentum, options, module.process_group)
-            return y
-        return norm(options, x, weight, bias, None, mean, var, momentum)[0]
-    except (TypeError, ValueError):
+        if not is_synced(module):
+            return batch_norm(x, mean, var, weight, bias, training, momentum, module.eps, fused=fused)
+        require_served(x, weight, bias, mean, var, most_axes=5)
+        options = NormOptions("batch", module.eps, training=True)
+        return synced_batch_norm(laid_out("batch", x), weight, bias, mean, var, momentum, options, module.process_group)
+    except (Unserved, TypeError, ValueError):
         if counter is not None:  # PyTorch gets the call, and counts it again.
             counter.sub_(1)
         raise
+
+
+# By PyTorch's forward: the kind of norm, and Isobit's function for it, which can fuse.
+FUSING: dict[Any, tuple[str, Callable[..., Any]]] = {
+    nn.LayerNorm.forward: ("layer", _layer_norm),
+    nn.RMSNorm.forward: ("rms", _rms_norm),
+    nn.GroupNorm.forward: ("group", _group_norm),
+    nn.BatchNorm1d.forward: ("batch", _batch_norm),
+}
 
 
 class LayerNorm(nn.LayerNorm):
