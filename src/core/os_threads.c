@@ -65,8 +65,8 @@ static int current_processor(void) { return 0; }
 static void leave_processor(int processor) { (void)processor; }
 #endif
 
-// In a virtual machine an idle processor looks taken, so Linux often wakes a sleeping worker on the caller's. The caller
-// would then spin at the barrier for a whole time slice. Instead it yields, and the worker moves away.
+// In a virtual machine an idle processor looks taken, so Linux often wakes a sleeping worker on the caller's. The
+// caller would then spin at the barrier for a whole time slice. Instead it yields, and the worker moves away.
 static void openmp_for(void *user, int count, isobit_task task, void *work) {
     (void)user;
     const int callers = current_processor();

@@ -18,9 +18,11 @@ from torch.nn.utils import parametrizations, prune
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.overrides import TorchFunctionMode
 from torch.testing._internal.two_tensor import TwoTensor
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_flatten, tree_leaves
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
+
+from support import assert_close_in_norm
 
 SCENARIOS = {}
 # It stays alive, since PyTorch 2.11 keeps a pointer into the first thread that compiles.
@@ -391,3 +393,21 @@ def averaging(model, inputs):
         load_state(model, inputs)
         averaged.update_parameters(model)
     return averaged(*inputs)
+
+
+def assert_same(found, expected, tolerance):
+    """Tensors are close and of the same type. Anything else is equal."""
+    (found, structure), (expected, expected_structure) = tree_flatten(found), tree_flatten(expected)
+    assert structure == expected_structure
+    for ours, theirs in zip(found, expected, strict=True):
+        if torch.is_tensor(theirs):
+            assert ours.dtype == theirs.dtype
+            assert_close_in_norm(ours, theirs, tolerance, floor=1)
+        else:
+            assert ours == theirs
+
+
+def play(scenario, model, inputs):
+    torch.compiler.reset()
+    torch.manual_seed(1)
+    return SCENARIOS[scenario].play(model, copy.deepcopy(inputs))

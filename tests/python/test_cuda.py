@@ -81,14 +81,16 @@ def test_a_stream_with_too_few_processors_takes_the_general_path(units):
 
 
 @pytest.mark.parametrize("switches", list(itertools.product([False, True], repeat=3)))
-@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRUCell])
+@pytest.mark.parametrize(("name", "rows"), [("LSTM", (20, 64)), ("GRUCell", (2048,))])  # A smaller step stays in f32.
 @torch.no_grad()
-def test_tf32_is_used_when_pytorch_would_use_it(monkeypatch, kind, switches):
+def test_tf32_is_used_when_pytorch_would_use_it(monkeypatch, name, rows, switches):
     monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", switches[2])
-    module, x = kind(256, 256).cuda(), torch.randn(*[20] * (kind is nn.LSTM), 64, 256, device="cuda")
+    module, x = getattr(nn, name)(256, 256).cuda(), torch.randn(*rows, 256, device="cuda")
+    own = getattr(isobit.torch.nn, name)(256, 256).cuda()
+    own.load_state_dict(module.state_dict())
     exact = copy.deepcopy(module).double()(x.double())[0]
     with torch.backends.cudnn.flags(enabled=switches[0], allow_tf32=switches[1]):
-        ours, theirs = (float((each(x)[0] - exact).norm() / exact.norm()) for each in (converted(module), module))
+        ours, theirs = (float((each(x)[0] - exact).norm() / exact.norm()) for each in (own, module))
     assert (ours > 3e-5) == (theirs > 3e-5)
     assert ours < 2e-3
 

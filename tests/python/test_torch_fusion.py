@@ -12,8 +12,7 @@ from torch import nn
 
 import isobit.torch
 from modules import NEEDS_CUDA, assert_all_close, converted, count_nodes
-from scenarios import SCENARIOS, Host
-from test_torch_invisible import assert_same, play
+from scenarios import SCENARIOS, Host, assert_same, play
 
 C = 8
 DEVICES = ["cpu", pytest.param("cuda", marks=NEEDS_CUDA)]

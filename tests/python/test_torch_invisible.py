@@ -1,7 +1,5 @@
 """A converted model behaves as it did before: each kind of module, in each scenario, against itself unconverted."""
 
-import copy
-
 import pytest
 import torch
 from torch import nn
@@ -10,8 +8,7 @@ from torch.utils._pytree import tree_flatten
 
 import isobit.torch
 from modules import EVERY, converted
-from scenarios import SCENARIOS, Host, loss_of
-from support import assert_close_in_norm
+from scenarios import SCENARIOS, Host, assert_same, loss_of, play
 
 pytestmark = [pytest.mark.filterwarnings("ignore")]
 
@@ -40,24 +37,6 @@ KINDS = {
     "LSTMCell": recurrent("LSTMCell", (3, 5), (3, 6), (3, 6)),
     "GRUCell": recurrent("GRUCell", (3, 5), (3, 6)),
 }
-
-
-def assert_same(found, expected, tolerance):
-    """Tensors are close and of the same type. Anything else is equal."""
-    (found, structure), (expected, expected_structure) = tree_flatten(found), tree_flatten(expected)
-    assert structure == expected_structure
-    for ours, theirs in zip(found, expected, strict=True):
-        if torch.is_tensor(theirs):
-            assert ours.dtype == theirs.dtype
-            assert_close_in_norm(ours, theirs, tolerance, floor=1)
-        else:
-            assert ours == theirs
-
-
-def play(scenario, model, inputs):
-    torch.compiler.reset()
-    torch.manual_seed(1)
-    return SCENARIOS[scenario].play(model, copy.deepcopy(inputs))
 
 
 def test_every_kind_is_here():

@@ -15,6 +15,7 @@ from torch.nn.utils.rnn import pack_sequence
 
 from isobit.torch import _reference
 from isobit.torch._dispatch import run_while_tracing
+from isobit.torch._recurrent import Types
 from isobit.torch._reference import NormOptions
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -95,13 +96,14 @@ def recurrent_types(
     projected: bool,
     device: torch.device,
     autocast: torch.dtype | None,
-    *given: torch.dtype | None,
-) -> tuple[Any, ...]:
-    """The types of y and the state's parts, given those of the weights, x and the parts.
+    *given: Any,
+) -> Types:
+    """Takes the types of the weights, x and the state's parts.
 
     Where PyTorch refuses those, the state keeps its precision.
     """
     weights, inputs, hidden, cell = given
+    products = autocast or inputs
     name, options = mode.partition("_")[0], {"proj_size": 1} if projected else {}
     kind = getattr(nn, name + "Cell" * (form == "cell"))
     module = kind(1, 2, dtype=weights, device="meta", **options).to_empty(device=device)
@@ -117,7 +119,7 @@ def recurrent_types(
             results = module.forward(pack_sequence([x[0], x[0, :1]]) if form == "packed" else x, state)
     except (RuntimeError, ValueError):
         state_type = torch.float32 if autocast else inputs
-        return autocast or inputs, hidden or state_type, cell or state_type
+        return Types(products, products, hidden or state_type, cell or state_type)
     y, final = (None, results) if form == "cell" else results
     parts = final if name == "LSTM" else (final,)
-    return tuple(result.dtype for result in (parts[0] if y is None else y.data, *parts))
+    return Types(products, (parts[0] if y is None else y.data).dtype, parts[0].dtype, parts[-1].dtype)

@@ -26,7 +26,6 @@ ADAPTER = "_isobit_adapter"
 
 # Any other subclass may give operations a meaning of its own, or have no memory to read.
 _PLAIN = (Tensor, torch.nn.Parameter)
-_is_jit_tracing = getattr(torch.jit, "is_tracing", lambda: False)  # PyTorch is retiring torch.jit.
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Result = TypeVar("_Result")
@@ -84,7 +83,7 @@ def is_recorded(x: object) -> bool:
     """Whether something exports, traces or intercepts PyTorch's operations, and so must see the usual ones."""
     if is_dynamo_compiling():
         return is_exporting()
-    if _private.dispatch_mode_count() or _is_jit_tracing():
+    if _private.dispatch_mode_count() or _private.is_jit_tracing():
         return True
     if not has_torch_function_unary(x):
         return False
@@ -112,16 +111,20 @@ def _obstacle(x: Tensor) -> str | None:
     return _cuda_obstacle(x.get_device()) if x.is_cuda else f"the {x.device.type} device"
 
 
-def is_served(x: object) -> bool:
-    """Whether a call on x would go straight to the binding."""
-    return type(x) is Tensor and not is_dynamo_compiling() and not is_recorded(x) and _obstacle(x) is None
+def is_eager(x: object) -> bool:
+    """Whether x is a plain tensor that nothing watches, so that even asking for its size goes unseen."""
+    return type(x) is Tensor and not is_dynamo_compiling() and not is_recorded(x)
 
 
-def require_served(x: Tensor, *others: Tensor | None, most_axes: int = 8) -> None:
-    """Raises Unserved unless Isobit takes this input with these parameters."""
+def is_served(x: Tensor) -> bool:
+    return _obstacle(x) is None
+
+
+def require_served(x: Tensor, *others: Tensor | None, most_axes: int = 8, dtype: torch.dtype | None = None) -> None:
+    """Raises Unserved unless Isobit takes this input with these parameters, which may be float32 or of `dtype`."""
     if x.ndim > most_axes:
         raise Unserved(f"tensors of more than {most_axes} axes")
-    dtype = x.dtype
+    dtype = dtype or x.dtype
     for other in others:
         if other is not None:
             if type(other) not in _PLAIN:

@@ -73,7 +73,12 @@ def refresh(self: Module) -> None:
 
 
 def packed_weights(
-    module: Module, structure: Structure, weights: Sequence[Tensor], x: Tensor, lengths: Tensor | None
+    module: Module,
+    structure: Structure,
+    weights: Sequence[Tensor],
+    x: Tensor,
+    lengths: Tensor | None,
+    products: torch.dtype,
 ) -> _core.Network | None:
     """The network for the weights of a frozen module, or None if this call should not use one that is kept."""
     # On a GPU, and in training, a step gains nothing by packing.
@@ -82,7 +87,7 @@ def packed_weights(
     # A CUDA graph is replayed without the module, and must pack for itself.
     if x.is_cuda and torch.cuda.is_current_stream_capturing():
         return None
-    precision = _recurrent.precision_for(structure, x)
+    precision = _recurrent.precision_for(structure, x, products)
     try:
         stamp = [structure, precision, _steps_so_far()]
         stamp += [(id(weight), weight.data_ptr(), weight.stride(), version_of(weight)) for weight in weights]

@@ -19,7 +19,7 @@ from torch.compiler import is_dynamo_compiling
 from isobit._types import Activation
 from isobit.torch import _like_torch
 from isobit.torch._conventions import autocast_type
-from isobit.torch._dispatch import ADAPTER, Unserved, is_served
+from isobit.torch._dispatch import ADAPTER, Unserved, is_eager, is_served
 from isobit.torch._like_torch import ALONE, Fused
 from isobit.torch._policy import is_large
 from isobit.torch._private import is_called_plainly, own_parameters
@@ -105,10 +105,14 @@ def finish(value: Any) -> Any:
     return y
 
 
+def _takes(kind: str, x: Any) -> bool:
+    return is_eager(x) and is_large(kind, x) and is_served(x)
+
+
 def _defer(
     kind: str, x: Any, ours: Callable[..., Any], theirs: Callable[..., Any], arguments: Any, keywords: Any
 ) -> Any:
-    if is_served(x) and is_large(kind, x):
+    if _takes(kind, x):
         return Pending(kind, x, ours, theirs, arguments, keywords)
     return theirs(*arguments, **keywords)
 
@@ -134,12 +138,12 @@ def can_defer(module: nn.Module, forward: Any) -> bool:
 
 def start(callee: Any, x: Any, /, *rest: Any, **keywords: Any) -> Any:
     """Calls something that may be a norm."""
-    if isinstance(callee, types.FunctionType) and callee in NORM_FUNCTIONS:
+    if type(callee) is types.FunctionType and callee in NORM_FUNCTIONS:
         kind, ours = NORM_FUNCTIONS[callee]
         return _defer(kind, x, ours, callee, (x, *rest), keywords)
     if rest or keywords or is_dynamo_compiling():
         return callee(x, *rest, **keywords)
-    if isinstance(callee, types.MethodType) and callee.__func__ in FUSING:  # As in `super().forward(x)`.
+    if type(callee) is types.MethodType and callee.__func__ in FUSING:  # As in `super().forward(x)`.
         kind, ours = FUSING[callee.__func__]
         return _defer(kind, x, ours, callee.__func__, (callee.__self__, x), keywords)
     forward = _forward_of(callee)
@@ -210,11 +214,11 @@ def before(value: Any, callee: Any) -> Any:
 
 def normalise_sum(norm: Any, first: Any, second: Any) -> tuple[list[Any], Any]:
     """The norm of the sum, in a list so that the caller can let go of it, and the sum."""
-    found = _norm_of(norm, _forward_of(norm)) if is_served(first) else None
+    found = _norm_of(norm, _forward_of(norm))
     if (
         found
         and found[0] in _SUMMING
-        and is_large(found[0], first)
+        and _takes(found[0], first)
         and first.is_contiguous()
         and _are_alike(first, second)
     ):
@@ -228,6 +232,8 @@ def normalise_sum(norm: Any, first: Any, second: Any) -> tuple[list[Any], Any]:
 def sequence(modules: nn.Sequential, input: Any) -> Any:
     """In place of nn.Sequential's forward."""
     for module in modules:
-        is_norm = type(input) is not Pending or type(module).forward not in FOLLOWERS
-        input = start(module, finish(input)) if is_norm else follow(module, input)
+        if type(input) is Pending:
+            input = follow(module, input) if type(module).forward in FOLLOWERS else start(module, finish(input))
+        else:
+            input = start(module, input) if ADAPTER in vars(module) else module(input)
     return finish(input)

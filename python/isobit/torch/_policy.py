@@ -12,17 +12,17 @@ from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
 from isobit.torch import _frozen, _recurrent
-from isobit.torch._dispatch import is_recorded
+from isobit.torch._dispatch import is_eager
 from isobit.torch.nn.normalisation import is_synced
 
 Pays = Callable[[Any, Any], bool]  # Of a module and its first input.
 
-# On a CPU and on a GPU. A kind that is not here pays at any size.
+# On a CPU and on a GPU, each without gradients and with them. A kind that is not here pays at any size.
 FEWEST_ELEMENTS = {
-    "layer": (1 << 15, 1 << 22),
-    "rms": (0, 1 << 22),
-    "group": (1 << 15, 1 << 20),
-    "batch": (1 << 13, 1 << 20),
+    "layer": ((1 << 15, 1 << 17), (1 << 22, 1 << 23)),
+    "rms": ((0, 0), (1 << 22, 1 << 23)),
+    "group": ((1 << 16, 1 << 18), (1 << 20, 1 << 22)),
+    "batch": ((1 << 14, 1 << 16), (1 << 22, 1 << 24)),
 }
 # A lone sequence's step on a CPU waits for the weights to arrive, once they outgrow the second-level cache.
 MOST_WEIGHTS_FOR_ONE_ROW = 1 << 18
@@ -32,7 +32,7 @@ _KINDS |= dict.fromkeys([nn.BatchNorm1d.forward, nn.SyncBatchNorm.forward], "bat
 
 
 def is_large(kind: str, x: Tensor) -> bool:
-    return kind not in FEWEST_ELEMENTS or x.numel() >= FEWEST_ELEMENTS[kind][x.is_cuda]
+    return kind not in FEWEST_ELEMENTS or x.numel() >= FEWEST_ELEMENTS[kind][x.is_cuda][torch.is_grad_enabled()]
 
 
 def _cell_pays(cell: Any, x: Tensor) -> bool:
@@ -65,10 +65,8 @@ def rule_for(kind: type[nn.Module]) -> Pays:
     def pays(module: Any, x: Any) -> bool:
         if may_sync and is_synced(module):  # Every process must choose alike.
             return True
-        if is_dynamo_compiling():
-            return False
-        if type(x) is not Tensor or is_recorded(x):  # The module's forward knows what to do with these.
-            return True
+        if not is_eager(x):  # The module's forward knows what to do with any other input.
+            return not is_dynamo_compiling()
         return _cell_pays(module, x) if is_cell else is_large(norm, x)
 
     return pays

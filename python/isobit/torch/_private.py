@@ -40,6 +40,7 @@ _find("Tensor._version")
 
 _call_module = Module.__call__
 dispatch_mode_count: Callable[[], int] = _find("_C._len_torch_dispatch_stack") or (lambda: 0)
+is_jit_tracing: Callable[[], bool] = _find("_C._is_tracing", essential=False) or (lambda: False)  # It is being retired.
 version_of: Callable[[Tensor], int] = operator.attrgetter("_version")
 
 # These know every container that libraries have registered for their models' inputs and outputs.

@@ -4,14 +4,12 @@ Sequences are time-major. Weights are one flat list, in the order of `nn.LSTM.pa
 tensor and a cell tensor, which is None but for an LSTM. With lengths, x and y hold packed sequences: they are
 [rows, features], and the lengths do not increase. A cell has no y, and its tensors have no axis for the
 step or the layer.
-
-Products take the type of x. The results have that type too, or float32 if `wide` is set.
 """
 
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -32,6 +30,18 @@ from isobit.torch._reference import Structure
 
 Results = tuple[Any, Tensor, Tensor | None]
 
+
+class Types(NamedTuple):
+    """Of the products, and of the results."""
+
+    products: torch.dtype
+    y: torch.dtype
+    hidden: torch.dtype
+    cell: torch.dtype
+
+
+F32 = Types(*[torch.float32] * 4)
+
 _MODES = {"LSTM": ("lstm", 4), "GRU": ("gru", 3), "RNN_TANH": ("rnn", 1), "RNN_RELU": ("rnn", 1)}
 _RELU_CANDIDATES: dict[tuple[int, int], Activation] = {(0, 2): "relu", (1, 2): "relu"}
 # Multiply-adds. Beyond these, a GPU's step gains more from tensor cores than packing costs.
@@ -48,10 +58,10 @@ def _by_plane(structure: Structure, flat: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(Weights(*own[:-1])._replace(projection=own[-1]) for own in planes) if structure.projected else planes
 
 
-def precision_for(structure: Structure, x: Tensor) -> str:
+def precision_for(structure: Structure, x: Tensor, products: torch.dtype) -> str:
     """TF32 follows the switch that PyTorch's module would: cuDNN's for a layer, or else that of matrix products."""
-    if not x.is_cuda or x.dtype is not torch.float32:
-        return PRECISIONS[x.dtype]
+    if not x.is_cuda or products is not torch.float32:
+        return PRECISIONS[products]
     cudnn: Any = torch.backends.cudnn
     switch = cudnn.rnn if cudnn.enabled and not structure.is_cell else torch.backends.cuda.matmul
     return "tf32" if switch.fp32_precision == "tf32" else "f32"
@@ -85,13 +95,15 @@ def suits_unpacked(structure: Structure, x: Tensor, weights: Sequence[Tensor], l
     return x.is_cpu or row_count(x) * (weights[0].numel() + weights[1].numel()) <= MOST_UNPACKED_ON_A_GPU
 
 
-def network_for(structure: Structure, x: Tensor, weights: Sequence[Tensor], lengths: Tensor | None) -> _core.Network:
+def network_for(
+    structure: Structure, x: Tensor, weights: Sequence[Tensor], lengths: Tensor | None, products: torch.dtype
+) -> _core.Network:
     """One that has the weights as they are now."""
     if not suits_unpacked(structure, x, weights, lengths):
-        return pack(structure, weights, precision_for(structure, x))
-    key = structure, weights[0].shape, len(weights), x.dtype, weights[0].device
+        return pack(structure, weights, precision_for(structure, x, products))
+    key = structure, weights[0].shape, len(weights), products, weights[0].get_device()
     if key not in _unpacked_networks:
-        _unpacked_networks[key] = pack(structure, weights, PRECISIONS[x.dtype], unpacked=True)
+        _unpacked_networks[key] = pack(structure, weights, PRECISIONS[products], unpacked=True)
     return _unpacked_networks[key]
 
 
@@ -105,16 +117,15 @@ def _state(structure: Structure, hidden: Tensor | None, cell: Tensor | None) -> 
 
 
 def blank_results(
-    structure: Structure, lengths: Tensor | None, x: Tensor, weights: Sequence[Tensor], wide: bool
+    structure: Structure, lengths: Tensor | None, x: Tensor, weights: Sequence[Tensor], types: Types
 ) -> Results:
-    (sums, outputs), dtype = weights[1].shape, torch.float32 if wide else x.dtype
-    if structure.is_cell:
-        hidden = x.new_empty((*x.shape[:-1], outputs), dtype=dtype)
-        return None, hidden, torch.empty_like(hidden) if structure.mode == "LSTM" else None
-    planes, batch = len(weights) // structure.weights_a_plane, x.shape[1] if lengths is None else lengths.shape[0]
-    y = x.new_empty((*x.shape[:-1], outputs * (1 + structure.bidirectional)), dtype=dtype)
-    cell = y.new_empty((planes, batch, sums // 4)) if structure.mode == "LSTM" else None
-    return y, y.new_empty((planes, batch, outputs)), cell
+    sums, outputs = weights[1].shape
+    y, rows = None, tuple(x.shape[:-1])
+    if not structure.is_cell:
+        y = x.new_empty((*rows, outputs * (1 + structure.bidirectional)), dtype=types.y)
+        rows = len(weights) // structure.weights_a_plane, rows[1] if lengths is None else lengths.shape[0]
+    cell = x.new_empty((*rows, sums // 4), dtype=types.cell) if structure.mode == "LSTM" else None
+    return y, x.new_empty((*rows, outputs), dtype=types.hidden), cell
 
 
 def row_count(x: Tensor) -> int:
@@ -167,8 +178,8 @@ def backward(ctx: Any, needs: Sequence[bool], upstream: Sequence[Tensor | None])
 class _Eager(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Results:
-        (network, structure, lengths, wide), inputs = arguments[:4], arguments[4:]
-        results = blank_results(structure, lengths, inputs[0], inputs[3:], wide)
+        (network, structure, lengths, types), inputs = arguments[:4], arguments[4:]
+        results = blank_results(structure, lengths, inputs[0], inputs[3:], types)
         tape = inputs[0].new_empty(network.tape_size(row_count(inputs[0]), 1), dtype=torch.uint8)
         forward(network, structure, inputs, results, lengths, tape)
         ctx.save_for_backward(lengths, tape, *inputs)
@@ -184,11 +195,16 @@ class _Eager(torch.autograd.Function):
 _apply_eagerly = applier(_Eager)
 
 
+def _has_types(hidden: Tensor | None, cell: Tensor | None, types: Types) -> bool:
+    """Whether results that take their types from this state have the right ones."""
+    return hidden is not None and types.y is types.hidden is hidden.dtype and (cell is None or cell.dtype is types.cell)
+
+
 def run(
     network: _core.Network,
     structure: Structure,
     lengths: Tensor | None,
-    wide: bool,
+    types: Types,
     x: Tensor,
     hidden: Tensor | None,
     cell: Tensor | None,
@@ -197,13 +213,13 @@ def run(
     """Takes a network for these weights."""
     results: Results
     if needs_gradient(x, hidden, cell, *weights):
-        results = _apply_eagerly(network, structure, lengths, wide, x, hidden, cell, *weights)
-    elif lengths is None and x.dtype is torch.float32:  # The binding allocates faster, and these types are its own.
+        results = _apply_eagerly(network, structure, lengths, types, x, hidden, cell, *weights)
+    elif lengths is None and (types is F32 or _has_types(hidden, cell, types)):  # The binding allocates faster.
         y, final = network.infer(
             x.contiguous(), _state(structure, hidden, cell), None, _given(network, structure, weights)
         )
         results = (y, final[0], final[1]) if structure.mode == "LSTM" else (y, final, None)
     else:
-        results = blank_results(structure, lengths, x, weights, wide)
+        results = blank_results(structure, lengths, x, weights, types)
         forward(network, structure, (x, hidden, cell, *weights), results, lengths, None)
     return results

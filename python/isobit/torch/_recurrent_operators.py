@@ -1,4 +1,7 @@
-"""The recurrent layers as registered operators, for torch.compile."""
+"""The recurrent layers as registered operators, for torch.compile.
+
+Products take the type of x. The results have that type too, or float32 if `wide` is set.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -12,7 +15,9 @@ from isobit import _core
 from isobit.torch import _frozen
 from isobit.torch._dispatch import blank_gradients, needs_gradient, without_gaps
 from isobit.torch._recurrent import (
+    F32,
     Results,
+    Types,
     backward,
     blank_results,
     forward,
@@ -44,7 +49,7 @@ def _tape_room(structure: Structure, x: Tensor, weights: Sequence[Tensor]) -> in
 
 def _blank_operator_results(*arguments: Any, wide: bool = False) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     x, _, _, weights, lengths, taping, *flat = arguments
-    y, hidden, cell = blank_results(Structure(*flat), lengths, x, weights, wide)
+    y, hidden, cell = blank_results(Structure(*flat), lengths, x, weights, F32 if wide else Types(*[x.dtype] * 4))
     tape = x.new_zeros(_tape_room(Structure(*flat), x, weights) if taping else 0, dtype=torch.uint8)
     return x.new_empty(0) if y is None else y, hidden, x.new_empty(0) if cell is None else cell, tape
 
@@ -52,7 +57,7 @@ def _blank_operator_results(*arguments: Any, wide: bool = False) -> tuple[Tensor
 def _run(network: _core.Network | None, wide: bool, *arguments: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     x, hidden, cell, weights, lengths, taping, *flat = arguments
     structure, results = Structure(*flat), _blank_operator_results(*arguments, wide=wide)
-    network = network or network_for(structure, x, weights, lengths)
+    network = network or network_for(structure, x, weights, lengths, x.dtype)
     tape = results[3][: network.tape_size(row_count(x), 1)] if taping else None
     written = None if structure.is_cell else results[0], *results[1:3]
     forward(network, structure, (x, hidden, cell, *weights), written, lengths, tape)
@@ -77,7 +82,7 @@ def _operator(*arguments: Any, wide: bool = False) -> tuple[Tensor, Tensor, Tens
 def _frozen_operator(*arguments: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """For inference. `module` is the id of the module whose packed weights it may use."""
     module, (x, _, _, weights, _, _, *flat) = _frozen.compiled_modules.get(arguments[0]), arguments[2:]
-    network = None if module is None else _frozen.packed_weights(module, Structure(*flat), weights, x, None)
+    network = None if module is None else _frozen.packed_weights(module, Structure(*flat), weights, x, None, x.dtype)
     return _run(network, *arguments[1:])
 
 
@@ -92,7 +97,7 @@ def _backward_operator(*arguments: Any) -> list[Tensor]:
     structure = Structure(*arguments[10:])
     if not len(room):  # Forward was traced without gradients.
         room = _operator(x, hidden, cell, weights, lengths, True, *structure)[3]
-    network = network_for(structure, x, weights, lengths)
+    network = network_for(structure, x, weights, lengths, x.dtype)
     tape = room[: network.tape_size(row_count(x), 1)]
     return without_gaps(gradients(network, structure, [x, hidden, cell, *weights], needs, upstream, lengths, tape))
 
@@ -124,17 +129,22 @@ _backward_operator.register_fake(_blank_operator_gradients)
 def trace(
     frozen: torch.nn.Module | None,
     structure: Structure,
-    wide: bool,
+    types: Types,
     x: Tensor,
     hidden: Tensor | None,
     cell: Tensor | None,
     weights: Sequence[Tensor],
 ) -> Results:
     """Takes the module if it is frozen."""
+    x, wide = x.to(types.products), any(dtype is not types.products for dtype in types)
     taping = needs_gradient(x, hidden, cell, *weights)
     arguments = x, hidden, cell, list(weights), None, taping, *structure
     if frozen is None or taping or (x.is_cuda and suits_unpacked(structure, x, weights)):
         y, hidden_after, cell_after, _ = _operator(*arguments, wide=wide)
     else:
         y, hidden_after, cell_after, _ = _frozen_operator(id(frozen), wide, *arguments)
-    return None if structure.is_cell else y, hidden_after, cell_after if structure.mode == "LSTM" else None
+    return (
+        None if structure.is_cell else y.to(types.y),
+        hidden_after.to(types.hidden),
+        cell_after.to(types.cell) if structure.mode == "LSTM" else None,
+    )

@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import PackedSequence
 from isobit import _frameworks
 from isobit.torch import _conventions, _frozen, _private, _recurrent, _recurrent_operators, _reference
 from isobit.torch._dispatch import Unserved, is_exporting, needs_gradient, require_served, run_while_tracing
-from isobit.torch._recurrent import Results
+from isobit.torch._recurrent import F32, Results, Types
 from isobit.torch._reference import Structure
 from isobit.torch.nn._base import forward
 
@@ -43,7 +43,7 @@ def _run(
     structure: Structure,
     weights: Sequence[Tensor],
     lengths: Tensor | None,
-    wide: bool,
+    types: Types,
     x: Tensor,
     hidden: Tensor | None,
     cell: Tensor | None,
@@ -51,10 +51,10 @@ def _run(
     """Runs the layers that the weights belong to. The module is given if they are all of its layers."""
     frozen = module if module is not None and _frozen.is_frozen(module) else None
     if is_dynamo_compiling():
-        return _recurrent_operators.trace(frozen, structure, wide, x, hidden, cell, weights)
-    network = None if frozen is None else _frozen.packed_weights(frozen, structure, weights, x, lengths)
-    network = network or _recurrent.network_for(structure, x, weights, lengths)
-    return _recurrent.run(network, structure, lengths, wide, x, hidden, cell, weights)
+        return _recurrent_operators.trace(frozen, structure, types, x, hidden, cell, weights)
+    network = None if frozen is None else _frozen.packed_weights(frozen, structure, weights, x, lengths, types.products)
+    network = network or _recurrent.network_for(structure, x, weights, lengths, types.products)
+    return _recurrent.run(network, structure, lengths, types, x, hidden, cell, weights)
 
 
 def _run_with_dropout(
@@ -62,19 +62,19 @@ def _run_with_dropout(
     structure: Structure,
     weights: Sequence[Tensor],
     lengths: Tensor | None,
-    wide: bool,
+    types: Types,
     x: Tensor,
     hidden: Tensor | None,
     cell: Tensor | None,
 ) -> Results:
-    layers, sides, dtype = module.num_layers, 1 + structure.bidirectional, x.dtype
+    layers, sides = module.num_layers, 1 + structure.bidirectional
     if any(part is not None and part.shape[0] != layers * sides for part in (hidden, cell)):
         raise Unserved("a state of an unexpected shape")
     each, finals = len(weights) // layers, []
     for layer in range(layers):
         own = [None if part is None else part[layer * sides : (layer + 1) * sides] for part in (hidden, cell)]
-        x = F.dropout(x, module.dropout).to(dtype) if layer else x
-        x, *final = _run(None, structure, weights[layer * each : (layer + 1) * each], lengths, wide, x, own[0], own[1])
+        x = F.dropout(x, module.dropout).to(types.products) if layer else x
+        x, *final = _run(None, structure, weights[layer * each : (layer + 1) * each], lengths, types, x, own[0], own[1])
         finals.append([part for part in final if part is not None])
     joined = [torch.cat(parts) for parts in zip(*finals, strict=True)]
     return x, joined[0], joined[1] if len(joined) > 1 else None
@@ -92,25 +92,24 @@ def _run_stack(
     """Takes time-major inputs, and gives results of PyTorch's types. A cell has None for its layers."""
     read = _private.attributes if layers is None or is_dynamo_compiling() else _private.flat_weights
     weights = read(module, _weight_names(layers, structure.biased, structure.bidirectional, structure.projected))
-    types, autocast = None, _conventions.autocast_type(x)
+    types, autocast = F32, _conventions.autocast_type(x)
     if autocast is not None or x.dtype is not torch.float32:
         form: _conventions.Form = "cell" if layers is None else "layer" if lengths is None else "packed"
         given = [None if tensor is None else tensor.dtype for tensor in (weights[0], x, hidden, cell)]
         types = _conventions.recurrent_types(form, structure.mode, structure.projected, x.device, autocast, *given)
-        x = x if autocast in (None, x.dtype) else x.to(autocast)
-    require_served(x, hidden, cell, *weights)
+        # A cell takes float32 as it is, since a cast would cost as much as the step.
+        if x.dtype is not types.products and (layers is not None or x.dtype is not torch.float32):
+            x = x.to(types.products)
+    require_served(x, hidden, cell, *weights, dtype=types.products)
 
-    wide = types is not None and any(dtype is not x.dtype for dtype in types)
     has_dropout = layers is not None and layers > 1 and module.training and module.dropout > 0
     y, hidden, cell = (_run_with_dropout if has_dropout else _run)(
-        module, structure, weights, lengths, wide, x, hidden, cell
+        module, structure, weights, lengths, types, x, hidden, cell
     )
     if hidden.requires_grad and not is_dynamo_compiling() and _frozen.is_frozen(module) and needs_gradient(*weights):
         # A hand-written update is likely to follow, and may go through `.data`.
         hidden.grad_fn.register_hook(lambda *_: _frozen.refresh(module))  # type: ignore[union-attr]
-    if types is None or not wide:
-        return y, hidden, cell
-    return None if y is None else y.to(types[0]), hidden.to(types[1]), None if cell is None else cell.to(types[2])
+    return y, hidden, cell
 
 
 def _structure_of(module: nn.RNNBase) -> Structure:
