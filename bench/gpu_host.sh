@@ -1,6 +1,7 @@
 #!/bin/bash
 # Builds, tests and benchmarks the GPU back ends on a machine with an NVIDIA GPU. It needs CMake, nvcc, and a Python with
-# PyTorch, pytest, ml_dtypes, nanobind and scikit-build-core. It downloads nothing, and writes only under build/.
+# PyTorch, pytest, ml_dtypes, nanobind and scikit-build-core. The benchmarks also need matplotlib, diffusers, timm,
+# torchvision and transformers. It downloads nothing, and writes only under build/.
 #
 #     bench/gpu_host.sh [STEP]...      # of: build test opencl python memcheck racecheck bench. All by default.
 set -euo pipefail
@@ -94,6 +95,7 @@ run_bench() {
     python3 bench/gpu_recurrent.py
     $build/opencl_versus_cuda --json | tee -a $ISOBIT_RESULTS
     python3 bench/report.py $ISOBIT_RESULTS
+    bench/run_steps python3 $build cuda
 }
 
 (($#)) || set -- build test opencl python memcheck racecheck bench

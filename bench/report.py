@@ -11,6 +11,9 @@ from pathlib import Path
 import cpu_page
 import gpu_page
 import model_page
+import step_page
+
+PAGES = {"gpu": gpu_page, "models": model_page, "steps": step_page}  # By a suite that only their results have.
 
 
 def main() -> None:
@@ -20,7 +23,7 @@ def main() -> None:
     suites = defaultdict(list)
     for row in map(json.loads, results.read_text().splitlines()):
         suites[row.get("suite", "alone")].append(row)
-    kind = gpu_page if "gpu" in suites else model_page if "models" in suites else cpu_page
+    kind = next((page for suite, page in PAGES.items() if suite in suites), cpu_page)
     chart = results.with_suffix(".svg")
     results.with_suffix(".md").write_text(kind.page(suites, chart.name))
     kind.draw(suites, chart)

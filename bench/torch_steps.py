@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves
 
 import isobit.torch
 from timing import median_ratio, record, seconds
-from torch_zoo import Job, jobs
+from torch_zoo import TIME_MAJOR, Job, jobs
 
 CHECKED_STEPS, FEWEST_ROUNDS = 3, 5
 
@@ -43,11 +43,12 @@ def first_losses(step: Callable[[], Tensor]) -> Tensor:
     return torch.stack([step() for _ in range(CHECKED_STEPS)])
 
 
-def measure(job: Job, device: str, budget: float) -> dict[str, Any]:
+def measure(job: Job, device: str, budget: float, scale: int) -> dict[str, Any]:
     on_gpu = device != "cpu"
     torch.manual_seed(0)
     with torch.device(device):
         model, x = job.build(on_gpu)
+    x = torch.cat([x] * scale, 1 if isinstance(model, TIME_MAJOR) else 0)
     if on_gpu and x.ndim == 4:
         model, x = model.to(memory_format=torch.channels_last), x.contiguous(memory_format=torch.channels_last)
     steps = [stepper(each, x, job.training) for each in (model, isobit.torch.convert(copy.deepcopy(model)))]
@@ -76,20 +77,21 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1, help="for both libraries (default: 1)")
     parser.add_argument("--seed", type=int, default=1, help="of the drawn models (default: 1)")
     parser.add_argument("--seconds", type=float, default=4, help="to time each model for, at least (default: 4)")
+    parser.add_argument("--scale", type=int, default=1, help="multiplies every batch (default: 1)")
     arguments = parser.parse_intermixed_args()
     torch.set_num_threads(arguments.threads)
+    gpu = None if arguments.device == "cpu" else torch.cuda.get_device_name(arguments.device)
     print(f"{'':62}{'PyTorch ms':>11}{'Isobit ms':>11}{'speed-up':>10}{'loss error':>12}")
     for job in jobs(arguments.seed):
         name = f"{job.name}, {'training' if job.training else 'inference'}"
         if any(part in f"{job.group}: {name}" for part in arguments.filters):
-            row = measure(job, arguments.device, arguments.seconds)
+            row = measure(job, arguments.device, arguments.seconds, arguments.scale)
             print(
                 "{:62}{pytorch_ms:11.2f}{isobit_ms:11.2f}{speedup:9.2f}x{loss_error:12.0e}".format(name, **row),
                 flush=True,
             )
-            record(
-                "steps", {"group": job.group, "name": name, "threads": arguments.threads, "seed": arguments.seed} | row
-            )
+            settings = {key: getattr(arguments, key) for key in ("threads", "seed", "scale")}
+            record("steps", {"group": job.group, "name": name, "gpu": gpu} | settings | row)
 
 
 if __name__ == "__main__":

@@ -43,6 +43,9 @@ class LanguageModel(nn.Module):
         return self.scores(self.lstm(self.embedding(words))[0])
 
 
+TIME_MAJOR = (Decoder, LanguageModel)
+
+
 def words(*shape: int) -> Tensor:
     return torch.randint(5, WORDS, shape)
 

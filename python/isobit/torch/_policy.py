@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
-from isobit.torch import _frozen, _recurrent
+from isobit.torch import _frozen
 from isobit.torch._dispatch import is_eager
 from isobit.torch.nn.normalisation import is_synced
 
@@ -26,6 +26,8 @@ FEWEST_ELEMENTS = {
 }
 # A lone sequence's step on a CPU waits for the weights to arrive, once they outgrow the second-level cache.
 MOST_WEIGHTS_FOR_ONE_ROW = 1 << 18
+# Beyond these multiply-adds, a GPU's step takes longer than launching PyTorch's kernels. Its rows come in whole tiles.
+MOST_WORK_ON_A_GPU, TILE_ROWS = 1 << 27, 32
 
 _KINDS: dict[Any, str] = {nn.LayerNorm.forward: "layer", nn.RMSNorm.forward: "rms", nn.GroupNorm.forward: "group"}
 _KINDS |= dict.fromkeys([nn.BatchNorm1d.forward, nn.SyncBatchNorm.forward], "batch")
@@ -40,7 +42,7 @@ def _cell_pays(cell: Any, x: Tensor) -> bool:
     gates = 4 if isinstance(cell, nn.LSTMCell) else 3 if isinstance(cell, nn.GRUCell) else 1
     weights = gates * cell.hidden_size * (cell.input_size + cell.hidden_size)
     if x.is_cuda:
-        return bool(rows * weights <= _recurrent.MOST_UNPACKED_ON_A_GPU)
+        return bool(max(rows, TILE_ROWS) * weights <= MOST_WORK_ON_A_GPU)
     return rows > 1 or weights <= MOST_WEIGHTS_FOR_ONE_ROW or (_frozen.is_frozen(cell) and not torch.is_grad_enabled())
 
 

@@ -145,26 +145,47 @@ INLINE block_share share_of(table t, int rows) {
     return THREADS >= K_BLOCK && t.pitch <= t.row_pitch ? along : across;
 }
 
-// `rows` and `ks` count what is left of the table. Beyond it are zeros.
-INLINE void fetch_share(table t, bool aligned, block_share s, int share, range rows, range ks, uint32_t absent,
-                        uint32_t *bits) {
-    const GLOBAL char *first = place_in(t, (int)rows.first + s.row, (int)ks.first + s.k);
+// `rows` and `ks` count what is left of the table. Beyond it are zeros. Elements of no size are ones.
+INLINE void fetch_elements(table t, int size, bool aligned, block_share s, int share, range rows, range ks,
+                           uint32_t *bits) {
+    const GLOBAL char *at = place_in(t, (int)rows.first + s.row, (int)ks.first + s.k);
     const int64_t step = s.row_step * t.row_pitch + s.k_step * t.pitch;
     EACH_FROM (i, 0, share) {
         const bool inside = s.row + i * s.row_step < (int)rows.count && s.k + i * s.k_step < (int)ks.count;
-        bits[i] = inside ? absent : 0;
-        if (inside && t.type)
-            bits[i] = aligned ? load_bits(first + i * step, size_of(t.type))
-                              : load_anywhere(first + i * step, size_of(t.type));
+        bits[i] = !inside ? 0 : !size ? as_bits(1.0f) : aligned ? load_bits(at, size) : load_anywhere(at, size);
+        at += step;
+    }
+}
+
+INLINE void store_elements(LOCAL shared_row *to, isobit_type type, isobit_type precision, block_share s, int share,
+                           const uint32_t *bits) {
+    EACH_FROM (i, 0, share) {
+        const int k = s.k + i * s.k_step;
+        to[s.row + i * s.row_step].quads[k / QUAD].of[k % QUAD] =
+            widen(precision, narrow(precision, widen(type, bits[i])));
+    }
+}
+
+// These two branch on the type once. A branch for each element would have each load wait for the one before.
+
+INLINE void fetch_share(table t, bool aligned, block_share s, int share, range rows, range ks, uint32_t *bits) {
+    if (t.type == ISOBIT_F32) {
+        fetch_elements(t, 4, aligned, s, share, rows, ks, bits);
+    } else if (t.type) {
+        fetch_elements(t, 2, aligned, s, share, rows, ks, bits);
+    } else {
+        fetch_elements(t, 0, aligned, s, share, rows, ks, bits);
     }
 }
 
 INLINE void store_share(LOCAL shared_row *to, isobit_type type, isobit_type precision, block_share s, int share,
                         const uint32_t *bits) {
-    EACH_FROM (i, 0, share) {
-        const float x = widen(type ? type : ISOBIT_F32, bits[i]);
-        const int k = s.k + i * s.k_step;
-        to[s.row + i * s.row_step].quads[k / QUAD].of[k % QUAD] = widen(precision, narrow(precision, x));
+    if (type == ISOBIT_BF16) {
+        store_elements(to, ISOBIT_BF16, precision, s, share, bits);
+    } else if (type == ISOBIT_F16) {
+        store_elements(to, ISOBIT_F16, precision, s, share, bits);
+    } else {
+        store_elements(to, ISOBIT_F32, precision, s, share, bits);
     }
 }
 
@@ -190,17 +211,22 @@ INLINE tile_sums multiply_block(const LOCAL unpacked_memory *shared, int k, tile
 // Each turn fetches a block of K while it multiplies the one before.
 INLINE tile_sums add_gemm_term(gemm_term term, variant v, range rows, range columns, LOCAL unpacked_memory *shared,
                                tile_sums sums) {
+    if (!term.a.type) rows.count = 0; // An absent state is zeros.
     const block_share a_share = share_of(term.a, A_ROWS), b_share = share_of(term.b, B_ROWS);
     for (int first = 0; first < term.k + K_BLOCK; first += K_BLOCK) {
         const range ks = {first, term.k - first};
         const int before = term.k - first + K_BLOCK;
         uint32_t a[A_SHARE], b[B_SHARE];
-        fetch_share(term.a, v.packed, a_share, A_SHARE, rows, ks, 0, a);
-        fetch_share(term.b, v.packed, b_share, B_SHARE, columns, ks, as_bits(1.0f), b);
+        fetch_share(term.a, v.packed, a_share, A_SHARE, rows, ks, a);
+        fetch_share(term.b, v.packed, b_share, B_SHARE, columns, ks, b);
         sums = multiply_block(shared, first == 0 ? 0 : before < K_BLOCK ? before : K_BLOCK, sums);
         block_barrier();
         store_share(shared->a, term.a.type, ISOBIT_F32, a_share, A_SHARE, a);
-        store_share(shared->b, term.b.type, term.b_is_weights ? v.type : ISOBIT_F32, b_share, B_SHARE, b);
+        if (term.b_is_weights) {
+            store_share(shared->b, term.b.type, v.type, b_share, B_SHARE, b);
+        } else {
+            store_share(shared->b, term.b.type, ISOBIT_F32, b_share, B_SHARE, b);
+        }
         block_barrier();
     }
     return sums;
