@@ -46,7 +46,8 @@ def page(suites: dict[str, list[Row]], chart: str) -> str:
     sections = "\n".join(section(rows, group) for group in GROUPS)
     return f"""# PyTorch models on {name}
 
-Beside {", ".join(machine["peers"])}, with the models of seed {rows[0]["seed"]}. Losses differed from the unconverted models' by {max(row["loss_error"] for row in rows):.0e} at most.
+Beside {", ".join(machine["peers"])}, with the models of seed {rows[0]["seed"]}.
+Each loss was within {max(row["loss_error"] for row in rows):.0e} of the unconverted model's, relative to it.
 `bench/report.py` made this page. [The method](../benchmarks.md#pytorch-models) says how each figure is taken.
 
 ![Speed-ups]({chart})

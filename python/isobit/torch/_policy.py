@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
-from isobit.torch import _frozen
 from isobit.torch._dispatch import is_eager
 from isobit.torch.nn.normalisation import is_synced
 
@@ -19,12 +18,12 @@ Pays = Callable[[Any, Any], bool]  # Of a module and its first input.
 
 # On a CPU and on a GPU, each without gradients and with them. A kind that is not here pays at any size.
 FEWEST_ELEMENTS = {
-    "layer": ((1 << 15, 1 << 17), (1 << 22, 1 << 23)),
+    "layer": ((1 << 16, 1 << 18), (1 << 22, 1 << 23)),
     "rms": ((0, 0), (1 << 22, 1 << 23)),
-    "group": ((1 << 16, 1 << 18), (1 << 20, 1 << 22)),
-    "batch": ((1 << 14, 1 << 16), (1 << 22, 1 << 24)),
+    "group": ((1 << 17, 1 << 19), (1 << 20, 1 << 22)),
+    "batch": ((1 << 17, 1 << 15), (1 << 22, 1 << 24)),
 }
-# A lone sequence's step on a CPU waits for the weights to arrive, once they outgrow the second-level cache.
+# Training a lone sequence on a CPU only moves weights and gradients, once they outgrow the second-level cache.
 MOST_WEIGHTS_FOR_ONE_ROW = 1 << 18
 # Beyond these multiply-adds, a GPU's step takes longer than launching PyTorch's kernels. Its rows come in whole tiles.
 MOST_WORK_ON_A_GPU, TILE_ROWS = 1 << 27, 32
@@ -43,7 +42,7 @@ def _cell_pays(cell: Any, x: Tensor) -> bool:
     weights = gates * cell.hidden_size * (cell.input_size + cell.hidden_size)
     if x.is_cuda:
         return bool(max(rows, TILE_ROWS) * weights <= MOST_WORK_ON_A_GPU)
-    return rows > 1 or weights <= MOST_WEIGHTS_FOR_ONE_ROW or (_frozen.is_frozen(cell) and not torch.is_grad_enabled())
+    return rows > 1 or weights <= MOST_WEIGHTS_FOR_ONE_ROW or not torch.is_grad_enabled()
 
 
 def always(module: Any, x: Any) -> bool:

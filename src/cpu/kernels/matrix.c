@@ -51,11 +51,14 @@ static void gather(float_matrix to, matrix from, const int64_t *order, int64_t r
 INLINE vec zero_unless_any(vec x, uint32_t bits) { return as_vec(bits_where((as_bits(x) & bits) != 0U, as_bits(x))); }
 #endif
 
+enum { AHEAD_BYTES = 256 }; // Along each row, since the processor does not follow so many at once.
+
 // So many rows of so many columns, which make one square or part of one. The rest of it is zero.
 INLINE void load_square(vec square[LANES], matrix from, int rows, int columns, uint32_t kept) {
     UNROLL
     EACH_LANE (row) {
         square[row] = row < rows ? zero_unless_any(load_typed(ISOBIT_F32, from.data, columns), kept) : vec_splat(0.0f);
+        PREFETCH_TO_L2((uintptr_t)from.data + AHEAD_BYTES);
         from.data += row + 1 < rows ? from.pitch : 0;
         OPAQUE(from.data);
     }
