@@ -176,6 +176,17 @@ def test_weights_are_read_afresh(name):
     assert not first_result(module).any()
 
 
+@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize("rows", [1, 7])
+@pytest.mark.parametrize("kind", [nn.LSTMCell, nn.GRUCell, nn.RNNCell])
+@torch.no_grad()
+def test_a_cell_has_the_same_bits_frozen_or_not(kind, rows, autocast):
+    cell, x = kind(70, 37), torch.randn(rows, 70)
+    with torch.autocast("cpu", enabled=autocast):
+        found = [each(x, each(x)) for each in (converted(cell), converted(cell, frozen=True))]
+    assert_all_close(*found, 0)
+
+
 @torch.no_grad()
 def test_a_frozen_cell_takes_the_weights_of_a_functional_call():
     module, x = converted(nn.RNNCell(1, 1, bias=False), frozen=True), torch.ones(1, 1)

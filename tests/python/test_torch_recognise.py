@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from isobit.torch import FallbackWarning, convert
-from modules import NEEDS_CUDA, assert_all_close, converted, is_isobits, train_once
+from modules import NEEDS_CUDA, assert_all_close, converted, count_nodes, is_isobits, train_once
 
 WIDTH = 24
 
@@ -49,15 +49,28 @@ class ChannelsFirst(Spelt):
         return self.gain[:, None, None] * self.rms(x - x.mean(1, keepdim=True), 1) + self.shift[:, None, None]
 
 
+class Frozen(nn.Module):
+    def __init__(self, eps=1e-5):
+        super().__init__()
+        self.eps = eps
+        for name in ("spread", "shift", "gain", "centre"):
+            self.register_buffer(name, torch.rand(WIDTH))
+        self.spread[0] = 0
+
+    def forward(self, x):
+        scale = (self.gain * (self.spread + self.eps).rsqrt()).reshape(1, -1, 1, 1)
+        return x * scale + (self.shift.view(-1, 1, 1) - self.centre.view(-1, 1, 1) * scale)
+
+
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_CUDA)])
 @pytest.mark.parametrize("autocast", [False, True])
 @pytest.mark.parametrize("x_type", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("weight_type", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("kind", [CastFirst, OnePlus, Literal, ChannelsFirst])
+@pytest.mark.parametrize("kind", [CastFirst, OnePlus, Literal, ChannelsFirst, Frozen])
 def test_results_have_the_classs_values_types_and_layouts(kind, weight_type, x_type, autocast, device):
     theirs = kind().to(device, weight_type)
     ours = pickle.loads(pickle.dumps(converted(theirs)))
-    x = (0.05 * torch.randn(3, WIDTH, 5, WIDTH)).to(device, x_type, memory_format=torch.channels_last)
+    x = (0.05 * torch.randn(3, WIDTH, 5, WIDTH)).to(device, x_type, memory_format=torch.channels_last).requires_grad_()
     with torch.autocast(device, torch.bfloat16, enabled=autocast):
         found, expected = ours(x), theirs(x)
     assert is_isobits(found)
@@ -81,6 +94,7 @@ def count_calls(self, x):
         lambda self, x: self.rms(x) * self.gain * (2 if x.sum() > 1e9 else 1),
         lambda self, x: self.rms(x) * self.gain * 1.0001,
         lambda self, x: self.rms(x, (-2, -1)) * self.gain,
+        lambda self, x: self.rms(x.reshape(-1, WIDTH)).reshape(2, 2, WIDTH) * self.gain,
         lambda self, x: self.rms(x).to(torch.bfloat16) * self.gain,
         lambda self, x: x / (x.pow(2).mean(-1, keepdim=True).sqrt() + self.eps) * self.gain,
         lambda self, x: (x - x.mean(-1, keepdim=True)) / (x.var(-1, keepdim=True) + self.eps).sqrt() * self.gain,
@@ -116,6 +130,32 @@ def test_later_changes_and_other_arguments_are_obeyed():
     with pytest.warns(FallbackWarning, match="a Switched whose settings or input"):
         assert torch.equal(ours(x[None]), theirs(x[None]))
     assert ours.eval()(x) is x
+
+
+class FrozenBlock(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = Frozen(1e-12), Frozen()
+
+    def forward(self, x):
+        y = self.first(x + x.sin())
+        return torch.relu(self.second(y.tanh()) + x)
+
+
+def test_a_frozen_batch_norm_adds_its_residual_afterwards():
+    theirs, x = FrozenBlock(), torch.randn(2, WIDTH, 3, 3, requires_grad=True)
+    ours = converted(theirs)
+    assert count_nodes(ours(x), "Relu") == 0
+    assert_all_close(train_once(ours, [x]), train_once(theirs, [x]))
+
+
+def test_a_variance_that_needs_its_gradient_gets_it():
+    theirs, x = Frozen(), torch.randn(2, WIDTH, 3, 3)
+    ours = converted(theirs)
+    variances = [each.spread.requires_grad_() for each in (ours, theirs)]
+    with pytest.warns(FallbackWarning, match="needs its gradient"):
+        found, expected = torch.autograd.grad(ours(x).sum() + theirs(x).sum(), variances)
+    assert_all_close([found], [expected])
 
 
 def test_a_compiler_gets_the_plain_operations():

@@ -22,12 +22,13 @@ from isobit.torch._conventions import autocast_type
 from isobit.torch._dispatch import ADAPTER, Unserved, is_eager, is_served
 from isobit.torch._like_torch import ALONE, Fused
 from isobit.torch._policy import is_large
-from isobit.torch._private import is_called_plainly, own_parameters
+from isobit.torch._private import is_called_plainly, own_buffers, own_parameters
 from isobit.torch._recognise import normalise
 from isobit.torch.nn.normalisation import FUSING
 
-SPELT_OUT = "spelt out"  # The kind of a norm that _recognise.py has found.
+SPELT_OUT, SPELT_OUT_BATCH = "spelt out", "spelt-out batch"  # The kinds of norm that _recognise.py finds.
 _SUMMING = ("layer", "rms", SPELT_OUT)  # These add a residual first.
+_ADDING = ("batch", SPELT_OUT_BATCH)  # And these add it afterwards.
 
 NORM_FUNCTIONS: dict[Any, tuple[str, Callable[..., Any]]] = {
     F.layer_norm: ("layer", _like_torch.layer_norm),
@@ -129,7 +130,9 @@ def _norm_of(module: Any, forward: Any) -> tuple[str, Callable[..., Any]] | None
     """A converted norm's kind, and Isobit's function for it."""
     if forward is None or forward not in norm_forwards or ADAPTER not in vars(module):
         return None
-    return FUSING.get(type(module).forward) if vars(module)[ADAPTER] is None else (SPELT_OUT, normalise)
+    if vars(module)[ADAPTER] is None:
+        return FUSING.get(type(module).forward)
+    return SPELT_OUT_BATCH if own_buffers(module) else SPELT_OUT, normalise
 
 
 def can_defer(module: nn.Module, forward: Any) -> bool:
@@ -185,7 +188,7 @@ def add(value: Any, other: Any, in_place: bool) -> Any:
     plus = operator.iadd if in_place else operator.add
     if (
         type(value) is not Pending
-        or value.kind != "batch"
+        or value.kind not in _ADDING
         or value.fused is not ALONE
         or not _are_alike(value.x, other)
     ):

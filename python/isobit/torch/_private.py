@@ -82,6 +82,10 @@ def own_parameters(module: Module) -> dict[str, Any]:
     return getattr(module, "_parameters", {})
 
 
+def own_buffers(module: Module) -> dict[str, Any]:
+    return getattr(module, "_buffers", {})
+
+
 def own_children(module: Module) -> list[tuple[str, Module]]:
     """Unlike `named_children`, this lists a child under each of its names."""
     return [(name, child) for name, child in getattr(module, "_modules", {}).items() if child is not None]

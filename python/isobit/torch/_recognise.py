@@ -1,4 +1,4 @@
-"""Recognises layer and RMS norms that a class spells out in plain operations, as transformers' and diffusers' do.
+"""Recognises layer, RMS and frozen batch norms that a class spells out in plain operations.
 
 The class's forward runs on a stand-in for the module. It may use only smooth arithmetic, and may ask for no shape and
 no value, so it is one analytic function of its inputs. If that agrees with a norm at random points, it is that norm.
@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from isobit.torch import _private, _reference
 from isobit.torch._conventions import autocast_type
-from isobit.torch._dispatch import ADAPTER, Unserved, is_bound, is_traced, route
+from isobit.torch._dispatch import ADAPTER, Unserved, is_bound, is_traced, needs_gradient, route
 from isobit.torch._like_torch import ALONE, Fused, fused_norm
 from isobit.torch._reference import NormOptions
 
@@ -32,19 +32,25 @@ class _Description(NamedTuple):
 
     kind: Any
     settings: frozenset[tuple[str, Any]]
-    parameters: tuple[tuple[str, torch.dtype | None], ...]  # None stands for one that is absent.
+    parameters: tuple[tuple[str, torch.dtype | None], ...]  # Buffers too. None stands for one that is absent.
     width: int
+    has_buffers: bool  # Then it can only be a batch norm.
 
 
 class _Formula(NamedTuple):
     options: NormOptions
-    weight: str
-    bias: str | None
+    names: tuple[str, ...]  # Of the weight, the bias, the mean and the variance, as far as it has them.
     adds_one: bool  # To the weight, as Gemma does.
 
 
-def _only_adds_axes(index: object) -> bool:
-    return all(part in (None, ..., slice(None)) for part in (index if isinstance(index, tuple) else [index]))
+def _is_allowed(name: str, inputs: Any) -> bool:
+    """Indexing and reshaping may only add axes."""
+    if name not in ("getitem", "reshape", "view"):
+        return name in _ALLOWED
+    parts = inputs[1] if isinstance(inputs[1], tuple) else inputs[1:]
+    if name == "getitem":
+        return all(part in (None, ..., slice(None)) for part in parts)
+    return bool(inputs[0].ndim == 1) and all(part in (1, -1) for part in parts)
 
 
 class _Recorder(TorchFunctionMode):
@@ -57,8 +63,7 @@ class _Recorder(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, inputs: Any = (), keywords: Any = None) -> Any:
         name = function.__self__.__name__ if function.__name__ == "__get__" else function.__name__
         name, keywords = name.removeprefix("__").removesuffix("__"), keywords or {}
-        is_allowed = _only_adds_axes(inputs[1]) if name == "getitem" else name in _ALLOWED
-        if not is_allowed or keywords.keys() & {"out", "rounding_mode"}:
+        if not _is_allowed(name, inputs) or keywords.keys() & {"out", "rounding_mode"}:
             raise Unserved(name)
         self.constants |= {value for value in inputs if isinstance(value, float) and 0 < value < 1}
         result = function(*inputs, **keywords)
@@ -71,20 +76,24 @@ def _is_plain(setting: object) -> bool:
     return type(setting) in _PLAIN_TYPES or (isinstance(setting, tuple) and all(map(_is_plain, setting)))
 
 
+def _tensors_of(module: Module) -> dict[str, Any]:
+    return _private.own_parameters(module) | _private.own_buffers(module)
+
+
 def _describe(module: Module) -> _Description | None:
-    members, parameters = vars(module), _private.own_parameters(module)
+    members, parameters, has_buffers = vars(module), _tensors_of(module), bool(_private.own_buffers(module))
     settings = [(name, members[name]) for name in members.keys() - _NOT_SETTINGS if not is_bound(members[name])]
     shapes = {parameter.shape for parameter in parameters.values() if parameter is not None}
-    if len(shapes) != 1 or len(shape := shapes.pop()) != 1 or len(parameters) > 2:
+    if len(shapes) != 1 or len(shape := shapes.pop()) != 1 or len(parameters) not in ((4,) if has_buffers else (1, 2)):
         return None
     if not all(_is_plain(value) for _, value in settings):
         return None
     types = tuple((name, None if parameter is None else parameter.dtype) for name, parameter in parameters.items())
-    return _Description(type(module), frozenset(settings), types, shape[0])
+    return _Description(type(module), frozenset(settings), types, shape[0], has_buffers)
 
 
 def _run(of: _Description, parameters: dict[str, Tensor], x: Tensor) -> tuple[Tensor, set[float]]:
-    """Raises whatever the class's forward does. That includes reaching for a child or a buffer."""
+    """Raises whatever the class's forward does. That includes reaching for a child."""
     stand_in = of.kind.__new__(of.kind)
     Module.__init__(stand_in)
     vars(stand_in).update(of.settings | {(name, parameters.get(name)) for name, _ in of.parameters})
@@ -97,16 +106,21 @@ def _run(of: _Description, parameters: dict[str, Tensor], x: Tensor) -> tuple[Te
     return y, recorder.constants
 
 
-def _affine(formula: _Formula, parameters: Any, x: Tensor) -> tuple[Tensor, Tensor | None]:
-    weight, bias = parameters[formula.weight], parameters.get(formula.bias)
+def _operands(formula: _Formula, parameters: Any, x: Tensor) -> list[Any]:
+    """The weight and the bias, and a batch norm's mean and variance."""
+    weight, *rest = (parameters[name] for name in formula.names)
     weight = 1 + weight.float() if formula.adds_one else weight if weight.dtype is x.dtype else weight.float()
-    return weight, bias if bias is None else bias.to(weight.dtype)
+    return [weight, *([each.to(weight.dtype) for each in rest] or [None])]
 
 
-def _candidates(names: list[str], axis: int, constants: set[float]) -> Iterator[_Formula]:
-    choices = ("rms", "layer"), sorted(constants), itertools.permutations(names), (False, True)
-    for kind, eps, (weight, *bias), adds_one in itertools.product(*choices):
-        yield _Formula(NormOptions(kind, eps, None, axis), weight, bias[0] if bias else None, adds_one)
+def _candidates(of: _Description, axis: int, constants: set[float]) -> Iterator[_Formula]:
+    orders = list(itertools.permutations(name for name, dtype in of.parameters if dtype))
+    for eps, names in itertools.product(sorted(constants), orders):
+        if not of.has_buffers:
+            for kind, adds_one in itertools.product(("rms", "layer"), (False, True)):
+                yield _Formula(NormOptions(kind, eps, None, axis), names, adds_one)
+        elif axis == 1 and len(names) == 4:
+            yield _Formula(NormOptions("batch", eps), names, False)
 
 
 def _agreeing(of: _Description, shape: list[int], axis: int, dtype: torch.dtype | None) -> set[_Formula]:
@@ -116,19 +130,32 @@ def _agreeing(of: _Description, shape: list[int], axis: int, dtype: torch.dtype 
     def draw(*size: int) -> Tensor:
         return torch.randn(size, generator=generator, dtype=torch.float32, device="cpu")
 
-    parameters = {name: draw(of.width).to(own if dtype else torch.float32) for name, own in of.parameters if own}
-    wide = {name: parameter.float() for name, parameter in parameters.items()}
-    # In 16 bits the class may underflow where Isobit does not.
-    samples = [((draw(*shape) + 1) * scale).to(dtype or torch.float32) for scale in ((1.0,) if dtype else _SCALES)]
-    runs = [_run(of, parameters, x) for x in samples]
-    tolerance = 16 * max(torch.finfo(tensor.dtype).eps for tensor in (samples[0], *parameters.values()))
+    def sample(scale: float) -> tuple[dict[str, Tensor], Tensor]:
+        """The scale is that of the deviation, which comes from x or else from one of the buffers."""
+        parameters = {
+            name: ((draw(of.width).abs() + 0.1) * scale**2 if of.has_buffers else draw(of.width)).to(
+                own if dtype else torch.float32
+            )
+            for name, own in of.parameters
+            if own
+        }
+        return parameters, ((draw(*shape) + 1) * (1 if of.has_buffers else scale)).to(dtype or torch.float32)
 
-    def agrees(formula: _Formula, x: Tensor, y: Tensor) -> bool:
-        expected = _reference.norm(formula.options, x.float(), *_affine(formula, wide, x.float()))[0]
+    # In 16 bits the class may underflow where Isobit does not.
+    samples = list(map(sample, (1.0,) if dtype else _SCALES))
+    runs = [_run(of, *each) for each in samples]
+
+    def agrees(formula: _Formula, parameters: dict[str, Tensor], x: Tensor, y: Tensor) -> bool:
+        tolerance = 16 * max(torch.finfo(tensor.dtype).eps for tensor in (x, *parameters.values()))
+        weight, bias, *running = _operands(formula, parameters, x.float())
+        expected = _reference.norm(formula.options, x.float(), weight, bias, None, *running)[0]
         return bool((y - expected).norm() <= tolerance * expected.norm())
 
-    formulas = _candidates(list(parameters), axis, runs[0][1])
-    return {each for each in formulas if all(agrees(each, x, y) for x, (y, _) in zip(samples, runs, strict=True))}
+    return {
+        formula
+        for formula in _candidates(of, axis, runs[0][1])
+        if all(agrees(formula, *each, y) for each, (y, _) in zip(samples, runs, strict=True))
+    }
 
 
 @functools.lru_cache(maxsize=1024)
@@ -154,7 +181,7 @@ def _recognise(
 
 
 def is_spelt_out_norm(module: Module) -> bool:
-    if any(module.children()) or list(module.buffers()) or any(map(torch.nn.parameter.is_lazy, module.parameters())):
+    if any(module.children()) or any(map(torch.nn.parameter.is_lazy, module.parameters())):
         return False
     of = _describe(module)
     return of is not None and any(_recognise(of, rank, torch.float32, torch.device("cpu"), None) for rank in (3, 4))
@@ -168,7 +195,10 @@ def normalise(module: Module, x: Tensor, fused: Fused = ALONE) -> Any:
     formula, result_type = found
     options = formula.options if fused.activation is None else formula.options._replace(activation=fused.activation)
     fused = fused._replace(dtype=fused.dtype or result_type)
-    return fused_norm(options, fused, x, *_affine(formula, _private.own_parameters(module), x))
+    operands = _operands(formula, _tensors_of(module), x)
+    if needs_gradient(*operands[2:]):
+        raise Unserved("a mean or a variance that needs its gradient")
+    return fused_norm(options, fused, x, *operands)
 
 
 def spelt_out_norm(module: Module, *inputs: Any, **keywords: Any) -> Any:
