@@ -6,7 +6,6 @@ from torch import nn
 
 import isobit.torch
 from modules import NEEDS_CUDA, converted, is_isobits
-from support import assert_same_bits
 
 pytestmark = pytest.mark.real_sizes
 
@@ -31,7 +30,7 @@ def test_a_small_norm_is_pytorchs_own(device, name, arguments, fewest, activatio
     ours, x = converted(theirs), torch.randn(fewest // 64, 64, device=device)
     assert is_isobits(ours(x))
     assert not is_isobits(ours(x[1:]))
-    assert_same_bits(ours(x[1:]), theirs(x[1:]))
+    assert torch.equal(ours(x[1:]), theirs(x[1:]))
 
 
 def test_isobits_own_classes_run_at_any_size():

@@ -119,7 +119,7 @@ def _candidates(of: _Description, axis: int, constants: set[float]) -> Iterator[
         if not of.has_buffers:
             for kind, adds_one in itertools.product(("rms", "layer"), (False, True)):
                 yield _Formula(NormOptions(kind, eps, None, axis), names, adds_one)
-        elif axis == 1 and len(names) == 4:
+        elif axis == 1 and len(names) == 4 and eps > 0:  # PyTorch 2.11's batch norm refuses 0.
             yield _Formula(NormOptions("batch", eps), names, False)
 
 
