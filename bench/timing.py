@@ -9,6 +9,7 @@ import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 Work = Callable[[], Any]
@@ -81,6 +82,24 @@ def time_calls(
     with own_processor() if threaded else contextlib.nullcontext():
         turns = [list(map(take_turn, works, counts)) for _ in range(rounds)]
     return [list(times) for times in zip(*turns, strict=True)]
+
+
+def time_together(works: Sequence[Work], calls: int) -> list[float]:
+    """Each work's processor seconds a call, when they share one processor.
+
+    The scheduler then has them take turns every few milliseconds, where a single call outlasts the machine's drift.
+    """
+    processor = {min(os.sched_getaffinity(0))}
+
+    def take_turns(work: Work) -> float:
+        os.sched_setaffinity(0, processor)
+        start = time.thread_time()
+        for _ in range(calls):
+            work()
+        return (time.thread_time() - start) / calls
+
+    with ThreadPoolExecutor(len(works)) as pool:
+        return list(pool.map(take_turns, works))
 
 
 def median_times(works: Sequence[Work], rounds: int) -> list[float]:

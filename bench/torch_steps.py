@@ -7,8 +7,10 @@ A training step is forward, backward and SGD. A GPU runs under bfloat16 autocast
 
 import argparse
 import copy
+import functools
 import statistics
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -16,7 +18,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 import isobit.torch
-from timing import median_ratio, record, seconds
+from timing import median_ratio, record, seconds, time_together
 from torch_zoo import TIME_MAJOR, Job, jobs
 
 CHECKED_STEPS, FEWEST_ROUNDS = 3, 5
@@ -43,6 +45,15 @@ def first_losses(step: Callable[[], Tensor]) -> Tensor:
     return torch.stack([step() for _ in range(CHECKED_STEPS)])
 
 
+def time_on_gpu(steps: Sequence[Callable[[], Tensor]], calls: int) -> list[float]:
+    """The host may run ahead from one step to the next, as it does in training."""
+
+    def run(step: Callable[[], Tensor]) -> float:
+        return [step() for _ in range(calls)][-1].item()
+
+    return [seconds(functools.partial(run, step), 1) / calls for step in steps]
+
+
 def measure(job: Job, device: str, budget: float, scale: int) -> dict[str, Any]:
     on_gpu = device != "cpu"
     torch.manual_seed(0)
@@ -57,15 +68,13 @@ def measure(job: Job, device: str, budget: float, scale: int) -> dict[str, Any]:
     if not error <= (0.02 if on_gpu else 0.002):
         raise SystemExit(f"error: {job.name} has the losses {found.tolist()}; expected {expected.tolist()}")
 
-    def turn(step: Callable[[], Tensor]) -> float:
-        """On a GPU, the host may run ahead from one step to the next, as it does in training."""
-        count = 3 if on_gpu else 1
-        return seconds(lambda: [step() for _ in range(count)][-1].item(), 1) / count
-
-    times: tuple[list[float], list[float]] = ([], [])
-    while len(times[0]) < FEWEST_ROUNDS or sum(times[0] + times[1]) * (3 if on_gpu else 1) < budget:
-        for side in (0, 1) if len(times[0]) % 2 else (1, 0):
-            times[side].append(turn(steps[side]))
+    timer, calls = (time_on_gpu, 3) if on_gpu else (time_together, 1)
+    rounds: list[list[float]] = []
+    end = time.monotonic() + budget
+    while len(rounds) < FEWEST_ROUNDS or time.monotonic() < end:
+        way = -1 if len(rounds) % 2 else 1
+        rounds.append(timer(steps[::way], calls)[::way])
+    times = list(zip(*rounds, strict=True))
     medians = {"pytorch_ms": 1e3 * statistics.median(times[0]), "isobit_ms": 1e3 * statistics.median(times[1])}
     return medians | {"speedup": median_ratio(*times), "loss_error": error}
 
@@ -74,12 +83,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("filters", nargs="*", default=[""], help="parts of 'group: name'")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--threads", type=int, default=1, help="for both libraries (default: 1)")
     parser.add_argument("--seed", type=int, default=1, help="of the drawn models (default: 1)")
     parser.add_argument("--seconds", type=float, default=4, help="to time each model for, at least (default: 4)")
     parser.add_argument("--scale", type=int, default=1, help="multiplies every batch (default: 1)")
     arguments = parser.parse_intermixed_args()
-    torch.set_num_threads(arguments.threads)
+    torch.set_num_threads(1)
     gpu = None if arguments.device == "cpu" else torch.cuda.get_device_name(arguments.device)
     print(f"{'':62}{'PyTorch ms':>11}{'Isobit ms':>11}{'speed-up':>10}{'loss error':>12}")
     for job in jobs(arguments.seed):
@@ -90,7 +98,7 @@ def main() -> None:
                 "{:62}{pytorch_ms:11.2f}{isobit_ms:11.2f}{speedup:9.2f}x{loss_error:12.0e}".format(name, **row),
                 flush=True,
             )
-            settings = {key: getattr(arguments, key) for key in ("threads", "seed", "scale")}
+            settings = {key: getattr(arguments, key) for key in ("seed", "scale")}
             record("steps", {"group": job.group, "name": name, "gpu": gpu} | settings | row)
 
 

@@ -25,10 +25,11 @@ class Parts(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.conv, self.linear = nn.Conv2d(C, C, 3, padding=1), nn.Linear(6, 6)
+        # Before a batch norm, a bias's gradient would be only rounding error.
+        self.conv, self.linear = nn.Conv2d(C, C, 3, padding=1, bias=False), nn.Linear(6, 6)
         self.bn, self.gn, self.ln = nn.BatchNorm2d(C), nn.GroupNorm(2, C), nn.LayerNorm(6)
         self.relu, self.silu, self.drop = nn.ReLU(inplace=True), nn.SiLU(), nn.Dropout(0.0)
-        self.shortcut = nn.Sequential(nn.Conv2d(C, C, 1), nn.BatchNorm2d(C))
+        self.shortcut = nn.Sequential(nn.Conv2d(C, C, 1, bias=False), nn.BatchNorm2d(C))
         self.mode = "plain"
 
 

@@ -18,7 +18,7 @@ def on_gpu(*values):
 @pytest.mark.parametrize(
     ("device", "name", "arguments", "fewest"),
     [
-        ("cpu", "LayerNorm", [64], 1 << 18),
+        ("cpu", "LayerNorm", [64], 1 << 20),
         ("cpu", "GroupNorm", [2, 64], 1 << 19),
         ("cpu", "BatchNorm1d", [64], 1 << 15),
         on_gpu("RMSNorm", [64], 1 << 23),

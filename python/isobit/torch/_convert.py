@@ -10,7 +10,7 @@ import itertools
 import types
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch.nn import Module
@@ -174,7 +174,7 @@ def _revert_one(module: Module) -> None:
 
 
 def _is_fusing_norm(module: Module) -> bool:
-    forward = vars(module).get("forward")
+    forward: Any = vars(module).get("forward")
     return is_bound(forward) and _fusion.can_defer(module, forward.__func__)
 
 
@@ -184,7 +184,7 @@ def _roles_in(module: Module) -> Roles | None:
     if hasattr(kind, "__prepare_scriptable__") or isinstance(module, torch.jit.ScriptModule):
         return None
     if kind.forward is torch.nn.Sequential.forward:
-        pairs = itertools.pairwise(module)
+        pairs = itertools.pairwise(cast(torch.nn.Sequential, module))
         fuses = any(_is_fusing_norm(first) and type(second).forward in _fusion.FOLLOWERS for first, second in pairs)
         return Roles(frozenset(), frozenset(), False) if fuses else None
     norms = frozenset(name for name, child in children if _is_fusing_norm(child))

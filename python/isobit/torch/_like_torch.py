@@ -32,14 +32,19 @@ def require(is_usual: bool) -> None:
 
 
 def fused_norm(
-    options: NormOptions, fused: Fused, x: Tensor, weight: Tensor | None, bias: Tensor | None, *running: Any
+    options: NormOptions,
+    fused: Fused,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor | None = None,
+    var: Tensor | None = None,
+    momentum: Any = 0.0,
 ) -> Any:
-    """y, or y and the sum. `running` is a batch norm's mean, variance and momentum."""
-    dtype, saves_y = (
-        fused.dtype or result_type(options.kind, x),
-        fused.residual is not None and fused.activation == "relu",
-    )
-    y, total = norm(options, x, weight, bias, fused.residual, *running, dtype=dtype, saves_y=saves_y)
+    """y, or y and the sum."""
+    dtype = fused.dtype or result_type(options.kind, x)
+    saves_y = fused.residual is not None and fused.activation == "relu"
+    y, total = norm(options, x, weight, bias, fused.residual, mean, var, momentum, dtype, saves_y)
     return y if total is None else (y, total)
 
 

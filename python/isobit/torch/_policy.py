@@ -18,7 +18,7 @@ Pays = Callable[[Any, Any], bool]  # Of a module and its first input.
 
 # On a CPU and on a GPU, each without gradients and with them. A kind that is not here pays at any size.
 FEWEST_ELEMENTS = {
-    "layer": ((1 << 16, 1 << 18), (1 << 22, 1 << 23)),
+    "layer": ((1 << 17, 1 << 20), (1 << 22, 1 << 23)),
     "rms": ((0, 0), (1 << 22, 1 << 23)),
     "group": ((1 << 17, 1 << 19), (1 << 20, 1 << 22)),
     "batch": ((1 << 17, 1 << 15), (1 << 22, 1 << 24)),

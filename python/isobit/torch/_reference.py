@@ -189,9 +189,9 @@ def recurrent(
         halves = []
         for plane, way in zip(range(first_plane, first_plane + sides), (1, -1), strict=False):
             own = weights[plane * each : (plane + 1) * each]
-            half, final = _direction(structure, own, steps[::way], [part[plane] for part in initial])
+            half, state = _direction(structure, own, steps[::way], [part[plane] for part in initial])
             halves.append(half[::way])
-            finals.append(final)
+            finals.append(state)
         steps = [torch.cat(both, 1) for both in zip(*halves, strict=True)]
     y = torch.stack(list(steps)) if lengths is None else torch.cat(list(steps))
     return [y, *map(torch.stack, zip(*finals, strict=True))]
