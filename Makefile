@@ -28,6 +28,7 @@ test-python: build/venv
 
 hashes: all
 	$(BUILD)/isobit check >$(BUILD)/check.txt && grep ' hash ' $(BUILD)/check.txt >tests/hashes.txt
+	$(BUILD)/isobit check --forward >$(BUILD)/check.txt && grep ' hash ' $(BUILD)/check.txt >tests/forward_hashes.txt
 
 bench: $(PEERS)
 	bench/run $(PEERS) $(BUILD)

@@ -24,7 +24,8 @@ static const struct {
     {'r', "rounds", "N", "go through the cases N times, with new random data each time"},
     {'L', "large", NULL, "add the cases that take seconds and gigabytes"},
     {'q', "quick", NULL, "run only a small workload or two of each operation"},
-    {'b', "bits", NULL, "on a CPU, only find the hashes: run each case once, and without the reference"},
+    {'b', "bits", NULL, "only find the hashes: run each case once, and without the reference"},
+    {'f', "forward", NULL, "check only the forward passes that have the same bits on every device"},
     {'w', "save", "FOLDER", "save the models that the cases build there"},
     {'W', "sweep", "SEED", "time shapes that are drawn from this seed, in place of the listed ones"},
     {'l', "list", NULL, "print the names and run nothing"},
@@ -111,6 +112,7 @@ request parse_request(int count, char **arguments, const char *letters, const ch
         case 't': given.threads = parse_count("threads", optarg); break;
         case 'r': given.rounds = parse_count("rounds", optarg); break;
         case 'L': given.large = true; break;
+        case 'f': given.forward = true; break;
         case 'q': given.quick = true; break;
         case 'b': given.bits = true; break;
         case 'w': given.save = optarg; break;

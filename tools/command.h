@@ -20,7 +20,7 @@ typedef struct request {
     const char *save;   // A folder, or NULL.
     int threads, rounds;
     int sweep; // A seed, or 0.
-    bool json, large, bits, quick, list;
+    bool json, large, bits, forward, quick, list;
     setting_list shapes, values, states; // These and the next four are for a model.
     const char *precision;
     double seconds;

@@ -7,7 +7,8 @@ typedef struct device {
     const struct driver *driver;
     int index;             // Among its driver's devices.
     char name[32];         // What --device takes: "avx2", "cuda:0", "opencl:0".
-    char description[320]; // From a driver that has no device, the reason.
+    char description[400]; // From a driver that has no device, the reason.
+    bool inexact;          // It lacks some of IEEE 754, and so has other bits than a CPU.
 } device;
 
 typedef struct driver {

@@ -33,12 +33,25 @@ static const char *pick(int index, cl_device_id *picked) {
     return NULL;
 }
 
+// NULL if the device has all that the order of arithmetic needs.
+static const char *lack_of(cl_device_id id) {
+    cl_device_fp_config has = 0;
+    (void)clGetDeviceInfo(id, CL_DEVICE_SINGLE_FP_CONFIG, sizeof has, &has, NULL);
+    const bool divides = has & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+    if (has & CL_FP_DENORM) return divides ? NULL : "exact division";
+    return divides ? "subnormals" : "exact division and subnormals";
+}
+
 static bool find(device *found) {
     cl_device_id id;
     const char *absence = pick(found->index, &id);
     (void)snprintf(found->name, sizeof found->name, "opencl:%d", found->index);
-    (void)snprintf(found->description, sizeof found->description, "%s", absence ? absence : "");
-    if (!absence) (void)clGetDeviceInfo(id, CL_DEVICE_NAME, sizeof found->description, found->description, NULL);
+    char name[256] = "";
+    if (!absence) (void)clGetDeviceInfo(id, CL_DEVICE_NAME, sizeof name, name, NULL);
+    const char *lack = absence ? NULL : lack_of(id);
+    found->inexact = lack;
+    (void)snprintf(found->description, sizeof found->description,
+                   lack ? "%s, which lacks %s and so has other bits than a CPU" : "%s", absence ? absence : name, lack);
     return !absence;
 }
 

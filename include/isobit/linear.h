@@ -1,4 +1,4 @@
-// y = activation(weight·x + bias), for inference on the CPU.
+// y = activation(weight·x + bias), for inference.
 #ifndef ISOBIT_LINEAR_H
 #define ISOBIT_LINEAR_H
 

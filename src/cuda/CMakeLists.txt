@@ -22,7 +22,7 @@ elseif(CMAKE_MATCH_1 VERSION_LESS oldest)
 endif()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90) # Machine code for both, and PTX for later GPUs.
+  set(CMAKE_CUDA_ARCHITECTURES 80 90) # Machine code for both, and PTX for Jetson Orin and for later GPUs.
 endif()
 enable_language(CUDA)
 find_package(CUDAToolkit QUIET)
@@ -30,7 +30,7 @@ if(NOT TARGET CUDA::cudart_static OR NOT TARGET CUDA::cublas)
   skip_library("the toolkit of ${CMAKE_CUDA_COMPILER} lacks cuBLAS or the static runtime")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.c *.cu persistent/*.c persistent/*.cu ../gpu/*.c ../gpu/norm/*.c ../gpu/recurrent/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c *.cu persistent/*.c persistent/*.cu ../gpu/*.c ../gpu/*/*.c)
 add_library(isobit_cuda ${sources})
 add_library(isobit::cuda ALIAS isobit_cuda)
 set_target_properties(isobit_cuda PROPERTIES EXPORT_NAME cuda LINKER_LANGUAGE C CUDA_STANDARD 17
@@ -39,10 +39,6 @@ target_include_directories(isobit_cuda PRIVATE ..)
 # The static runtime looks for the driver only when it is first called, so the library loads without one.
 target_link_libraries(isobit_cuda PUBLIC isobit PRIVATE CUDA::cudart_static CUDA::cublas m stdc++)
 
-# Every fma is one that the source wrote, so that a kernel's variants agree to the bit.
+# Every fma is one that the source wrote, so that results have the CPU's bits.
 set(options --threads=0 --fmad=false $<$<BOOL:${ISOBIT_WERROR}>:--Werror=all-warnings>)
 target_compile_options(isobit_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
-
-# The hardware's division and square roots are within 2 ulp. Exact ones would cost these more than their memory traffic.
-set_source_files_properties(elementwise.cu norm_groups.cu norm_passes.cu norm_rows.cu PROPERTIES
-                            COMPILE_OPTIONS "--prec-div=false;--prec-sqrt=false")

@@ -39,13 +39,6 @@ INLINE uint32_t round_to_tf32(uint32_t bits) {
     return bits;
 }
 
-// The low bits that a TF32 MMA drops. It is volatile to keep it inside the loop, since no register is free to hold it.
-INLINE uint32_t beyond_tf32(uint32_t bits) {
-    uint32_t kept;
-    asm volatile("and.b32 %0, %1, 0xFFFFE000;" : "=r"(kept) : "r"(bits));
-    return as_bits(as_vec(bits) - as_vec(kept));
-}
-
 // An asynchronous copy from global to shared memory. Only a copy of a whole chunk can bypass the L1 cache.
 template <int bytes> INLINE void start_copy(void *to, const void *from) {
     if constexpr (bytes == CHUNK_BYTES) {

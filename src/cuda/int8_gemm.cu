@@ -1,7 +1,7 @@
 // Large int8 GEMMs, on tensor cores. cuBLAS would take the weights only if they were transposed.
 #include "cuda/instructions.cuh"
 
-#include "gpu/kernels/recurrent/terms.h"
+#include "gpu/kernels/gemm/terms.h"
 
 // The MMA takes signed integers, so this is subtracted from the quantised inputs.
 enum { MIDDLE = 128 };
@@ -68,7 +68,7 @@ INLINE void finish_total(const int8_gemm_job *job, int64_t row, int column, term
     const row_scale scale = scale_of_row(ISOBIT_I8, job->whole.quantiser, largest_of(job, row), 1);
     float *sum = floats_of(&job->whole.sums, 0, row) + column;
     total += (MIDDLE - scale.whole_shift) * (int)job->whole.scales[column].total;
-    *sum = finish_sum(&job->whole, ISOBIT_I8, 0, column, scale, total, job->whole.accumulates ? *sum : 0.0f);
+    *sum = finish_sum(&job->whole, ISOBIT_I8, 0, column, scale, total, initial_sum(&job->whole, 0, row, column));
 }
 
 // A block computes a square tile of the sums, and its warps split K. Integer sums are the same in any order.

@@ -17,6 +17,9 @@ enum {
     INT8_TILE = WARP, // The rows, and the columns, that one block computes of an int8 GEMM.
 };
 
+// What a pairwise sum by so many lanes of a warp can take.
+static inline int most_warp_terms(int lanes) { return QUAD * lanes * lanes; }
+
 // One direction of an int8 GEMM, and its inputs once they are quantised.
 typedef struct int8_gemm_job {
     gemm_job whole;
@@ -26,7 +29,8 @@ typedef struct int8_gemm_job {
 // clang-format off
 #define INT8_GEMM_POINTERS(X)                                                                   \
     X(inputs, whole.inputs.data) X(weights, whole.weights.data) X(sums, whole.sums.data)        \
-    X(scales, whole.scales) X(balance, whole.balance) X(integers, integers.data)
+    X(scales, whole.scales) X(balance, whole.balance) X(bias, whole.bias)                       \
+    X(integers, integers.data)
 // clang-format on
 
 #ifdef __cplusplus

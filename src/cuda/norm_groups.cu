@@ -2,6 +2,7 @@
 //
 // A group of the norm is some dense runs of elements, one for each channel or sample. Its chunks are numbered through
 // all the runs. Each block takes a contiguous *portion* of them, and its threads take the portion's chunks in turn.
+// In forward, the chunks are packed and a portion is whole sum blocks.
 #include "cuda/thread_group.cuh"
 
 #include "gpu/kernels/norm/arithmetic.h"
@@ -22,7 +23,7 @@ typedef struct portion {
     cursor start;          // This thread's first chunk.
     raw_chunk *chunks;     // In shared memory: each tensor's portion,
     affine_terms *terms;   // the group's weights,
-    sum_pair *chunk_sums;  // and room for the sums of each chunk.
+    sum_pair *sums;        // and room for the sums of each chunk, or in forward for two rounds of all the sum blocks.
 } portion;
 
 INLINE cursor advanced(const on_chip_job *on_chip, cursor at) {
@@ -45,19 +46,24 @@ INLINE norm_index origin_of_group(const norm_job *job, uint32_t group) {
     return norm_index{group / sample_groups, group % sample_groups * job->group_lines, 0};
 }
 
-INLINE portion find_portion(const on_chip_job *on_chip, const thread_group *t) {
+INLINE portion find_portion(const on_chip_job *on_chip, variant v, bool backward, const thread_group *t) {
     const norm_job *job = &on_chip->norm;
     const uint32_t steps = (uint32_t)job->split.steps, runs = (uint32_t)job->group_lines;
     portion p;
     p.origin = origin_of_group(job, (uint32_t)t->number);
-    p.first = min(t->block * on_chip->block_steps, runs * steps);
-    p.steps = p.origin.sample < job->samples ? min(on_chip->block_steps, runs * steps - p.first) : 0;
+    const auto start_of = [&](uint32_t block) {
+        return backward ? min(block * on_chip->block_steps, runs * steps)
+                        : start_of_sum_block(on_chip, block * on_chip->sum_blocks) / chunk_elements(v.type);
+    };
+    p.first = start_of(t->block);
+    p.steps = p.origin.sample < job->samples ? start_of(t->block + 1) - p.first : 0;
     p.start = cursor{t->rank, (p.first + t->rank) / steps, (p.first + t->rank) % steps};
     const uint32_t group_chunks = on_chip->tensors * on_chip->block_steps;
     affine_terms *all_terms = (affine_terms *)(shared_chunks + t->per_block * group_chunks);
     p.chunks = shared_chunks + t->index * group_chunks;
     p.terms = all_terms + t->index * weight_count(on_chip);
-    p.chunk_sums = (sum_pair *)(all_terms + t->per_block * weight_count(on_chip)) + t->index * on_chip->block_steps;
+    const uint32_t group_sums = backward ? on_chip->block_steps : 2 * on_chip->tree.lines * on_chip->tree.line_blocks;
+    p.sums = (sum_pair *)(all_terms + t->per_block * weight_count(on_chip)) + t->index * group_sums;
     return p;
 }
 
@@ -65,7 +71,7 @@ INLINE raw_chunk *shared_chunk(const on_chip_job *on_chip, const portion *p, int
     return p->chunks + tensor * on_chip->block_steps + at.index;
 }
 
-// Packed chunks go to shared memory in the background. A thread reads only its own, so it need not wait for others.
+// Packed chunks go to shared memory in the background.
 INLINE void fetch(const on_chip_job *on_chip, variant v, const portion *p, int tensor, const operand *whole) {
     const operand from = from_origin(whole, v, chunk_of(on_chip, v, p, p->start)), *o = &from;
     if (v.packed) {
@@ -121,8 +127,8 @@ INLINE void start_loads(const on_chip_job *on_chip, variant v, bool backward, co
 }
 
 INLINE void await_chunks(void) {
-    block_barrier();
     asm volatile("cp.async.wait_all;" ::: "memory");
+    block_barrier();
 }
 
 INLINE chunk values_of(const on_chip_job *on_chip, variant v, const portion *p, int tensor, cursor at) {
@@ -140,21 +146,55 @@ INLINE chunk linear_part(const on_chip_job *on_chip, variant v, const portion *p
     return has_addend(&on_chip->norm, v) ? added(z, values_of(on_chip, v, p, on_chip->tensors - 1, at)) : z;
 }
 
-// Sums d and d² in the measurement's frame. With NULL, d is x itself.
-INLINE sum_pair sum_deviations(const on_chip_job *on_chip, variant v, const portion *p, const measurement *m) {
-    sum_pair sums = {0.0f, 0.0f};
+// Sample j of the group, from global memory, since it may lie in another block's portion.
+INLINE float sample_of_group(const on_chip_job *on_chip, variant v, const portion *p, uint32_t j) {
+    const norm_job *job = &on_chip->norm;
+    const uint32_t length = (uint32_t)job->length, line_length = start_of_sum_block(on_chip, on_chip->tree.line_blocks);
+    const uint32_t index = j % on_chip->tree.lines * line_length + (uint32_t)sample_position(j, line_length);
+    const chunk_index run = chunk_along(job, v, p->origin, index / length, 0);
+    const operand x = from_origin(&job->x, v, run);
+    return p->origin.sample < job->samples
+               ? load_element(address_of(&x, v, run) + index % length * size_of(v.type), v.type)
+               : 0.0f;
+}
+
+INLINE sum_pair sum_lane(isobit_type type, const char *first, int left, frame f) {
+    sum_pair lane = zero_sums();
     NO_UNROLL
-    EACH_OWN (at, on_chip, p) {
-        const chunk x = values_of(on_chip, v, p, 0, at);
-        sum_pair own = {0.0f, 0.0f};
-        if (m) {
-            add_deviations(&own, v, chunk_of(on_chip, v, p, at), x, *m);
-        } else {
-            add_terms(&own, v, chunk_of(on_chip, v, p, at), x, x);
-        }
-        sums = add_pairs(sums, own);
+    for (; left > 0; left -= SUM_SPAN, first += SUM_SPAN * size_of(type)) {
+        raw_chunk terms[LANE_TERMS] = {};
+        const auto add = [&](int present) {
+            EACH_FROM (j, 0, LANE_TERMS)
+                if (j * SUM_LANES < present)
+                    terms[j].word[0] = load_bits(first + j * SUM_LANES * size_of(type), size_of(type));
+            add_span(type, 1, terms, present, &f, &lane);
+        };
+        left > SUM_SPAN - SUM_LANES ? add(SUM_SPAN) : add(left);
     }
-    return sums;
+    return lane;
+}
+
+// Each half of a warp takes a sum block at a time, and every warp then adds up the group's tree.
+INLINE sum_pair sum_group(const on_chip_job *on_chip, variant v, thread_group *t, const portion *p, frame f) {
+    const group_tree tree = on_chip->tree;
+    const uint32_t all = tree.lines * tree.line_blocks, lane = t->rank % SUM_LANES;
+    const uint32_t first = t->block * on_chip->sum_blocks, end = min(first + on_chip->sum_blocks, all);
+    sum_pair *table = p->sums + t->rounds % 2 * all;
+    open_round(t, all);
+    NO_UNROLL
+    for (uint32_t block = first + t->rank / SUM_LANES; block - t->rank % WARP / SUM_LANES < end;
+         block += t->threads / SUM_LANES) {
+        const uint32_t start = start_of_sum_block(on_chip, block) + lane;
+        const int left = block < end && p->steps ? start_of_sum_block(on_chip, block + 1) - start : 0;
+        const char *terms = (const char *)(p->chunks - p->first) + start * size_of(v.type);
+        const sum_pair total = fold_in_warp(sum_lane(v.type, terms, left, f), SUM_LANES);
+        if (block < end) share(t, &table[block], lane, total);
+    }
+    close_round(t);
+    return pairwise_in_warp(tree.lines << tree.line_bits, min(t->threads, (uint32_t)WARP), false, [&](uint32_t term) {
+        const int block = (int)block_of_term(tree, term);
+        return block < 0 ? zero_sums() : table[block];
+    });
 }
 
 INLINE void write_results(const norm_job *job, variant v, const on_chip_job *on_chip, const portion *p,
@@ -169,25 +209,21 @@ INLINE void write_results(const norm_job *job, variant v, const on_chip_job *on_
 
 INLINE bool leads(const thread_group *t, const portion *p) { return t->block == 0 && t->rank == 0 && p->steps; }
 
-template <isobit_type type, bool packed>
+template <isobit_type type>
 static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1)
     forward_groups(const __grid_constant__ on_chip_job on_chip) {
     const norm_job *job = &on_chip.norm;
-    const variant v = {type, packed};
+    const variant v = {type, true};
     thread_group t = join_thread_group(&on_chip);
-    const portion p = find_portion(&on_chip, &t);
+    const portion p = find_portion(&on_chip, v, false, &t);
     start_loads(&on_chip, v, false, &t, &p);
+    const float samples = job->sampled ? add_samples(sample_of_group(&on_chip, v, &p, t.rank % GUESS_SAMPLES)) : 0.0f;
     await_chunks();
 
-    measurement m = first_measurement(thread_group_means(job, &t, sum_deviations(&on_chip, v, &p, NULL)));
-    statistics found;
-    if (none_is_doubtful(&t, is_doubtful(m.means, job->eps))) {
-        found = statistics_from(m, job->eps); // Shorter than below, since the frame is a constant.
-    } else {
-        while (any_in_neighbourhood(&t, improve_frame(&m, job->eps)))
-            m.means = thread_group_means(job, &t, sum_deviations(&on_chip, v, &p, &m));
-        found = statistics_from(m, job->eps);
-    }
+    measurement m = start_measurement(first_frame(job->sampled, samples));
+    do m.means = means_of(sum_group(&on_chip, v, &t, &p, m.frame), job->count, true);
+    while (any_in_neighbourhood(&t, improve_frame(&m, job->eps)));
+    const statistics found = statistics_from(m, job->eps);
     if (leads(&t, &p)) record_measurement(job, t.number, m, job->count);
     if (job->result.data) WITH_OPTIONS_FIXED(write_results, job, v, &on_chip, &p, found);
 }
@@ -201,7 +237,7 @@ INLINE void write_run_sums(const norm_job *job, const thread_group *t, const por
         NO_UNROLL
         for (uint32_t i = max(run * steps, p->first) + lane; i < min((run + 1) * steps, p->first + p->steps);
              i += lanes)
-            sums = add_pairs(sums, p->chunk_sums[i - p->first]);
+            sums = add_pairs(sums, p->sums[i - p->first]);
         sums = sum_in_warp(sums, lanes);
         if (lane == 0 && p->origin.sample < job->samples)
             job->weight_sums[(p->origin.sample * t->blocks + t->block) * job->lines + p->origin.line + run] = sums;
@@ -222,7 +258,7 @@ INLINE void sum_gradients(const norm_job *job, variant v, const on_chip_job *on_
         const float weight = on_chip->batch ? 1.0f : terms_of(on_chip, p, at).weight;
         sum_pair own = {0.0f, 0.0f};
         add_terms(&own, v, chunk_of(on_chip, v, p, at), gradient_at(on_chip, v, p, at, standard), standard);
-        if (job->weight_sums) p->chunk_sums[at.index] = own;
+        if (job->weight_sums) p->sums[at.index] = own;
         *sums = sum_pair{vec_fma(own.x, weight, sums->x), vec_fma(own.xy, weight, sums->xy)};
     }
 }
@@ -248,7 +284,7 @@ static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1)
     const norm_job *job = &on_chip.norm;
     const variant v = {type, packed};
     thread_group t = join_thread_group(&on_chip);
-    const portion p = find_portion(&on_chip, &t);
+    const portion p = find_portion(&on_chip, v, true, &t);
     start_loads(&on_chip, v, true, &t, &p);
     const statistics saved = saved_statistics(job, p.steps ? t.number : 0);
     await_chunks();
@@ -256,14 +292,14 @@ static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1)
     sum_pair sums = {0.0f, 0.0f};
     WITH_OPTIONS_FIXED(sum_gradients, job, v, &on_chip, &p, saved, &sums);
     if (job->weight_sums) write_run_sums(job, &t, &p);
-    sums = sum_in_thread_group(&t, sums);
+    sums = thread_group_sum(&t, sums);
     if (on_chip.batch && leads(&t, &p)) record_weight_gradients(job, t.number, sums);
     const float weight = on_chip.batch && p.steps ? p.terms[0].weight : 1.0f;
-    const sum_pair means = on_chip_means(sums, job->inverse_count * weight, true);
+    const sum_pair means = gradient_means(sums, job->inverse_count * weight, true);
     if (job->result.data || job->second_result.data)
         WITH_OPTIONS_FIXED(write_gradients, job, v, &on_chip, &p, saved, means);
 }
 
 const void *isobit_cuda_groups_kernel(bool backward, variant v) {
-    return backward ? FOR_VARIANT(v, backward_groups) : FOR_VARIANT(v, forward_groups);
+    return backward ? FOR_VARIANT(v, backward_groups) : FOR_TYPE(v.type, forward_groups);
 }

@@ -1,14 +1,15 @@
 // The single-pass kernels for layer and RMS norm, compiled for CUDA.
 #include "cuda/thread_group.cuh"
 
-#include "gpu/kernels/norm/rows.h"
+#include "gpu/kernels/norm/rows_backward.h"
+#include "gpu/kernels/norm/rows_forward.h"
 
 template <isobit_type type, bool packed, bool converts>
 static __global__ void __launch_bounds__(FORWARD_ROW_THREADS, packed ? 2 : 1)
     forward_kernel(const __grid_constant__ on_chip_job on_chip) {
     thread_group t = join_thread_group(&on_chip);
     const rows_form form = !converts ? ROWS_FORWARD : on_chip.norm.row_scales.data ? ROWS_FITTED : ROWS_CONVERTED;
-    forward_rows(&on_chip, variant{type, packed}, form, &t);
+    forward_rows(&on_chip, variant{type, packed}, form, &t, (sum_pair *)shared_chunks);
 }
 
 template <isobit_type type, bool packed>

@@ -30,14 +30,22 @@ static int most_row_threads(on_chip_mode mode) {
     return mode == ON_CHIP_FORWARD ? FORWARD_ROW_THREADS : BACKWARD_ROW_THREADS;
 }
 
-// A thread group's size decides the order of its additions, so it depends on the row's size and type alone.
+// In backward, a thread group's size decides the order of its additions, so it depends on the row's size and type
+// alone.
 static launch_shape shape_rows(const cuda_device *device, const norm_job *job, on_chip_mode mode) {
     const int64_t size = div_up(job->split.steps, ROW_CHUNKS);
     const int64_t blocks = size <= most_row_threads(mode) ? 1 : div_up(size, CLUSTERED_ROW_THREADS);
     launch_shape shape = {.cluster = power_of_two_from(blocks, device->max_cluster), .groups = 1};
-    shape.threads = round_up_threads(div_up(size, shape.cluster));
-    if (mode == ON_CHIP_FORWARD && shape.threads <= WARP) shape.groups = SHARED_BLOCK / shape.threads;
-    if (mode != ON_CHIP_FORWARD) shape.groups = BACKWARD_ROW_THREADS / shape.threads;
+    if (mode == ON_CHIP_FORWARD) {
+        shape.threads = (int)whole_sum_blocks(div_up(size, shape.cluster), job->type);
+        if (shape.threads <= WARP) shape.groups = SHARED_BLOCK / shape.threads;
+        const int64_t leaves =
+            shape.groups * imax(shape.threads, threads_a_span(job->type)) * chunk_elements(job->type);
+        shape.shared_bytes = div_up(leaves, BLOCK_LEAVES) * TILE_PAIRS * (int64_t)sizeof(sum_pair);
+    } else {
+        shape.threads = round_up_threads(div_up(size, shape.cluster));
+        shape.groups = BACKWARD_ROW_THREADS / shape.threads;
+    }
     shape.blocks = div_up(job->lines, shape.groups) * shape.cluster;
     return shape;
 }
@@ -94,11 +102,24 @@ static int cluster_for(const cuda_device *device, int64_t groups, int64_t steps,
     return power_of_two_from(imax(to_fit, to_fill), device->max_cluster);
 }
 
-static int threads_for(const cuda_device *device, int64_t groups, int cluster, int64_t block_steps) {
+static int threads_for(const cuda_device *device, int64_t groups, int cluster, int64_t block_steps, int least) {
     const bool one_wave = groups * cluster <= 4 * (int64_t)device->gpu.sm_count;
     const int64_t wanted = div_up(block_steps, one_wave ? FEWER_STEPS : USUAL_STEPS);
-    const int64_t fewest = cluster > 1 ? 2 * (int64_t)WARP : imin(block_steps, FEWEST_THREADS);
+    const int64_t fewest = cluster > 1 ? 2 * (int64_t)WARP : imax(imin(block_steps, FEWEST_THREADS), least);
     return power_of_two_from(imax(wanted, fewest), (int)imin(MAX_GROUP_THREADS, MAX_CLUSTER_WARPS * WARP / cluster));
+}
+
+// Gives each block whole sum blocks, and returns the most chunks that any has.
+static int64_t share_sum_blocks(on_chip_job *on_chip, int cluster) {
+    const norm_job *job = &on_chip->norm;
+    on_chip->tree =
+        on_chip->batch ? tree_of(1, job->group_lines * job->length) : tree_of(job->group_lines, job->length);
+    on_chip->sum_blocks = (uint32_t)div_up((int64_t)on_chip->tree.lines * on_chip->tree.line_blocks, cluster);
+    int64_t most = 0;
+    for (uint32_t block = 0; block < (uint32_t)cluster; block++)
+        most = imax(most, start_of_sum_block(on_chip, (block + 1) * on_chip->sum_blocks) -
+                              start_of_sum_block(on_chip, block * on_chip->sum_blocks));
+    return most / chunk_elements(job->type);
 }
 
 // Returns false if the groups do not fit. A block that has an SM to itself leaves memory idle while it computes,
@@ -115,8 +136,10 @@ static bool shape_groups(const cuda_device *device, const norm_job *job, on_chip
         return false;
 
     const int cluster = cluster_for(device, groups, steps, bytes);
-    const int64_t block_steps = round_up(div_up(steps, cluster), 2); // Whole sectors.
-    const int threads = threads_for(device, groups, cluster, block_steps),
+    const bool forward = mode == ON_CHIP_FORWARD;
+    const int64_t block_steps =
+        forward ? share_sum_blocks(on_chip, cluster) : round_up(div_up(steps, cluster), 2); // Whole sectors.
+    const int threads = threads_for(device, groups, cluster, block_steps, forward ? SUM_LANES : 1),
               per_block = threads <= WARP ? SHARED_BLOCK / threads : 1;
     on_chip->cluster_bits = TRAILING_ZEROS(cluster);
     on_chip->ahead = 2 * groups_ahead(device, bytes);
@@ -124,7 +147,12 @@ static bool shape_groups(const cuda_device *device, const norm_job *job, on_chip
     on_chip->run_stride = (uint32_t)(threads / job->split.steps);
     on_chip->step_stride = (uint32_t)(threads % job->split.steps);
 
-    const int64_t pairs = batch ? 1 : job->group_lines + (mode == ON_CHIP_BACKWARD_WITH_WEIGHTS ? block_steps : 0);
+    const group_tree tree = on_chip->tree;
+    if (forward && (int64_t)tree.lines << tree.line_bits > most_warp_terms((int)imin(threads, WARP))) return false;
+    const int64_t sums = forward                                           ? 2 * (int64_t)tree.lines * tree.line_blocks
+                         : !batch && mode == ON_CHIP_BACKWARD_WITH_WEIGHTS ? block_steps
+                                                                           : 0;
+    const int64_t pairs = (batch ? 1 : job->group_lines) + sums;
     *shape = (launch_shape){div_up(groups, per_block) * cluster, threads, per_block, cluster,
                             .shared_bytes = per_block * (block_steps * step_bytes + pairs * (int64_t)sizeof(sum_pair))};
     return shape->shared_bytes <= device->shared_bytes;
@@ -142,12 +170,13 @@ static isobit_status plan_groups(gpu_plan *plan, norm_job *job, variant v, on_ch
     return add_launch(plan, isobit_cuda_groups_kernel(mode != ON_CHIP_FORWARD, v), shape, &on_chip);
 }
 
-bool isobit_cuda_fits_on_chip(const gpu_plan *plan, const norm_job *job, on_chip_mode mode) {
+bool isobit_cuda_fits_on_chip(const gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode) {
     const cuda_device *device = device_of(plan->context);
     on_chip_job on_chip;
     launch_shape shape;
     return job->elementwise ? can_take_rows(job, mode, (int64_t)device->max_cluster * most_row_threads(mode))
-                            : !job->conversion.type && shape_groups(device, job, mode, &on_chip, &shape);
+                            : !job->conversion.type && (v.packed || mode != ON_CHIP_FORWARD) &&
+                                  shape_groups(device, job, mode, &on_chip, &shape);
 }
 
 isobit_status isobit_cuda_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {

@@ -24,11 +24,6 @@ INLINE float hardware_tanh(float x) {
     return x;
 }
 
-INLINE float hardware_root(float x) {
-    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-}
-
 INLINE float hardware_exp(float x) {
     asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504f));
     return x;
@@ -38,6 +33,8 @@ INLINE float hardware_reciprocal(float x) {
     asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
+
+INLINE int trailing_zeros(uint32_t power_of_two) { return 31 - __clz(power_of_two); }
 
 // A 32 × 32 → 64-bit multiply. The compiler would spend five instructions on it where `a` is a constant.
 INLINE int64_t mul_wide(int32_t a, int32_t b) {

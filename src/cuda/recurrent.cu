@@ -1,9 +1,9 @@
-// The general path's kernels for recurrent layers, compiled for CUDA.
+// The kernels of linear layers and of recurrent layers' general path, compiled for CUDA.
 #include "cuda/kernels.h"
 #include "cuda/prelude.cuh"
 
-#include "gpu/kernels/recurrent/gemm.h"
-#include "gpu/kernels/recurrent/pack.h"
+#include "gpu/kernels/gemm/pack.h"
+#include "gpu/kernels/gemm/tile.h"
 #include "gpu/kernels/recurrent/steps.h"
 
 static __global__ void check_kernel(const __grid_constant__ check_job job) { check_values(&job); }
@@ -16,10 +16,10 @@ template <bool packed> static __global__ void move_kernel(const __grid_constant_
     move_rows(&job, packed);
 }
 
-template <isobit_type type>
-static __global__ void __launch_bounds__(THREADS) gemm_kernel(const __grid_constant__ gemm_job job) {
+template <isobit_type type, tile_form form>
+static __global__ void __launch_bounds__(THREADS, 2) gemm_kernel(const __grid_constant__ gemm_job job) {
     __shared__ gemm_memory shared;
-    gemm_tile(&job, type, &shared);
+    gemm_tile(&job, type, form, &shared);
 }
 
 template <isobit_type type, bool backward>
@@ -30,14 +30,16 @@ static __global__ void __launch_bounds__(THREADS) steps_kernel(const __grid_cons
 
 const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v) {
     switch (kernel) {
-    case RECURRENT_CHECK: return (const void *)check_kernel;
-    case RECURRENT_BALANCE: return (const void *)balance_kernel;
-    case RECURRENT_QUANTISE: return (const void *)quantise_kernel;
+    case CHECK_WEIGHTS: return (const void *)check_kernel;
+    case BALANCE_WEIGHTS: return (const void *)balance_kernel;
+    case QUANTISE_WEIGHTS: return (const void *)quantise_kernel;
     case RECURRENT_LENGTHS: return (const void *)lengths_kernel;
     case RECURRENT_OFFSETS: return (const void *)offsets_kernel;
-    case RECURRENT_MOVE: return v.packed ? (const void *)move_kernel<true> : (const void *)move_kernel<false>;
-    case RECURRENT_GEMM:
-        return v.type == ISOBIT_I8 ? (const void *)gemm_kernel<ISOBIT_I8> : FOR_TYPE(v.type, gemm_kernel);
+    case MOVE_ROWS: return v.packed ? (const void *)move_kernel<true> : (const void *)move_kernel<false>;
+    case TILED_GEMM:
+        if (v.type == ISOBIT_I8) return (const void *)gemm_kernel<ISOBIT_I8, THIN_TILE>;
+        return v.form == SQUARE_TILE ? FOR_TYPE(v.type, gemm_kernel, SQUARE_TILE)
+                                     : FOR_TYPE(v.type, gemm_kernel, THIN_TILE);
     default:
         if (v.type == ISOBIT_I8) return (const void *)steps_kernel<ISOBIT_I8, false>;
         return v.form ? FOR_TYPE(v.type, steps_kernel, true) : FOR_TYPE(v.type, steps_kernel, false);

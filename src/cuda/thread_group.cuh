@@ -1,5 +1,5 @@
 // A *thread group* holds one of a norm's groups on chip. It is part of a warp, a block, or a cluster. This file has its
-// all-reduce.
+// all-reduces.
 #pragma once
 
 #include "cuda/cluster.cuh"
@@ -24,16 +24,27 @@ typedef struct thread_group {
     uint32_t rounds;
 } thread_group;
 
-INLINE void send_to_cluster(const thread_group *t, sum_pair sums, const sum_pair *slot, int warps) {
-    const uint64_t *arrivals = &exchange.arrivals[t->rounds % 2];
-    const int lane = t->rank % WARP;
+// In a *round*, the thread group fills a table of so many sums, and each of its blocks gets a copy.
+INLINE void open_round(const thread_group *t, int count) {
+    if (t->blocks == 1) return;
     if (t->rounds == 0) await_openings();
-    if (t->rank == 0) expect_bytes(arrivals, warps * (int)sizeof(sum_pair));
-    if (lane < t->blocks) send_floats(slot, lane, arrivals, sums.x, sums.xy);
-    await_bytes(arrivals, t->rounds / 2);
+    if (t->rank == 0) expect_bytes(&exchange.arrivals[t->rounds % 2], count * (int)sizeof(sum_pair));
 }
 
-// A thread group of several blocks has them to itself, and must call sum_in_thread_group at least once.
+// Enough lanes for all the blocks call this with the same sums.
+INLINE void share(const thread_group *t, sum_pair *slot, uint32_t lane, sum_pair sums) {
+    if (t->blocks == 1 && lane == 0) *slot = sums;
+    if (t->blocks > 1 && lane < t->blocks) send_floats(slot, lane, &exchange.arrivals[t->rounds % 2], sums.x, sums.xy);
+}
+
+INLINE void close_round(thread_group *t) {
+    t->blocks > 1       ? await_bytes(&exchange.arrivals[t->rounds % 2], t->rounds / 2)
+    : t->threads > WARP ? block_barrier()
+                        : __syncwarp();
+    t->rounds++;
+}
+
+// A thread group of several blocks has them to itself, and must take part in an all-reduce at least once.
 INLINE thread_group join_thread_group(const on_chip_job *on_chip) {
     if (on_chip->cluster_bits) open_arrivals(exchange.arrivals);
     const uint32_t blocks = 1U << on_chip->cluster_bits, cluster = block_index() >> on_chip->cluster_bits;
@@ -55,41 +66,83 @@ INLINE int64_t thread_group_count(const thread_group *t) { return (int64_t)(bloc
 INLINE bool any_in_neighbourhood(thread_group *, bool condition) { return __any_sync(~0U, condition); }
 INLINE bool none_is_doubtful(thread_group *t, bool doubts) { return LIKELY(!any_in_neighbourhood(t, doubts)); }
 
-// A butterfly sum over each `threads` neighbouring lanes, rounded up to a power of two.
+INLINE sum_pair from_lane_at(int distance, sum_pair own) {
+    return sum_pair{__shfl_xor_sync(~0U, own.x, distance), __shfl_xor_sync(~0U, own.xy, distance)};
+}
+
+// A pairwise sum over each `threads` neighbouring lanes, rounded up to a power of two.
 INLINE sum_pair sum_in_warp(sum_pair sums, uint32_t threads, bool largest = false) {
     UNROLL
     for (int distance = 1; distance < WARP; distance *= 2) {
         if (distance >= threads) break;
-        const sum_pair other = {__shfl_xor_sync(~0U, sums.x, distance), __shfl_xor_sync(~0U, sums.xy, distance)};
-        sums = combined(sums, other, largest);
+        sums = combined(sums, from_lane_at(distance, sums), largest);
     }
     return sums;
 }
 
-// Every thread gets the same bits. All threads of the block call this together.
-INLINE sum_pair sum_in_thread_group(thread_group *t, sum_pair sums, bool largest = false) {
-    if (t->threads < WARP) return sum_in_warp(sums, t->threads, largest);
-    sums = sum_in_warp(sums, WARP, largest);
-    if (t->threads == WARP) return sums;
+// The fold of a sum block's lanes, which lie in neighbouring threads. With fewer than SUM_LANES, its first levels are
+// already done.
+INLINE sum_pair fold_in_warp(sum_pair sums, uint32_t threads) {
+    UNROLL
+    for (int distance = SUM_LANES / 2; distance > 0; distance /= 2)
+        if (distance < threads) sums = add_pairs(sums, from_lane_at(distance, sums));
+    return sums;
+}
 
+// The pairwise sum of `count` terms, by each `threads` lanes of a warp. There may be most_warp_terms of them.
+template <class Term> INLINE sum_pair pairwise_in_warp(uint32_t count, uint32_t threads, bool largest, Term term_at) {
+    const uint32_t lane = threadIdx.x & (threads - 1);
+    if (count <= threads) // Each 2^n lanes read every term.
+        return sum_in_warp(term_at(lane & ((1U << (32 - __clz(count - 1))) - 1)), count, largest);
+    sum_pair own = zero_sums();
+    NO_UNROLL
+    for (uint32_t turn = 0; turn * threads * QUAD < count; turn++) {
+        const uint32_t first = (turn * threads + lane) * QUAD;
+        const sum_pair quad = combined(combined(term_at(first), term_at(first + 1), largest),
+                                       combined(term_at(first + 2), term_at(first + 3), largest), largest);
+        const sum_pair total = sum_in_warp(quad, threads, largest);
+        if (lane == turn) own = total;
+    }
+    return sum_in_warp(own, threads, largest);
+}
+
+// From one term for each warp to their pairwise sum.
+INLINE sum_pair sum_of_warps(thread_group *t, sum_pair sums, bool largest) {
+    if (t->threads <= WARP) return sums;
     const uint32_t block_warps = t->threads / WARP, warps = block_warps * t->blocks;
     sum_pair *warp_sums = exchange.sums[t->rounds % 2] + t->index * warps;
-    if (t->blocks > 1) {
-        send_to_cluster(t, sums, &warp_sums[t->block * block_warps + t->rank / WARP], warps);
-    } else {
-        if (t->rank % WARP == 0) warp_sums[t->rank / WARP] = sums;
-        block_barrier();
-    }
-    t->rounds++;
-    const uint32_t first = t->rank % WARP & ~0U >> __clz(warps - 1); // Each 2^n lanes read every warp's sums.
-    sums = first < warps ? warp_sums[first] : sum_pair{0.0f, 0.0f};
-    NO_UNROLL
-    for (uint32_t warp = first + WARP; warp < warps; warp += WARP) sums = combined(sums, warp_sums[warp], largest);
-    return sum_in_warp(sums, warps, largest);
+    open_round(t, warps);
+    share(t, &warp_sums[t->block * block_warps + t->rank / WARP], t->rank % WARP, sums);
+    close_round(t);
+    return pairwise_in_warp(warps, WARP, largest, [&](uint32_t i) { return i < warps ? warp_sums[i] : zero_sums(); });
 }
 
-INLINE sum_pair thread_group_means(const norm_job *job, thread_group *t, sum_pair sums) {
-    return on_chip_means(sum_in_thread_group(t, sums), job->inverse_count, job->centred);
+// These give every thread the same bits. All threads of the block call them together.
+
+INLINE sum_pair all_reduce(thread_group *t, sum_pair sums, bool largest) {
+    if (t->threads < WARP) return sum_in_warp(sums, t->threads, largest);
+    return sum_of_warps(t, sum_in_warp(sums, WARP, largest), largest);
 }
 
-INLINE float thread_group_largest(thread_group *t, float size) { return sum_in_thread_group(t, {size, 0.0f}, true).x; }
+INLINE sum_pair thread_group_sum(thread_group *t, sum_pair sums) { return all_reduce(t, sums, false); }
+INLINE float thread_group_largest(thread_group *t, float size) { return all_reduce(t, {size, 0.0f}, true).x; }
+
+// A sum block of f32 takes two warps.
+INLINE void await_leaves(const thread_group *t, isobit_type type) {
+    threads_a_block(type) > WARP && t->threads > WARP ? block_barrier() : __syncwarp();
+}
+
+// From each thread's lane of its sum block to the line's sum.
+INLINE sum_pair fold_and_add_blocks(thread_group *t, sum_pair lane, isobit_type type) {
+    const sum_pair block = fold_in_warp(lane, t->threads);
+    return sum_of_warps(t, t->rank % threads_a_block(type) < WARP ? block : zero_sums(), false);
+}
+
+#define HOLDS_SAMPLED_ROWS
+
+// The chain over a group's samples, of which the first lanes of each warp have one each.
+INLINE float add_samples(float own) {
+    float chain = 0.0f;
+    EACH_FROM (j, 0, GUESS_SAMPLES) chain += __shfl_sync(~0U, own, j);
+    return chain;
+}

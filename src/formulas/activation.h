@@ -6,64 +6,51 @@
 
 #include <isobit/activation.h>
 
-// How sigmoid, tanh and SiLU are computed. A GPU kernel must choose, by defining ACTIVATION_MATH as one of these.
-#define EXACT_MATH 1     // A polynomial and a division, with the same bits everywhere. Every CPU takes this.
-#define REFINED_MATH 2   // The same polynomial, and a refined hardware reciprocal. For f32 gates' relative bound.
-#define FAST_EXP_MATH 3  // The hardware's exp and reciprocal. For norms, whose bound is absolute.
-#define FAST_TANH_MATH 4 // The hardware's tanh. For gates whose results are rounded to 11 bits or fewer.
-
-#ifndef ON_GPU
-#define ACTIVATION_MATH EXACT_MATH
-#elif !defined(ACTIVATION_MATH)
-#error "Define ACTIVATION_MATH before including this file."
-#endif
-
 FORMULA vec within(vec x, float limit) { return at_most(at_least(x, -limit), limit); }
 
-// For a divisor of 1 or more. Refining a GPU's estimate is as good as its exact division, and has no branches.
-#if ACTIVATION_MATH != EXACT_MATH
+// dividend / divisor, for the divisors below: they lie between 1 and 2¹²⁶, and are exactly 2 if the dividend is tiny.
+// There CUDA's division never needs its slow path, and leaving out that branch lets several divisions overlap.
+// tests/cuda/quotients.cu compares the two for every input of each activation.
+#ifdef __CUDACC__
 FORMULA vec quotient(vec dividend, vec divisor) {
-    const vec inverse = hardware_reciprocal(divisor), estimate = dividend * inverse;
-    return vec_fma(vec_fma(-divisor, estimate, dividend), inverse, estimate);
+    const vec guess = hardware_reciprocal(divisor), inverse = vec_fma(vec_fma(-divisor, guess, 1.0f), guess, guess);
+    const vec estimate = dividend * inverse;
+    const vec excess = fminf(vec_fma(divisor, estimate, -dividend), 0x1p127f); // Finite even if the dividend is not.
+    return vec_fma(-inverse, excess, estimate);
 }
 #else
 FORMULA vec quotient(vec dividend, vec divisor) { return dividend / divisor; }
 #endif
 
-#if ACTIVATION_MATH == FAST_EXP_MATH
-FORMULA vec logistic_floor(vec x) { return x; }
-
-FORMULA vec over_logistic_divisor(vec dividend, vec x) {
-    return dividend * hardware_reciprocal(1.0f + hardware_exp(-x));
-}
-#else
 // Clamping x keeps e⁻ˣ and its reciprocal normal. Whatever σ(x) multiplies must stop growing at the same place.
 FORMULA vec logistic_floor(vec x) { return at_least(x, -87.0f); }
 
-// dividend / (1 + e⁻ˣ)
-FORMULA vec over_logistic_divisor(vec dividend, vec x) {
-    return quotient(dividend, exp_plus(split_exp(-at_most(logistic_floor(x), 87.0f)), 1.0f));
-}
-#endif
+// 1 + e⁻ˣ
+FORMULA vec logistic_divisor(vec x) { return exp_plus(split_exp(-at_most(logistic_floor(x), 87.0f)), 1.0f); }
 
-#if ACTIVATION_MATH == FAST_TANH_MATH
+// e²ˣ, up to where tanh is ±1.
+FORMULA exponential tanh_exponential(vec x) { return split_exp(within(x + x, 20.0f)); }
+
+// A kernel whose gates are rounded to 11 bits or fewer defines this, and gives up the CPU's bits.
+#ifdef APPROXIMATE_GATES
 FORMULA vec sigmoid(vec x) { return horner(hardware_tanh(0.5f * x), vec_splat(0.5f), 0.5f); }
 FORMULA vec hyperbolic_tangent(vec x) { return hardware_tanh(x); }
 #else
-FORMULA vec sigmoid(vec x) { return over_logistic_divisor(vec_splat(1.0f), x); }
+FORMULA vec sigmoid(vec x) { return quotient(vec_splat(1.0f), logistic_divisor(x)); }
 
 FORMULA vec hyperbolic_tangent(vec x) {
-    const exponential e = split_exp(within(x + x, 20.0f));
+    const exponential e = tanh_exponential(x);
     return quotient(exp_plus(e, -1.0f), exp_plus(e, 1.0f));
 }
 #endif
 
-FORMULA vec silu(vec x) { return over_logistic_divisor(logistic_floor(x), x); }
+FORMULA vec silu(vec x) { return quotient(logistic_floor(x), logistic_divisor(x)); }
 
-FORMULA vec silu_slope(vec x) {
-    const vec s = sigmoid(x);
-    return s * horner(logistic_floor(x), 1.0f - s, 1.0f);
+// `logistic` is σ(x).
+FORMULA vec silu_slope_given(vec x, vec logistic) {
+    return logistic * horner(logistic_floor(x), 1.0f - logistic, 1.0f);
 }
+FORMULA vec silu_slope(vec x) { return silu_slope_given(x, sigmoid(x)); }
 
 typedef struct normal_distribution {
     vec density, cumulative;

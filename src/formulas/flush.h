@@ -5,7 +5,7 @@
 #include "core/compiler.h"
 #include "formulas/vec.h"
 
-#ifdef ON_GPU
+#ifdef APPROXIMATE_GATES // Only on GPUs, where subnormals cost nothing.
 FORMULA vec flush_below(vec x, vec threshold) { return (void)threshold, x; }
 #else
 FORMULA vec flush_below(vec x, vec threshold) { return vec_select(vec_abs(x) < threshold, vec_splat(0.0f), x); }
@@ -14,6 +14,9 @@ FORMULA vec flush_below(vec x, vec threshold) { return vec_select(vec_abs(x) < t
 // For inputs and weights. They may have any scale, so every normal number counts.
 #define SMALLEST_NORMAL 0x1p-126f
 FORMULA vec flush_subnormal(vec x) { return flush_below(x, vec_splat(SMALLEST_NORMAL)); }
+FORMULA vec flush_subnormal_if(bool wanted, vec x) {
+    return flush_below(x, vec_splat(wanted ? SMALLEST_NORMAL : 0.0f));
+}
 
 // For gates and the state, whose scale is 1. A product of two values that survive this is never subnormal.
 FORMULA vec flush_tiny(vec x) { return flush_below(x, vec_splat(0x1p-60f)); }

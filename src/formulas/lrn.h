@@ -29,15 +29,10 @@ FORMULA vec_bits outside_normal(vec x) { return (as_bits(x) - 0x00800000U) | (as
 FORMULA vec lrn_damp(vec x, vec base, float beta) {
     if (beta == 0.5f) return x / vec_sqrt(base);
     if (beta != 0.75f) return x * power(base, -beta);
-#ifdef ON_GPU // hardware_root flushes subnormals, and an inverse root is never one.
-    const vec inverse_root = rsqrt(base);
-    return x * (inverse_root * hardware_root(inverse_root));
-#else
     const vec usual = x * inverse_three_quarters(base);
     if (!any_bit(outside_normal(base), 0x80000000U)) return usual;
     const vec root = vec_sqrt(base);
     return vec_select(outside_normal(base) >> 31 != 0U, x / (root * vec_sqrt(root)), usual);
-#endif
 }
 
 // An element's dy · x · base^(−beta − 1), from its damped dy. It reaches every element of its window.

@@ -23,6 +23,13 @@ typedef struct epsilon {
     float value, root;
 } epsilon;
 
+#ifndef ON_GPU
+static inline epsilon epsilon_from(double eps) {
+    const double root = sqrt(eps);
+    return (epsilon){(float)eps, root > 0 && root < 0x1p-127 ? 0x1p-127f : (float)root};
+}
+#endif
+
 // `remainder` is what rounding the mean to f32 lost.
 typedef struct statistics {
     vec mean, remainder, rstd;

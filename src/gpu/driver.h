@@ -18,7 +18,7 @@ typedef struct gpu_driver {
 
     // Single-pass norms, which keep each group on chip. Groups must lie along their lines. Unless the kernel finishes
     // the weights' gradients itself, it leaves `*parts` partial sums of each in job->weight_sums.
-    bool (*fits_on_chip)(const struct gpu_plan *plan, const norm_job *job, on_chip_mode mode);
+    bool (*fits_on_chip)(const struct gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode);
     isobit_status (*plan_on_chip)(struct gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts);
 
     // A GEMM on tensor cores. Its inputs have the weights' type, except that int8 takes f32 inputs.

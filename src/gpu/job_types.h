@@ -35,7 +35,8 @@ typedef struct job_type {
 
 // clang-format off
 #define EACH_JOB(X)                                                                                              \
-    X(norm_job, NORM_POINTERS) X(on_chip_job, ON_CHIP_POINTERS) X(map_job, MAP_POINTERS)                         \
+    X(norm_job, NORM_POINTERS) X(measure_job, NESTED_NORM_POINTERS)                                              \
+    X(on_chip_job, NESTED_NORM_POINTERS) X(map_job, MAP_POINTERS)                                                \
     X(transpose_job, TRANSPOSE_POINTERS) X(fit_job, FIT_POINTERS) X(lrn_segments_job, LRN_SEGMENTS_POINTERS)     \
     X(lrn_pass_job, LRN_PASS_POINTERS) X(check_job, CHECK_POINTERS) X(balance_job, BALANCE_POINTERS)             \
     X(quantise_job, QUANTISE_POINTERS) X(lengths_job, LENGTHS_POINTERS) X(offsets_job, OFFSETS_POINTERS)         \

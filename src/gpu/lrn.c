@@ -6,14 +6,12 @@
 #include "gpu/routines.h"
 #include "gpu/views.h"
 
-#include <math.h>
-
 static lrn_window window_along(const lrn_problem *p, int axis) {
     const int64_t extent = p->x->shape[axis], reach = has_axis(p->window_axes, axis) ? extent - 1 : 0;
-    const double divisor = pow((double)p->divisor_side, POPCOUNT(p->window_axes));
-    return (lrn_window){
-        extent,     imin(p->before, reach), imin(p->after, reach), (float)(p->alpha / divisor), (float)p->beta,
-        (float)p->k};
+    double scale = p->alpha;
+    for (int i = 0; i < POPCOUNT(p->window_axes); i++) scale /= (double)p->divisor_side;
+    return (lrn_window){extent,       imin(p->before, reach), imin(p->after, reach),
+                        (float)scale, (float)p->beta,         (float)p->k};
 }
 
 static axis_set axes_after(int axis) { return ALL_AXES & ~axes_from(0, axis + 1); }
@@ -69,12 +67,21 @@ static isobit_tensor scratch_like(gpu_plan *plan, const isobit_tensor *model) {
     return isobit_dense(TAKE(&plan->scratch, float, element_count(model)), ISOBIT_F32, model->rank, model->shape);
 }
 
+// Those along which the window has several taps, or else any one.
+static axis_set summed_axes(const lrn_problem *p) {
+    axis_set axes = 0;
+    for (int axis = 0; axis < p->x->rank; axis++)
+        if (window_along(p, axis).before + window_along(p, axis).after > 0) axes |= axes_from(axis, 1);
+    return axes ? axes : axes_from(0, 1);
+}
+
 // Sums the source over the whole window, an axis at a time, and ends with `last_step`.
 static isobit_status sum_window(passes *all, lrn_step last_step) {
-    axis_set remaining = all->problem->window_axes;
-    for (int place = 0; remaining; place++) {
-        const int axis = all->order[place];
-        if (!has_axis(remaining, axis)) continue;
+    axis_set remaining = summed_axes(all->problem);
+    while (remaining) {
+        const int axis = TRAILING_ZEROS(remaining);
+        int place = 0;
+        while (all->order[place] != axis) place++;
         remaining &= ~axes_from(axis, 1);
         const lrn_step step = remaining ? LRN_SUM : last_step;
         const isobit_tensor *spare = &all->sums[all->source == &all->sums[0]];
@@ -108,7 +115,7 @@ static isobit_status by_passes(gpu_plan *plan, const lrn_problem *p) {
     axes_in_memory_order(p->x, all.order);
     all.x = permuted(p->x, all.order);
     all.result = permuted(p->result, all.order);
-    const int pass_count = POPCOUNT(p->window_axes) * (p->backward ? 2 : 1);
+    const int pass_count = POPCOUNT(summed_axes(p)) * (p->backward ? 2 : 1);
     for (int i = 0; i < imin(pass_count - 1, 2); i++) all.sums[i] = scratch_like(plan, &all.x);
     if (!p->backward) return sum_window(&all, LRN_RESPOND);
 

@@ -22,36 +22,37 @@ static isobit_status map(gpu_plan *plan, gpu_kernel kernel, map_job *job, int64_
     return ADD_LAUNCH(plan, kernel, by_elements, div_up(count - vectorised, plan->threads), job);
 }
 
-static isobit_status convert(gpu_plan *plan, const isobit_tensor *from, float scale, const isobit_tensor *to) {
+static isobit_status convert(gpu_plan *plan, const isobit_tensor *from, value_change change, const isobit_tensor *to) {
     map_job job = {.operand_count = 1,
-                   .scale = scale,
+                   .change = change,
                    .operands = {flat_tensor_of(from, ALL_AXES)},
                    .result = flat_tensor_of(to, ALL_AXES)};
     return map(plan, MAP_CONVERT, &job, element_count(to));
 }
 
 isobit_status isobit_gpu_convert(gpu_plan *plan, const isobit_tensor *from, const isobit_tensor *to) {
-    return convert(plan, from, 1, to);
+    return convert(plan, from, unchanged, to);
 }
 
-isobit_status isobit_gpu_clear(gpu_plan *plan, const isobit_tensor *to) { return convert(plan, NULL, 1, to); }
+isobit_status isobit_gpu_clear(gpu_plan *plan, const isobit_tensor *to) { return convert(plan, NULL, unchanged, to); }
 
 static bool is_transposed(const isobit_tensor *from, const isobit_tensor *to) {
     return is_floating(from->type) && is_floating(to->type) && to->rank == 2 && from->strides[0] == 1 &&
            to->strides[1] == 1 && to->shape[0] > 1 && is_aligned(from) && is_aligned(to);
 }
 
-static isobit_status transpose(gpu_plan *plan, const isobit_tensor *from, const isobit_tensor *to) {
-    const transpose_job job = {to->shape[0], to->shape[1], table_of(from), table_of(to)};
+static isobit_status transpose(gpu_plan *plan, const isobit_tensor *from, bool flushes, const isobit_tensor *to) {
+    const transpose_job job = {to->shape[0], to->shape[1], table_of(from), table_of(to), flushes};
     return ADD_LAUNCH(plan, TRANSPOSE, (variant){.type = to->type},
                       div_up(job.rows, TRANSPOSED_ROWS) * div_up(job.columns, plan->threads / 2), &job);
 }
 
-isobit_status isobit_gpu_copy_scaled(gpu_plan *plan, const isobit_tensor *from, float scale, const isobit_tensor *to) {
+isobit_status isobit_gpu_copy_changed(gpu_plan *plan, const isobit_tensor *from, value_change change,
+                                      const isobit_tensor *to) {
     int order[ISOBIT_MAX_RANK];
     axes_in_memory_order(to, order);
     const isobit_tensor x = permuted(from, order), y = permuted(to, order);
-    return is_transposed(&x, &y) ? transpose(plan, &x, &y) : convert(plan, &x, scale, &y);
+    return is_transposed(&x, &y) ? transpose(plan, &x, change.flushes, &y) : convert(plan, &x, change, &y);
 }
 
 isobit_status isobit_gpu_plan_convert(gpu_plan *plan, const convert_problem *problem) {

@@ -61,6 +61,9 @@ void isobit_gpu_release_plan(gpu_plan *plan);
 isobit_status isobit_gpu_append(gpu_plan *plan, gpu_launch launch, const void *job);
 isobit_status isobit_gpu_add_repeat(gpu_plan *plan, repeat turns);
 
+// For the kernels that have one variant.
+static const variant untyped = {.type = ISOBIT_F32};
+
 // Adds a launch of a shared kernel, unless it has no blocks.
 #define ADD_LAUNCH(plan, kernel, v, blocks, job) isobit_gpu_add_launch(plan, kernel, v, blocks, TYPE_OF_JOB(job), job)
 isobit_status isobit_gpu_add_launch(gpu_plan *plan, gpu_kernel kernel, variant v, int64_t blocks, const job_type *type,

@@ -14,7 +14,7 @@ endforeach()
 add_library(isobit_opencl_kernels OBJECT kernels.c ${texts})
 target_include_directories(isobit_opencl_kernels PRIVATE .. ../../include ${OpenCL_INCLUDE_DIRS})
 
-file(GLOB sources CONFIGURE_DEPENDS ../gpu/*.c ../gpu/norm/*.c ../gpu/recurrent/*.c)
+file(GLOB sources CONFIGURE_DEPENDS ../gpu/*.c ../gpu/*/*.c)
 add_library(isobit_opencl backend.c device.c launch.c memory.c on_chip.c ${sources} $<TARGET_OBJECTS:isobit_opencl_kernels>)
 add_library(isobit::opencl ALIAS isobit_opencl)
 target_include_directories(isobit_opencl PRIVATE ..)

@@ -6,7 +6,6 @@
 
 typedef struct kernel_source {
     const char *name, *text;
-    bool exact_division; // If the device has it.
 } kernel_source;
 
 const kernel_source *isobit_opencl_source(gpu_kernel kernel);

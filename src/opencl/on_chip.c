@@ -2,13 +2,17 @@
 #include "gpu/norm/rows.h"
 #include "opencl/launch.h"
 
-bool isobit_opencl_fits_on_chip(const gpu_plan *plan, const norm_job *job, on_chip_mode mode) {
+bool isobit_opencl_fits_on_chip(const gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode) {
+    (void)v;
     return job->elementwise && can_take_rows(job, mode, plan->threads);
 }
 
-// A thread group's size decides the order of its additions, so it depends on the row's size and type alone.
+// In backward, a thread group's size decides the order of its additions, so it depends on the row's size and type
+// alone.
 isobit_status isobit_opencl_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
-    const int threads = power_of_two_from(div_up(job->split.steps, ROW_CHUNKS), plan->threads);
+    // Half a span of threads would need twice the local memory for their leaves.
+    const int fewest = mode == ON_CHIP_FORWARD ? threads_a_span(job->type) : 1;
+    const int threads = power_of_two_from(imax(div_up(job->split.steps, ROW_CHUNKS), fewest), plan->threads);
     int64_t blocks = div_up(job->lines, plan->threads / threads);
     if (mode != ON_CHIP_FORWARD) blocks = imin(blocks, backward_waves(blocks, plan->sm_count) * plan->sm_count);
     if (mode == ON_CHIP_BACKWARD_WITH_WEIGHTS) {

@@ -20,6 +20,8 @@
 #define int32_t int
 #define int64_t long
 
+#define NULL 0
+
 #define fabsf fabs
 #define floorf floor
 #define fmaf fma
@@ -65,8 +67,8 @@ INLINE bool block_any(bool condition, LOCAL void *spare) {
 // The native_ functions promise no accuracy at all. These are within 3 ulp, and little more than one instruction.
 INLINE float hardware_exp(float x) { return exp2(x * 1.44269504f); }
 INLINE float hardware_reciprocal(float x) { return 1.0f / x; }
-INLINE float hardware_root(float x) { return sqrt(x); }
 
+INLINE int trailing_zeros(uint32_t power_of_two) { return 31 - clz(power_of_two); }
 INLINE int64_t mul_wide(int32_t a, int32_t b) { return (int64_t)a * b; }
 INLINE GLOBAL char *settled(GLOBAL char *address) { return address; }
 

@@ -73,11 +73,31 @@ INLINE sum_pair all_reduce(thread_group *t, sum_pair sums, bool largest) {
     return sum_of(t->memory->parts + first, leaders, 1, largest);
 }
 
-INLINE sum_pair thread_group_means(const norm_job *job, thread_group *t, sum_pair sums) {
-    return on_chip_means(all_reduce(t, sums, false), job->inverse_count, job->centred);
-}
+INLINE sum_pair thread_group_sum(thread_group *t, sum_pair sums) { return all_reduce(t, sums, false); }
 
 INLINE float thread_group_largest(thread_group *t, float size) {
     const sum_pair own = {size, 0.0f};
     return all_reduce(t, own, true).x;
 }
+
+INLINE void await_leaves(const thread_group *t, isobit_type type) { block_barrier(); }
+
+enum { MOST_SUM_BLOCKS = MAX_BLOCK_THREADS * ROW_CHUNKS * MAX_CHUNK_ELEMENTS / SUM_BLOCK };
+
+// From each thread's lane of its sum block to the line's sum. With fewer threads than lanes, the first levels of the
+// fold are already done.
+INLINE sum_pair fold_and_add_blocks(thread_group *t, sum_pair lane, isobit_type type) {
+    const uint32_t first = t->index * t->threads, apart = threads_a_block(type);
+    t->memory->thread_sums[thread_index()] = lane;
+    block_barrier();
+    if (t->rank % apart == 0)
+        t->memory->parts[thread_index()] = fold_lanes(t->memory->thread_sums + thread_index(), t->threads);
+    block_barrier();
+    sum_pair blocks[MOST_SUM_BLOCKS];
+    EACH_FROM (i, 0, MOST_SUM_BLOCKS)
+        blocks[i] = i * apart < t->threads ? t->memory->parts[first + i * apart] : zero_sums();
+    return add_pairwise(blocks, MOST_SUM_BLOCKS);
+}
+
+// No work-group holds a row that is long enough to be sampled.
+typedef char rows_are_not_sampled[MOST_SUM_BLOCKS * SUM_BLOCK <= UNSAMPLED_GROUP ? 1 : -1];

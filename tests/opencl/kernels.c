@@ -12,12 +12,15 @@ static void print(gpu_kernel kernel, variant v) {
 int main(void) {
     for (gpu_kernel kernel = 0; isobit_opencl_source(kernel); kernel++) {
         const int form = kernel == LRN_SEGMENTS ? LRN_SHORT_REACH + LRN_BACKWARD
-                                                : kernel == RECURRENT_STEPS || kernel == ON_CHIP_ROWS;
+                         : kernel == RECURRENT_SEQUENCE
+                             ? sequence_form(ISOBIT_LSTM, 2)
+                             : kernel == RECURRENT_STEPS || kernel == ON_CHIP_ROWS || kernel == TILED_GEMM;
         print(kernel, (variant){ISOBIT_F16, .packed = kernel != MAP_BF16, .columns = kernel % 2, .form = form});
     }
     print(ON_CHIP_ROWS, (variant){.type = ISOBIT_BF16});
     print(ON_CHIP_ROWS, (variant){ISOBIT_BF16, .packed = true, .form = ROWS_FITTED});
-    print(RECURRENT_GEMM, (variant){.type = ISOBIT_I8});
+    print(TILED_GEMM, (variant){.type = ISOBIT_I8});
     print(RECURRENT_STEPS, (variant){.type = ISOBIT_I8});
+    print(RECURRENT_STEPS, (variant){.type = ISOBIT_F32});
     return 0;
 }

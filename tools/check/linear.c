@@ -94,6 +94,26 @@ static void subnormal_factor(fixture *t, int index) {
     expect_values(t, "y", check_linear(n)->y, index < 2 ? 1e-6 : 1e-2, VALUES(1));
 }
 
+// A product that underflows keeps its sign, which adding a padded +0 would lose.
+static void negative_zero(fixture *t, int index) {
+    linear_fixture *n = set_up_linear(t, (linear_config){SHAPE(1, index ? 16 : 3), 1, .precision = ISOBIT_F32});
+    fill(t, n->weight, VALUES(1e-30));
+    fill(t, n->x, VALUES(-1e-30));
+    create_linear(n);
+    expect_same_bits(t, "y", check_linear(n)->y->values, &(double){-0.0}, 1);
+}
+
+// Enough for a GPU's largest tiles and its tensor cores. The last has more rows than a GPU's scratch takes.
+static void large(fixture *t, int index) {
+    const bool longest = index == 2 * PRECISIONS;
+    const int64_t tail = index / PRECISIONS ? 3 : 0;
+    linear_config c =
+        draw_config(t, index, longest ? SHAPE(2, 300000, 3) : SHAPE(1501, 80 + tail), longest ? 5 : 1400 + tail);
+    if (!tail) c.x_type = c.y_type = ISOBIT_F32;
+    c.sampled = true;
+    check_linear(set_up_linear(t, c));
+}
+
 const test_case linear_cases[] = {
     {"linear tails", tails, 60, false},
     {"linear activations", activations, 2 * PRECISIONS *ACTIVATIONS, false},
@@ -103,5 +123,7 @@ const test_case linear_cases[] = {
     {"linear static scale", static_scale, 36, false},
     {"linear one NaN", one_nan, 2 * PRECISIONS, false},
     {"linear trap: subnormal times huge", subnormal_factor, 4, false},
+    {"linear trap: negative zero", negative_zero, 2, false},
+    {"linear large", large, 2 * PRECISIONS + 1, true},
     {0},
 };

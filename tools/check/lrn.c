@@ -120,6 +120,7 @@ static void batch_for_channels(fixture *t, int index) {
 
 static void integer_accumulator(fixture *t, int index) {
     (void)index;
+    require_backward(t);
     const lrn_fixture *n = with_channels(t, 3, true, VALUES(0.5, 0.25, -0.75));
     fill(t, n->dy, VALUES(1));
     expect_values(t, "dx", check_lrn(n)->result, 2e-6, VALUES(0.4005442, 0.4946649, 0.2960158));

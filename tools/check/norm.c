@@ -180,7 +180,6 @@ static void alone(fixture *t, int index) {
         {GROUP, .shape = {4, .size = {3, 12, 40, 30}}, .layout = CHANNELS_LAST, .groups = 3},
     };
     norm_config c = configs[index];
-    if (!is_cpu(t->device) && (c.kind > RMS || c.layout != DENSE)) end_test(t, SKIPPED, "only CPUs promise this");
     c.centre = 0.5;
     norm_fixture *n = check_norm(set_up_norm(t, c));
     const double *in_batch = copy_of_values(t, n->y);
@@ -246,9 +245,8 @@ static void expect_alike(fixture *t, const char *name, const array *result, cons
     if (result) expect_same_bits(t, name, result->values, expected->values, result->count);
 }
 
-// Only the gradients of a layer or RMS norm's parameters may depend on the layout.
+// Only a GPU's gradients, and those of a layer or RMS norm's parameters, may depend on the layout.
 static void any_layout(fixture *t, int index) {
-    if (!is_cpu(t->device)) end_test(t, SKIPPED, "only CPUs promise this");
     norm_config c = {index % (BATCH + 1), .shape = SHAPE(2, 6, 11, 17), .axis = 1, .axis_count = 3, .groups = 2};
     draw_options(t, &c);
     c.in_place = false;
@@ -265,6 +263,7 @@ static void any_layout(fixture *t, int index) {
     expect_alike(t, "y", n->y, dense->y);
     expect_alike(t, "statistics", n->statistics, dense->statistics);
     expect_alike(t, "variance", n->variance, dense->variance);
+    if (!is_cpu(t->device)) return;
     expect_alike(t, "dx", n->dx, dense->dx);
     if (c.kind > RMS) expect_alike(t, "dweight", n->dweight, dense->dweight);
 }
@@ -328,7 +327,7 @@ static void in_steps(fixture *t, int index) {
     n->part_count = PARTS;
     n->moments = new_array(t, ISOBIT_F32, SHAPE(PARTS, ISOBIT_MOMENTS_ROWS, c.shape.size[1]), DENSE);
     forward_in_steps(n);
-    backward_in_steps(n);
+    if (n->config.backward) backward_in_steps(n);
     verify_norm(n);
 }
 

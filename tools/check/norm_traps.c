@@ -43,6 +43,7 @@ static void narrow_sums(fixture *t, int index) {
 
 static void narrow_gradient_sums(fixture *t, int index) {
     (void)index;
+    require_backward(t);
     const norm_config c = {
         RMS, ISOBIT_BF16, SHAPE(4096, 128), .weight = true, .narrow_parameters = true, .backward = true};
     expect_values(t, "dweight", check_norm(with_x(t, c, VALUES(1)))->dweight, 0, VALUES(4096));
@@ -59,6 +60,7 @@ static void padding_in_variance(fixture *t, int index) {
 // dx is what is left of terms 2500 times its size, so its bound is 1e-5 of those and no more.
 static void aliasing(fixture *t, int index) {
     (void)index;
+    require_backward(t);
     norm_fixture *n =
         with_x(t, (norm_config){RMS, .shape = SHAPE(4), .backward = true, .in_place = true}, VALUES(1, 0, 0, 0));
     fill(t, n->dy, VALUES(1, 0, 0, 0));
@@ -68,6 +70,7 @@ static void aliasing(fixture *t, int index) {
 
 static void other_ranks(fixture *t, int index) {
     (void)index;
+    require_backward(t);
     norm_fixture *n =
         set_up_norm(t, (norm_config){GROUP, .shape = SHAPE(2, 4, 3, 5), .groups = 2, .bias = true, .backward = true});
     fill(t, n->dy, VALUES(1));
@@ -77,6 +80,7 @@ static void other_ranks(fixture *t, int index) {
 
 static void many_rows(fixture *t, int index) {
     (void)index;
+    require_backward(t);
     const norm_config c = {LAYER,           .shape = SHAPE(100000, 8, 16), .axis = 1, .axis_count = 2, .bias = true,
                            .backward = true};
     norm_fixture *n = set_up_norm(t, c);
@@ -109,11 +113,11 @@ static void distant_rows(fixture *t, int index) {
     for (size_t row = 0; row < 2; row++)
         copy_bytes(t, n->y->view.data, n->y->skipped + row * ROW_BYTES, far, row * distance, ROW_BYTES);
     fetch(t, n->y);
-    expect_each(t, "y", n->y, together, NULL, is_cpu(t->device) ? 0 : digits);
+    expect_each(t, "y", n->y, together, NULL, 0);
 }
 
 static void far_tails(fixture *t, int index) {
-    if (!is_cpu(t->device)) end_test(t, SKIPPED, "a GPU's eps is an f32");
+    if (t->device->inexact) end_test(t, SKIPPED, "the root of so small an eps is subnormal");
     norm_fixture *n =
         set_up_norm(t, (norm_config){LAYER, ISOBIT_F32, SHAPE(2, 32 + index), .activation = ISOBIT_SILU, .bias = true});
     n->norm.eps = 1e-300;

@@ -238,8 +238,8 @@ static void run_part(const network_fixture *n, range steps, range rows) {
 }
 
 static void expect_same_in_pieces(fixture *t, network_config c, int64_t steps, int64_t rows) {
-    if (!is_cpu(t->device)) end_test(t, SKIPPED, "only CPUs promise this");
     const network_fixture *n = check_network(set_up_network(t, c));
+    if (t->rounds_operands) end_test(t, SKIPPED, "tensor cores do not promise this");
     const double *whole[SIGNALS];
     for (int which = 0; which < SIGNALS && n->out[which]; which++) {
         whole[which] = copy_of_values(t, n->out[which]);
@@ -266,7 +266,7 @@ static void in_pieces(fixture *t, int index) {
 static void length_limit(fixture *t, int index) {
     (void)index;
     const network_config c = sized(ISOBIT_LSTM, 65536, 1, 3, 5);
-    is_cpu(t->device) ? expect_same_in_pieces(t, c, 32768, 1) : (void)check_network(set_up_network(t, c));
+    expect_same_in_pieces(t, c, 32768, 1);
 }
 
 static void halved_batch(fixture *t, int index) {
@@ -277,6 +277,7 @@ static void halved_batch(fixture *t, int index) {
 }
 
 static void either_tape(fixture *t, int index) {
+    require_backward(t);
     network_config c = draw_config(t, index);
     c.backward = true;
     uint64_t hashes[2];

@@ -200,7 +200,6 @@ static void quantised_output(fixture *t, int index) {
 // The cell keeps halving. It must reach zero without passing through the slow subnormals.
 static void long_silence(fixture *t, int index) {
     (void)index;
-    if (!is_cpu(t->device)) end_test(t, SKIPPED, "only CPUs flush");
     network_fixture *n = blank(t, one_unit(ISOBIT_LSTM, 200, 1));
     fill(t, n->in[CELL], VALUES(1));
     const array *y = output_of(n);
@@ -230,6 +229,7 @@ static void uneven_features(fixture *t, int index) {
 
 // Backward is linear, so scaling the loss by a power of two scales every gradient by just that.
 static void small_loss(fixture *t, int index) {
+    require_backward(t);
     const double factor = 0x1p-57;
     network_config c = {isobit_network_defaults(index % CELLS, 3, 5), 4, 2, .initial = true, .backward = true};
     c.options.layers = 2;
@@ -258,6 +258,29 @@ static void tiny_factor(fixture *t, int index) {
     fill(t, n->weights->of[INPUT_MATRIX], VALUES(index % 2 ? 1e-19 : 1e19));
     fill(t, n->in[SEQUENCE], VALUES(index % 2 ? 1e19 : 1e-19));
     expect_values(t, "y", output_of(n), digits, VALUES(0.7615942));
+}
+
+// A subnormal x, state or weight counts as zero on every device, even if its partner is huge.
+static void subnormal_operand(fixture *t, int index) {
+    network_config c = one_unit(ISOBIT_RNN, 1, 1);
+    c.options.unpacked = index & 4;
+    network_fixture *n = blank(t, c);
+    fill(t, n->weights->of[index & 2 ? RECURRENT_MATRIX : INPUT_MATRIX], VALUES(index & 1 ? 1e-39 : 1e38));
+    fill(t, n->in[index & 2 ? HIDDEN : SEQUENCE], VALUES(index & 1 ? 1e38 : 1e-39));
+    if (!c.options.unpacked) load_weights(n);
+    CALL(t, run_network(n));
+    fetch(t, n->out[SEQUENCE]);
+    expect_values(t, "y", n->out[SEQUENCE], 0, VALUES(0));
+}
+
+// It saturates the gates. Splitting it into a high and a low part, as for tensor cores, would make a NaN.
+static void infinite_state(fixture *t, int index) {
+    const network_config c = {isobit_network_defaults(ISOBIT_LSTM, 64, index ? 256 : 20), 3, 2, .initial = true};
+    network_fixture *n = set_up_network(t, c);
+    n->in[HIDDEN]->values[3] = INFINITY;
+    store(t, n->in[HIDDEN]);
+    const array *y = check_network(n)->out[SEQUENCE];
+    for (int64_t i = 0; i < y->count; i++) EXPECT(t, isfinite(y->values[i]), "y[%" PRId64 "] is %g", i, y->values[i]);
 }
 
 // A refused load leaves the weights that were there.
@@ -319,6 +342,8 @@ const test_case recurrent_traps[] = {
     {"recurrent trap: uneven features in int8", uneven_features, 3 * CELLS, false},
     {"recurrent trap: a small loss", small_loss, CELLS + 2, false},
     {"recurrent trap: tiny times huge", tiny_factor, 4, false},
+    {"recurrent trap: subnormal operands", subnormal_operand, 8, false},
+    {"recurrent trap: an infinite state", infinite_state, 2, false},
     {"recurrent trap: a weight that overflows", overflowing_weight, 2, false},
     {"recurrent trap: a bad int8 scale", bad_scale, 4, false},
     {0},

@@ -27,7 +27,4 @@ void isobit_store_moments(const group_statistics *at, const measurement *measure
 void isobit_update_running(const group_statistics *at, const measurement *measured, float count);
 
 // Like all floating-point arithmetic, this belongs inside a task.
-static inline epsilon epsilon_of(const norm_problem *problem) {
-    const double root = sqrt(problem->eps);
-    return (epsilon){(float)problem->eps, root > 0 && root < 0x1p-127 ? 0x1p-127f : (float)root};
-}
+static inline epsilon epsilon_of(const norm_problem *problem) { return epsilon_from(problem->eps); }

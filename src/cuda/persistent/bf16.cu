@@ -1,4 +1,4 @@
-#define ACTIVATION_MATH FAST_TANH_MATH
+#define APPROXIMATE_GATES
 
 #include "cuda/persistent/kernel.cuh"
 

@@ -23,7 +23,7 @@ template <int planes> INLINE void fetch_planes(two *to, char *from, int64_t pitc
 // Each thread fetches for its mirror image in the block. With few work items, that gives the fetching to idle warps.
 template <class F>
 INLINE void fetch_inputs(const persistent_job *job, const block_state *own, const thread_state *d, time_step now) {
-    const uint32_t mirrored = own->thread ^ (THREADS - max((int)WARP, 1 << pair_bits(&job->config)));
+    const uint32_t mirrored = own->thread ^ (THREADS - max((int)WARP, 1 << job->config.pair_bits));
     each_work_item<F>(job, own, d, mirrored, now.running, [&](work_item at) {
         if (!at.real) return;
         if (!F::backward)
@@ -39,17 +39,22 @@ INLINE void fetch_inputs(const persistent_job *job, const block_state *own, cons
     });
 }
 
+template <class F>
+INLINE const part_sums<F> *sums_of(const persistent_job *job, const block_state *own, const thread_state *d,
+                                   work_item at) {
+    return (const part_sums<F> *)(own->shared + d->sums + at.sequence * job->config.sequence_sums_pitch +
+                                  (uint32_t)at.sequence / 2 * SUMS_SHIFT);
+}
+
 // `totals` gain the sums of every part of K.
 template <class F>
 INLINE void add_parts(const persistent_job *job, const block_state *own, const thread_state *d, work_item at,
                       two *totals) {
-    const part_sums<F> *parts =
-        (const part_sums<F> *)(own->shared + d->sums + at.sequence * job->config.sequence_sums_pitch +
-                               (uint32_t)at.sequence / 2 * SUMS_SHIFT);
-    EACH_FROM (part, 0, PERSISTENT_WARPS) {
+    const part_sums<F> *parts = sums_of<F>(job, own, d, at);
+    EACH_FROM (part, 0, F::rounded ? PERSISTENT_WARPS : F::operands) {
         const part_sums<F> sums = parts[part];
         EACH_FROM (sum, 0, F::sums) EACH_OF_TWO(i) totals[sum].of[i] += sums.of[sum].of[i];
-        if ((part & (part + 1)) == 0 && part + 1 == job->config.parts) break; // There are 1, 2, 4 or 8.
+        if (F::rounded && (part & (part + 1)) == 0 && part + 1 == job->config.parts) break; // There are 1, 2, 4 or 8.
     }
 }
 
@@ -85,18 +90,28 @@ INLINE void record_step(const persistent_job *job, const thread_state *d, work_i
     }
 }
 
+// An exact chain has already gone through the bias and the inputs' sum.
+template <class F>
+INLINE void find_preacts(const persistent_job *job, const block_state *own, const thread_state *d, work_item at,
+                         time_step now, const two *bias, two *preacts) {
+    constexpr int first = F::preacts - F::gates;
+    EACH_FROM (preact, 0, F::preacts) {
+        preacts[preact] = preact < F::gates ? *staged<F>(at, now, preact) : two{};
+        if (F::rounded) EACH_OF_TWO(i) preacts[preact].of[i] += bias[preact].of[i];
+    }
+    if (F::rounded) return add_parts<F>(job, own, d, at, preacts + first);
+    const part_sums<F> sums = *sums_of<F>(job, own, d, at);
+    EACH_FROM (gate, 0, F::gates) preacts[first + gate] = sums.of[gate];
+}
+
 // The first `later` sequences take another step.
 template <class F>
 INLINE void step_cells(const persistent_job *job, const block_state *own, const thread_state *d, time_step now,
                        int later, const two *bias) {
     each_work_item<F>(job, own, d, own->thread, now.running, [&](work_item at) {
         two preacts[F::preacts], before[STATE_PLANES], after[STATE_PLANES];
-        EACH_FROM (preact, 0, F::preacts) {
-            preacts[preact] = preact < F::gates ? *staged<F>(at, now, preact) : two{};
-            EACH_OF_TWO(i) preacts[preact].of[i] += bias[preact].of[i];
-        }
         EACH_FROM (plane, 0, last_state<F> + 1) before[plane] = *state_of(at, plane);
-        add_parts<F>(job, own, d, at, preacts + F::preacts - F::gates);
+        find_preacts<F>(job, own, d, at, now, bias, preacts);
         EACH_OF_TWO(i) {
             const unit_state next =
                 step_of(F::cell, rules_of<F>(job, own), unit_from<F>(preacts, before[last_state<F>], i));

@@ -24,34 +24,75 @@ typedef struct workload {
     int operands, sums; // For each unit.
 } workload;
 
-static bool is_exact(const layer_spec *spec) { return spec->precision == ISOBIT_F32 && !spec->tf32; }
-
 static int row_bytes(const workload *d) { return d->operands * d->width * d->size; }
 
 static void split_k(const workload *d, persistent_config *config) {
     const int k_blocks = (int)div_up(row_bytes(d), (int64_t)K_BLOCK_FRAGMENTS(d->sums) * FRAGMENT_BYTES);
     config->parts =
-        power_of_two_from(d->sums > 1 ? div_up(k_blocks, 2) : k_blocks, PERSISTENT_WARPS >> config->tile_bits);
+        power_of_two_from(d->sums > 1 ? div_up(k_blocks, 2) : k_blocks, PERSISTENT_WARPS >> tile_bits(config));
     config->k_blocks = (int)div_up(k_blocks, config->parts);
     config->spare_k_blocks = (int)imax(config->k_blocks - REGISTER_K_BLOCKS, 0);
 }
 
 static int odd_multiple(int bytes, int of) { return (int)(div_up(bytes, of) | 1) * of; }
 
-// Pitches are odd multiples of what a lane takes at once, which keeps neighbouring lanes in different banks.
-static bool fits_in_shared(const workload *d, persistent_config *config) {
-    const int count = config->sequences, items = (int)round_up(count * M_TILE / 2 << config->tile_bits, WARP);
-    const int planes = STATE_PLANES + STAGES * staged_planes(d->spec->gates, d->spec->preacts, d->backward);
-    const int receive_buffers = config->scope == GRID ? 0 : config->scope == CLUSTER ? 2 : 1;
+// These two lay out the weights and the operands. Pitches are odd multiples of what a lane takes at once, which keeps
+// neighbouring lanes in different banks.
+
+static int receive_buffers(const persistent_config *config) {
+    return config->scope == GRID ? 0 : config->scope == CLUSTER ? 2 : 1;
+}
+
+static void lay_out_mmas(const workload *d, persistent_config *config) {
     const int fragments = config->parts * config->k_blocks * K_BLOCK_FRAGMENTS(d->sums);
     config->receive_pitch = (config->scope == GRID ? fragments : fragments | 1) * FRAGMENT_BYTES;
-    config->receive_bytes = (int)round_up(count, config->scope == GRID ? N_TILE : 1) * config->receive_pitch;
-    config->sums_pitch = odd_multiple(config->parts * PART_BYTES(d->sums), (int)imin(PART_BYTES(d->sums), CHUNK_BYTES));
-    config->sequence_sums_pitch = config->sums_pitch * M_TILE / 2 << config->tile_bits;
-    config->receive_buffer = (config->parts << config->tile_bits) * config->spare_k_blocks *
+    config->receive_bytes =
+        (int)round_up(config->sequences, config->scope == GRID ? N_TILE : 1) * config->receive_pitch;
+    config->receive_buffer = (config->parts << tile_bits(config)) * config->spare_k_blocks *
                              K_BLOCK_FRAGMENTS(d->sums) * d->sums * TILE_FRAGMENT_BYTES;
-    config->sums = config->receive_buffer + receive_buffers * config->receive_bytes;
-    config->records = config->sums + items * config->sums_pitch + (count / 2 + 2) * SUMS_SHIFT;
+    config->sums = config->receive_buffer + receive_buffers(config) * config->receive_bytes;
+}
+
+static void lay_out_chains(const workload *d, persistent_config *config) {
+    const int rows = config->sequences * d->operands;
+    config->receive_pitch = row_bytes(d) + (config->scope == GRID ? 0 : CHUNK_BYTES);
+    config->receive_bytes = config->sequences * config->receive_pitch;
+    config->receive_buffer = (d->spec->gates << config->pair_bits) * 2 * d->width * d->size;
+    config->sums = config->receive_buffer + receive_buffers(config) * config->receive_bytes;
+    for (config->window_bits = 2;
+         rows << (config->window_bits + 1) <= WINDOW_CHUNKS && FOUR << config->window_bits < d->width;)
+        config->window_bits++;
+    if (config->scope == GRID) config->sums += 2 * rows * ((1 << config->window_bits) + 1) * CHUNK_BYTES;
+}
+
+// The cycles in which a block's chains take FOUR values of K: the latency of the fmas, their issue, or the loads.
+static double chain_cycles(const workload *d, const persistent_config *config) {
+    const int64_t warps = div_up((d->spec->gates << config->pair_bits) * config->threads_down, WARP);
+    const int64_t count = config->thread_sequences, loads = (config->threads_down > 1 ? 4 : 8) + 2 * count;
+    return warps > PERSISTENT_WARPS ? INFINITY
+                                    : (double)imax(imax(20, div_up(warps, 4) * (9 * count + 6)), warps * loads);
+}
+
+static bool share_chains(const workload *d, persistent_config *best) {
+    double least = INFINITY;
+    persistent_config config = *best;
+    for (config.thread_sequences = 1; config.thread_sequences <= MOST_THREAD_SEQUENCES; config.thread_sequences *= 2) {
+        const int64_t down = div_up(config.sequences, config.thread_sequences);
+        config.threads_down = (int)(down > 1 ? round_up(down, 2) : 1);
+        if (chain_cycles(d, &config) < least) least = chain_cycles(d, &config), *best = config;
+    }
+    return least < INFINITY &&
+           (best->scope != GRID || best->sequences * d->operands << best->window_bits <= WINDOW_CHUNKS);
+}
+
+static bool fits_in_shared(const workload *d, persistent_config *config) {
+    const int count = config->sequences, items = (int)round_up(count << config->pair_bits, WARP);
+    const int planes = STATE_PLANES + STAGES * staged_planes(d->spec->gates, d->spec->preacts, d->backward);
+    (is_exact(d->spec) ? lay_out_chains : lay_out_mmas)(d, config);
+    if (is_exact(d->spec) && !share_chains(d, config)) return false;
+    config->sums_pitch = odd_multiple(config->parts * PART_BYTES(d->sums), (int)imin(PART_BYTES(d->sums), CHUNK_BYTES));
+    config->sequence_sums_pitch = config->sums_pitch << config->pair_bits;
+    config->records = config->sums + items * config->sums_pitch + ((items >> config->pair_bits) / 2 + 2) * SUMS_SHIFT;
     config->end =
         config->records + (int)div_up(items, MAX_BLOCK_THREADS) * planes * PLANE_BYTES + 2 * (int)sizeof(uint64_t);
     return config->end <= d->device->shared_bytes;
@@ -73,46 +114,49 @@ static bool assign_sequences(const workload *d, persistent_config *config) {
     return fits_in_shared(d, config);
 }
 
+static double gemm_cycles(const workload *d, const persistent_config *config) {
+    if (is_exact(d->spec)) return (double)d->width / FOUR * chain_cycles(d, config);
+    const int warps = config->parts << tile_bits(config);
+    const double mmas = (config->k_blocks + 1.5 * config->spare_k_blocks + 6 * config->streamed_k_blocks) * 8;
+    return (double)div_up(config->sequences, N_TILE) * (100 + mmas * (warps > 4 ? 13 : 8));
+}
+
 static double persistent_cycles(const workload *d, const persistent_config *config) {
-    const int warps = config->parts << config->tile_bits, units = M_TILE << config->tile_bits;
-    const double mmas = (config->k_blocks * (is_exact(d->spec) ? 3 : 1) + 1.5 * config->spare_k_blocks +
-                         6 * config->streamed_k_blocks) *
-                        8;
-    const double n_tile = 100 + mmas * (warps > 4 ? 13 : 8);
-    const double cells = (double)div_up((int64_t)config->sequences * units, 2 * (int64_t)MAX_BLOCK_THREADS) *
-                         (300 + 8 * config->parts * d->sums);
-    const double received =
-        (double)config->sequences * row_bytes(d) * (config->scope == GRID ? 1 << config->tile_bits : 1);
+    const double cells = (double)div_up(config->sequences << config->pair_bits, MAX_BLOCK_THREADS) *
+                         ((is_exact(d->spec) ? 600 : 300) + 8 * config->parts * d->sums);
+    const int readers = config->scope == GRID && !is_exact(d->spec) ? 1 << tile_bits(config) : 1;
+    const double received = (double)config->sequences * row_bytes(d) * readers;
     return (double)wave_count(d, config) *
            (scopes[config->scope].latency + (config->scope == CLUSTER ? 12 * config->blocks : 0) +
-            received / scopes[config->scope].bytes_a_cycle + (double)div_up(config->sequences, N_TILE) * n_tile +
-            cells);
+            received / scopes[config->scope].bytes_a_cycle + gemm_cycles(d, config) + cells);
 }
 
 // The general path's time step: its launches, its reading of the weights and rows, and its GEMMs.
 static double general_cycles(const workload *d) {
     const double weights = (double)d->spec->gates * d->width * d->width, rows = (double)d->batch;
     const double terms_a_cycle = d->device->gpu.sm_count * (is_exact(d->spec) ? 100.0 : 2800.0 / d->size);
-    return 10000 + d->directions * ((weights * d->size + rows * d->width * (d->backward ? 400 : 150)) / 1600 +
-                                    rows * weights / terms_a_cycle);
+    const double chain = is_exact(d->spec) && !d->backward ? 8.0 * d->width : 0;
+    return 10000 + chain +
+           d->directions * ((weights * d->size + rows * d->width * (d->backward ? 400 : 150)) / 1600 +
+                            rows * weights / terms_a_cycle);
 }
 
 static bool split_units(const workload *d, persistent_config *config) {
-    config->blocks = (int)div_up(d->width, M_TILE << config->tile_bits);
+    config->blocks = (int)div_up(d->width, 2 << config->pair_bits);
     if ((config->scope == ONE_BLOCK) != (config->blocks == 1)) return false;
     config->groups_at_once = config->scope != CLUSTER               ? d->device->gpu.sm_count / config->blocks
                              : config->blocks <= MAX_CLUSTER_BLOCKS ? d->device->clusters[config->blocks]
                                                                     : 0;
-    split_k(d, config);
+    config->parts = d->operands;
+    if (!is_exact(d->spec)) split_k(d, config);
     return config->groups_at_once;
 }
 
 // For weights that the chip cannot hold: as many blocks as there can be, with as many sequences each as will fit.
 static bool configure_streaming(const workload *d, persistent_config *config) {
-    *config = (persistent_config){GRID, .may_stream = true};
-    while (1 << config->tile_bits < PERSISTENT_WARPS &&
-           (M_TILE << config->tile_bits) * d->device->gpu.sm_count < d->width)
-        config->tile_bits++;
+    *config = (persistent_config){GRID, .pair_bits = TILE_PAIR_BITS, .may_stream = true};
+    while (1 << tile_bits(config) < PERSISTENT_WARPS && (2 << config->pair_bits) * d->device->gpu.sm_count < d->width)
+        config->pair_bits++;
     if (!split_units(d, config) || config->k_blocks > MAX_K_BLOCKS) return false;
     const int beyond_registers = config->spare_k_blocks;
     config->spare_k_blocks = 0;
@@ -146,13 +190,13 @@ bool isobit_cuda_configure_persistent(const cuda_device *device, const layer_pro
                         backward ? 1 : spec->gates};
     double least = INFINITY;
     for (group_scope scope = ONE_BLOCK; scope <= GRID; scope++)
-        for (int tile_bits = 0; 1 << tile_bits <= PERSISTENT_WARPS; tile_bits++) {
-            persistent_config config = {scope, .tile_bits = tile_bits};
+        for (int bits = TILE_PAIR_BITS - is_exact(spec); 2 << bits <= PERSISTENT_WARPS * M_TILE; bits++) {
+            persistent_config config = {scope, .pair_bits = bits};
             const double cycles =
                 split_units(&d, &config) && assign_sequences(&d, &config) ? persistent_cycles(&d, &config) : INFINITY;
             if (cycles < least) least = cycles, *best = config;
         }
-    if (least == INFINITY && configure_streaming(&d, best)) least = persistent_cycles(&d, best);
+    if (least == INFINITY && !is_exact(spec) && configure_streaming(&d, best)) least = persistent_cycles(&d, best);
     *worthwhile = least < general_cycles(&d);
     return least < INFINITY;
 }

@@ -33,9 +33,9 @@ template <class F> INLINE char *rows_of_round(const persistent_job *job, const b
                                 config->receive_bytes);
 }
 
-// A ring's rows are interleaved: the first K fragments of an N tile's eight rows are adjacent, then the second, and so
-// on. A warp then loads whole cache lines, which the L2 cache serves much faster than halves.
-template <class F> constexpr int interleaved_rows = F::grid ? N_TILE : 1;
+// For tensor cores, a ring's rows are interleaved: the first K fragments of an N tile's eight rows are adjacent, then
+// the second, and so on. A warp then loads whole cache lines, which the L2 cache serves much faster than halves.
+template <class F> constexpr int interleaved_rows = F::grid &&F::rounded ? N_TILE : 1;
 
 template <class F> INLINE int row_offset(const persistent_job *job, uint32_t sequence) {
     const uint32_t within = sequence % interleaved_rows<F>;
@@ -117,7 +117,7 @@ INLINE void send_operands(const persistent_job *job, const block_state *own, uin
                 : send_to_cluster<F>(job, own, round, (row + byte) & -CHUNK_BYTES, chunks);
 }
 
-// These two come before and after a round's sends. After the barrier, the cells have finished with the previous sums.
+// These two come before and after a round's sends.
 template <class F>
 INLINE void expect_operands(const persistent_job *job, const block_state *own, uint32_t round, int running) {
     if (in_cluster<F>(job) && own->thread == THREADS - 1 && running)
@@ -125,7 +125,6 @@ INLINE void expect_operands(const persistent_job *job, const block_state *own, u
 }
 
 template <class F> INLINE void await_operands(const persistent_job *job, const block_state *own, uint32_t round) {
-    block_barrier();
     if (in_cluster<F>(job)) await_bytes(arrivals_of(job, own, round), round / 2);
     if (F::grid && round % FENCE_PERIOD == FENCE_PERIOD - 1) fence_for_all();
 }

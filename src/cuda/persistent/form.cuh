@@ -4,7 +4,8 @@
 #include "cuda/instructions.cuh"
 #include "cuda/persistent/job.h"
 
-// f32 operands are either `rounded` to TF32, or take three MMAs (3xTF32), which keep all but a few of their bits.
+// Operands that are `rounded` to their type, or from f32 to TF32, go through tensor cores. The others go through chains
+// of fmas.
 template <isobit_type operand_type, bool rounded_operands, isobit_cell own_cell, bool goes_backward, bool across_grid>
 struct form {
     static constexpr isobit_type type = operand_type;
@@ -38,7 +39,7 @@ INLINE block_state own_block(const persistent_job *job) {
     const uint32_t group = job->first_group + block_index() / job->config.blocks,
                    block = block_index() % job->config.blocks;
     return block_state{(int)(group % job->directions), (int)(group / job->directions),
-                       (int)block * M_TILE << job->config.tile_bits, settled_word(threadIdx.x),
+                       2 * (int)block << job->config.pair_bits, settled_word(threadIdx.x),
                        (char *)__cvta_shared_to_generic(settled_word(shared_address(shared_chunks)))};
 }
 
@@ -46,8 +47,6 @@ INLINE char *in_direction(const matrices *rows, const block_state *own) {
     return rows->data + own->direction * rows->direction_pitch;
 }
 
-INLINE int pair_bits(const persistent_config *config) { return config->tile_bits + 3; }
-
 INLINE int sums_offset(const persistent_config *config, uint32_t sequence, int pair) {
-    return config->sums + ((sequence << pair_bits(config)) + pair) * config->sums_pitch + sequence / 2 * SUMS_SHIFT;
+    return config->sums + ((sequence << config->pair_bits) + pair) * config->sums_pitch + sequence / 2 * SUMS_SHIFT;
 }

@@ -1,18 +1,9 @@
-// A warp's part of a time step's GEMM. It takes the N tiles one by one.
+// A warp's part of a time step's GEMM on tensor cores. It takes the N tiles one by one.
 #pragma once
 
 #include "cuda/persistent/exchange.cuh"
 #include "cuda/persistent/weights.cuh"
-
-template <class F> INLINE void accumulate(float sums[4], raw_chunk weights, uint32_t first, uint32_t second) {
-    if (F::rounded) return mma(F::type, sums, weights, first, second);
-    const uint32_t high[2] = {round_to_tf32(first), round_to_tf32(second)};
-    raw_chunk low;
-    EACH_FROM (word, 0, 4) low.word[word] = beyond_tf32(weights.word[word]);
-    mma(F::type, sums, weights, as_bits(as_vec(first) - as_vec(high[0])), as_bits(as_vec(second) - as_vec(high[1])));
-    mma(F::type, sums, low, high[0], high[1]);
-    mma(F::type, sums, weights, high[0], high[1]);
-}
+#include "cuda/persistent/work_items.cuh"
 
 template <class F> struct gemm_state {
     // Global memory has a long latency. So a grid loads one window while it multiplies the previous one, if it has the
@@ -54,7 +45,7 @@ INLINE void window_gemm(gemm_state<F> *m, int first, int k_blocks, Weights weigh
         EACH_FROM (index, 0, k_block_weights<F>::mmas) {
             const int half = index / F::sums;
             const uint32_t *words = x.of[place][half / 2].word + half % 2 * 2;
-            accumulate<F>(m->sums[index % m->chains], weights[index], words[0], words[1]);
+            mma(F::type, m->sums[index % m->chains], weights[index], words[0], words[1]);
         }
     }
 }
@@ -88,8 +79,9 @@ template <class F> INLINE void store_sums(const persistent_job *job, const gemm_
 }
 
 template <class F>
-INLINE void warp_gemm(const persistent_job *job, const block_state *own, const warp_weights<F> *s, const char *rows,
-                      int running) {
+INLINE void block_gemm(const persistent_job *job, const block_state *own, const warp_weights<F> *s, const char *rows,
+                       time_step now) {
+    const int running = now.running;
     if (!s->k_blocks) return;
     gemm_state<F> m = {operands_of<F>(job, own, rows += along_row<F>(s->first_byte), 0, running)};
     if (m.ahead) receive(m.n_tile, job->config.k_blocks, &m.asked);

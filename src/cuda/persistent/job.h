@@ -15,6 +15,7 @@ enum {
     // One MMA is 16 units (M) by 8 sequences (N). Four lanes load a chunk each of a row of either operand, and those 64
     // bytes are a *K fragment*.
     M_TILE = 16,
+    TILE_PAIR_BITS = 3, // An M tile is 2³ pairs of units.
     N_TILE = 8,
     FRAGMENT_CHUNKS = 4,
     FRAGMENT_BYTES = FRAGMENT_CHUNKS * CHUNK_BYTES,
@@ -24,6 +25,9 @@ enum {
     // one sum. The K blocks that a warp keeps in registers take half of them.
     REGISTER_K_BLOCKS = 4,
     LARGEST_K_BLOCK_BYTES = 4 * TILE_FRAGMENT_BYTES,
+
+    MOST_THREAD_SEQUENCES = 8,
+    WINDOW_CHUNKS = 4 * MAX_BLOCK_THREADS, // For all of a window's rows.
 
     STAGES = 2,      // The inputs of one step are fetched while cells use those of another.
     RING_SLOTS = 10, // For a grid's exchanges. exchange.cuh has the reason.
@@ -40,18 +44,27 @@ typedef struct persistent_config {
     int blocks, groups, sequences; // Groups in one direction; blocks and sequences in one group.
     int groups_at_once;
 
-    // A block has 2^tile_bits M tiles. K is split into `parts`, of `k_blocks` each, and a warp takes one part of one
-    // tile. The first K blocks are in registers, then come the *spare* ones in shared memory, and a grid may *stream*
-    // the rest from the L2 cache. Zeros pad a row of operands to fill the parts.
-    int tile_bits, parts, k_blocks, spare_k_blocks, streamed_k_blocks;
+    int pair_bits; // A block has 2^pair_bits pairs of units.
+
+    // On tensor cores, a block has whole M tiles. K is split into `parts`, of `k_blocks` each, and a warp takes one
+    // part of one tile. The first K blocks are in registers, then come the *spare* ones in shared memory, and a grid
+    // may *stream* the rest from the L2 cache. Zeros pad a row of operands to fill the parts.
+    int parts, k_blocks, spare_k_blocks, streamed_k_blocks;
     bool may_stream; // It does if it has enough sequences.
 
-    // Byte offsets in shared memory, which starts with the spare weights and ends with a cluster's two mbarriers. A
+    // In exact f32, a thread takes the chains of one gate of one pair, in so many sequences. `threads_down` threads
+    // share out the sequences. A grid brings 2^window_bits chunks of each row of operands on chip at a time.
+    int thread_sequences, threads_down, window_bits;
+
+    // Byte offsets in shared memory, which starts with any weights and ends with a cluster's two mbarriers. A
     // receive buffer has a row for each sequence. The sums have a row for each pair of units in each sequence.
     int receive_buffer, sums, records, end;
     int receive_pitch, sums_pitch;
     int receive_bytes, sequence_sums_pitch; // Precomputed, since the kernel has no registers to keep them.
 } persistent_config;
+
+// Of a block's M tiles.
+static inline HOST_DEVICE int tile_bits(const persistent_config *config) { return config->pair_bits - TILE_PAIR_BITS; }
 
 // y or its gradient: the caller's own tensor, or else rows of scratch.
 typedef struct output_rows {

@@ -2,20 +2,26 @@
 #pragma once
 
 #include "cuda/persistent/cells.cuh"
+#include "cuda/persistent/chains.cuh"
 #include "cuda/persistent/gemm.cuh"
 
+#include <type_traits>
+
+template <class F> using own_weights = std::conditional_t<F::rounded, warp_weights<F>, thread_chains<F>>;
+
+// This follows a barrier, after which the cells have finished with the previous sums.
 template <class F>
-INLINE void round_gemm(const persistent_job *job, const block_state *own, const warp_weights<F> *weights,
-                       uint32_t round, int running) {
+INLINE void round_gemm(const persistent_job *job, const block_state *own, const own_weights<F> *weights, uint32_t round,
+                       time_step now) {
     await_operands<F>(job, own, round);
-    warp_gemm(job, own, weights, rows_of_round<F>(job, own, round), running);
+    block_gemm(job, own, weights, rows_of_round<F>(job, own, round), now);
     await_copies();
     block_barrier();
 }
 
 template <class F>
 INLINE void run_forward(const persistent_job *job, const block_state *own, const thread_state *d,
-                        const warp_weights<F> *weights) {
+                        const own_weights<F> *weights) {
     two bias[F::preacts] = {};
     EACH_FROM (preact, 0, F::preacts)
         if (d->unit < job->width)
@@ -25,11 +31,15 @@ INLINE void run_forward(const persistent_job *job, const block_state *own, const
     expect_operands<F>(job, own, 0, running);
     load_state<F>(job, own, d, running);
     fetch_inputs<F>(job, own, d, now);
+    if (!F::rounded) await_copies();
     while (now.running) {
-        round_gemm(job, own, weights, now.step, now.running);
+        block_barrier();
+        // Chains start from the inputs' sums, so those are fetched a whole step ahead.
+        if (!F::rounded) fetch_inputs<F>(job, own, d, next);
+        round_gemm<F>(job, own, weights, now.step, now);
         expect_operands<F>(job, own, next.step, next.running);
         step_cells<F>(job, own, d, now, next.running, bias);
-        fetch_inputs<F>(job, own, d, next);
+        if (F::rounded) fetch_inputs<F>(job, own, d, next);
         now = next, next = time_step_at(job, own, d, next.step + 1);
     }
     store_state<F>(job, own, d, running, bias);
@@ -37,7 +47,7 @@ INLINE void run_forward(const persistent_job *job, const block_state *own, const
 
 template <class F>
 INLINE void run_backward(const persistent_job *job, const block_state *own, const thread_state *d,
-                         const warp_weights<F> *weights) {
+                         const own_weights<F> *weights) {
     two bias[F::preacts] = {};
     time_step now = time_step_at(job, own, d, job->offsets.steps - 1);
     while (!now.running && now.step > 0) now = time_step_at(job, own, d, now.step - 1);
@@ -51,7 +61,8 @@ INLINE void run_backward(const persistent_job *job, const block_state *own, cons
         backward_cells<F>(job, own, d, now, later, round, bias);
         later = now.running, now = time_step_at(job, own, d, now.step - 1);
         fetch_inputs<F>(job, own, d, now);
-        round_gemm(job, own, weights, round, later);
+        block_barrier();
+        round_gemm<F>(job, own, weights, round, time_step{.running = later});
     }
     store_state<F>(job, own, d, later, bias);
 }
@@ -63,11 +74,11 @@ static __global__ void __launch_bounds__(THREADS, 1) persistent_kernel(const __g
     if (!F::grid) clear_receive_buffers<F>(&job, &own);
     if (in_cluster<F>(&job)) open_arrivals(arrivals_of(&job, &own, 0));
     await_earlier_work();
-    warp_weights<F> weights;
+    own_weights<F> weights;
     load_weights(&job, &own, &weights);
     if (in_cluster<F>(&job)) await_openings();
-    if constexpr (F::backward) run_backward(&job, &own, &d, &weights);
-    if constexpr (!F::backward) run_forward(&job, &own, &d, &weights);
+    if constexpr (F::backward) run_backward<F>(&job, &own, &d, &weights);
+    if constexpr (!F::backward) run_forward<F>(&job, &own, &d, &weights);
 }
 
 template <isobit_type type, bool rounded, isobit_cell cell, bool backward> static const void *kernel_for(bool grid) {

@@ -1,4 +1,4 @@
-// A pass over a layer on the persistent path. In each span, cuBLAS computes the GEMMs that do not depend on the step
+// A pass over a layer on the persistent path. In each span, GEMMs compute what does not depend on the step
 // before, and one launch takes the steps. They work on the caller's tensors in place wherever those have the right
 // layout.
 #include "cuda/blas.h"
@@ -72,9 +72,11 @@ static bool is_matrix(const layer_pass *pass, const isobit_tensor *tensor, matri
     return pitch >= tensor->shape[2] * size_of(tensor->type);
 }
 
+// An exact forward pass always moves x, since that flushes its subnormals.
 static isobit_status find_inputs(const persistent_pass *p, matrices *inputs) {
     const isobit_tensor *x = p->pass.problem->x;
-    if (x->type == p->inputs.type && is_matrix(&p->pass, x, inputs)) return ISOBIT_OK;
+    const bool flushes = is_exact(p->pass.spec) && (!p->pass.backward || recomputes(&p->pass));
+    if (!flushes && x->type == p->inputs.type && is_matrix(&p->pass, x, inputs)) return ISOBIT_OK;
     *inputs = p->inputs;
     return isobit_gpu_move_inputs(&p->pass, INWARD, x, p->inputs);
 }
@@ -174,8 +176,11 @@ static isobit_status gemm(const layer_pass *pass, gemm_job job) {
 }
 
 static isobit_status forward_steps(const persistent_pass *p, matrices inputs, persistent_job *job) {
-    TRY(gemm(&p->pass, overwriting_gemm(&p->pass, p->input_sums, inputs, p->pass.layer.input)));
-    return plan_steps(&p->pass, job, false);
+    const layer_pass *pass = &p->pass;
+    gemm_job sums = overwriting_gemm(pass, p->input_sums, inputs, pass->layer.input);
+    if (is_exact(pass->spec)) sums.bias = (float *)pass->layer.bias.data;
+    TRY(sums.bias ? isobit_gpu_tiled_gemm(pass->plan, &sums) : gemm(pass, sums));
+    return plan_steps(pass, job, false);
 }
 
 static isobit_status forward_span(const persistent_pass *p) {

@@ -53,7 +53,7 @@ INLINE k_block_weights<F> load_k_block(const persistent_job *job, const block_st
             EACH_FROM (i, 0, 8) {
                 const uint32_t word = rows[i % 2].word[i / 2];
                 weights.of[(2 * fragment + i / 4) * F::sums + sum].word[i % 4] =
-                    F::size == 4 && F::rounded ? round_to_tf32(word) : word;
+                    F::size == 4 ? round_to_tf32(word) : word;
             }
         }
     return weights;
@@ -63,7 +63,7 @@ INLINE k_block_weights<F> load_k_block(const persistent_job *job, const block_st
 template <class F> INLINE raw_chunk *spare_weights(const persistent_job *job, const block_state *own, int k_block) {
     const int spare = k_block - REGISTER_K_BLOCKS, streamed = spare - job->config.spare_k_blocks;
     const int k_block_bytes = k_block_weights<F>::mmas * WARP * CHUNK_BYTES,
-              warps = job->config.parts << job->config.tile_bits;
+              warps = job->config.parts << tile_bits(&job->config);
     const int within = own->thread / WARP * k_block_bytes + own->thread % WARP * CHUNK_BYTES;
     if (!F::grid || streamed < 0) return (raw_chunk *)(own->shared + spare * warps * k_block_bytes + within);
     return (raw_chunk *)(job->streamed + (streamed * block_count() + block_index()) * warps * k_block_bytes + within);
@@ -71,8 +71,8 @@ template <class F> INLINE raw_chunk *spare_weights(const persistent_job *job, co
 
 template <class F> INLINE void load_weights(const persistent_job *job, const block_state *own, warp_weights<F> *s) {
     const persistent_config *config = &job->config;
-    const int warp = own->thread / WARP, lane = own->thread % WARP, part = warp >> config->tile_bits;
-    const int pair = (warp & ((1 << config->tile_bits) - 1)) * M_TILE / 2 + lane / FRAGMENT_CHUNKS,
+    const int warp = own->thread / WARP, lane = own->thread % WARP, part = warp >> tile_bits(config);
+    const int pair = (warp & ((1 << tile_bits(config)) - 1)) * M_TILE / 2 + lane / FRAGMENT_CHUNKS,
               unit = own->first_unit + 2 * pair;
     s->k_blocks = __shfl_sync(~0U, part < config->parts && unit < job->width ? config->k_blocks : 0,
                               0); // Shows the compiler that lanes agree.

@@ -25,8 +25,8 @@ typedef struct work_item {
 } work_item;
 
 template <class F> INLINE thread_state own_thread(const persistent_job *job, const block_state *own) {
-    const int pair = own->thread & ((1 << pair_bits(&job->config)) - 1),
-              unit = settled_word(own->first_unit + 2 * pair), groups = job->config.groups;
+    const int pair = own->thread & ((1 << job->config.pair_bits) - 1), unit = settled_word(own->first_unit + 2 * pair),
+              groups = job->config.groups;
     thread_state d = {unit,
                       (job->offsets.batch + groups - 1 - own->group) / groups,
                       (int)settled_word(sums_offset(&job->config, 0, pair)),
@@ -49,18 +49,24 @@ template <class F> INLINE int stage_bytes(void) {
     return staged_planes(F::gates, F::preacts, F::backward) * PLANE_BYTES;
 }
 
+template <class F> INLINE int record_bytes(void) { return STATE_PLANES * PLANE_BYTES + STAGES * stage_bytes<F>(); }
+
+template <class F> INLINE char *record_of(const persistent_job *job, const block_state *own, uint32_t item) {
+    return own->shared + job->config.records + item / THREADS * record_bytes<F>() + item % THREADS * sizeof(two);
+}
+
 // The work items of `thread`, which need not be this one, but has the same pair.
 template <class F, class Visit>
 INLINE void each_work_item(const persistent_job *job, const block_state *own, const thread_state *d, uint32_t thread,
                            int running, Visit visit) {
-    const int bits = pair_bits(&job->config);
+    const int bits = job->config.pair_bits;
     char *record = own->shared + job->config.records + thread * sizeof(two);
     NO_UNROLL
     for (uint32_t index = thread; index / WARP * WARP < running << bits; index += THREADS) {
         const int sequence = index >> bits;
         visit(work_item{sequence < running && d->unit < job->width, sequence,
                         own->group + sequence * job->config.groups, record});
-        record += STATE_PLANES * PLANE_BYTES + STAGES * stage_bytes<F>();
+        record += record_bytes<F>();
     }
 }
 

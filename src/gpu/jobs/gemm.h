@@ -31,15 +31,28 @@ typedef struct gemm_job {
     bool accumulates;        // It adds to the sums, rather than overwriting them.
     bool transposed;         // The inputs are stored as [k, rows]. Then the rows are padded, and K need not be.
     bool tf32;               // Operands may be rounded to it.
+    bool ordered;            // It must have the CPU's bits.
     bool transposed_weights; // Only for a vendor's GEMM.
     matrices inputs, weights, sums;
     GLOBAL column_scale *scales; // As far apart as the weights, from one direction to the other.
     GLOBAL float *balance;       // Likewise: int8's factor for each input.
     quantisation quantiser;
+    GLOBAL float *bias; // Likewise: what sums start from if they do not accumulate. Not for a vendor's f32 or 16 bits.
 } gemm_job;
 
-#define GEMM_POINTERS(X) \
-    X(inputs, inputs.data) X(weights, weights.data) X(sums, sums.data) X(scales, scales) X(balance, balance)
+#define GEMM_POINTERS(X)   \
+    X(inputs, inputs.data) \
+    X(weights, weights.data) X(sums, sums.data) X(scales, scales) X(balance, balance) X(bias, bias)
 
-// A block computes one tile of the sums, and each thread FOUR by FOUR of them.
-enum { TILE_COLUMNS = 64, THREADS_A_TILE_ROW = TILE_COLUMNS / (FOUR * FOUR) };
+// A block computes one tile of the sums. A square one has 64 for each thread. A thin one has 16 for each of half the
+// threads, so that a small GEMM still fills the chip.
+typedef enum tile_form { THIN_TILE, SQUARE_TILE } tile_form;
+
+enum { THREADS_ACROSS_TILE = 16 };
+
+static inline HOST_DEVICE int tile_rows(tile_form form, int threads) {
+    return form == SQUARE_TILE ? threads / 2 : threads / 8;
+}
+static inline HOST_DEVICE int tile_columns(tile_form form) {
+    return (form == SQUARE_TILE ? 2 : 1) * THREADS_ACROSS_TILE * FOUR;
+}

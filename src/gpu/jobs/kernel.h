@@ -31,13 +31,13 @@ static inline HOST_DEVICE int size_of(isobit_type type) { return type == ISOBIT_
 static inline HOST_DEVICE int chunk_elements(isobit_type type) { return CHUNK_BYTES / size_of(type); }
 
 typedef enum gpu_kernel {
-    // Passes over a norm's tensors, and the final reductions of their partial results.
-    PASS_MOMENTS,
+    MEASURE, // The form is a measure_form.
+    GIVEN_STATISTICS,
+    // Passes over a norm's tensors, and the final reduction of their partial sums.
     PASS_APPLY,
     PASS_GRADIENT_SUMS,
     PASS_WEIGHT_SUMS,
     PASS_GRADIENT_APPLY,
-    REDUCE_MOMENTS, // The form is whether the statistics are the running ones.
     REDUCE_SUMS,
     ON_CHIP_ROWS, // The form is a rows_form.
 
@@ -48,13 +48,13 @@ typedef enum gpu_kernel {
     LRN_SEGMENTS,
     LRN_PASS,
 
-    RECURRENT_CHECK,
-    RECURRENT_BALANCE,
-    RECURRENT_QUANTISE,
+    CHECK_WEIGHTS,
+    BALANCE_WEIGHTS,
+    QUANTISE_WEIGHTS,
     RECURRENT_LENGTHS,
     RECURRENT_OFFSETS,
-    RECURRENT_MOVE,
-    RECURRENT_GEMM,
+    MOVE_ROWS,
+    TILED_GEMM,
     RECURRENT_STEPS,
     RECURRENT_SEQUENCE,
     UNPACKED_GEMMS,

@@ -7,13 +7,19 @@
 // A thread takes so many vectors of MAX_CHUNK_ELEMENTS.
 enum { MAPPED_VECTORS = 2 };
 
+// What a conversion does to a value as it reads it.
+typedef struct value_change {
+    float scale;  // Multiplies 8-bit integers.
+    bool flushes; // Subnormals become zero.
+} value_change;
+
 // For bfloat16 math on packed tensors, the form is the function.
 typedef struct map_job {
     range elements;
     isobit_bf16_function function;
     int operand_count;
-    float scale; // For converting from 8 bits. An operand without data converts as zeros.
-    flat_tensor operands[MAX_OPERANDS], result;
+    value_change change;
+    flat_tensor operands[MAX_OPERANDS], result; // An operand without data converts as zeros.
 } map_job;
 
 #define MAP_POINTERS(X) X(x, operands[0].data) X(y, operands[1].data) X(z, operands[2].data) X(result, result.data)
@@ -25,6 +31,7 @@ enum { TRANSPOSED_ROWS = 32 };
 typedef struct transpose_job {
     int64_t rows, columns;
     table from, to;
+    bool flushes;
 } transpose_job;
 
 #define TRANSPOSE_POINTERS(X) X(from, from.data) X(to, to.data)

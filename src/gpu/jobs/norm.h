@@ -8,7 +8,7 @@
 static inline HOST_DEVICE bool applies(gpu_kernel which) { return which == PASS_APPLY || which == PASS_GRADIENT_APPLY; }
 
 // The blocks of a pass that share an SM, and so its registers. In columns a thread has several lines, and needs more.
-#define BLOCKS_PER_SM(which, columns) (((which) == PASS_MOMENTS ? 4 : 3) - (columns))
+#define BLOCKS_PER_SM(columns) (3 - (columns))
 
 enum { REDUCED_AT_ONCE = 4 }; // The terms that a thread of a final reduction takes, if there are enough threads.
 
@@ -25,10 +25,12 @@ typedef struct line_split {
     int elements;
 } line_split;
 
-// In the order of the rows of batch norm's exchanged moments.
-typedef struct ALIGNED(16) moments {
-    float mean, remainder, deviation, count;
-} moments;
+// The pairwise sum over a line's sum blocks, and then over a group's lines. Padding each line to 2^line_bits terms
+// makes that one binary tree.
+typedef struct group_tree {
+    uint32_t lines, line_blocks;
+    int line_bits;
+} group_tree;
 
 // A block of a pass takes one segment of a tile of lines, with 2^across_bits threads side by side.
 typedef struct pass_shape {
@@ -62,7 +64,7 @@ typedef struct norm_job {
     bool elementwise, centred, fixed_statistics;
     bool has_addend;
     bool running;               // The statistics come from `mean` and `variance`.
-    bool counts_differ;         // Only the partial moments know how many elements a group has.
+    bool sampled;               // A group's first frame comes from a sample of it.
     float count, inverse_count; // Of a group's elements.
     epsilon eps;
     float keep, momentum; // Of the running statistics.
@@ -78,7 +80,6 @@ typedef struct norm_job {
 
     pass_shape pass;
     final_reduction by_group, by_weight;
-    GLOBAL moments *partial_moments;
     GLOBAL sum_pair *group_sums, *weight_sums; // Partial sums of dy·weight, and of dy. Either may be NULL.
 } norm_job;
 
@@ -93,16 +94,42 @@ static inline HOST_DEVICE bool is_plain(const norm_job *job, variant v, isobit_a
     X(second_result, n second_result.data) X(weight, n weight.data) X(bias, n bias.data)                           \
     X(statistics, n statistics.data) X(mean, n mean.data) X(variance, n variance.data)                             \
     X(exchanged_moments, n exchanged_moments.data) X(sums, n sums.data) X(dweight, n dweight.data)                 \
-    X(dbias, n dbias.data) X(partial_moments, n partial_moments) X(group_sums, n group_sums)                       \
-    X(weight_sums, n weight_sums) X(row_scales, n row_scales.data)
+    X(dbias, n dbias.data) X(group_sums, n group_sums) X(weight_sums, n weight_sums)                               \
+    X(row_scales, n row_scales.data)
 #define NORM_POINTERS(X) POINTERS_OF_NORM(X, )
-#define ON_CHIP_POINTERS(X) POINTERS_OF_NORM(X, norm.)
+#define NESTED_NORM_POINTERS(X) POINTERS_OF_NORM(X, norm.)
 // clang-format on
+
+// A block measures whole groups. Or one launch takes each round once, and a second starts from the sums that it leaves.
+typedef enum measure_form { WHOLE_GROUPS, ONE_ROUND, FINISH_GROUPS } measure_form;
+
+static inline HOST_DEVICE int measured_at_once(variant v) { return v.packed ? QUAD : 1; }
+static inline HOST_DEVICE int round_blocks(variant v, int threads) { return threads * measured_at_once(v) / SUM_LANES; }
+
+// Here a line is whole, as the order of arithmetic has it. It is some *runs* of evenly spaced elements: one for each
+// sample in a batch norm with channels first, and otherwise only one. norm.group_sums has room for every sum block.
+typedef struct measure_job {
+    norm_job norm;
+    measure_form form;
+    int64_t run, run_pitch;
+    int64_t step_pitch; // SUM_LANES elements further along a line are some whole runs, and `step_rest` elements.
+    int step_rest;
+    group_tree tree;
+    uint32_t lines, tile_lines, tiles;
+    int across_bits; // A round takes 2^across_bits lines.
+} measure_job;
 
 enum {
     ROW_CHUNKS = 4,                 // What a thread holds of a row.
     PREFETCHED_CHUNKS = ROW_CHUNKS, // One prefetch brings at least these.
 };
+
+// In forward, a thread keeps whole leaves of its row, and passes them on through a *leaf tile* in shared memory. That
+// holds a sum block's leaves, with padding against bank conflicts.
+enum { BLOCK_LEAVES = SUM_BLOCK / SUM_SPAN * LEAF_STRIDE, TILE_PAIRS = BLOCK_LEAVES + SUM_LANES };
+
+static inline HOST_DEVICE int threads_a_span(isobit_type type) { return SUM_SPAN / ROW_CHUNKS / chunk_elements(type); }
+static inline HOST_DEVICE int threads_a_block(isobit_type type) { return SUM_BLOCK / SUM_SPAN * threads_a_span(type); }
 
 // Forward may convert y, and may also fit a scale to each row.
 typedef enum rows_form { ROWS_FORWARD, ROWS_BACKWARD, ROWS_CONVERTED, ROWS_FITTED } rows_form;
@@ -123,5 +150,16 @@ typedef struct on_chip_job {
     bool batch;
     uint32_t tensors; // x, then dy in a backward pass, then the addend if there is one.
     uint32_t block_steps;
+    group_tree tree; // In forward, each block takes `sum_blocks` of this.
+    uint32_t sum_blocks;
     uint32_t run_stride, step_stride; // From one of a thread's chunks to its next.
 } on_chip_job;
+
+// Where a sum block starts among its group's elements.
+static inline HOST_DEVICE uint32_t start_of_sum_block(const on_chip_job *on_chip, uint32_t block) {
+    const norm_job *job = &on_chip->norm;
+    const uint32_t length = (uint32_t)(on_chip->batch ? job->group_lines * job->length : job->length);
+    const uint32_t line = block / on_chip->tree.line_blocks;
+    if (line >= on_chip->tree.lines) return on_chip->tree.lines * length;
+    return line * length + block % on_chip->tree.line_blocks * SUM_BLOCK;
+}

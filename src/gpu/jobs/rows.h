@@ -23,20 +23,21 @@ static inline HOST_DEVICE int steps_within(int64_t length, int64_t first, int st
 }
 
 // Lengths reach the device as a kernel's arguments. A copy would wait for the host, or leave a graph pointing into it.
-enum { LENGTHS_AT_ONCE = 96 };
+enum { LENGTHS_AT_ONCE = 80 };
 
 typedef struct lengths_job {
-    GLOBAL int64_t *to;
+    GLOBAL int64_t *to_lengths;
+    GLOBAL int *to_places; // May be NULL.
     int count;
+    int places[LENGTHS_AT_ONCE];
     int64_t lengths[LENGTHS_AT_ONCE];
 } lengths_job;
 
-#define LENGTHS_POINTERS(X) X(to, to)
+#define LENGTHS_POINTERS(X) X(to_lengths, to_lengths) X(to_places, to_places)
 
-// Computes the starts from the lengths, and the places too if `placing`.
+// Computes the starts from the lengths.
 typedef struct offsets_job {
     sequence_offsets offsets;
-    bool placing;
 } offsets_job;
 
 // Copies between a [steps, batch, columns] tensor of any type, strides and alignment, and rows. The packed variant
@@ -47,14 +48,18 @@ typedef struct move_job {
     range added; // A value is added to what is there if the other direction reaches its position in one of these steps.
 
     GLOBAL char *data; // NULL stands for `filler` everywhere.
-    int64_t step_pitch, sequence_pitch, pitch;
+    int64_t step_pitch, pitch;
+    flat_axis sequences;      // A linear layer's rows may lie along several axes,
+    int64_t first_sequence;   // and are moved some at a time.
     GLOBAL int *step_offsets; // For packed sequences, the index along the first axis at which each step starts.
     isobit_type type;
     quantisation quantiser; // For u8 and int8.
     float filler;
+    bool flushes;                 // Inward, subnormals become zero.
+    isobit_activation activation; // Outward.
 
     matrices rows;
-    int64_t columns, width; // Inward, zeros fill the rest of the width.
+    int64_t columns, width; // Inward, −0 fills the rest of the width. Its product with a zero weight changes no sum.
     int count;              // The tensor's rows within the span, with any padding.
     int across_bits;        // 2^across_bits threads share a row.
 } move_job;

@@ -47,6 +47,11 @@ typedef struct steps_job {
     int carried; // From this row on, each sequence has a row for the state that outlasts the span.
 } steps_job;
 
+// The form of RECURRENT_SEQUENCE has the cell, and how many of the GEMM's columns each thread takes.
+static inline HOST_DEVICE int sequence_form(isobit_cell cell, int thread_columns) {
+    return thread_columns * CELLS + (int)cell;
+}
+
 // clang-format off
 #define STAGE_POINTERS(X, index)                                                                                 \
     X(inputs##index, stages[index].gemm.inputs.data) X(weights##index, stages[index].gemm.weights.data)    \

@@ -64,18 +64,24 @@ INLINE void store_segment(GLOBAL char *start, int32_t pitch, variant v, segment 
     }
 }
 
-INLINE float window_sum(const float *terms, int i, int reach, int before, int after) {
-    float sum = terms[i];
-    UNROLL
-    for (int distance = 1; distance <= reach; distance++) {
-        if (distance <= before) sum += terms[i - distance];
-        if (distance <= after) sum += terms[i + distance];
-    }
-    return sum;
+INLINE float add_tap(float chain, float term, bool squared) {
+    return squared ? vec_fma(term, term, chain) : chain + term;
 }
 
-INLINE void damp_segment(const float *base, float beta, int halo, float *values) {
-    EACH_WITHIN (i, halo) values[i] = lrn_damp(values[i], base[i], beta);
+INLINE float window_sum(const float *terms, bool squared, int i, int reach, int before, int after) {
+    float chain = 0.0f;
+    EACH_FROM (tap, -reach, reach + 1)
+        if (tap == 0 || (tap < 0 ? -tap <= before : tap <= after)) chain = add_tap(chain, terms[i + tap], squared);
+    return chain;
+}
+
+// An element whose x and dy are both zero has none, even where its base is zero too.
+INLINE float influence_of(float damped, float x, float dy, float base) {
+    return x == 0.0f && dy == 0.0f ? 0.0f : lrn_influence(damped, x, base);
+}
+
+INLINE void damp_segment(const float *base, float beta, int halo, const float *values, float *damped) {
+    EACH_WITHIN (i, halo) damped[i] = lrn_damp(values[i], base[i], beta);
 }
 
 // `reach` and `backward` are constants.
@@ -86,22 +92,20 @@ INLINE void lrn_segments(const lrn_segments_job *job, variant v, int reach, bool
     await_earlier_work();
     if (s.position >= job->positions) return;
 
-    float x[LRN_SPAN], dy[LRN_SPAN], terms[LRN_SPAN], base[LRN_SPAN];
+    float x[LRN_SPAN], dy[LRN_SPAN], base[LRN_SPAN], damped[LRN_SPAN], terms[LRN_SPAN];
     const GLOBAL char *x_start = start_of(job, &job->x, s), *dy_start = backward ? start_of(job, &job->dy, s) : x_start;
     load_segment(x_start, job->x.pitch, v, s, halo + reach, x);
     if (backward) load_segment(dy_start, job->dy.pitch, v, s, halo, dy);
     GLOBAL char *result = start_of(job, &job->result, s);
 
-    EACH_WITHIN (i, halo + reach) terms[i] = x[i] * x[i];
-    EACH_WITHIN (i, halo) base[i] = lrn_base(constants, window_sum(terms, i, reach, before, after));
-    float *damped = backward ? dy : x;
-    constants.beta == 0.75f ? damp_segment(base, 0.75f, halo, damped)
-                            : damp_segment(base, constants.beta, halo, damped);
+    EACH_WITHIN (i, halo) base[i] = lrn_base(constants, window_sum(x, true, i, reach, before, after));
+    constants.beta == 0.75f ? damp_segment(base, 0.75f, halo, backward ? dy : x, damped)
+                            : damp_segment(base, constants.beta, halo, backward ? dy : x, damped);
     if (backward) {
-        EACH_WITHIN (i, halo) terms[i] = is_present(s, i) ? lrn_influence(damped[i], x[i], base[i]) : 0.0f;
+        EACH_WITHIN (i, halo) terms[i] = influence_of(damped[i], x[i], dy[i], base[i]);
         // The windows that contain an element reach the opposite way from it.
         EACH_WITHIN (i, 0)
-            damped[i] = lrn_gradient(constants, damped[i], x[i], window_sum(terms, i, reach, after, before));
+            damped[i] = lrn_gradient(constants, damped[i], x[i], window_sum(terms, false, i, reach, after, before));
     }
     store_segment(result, job->result.pitch, v, s, damped);
 }
@@ -114,9 +118,9 @@ INLINE float finish_pass(const lrn_pass_job *job, int64_t index, float sum) {
     const float x = read_element(&job->x, index), base = lrn_base(constants, sum);
     if (job->step == LRN_GRADIENT) return lrn_gradient(constants, read_element(&job->damped, index), x, sum);
     if (job->step == LRN_RESPOND) return lrn_damp(x, base, constants.beta);
-    const float damped = lrn_damp(read_element(&job->dy, index), base, constants.beta);
+    const float dy = read_element(&job->dy, index), damped = lrn_damp(dy, base, constants.beta);
     write_bits(&job->damped, index, as_bits(damped));
-    return lrn_influence(damped, x, base);
+    return influence_of(damped, x, dy, base);
 }
 
 INLINE void lrn_pass(const lrn_pass_job *job) {
@@ -129,8 +133,8 @@ INLINE void lrn_pass(const lrn_pass_job *job) {
     for (int64_t tap = -min(job->window.before, place); tap <= last; tap++) {
         const float term =
             widen(job->source.type, load_anywhere(centre + tap * job->source_pitch, size_of(job->source.type)));
-        recent = vec_fma(term, job->squared ? term : 1.0f, recent);
-        if (tap % LRN_CHAIN == 0) earlier += recent, recent = 0.0f;
+        recent = add_tap(recent, term, job->squared);
+        if ((job->window.before + tap + 1) % LRN_CHAIN == 0) earlier += recent, recent = 0.0f;
     }
     const float sum = earlier + recent;
     write_bits(&job->result, index, narrow(job->result.type, finish_pass(job, index, sum)));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formulas/bf16.h"
+#include "formulas/flush.h"
 #include "formulas/quantisation.h"
 #include "gpu/jobs/map.h"
 #include "gpu/kernels/elements.h"
@@ -29,7 +30,8 @@ INLINE float read_scaled(const flat_tensor *from, int64_t index, float scale) {
 INLINE void convert_element(const map_job *job) {
     if (!has_element(job)) return;
     const isobit_type type = job->result.type;
-    const float x = read_scaled(&job->operands[0], own_element(job), job->scale);
+    const float x =
+        flush_subnormal_if(job->change.flushes, read_scaled(&job->operands[0], own_element(job), job->change.scale));
     if (is_byte(type)) *element_at(&job->result, own_element(job)) = (char)quantise_to_byte(x, 1.0f, type == ISOBIT_I8);
     if (!is_byte(type)) write_bits(&job->result, own_element(job), converted(type, x));
 }
@@ -66,7 +68,11 @@ INLINE int64_t quad_start(int i) {
 INLINE void convert_quads(const map_job *job, isobit_type from, isobit_type to) {
     raw_chunk x[MAPPED_QUADS];
     EACH_QUAD (job, i) x[i] = load_quad(job->operands[0].data + quad_start(i) * size_of(from), from);
-    EACH_QUAD (job, i) store_quad(job->result.data + quad_start(i) * size_of(to), to, unpack(from, x[i]));
+    EACH_QUAD (job, i) {
+        chunk values = unpack(from, x[i]);
+        EACH_ELEMENT (e) values.value[e] = flush_subnormal_if(job->change.flushes, values.value[e]);
+        store_quad(job->result.data + quad_start(i) * size_of(to), to, values);
+    }
 }
 
 // The variant's type is the result's.

@@ -1,6 +1,7 @@
 // A copy that transposes each tile in shared memory, so that both its loads and its stores are coalesced.
 #pragma once
 
+#include "formulas/flush.h"
 #include "gpu/jobs/map.h"
 #include "gpu/kernels/elements.h"
 
@@ -20,7 +21,8 @@ INLINE void fetch_tile(const transpose_job *job, isobit_type type, int64_t first
     uint32_t bits[TRANSPOSED_EACH];
     EACH_FROM (i, 0, TRANSPOSED_EACH)
         bits[i] = i * apart < columns ? load_bits(from + i * apart * job->from.pitch, size_of(type)) : 0;
-    EACH_FROM (i, 0, TRANSPOSED_EACH) tile->values[first + i * apart][row] = widen(type, bits[i]);
+    EACH_FROM (i, 0, TRANSPOSED_EACH)
+        tile->values[first + i * apart][row] = flush_subnormal_if(job->flushes, widen(type, bits[i]));
 }
 
 INLINE void transpose(const transpose_job *job, isobit_type type, LOCAL transposed_tile *tile) {

@@ -1,8 +1,6 @@
 #include "gpu/norm/layout.h"
 #include "gpu/blocked.h"
 
-#include <math.h>
-
 enum { SHORT_RUN = 256, LONG_COLUMN = 8 };
 
 // With channels first, batch norm reduces over the batch and over space, which cannot be merged into one axis. So the
@@ -65,8 +63,8 @@ static isobit_status widen(gpu_plan *plan, norm_layout *layout) {
     for (int i = 0; i < COUNT_OF(inputs); i++) {
         const isobit_tensor *input = *inputs[i];
         if (input && input->type != ISOBIT_F32)
-            TRY(isobit_gpu_copy_scaled(plan, input, p->x_scale,
-                                       replace(layout, inputs[i], take_wide(plan, input), false)));
+            TRY(isobit_gpu_copy_changed(plan, input, (value_change){p->x_scale, false},
+                                        replace(layout, inputs[i], take_wide(plan, input), false)));
     }
     for (int i = 0; i < COUNT_OF(results); i++)
         if (*results[i] && (*results[i])->type != ISOBIT_F32)
@@ -111,7 +109,7 @@ static isobit_status stage_all(gpu_plan *plan, norm_layout *layout) {
     TRY(stage_tensor(plan, layout, &p->statistics, NULL, p->source == READ_SAVED, p->source != READ_SAVED));
     TRY(stage_tensor(plan, layout, &p->row_scales, NULL, false, true));
     TRY(stage_tensor(plan, layout, &p->sums, NULL, p->pass == NORM_GRADIENT_APPLY, p->pass != NORM_GRADIENT_APPLY));
-    return p->pass == NORM_MOMENTS ? stage_tensor(plan, layout, &p->moments, NULL, false, true) : ISOBIT_OK;
+    return stage_tensor(plan, layout, &p->moments, NULL, p->pass == NORM_MERGE, p->pass == NORM_MOMENTS);
 }
 
 isobit_status isobit_gpu_deliver_norm(gpu_plan *plan, const norm_layout *layout) {
@@ -144,7 +142,7 @@ static norm_job job_with_tables(const norm_problem *p) {
         .centred = p->centred,
         .fixed_statistics = p->fixed_statistics && is_backward(p),
         .running = p->source == READ_RUNNING,
-        .eps = {(float)p->eps, (float)sqrt(p->eps)},
+        .eps = epsilon_from(p->eps),
         .keep = (float)(1 - p->momentum),
         .momentum = (float)p->momentum,
         .unbiased = p->unbiased,
@@ -163,7 +161,7 @@ static norm_job job_with_tables(const norm_problem *p) {
 }
 
 // A line that is no multiple of a chunk is split into strided chunks, so that neighbouring threads still touch
-// neighbouring elements. The split decides the order of additions, so it depends on the length alone.
+// neighbouring elements.
 line_split isobit_gpu_split_line(int64_t length, isobit_type type, bool columns) {
     if (columns) return (line_split){.steps = length, .stride = 1, .elements = 1};
     const int elements = chunk_elements(type);
@@ -185,8 +183,7 @@ static int64_t arrange_axes(norm_layout *layout) {
     return layout->batch ? part_batch_from_space(layout) : 1;
 }
 
-// Whether so many elements at a time can move in one access.
-static bool is_packed(const operand *o, isobit_type type, bool columns, int elements) {
+bool isobit_gpu_is_packed(const operand *o, isobit_type type, bool columns, int elements) {
     const int64_t size = isobit_type_size(type), inner = columns ? o->line_pitch : o->element_pitch,
                   outer = columns ? o->element_pitch : o->line_pitch;
     return inner == size &&
@@ -230,6 +227,7 @@ isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *proble
     job->sample_groups = layout->batch ? 0 : job->lines / job->group_lines;
     job->split = isobit_gpu_split_line(job->length, job->type, layout->columns);
     job->count = (float)(problem->length * problem->group_lines);
+    job->sampled = job->centred && problem->length * problem->group_lines > UNSAMPLED_GROUP;
     job->inverse_count = job->count > 0 ? 1 / job->count : 0;
     job->has_addend = p->dsum || p->residual;
     job->x = operand_of(p, p->x);
@@ -238,8 +236,9 @@ isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *proble
     job->result = operand_of(p, is_backward(p) ? p->dx : p->y);
     job->second_result = operand_of(p, is_backward(p) ? p->dresidual : p->sum);
     if (p->y && p->y->type != job->type)
-        job->conversion = (conversion){p->y->type, is_packed(&job->result, p->y->type, layout->columns, QUAD),
-                                       p->y_scale != 0 ? 1 / p->y_scale : 0};
+        job->conversion =
+            (conversion){p->y->type, isobit_gpu_is_packed(&job->result, p->y->type, layout->columns, QUAD),
+                         p->y_scale != 0 ? 1 / p->y_scale : 0};
     return ISOBIT_OK;
 }
 
@@ -248,7 +247,7 @@ variant isobit_gpu_norm_variant(const norm_job *job, bool columns, const table *
     const operand *operands[] = {&job->x, &job->dy, &job->addend, &job->result, &job->second_result};
     for (int i = 0; i < COUNT_OF(operands); i++)
         if (operands[i]->data && !(operands[i] == &job->result && job->conversion.type))
-            packed &= is_packed(operands[i], job->type, columns, chunk_elements(job->type));
+            packed &= isobit_gpu_is_packed(operands[i], job->type, columns, chunk_elements(job->type));
     for (; !columns && *element_tables; element_tables++) {
         const table *t = *element_tables;
         packed &= !t->data || (t->pitch == isobit_type_size(t->type) &&

@@ -27,7 +27,13 @@ typedef struct norm_layout {
 isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *problem, norm_layout *layout);
 isobit_status isobit_gpu_deliver_norm(gpu_plan *plan, const norm_layout *layout);
 
+// Whether so many elements at a time can move in one access.
+bool isobit_gpu_is_packed(const operand *o, isobit_type type, bool columns, int elements);
+
 line_split isobit_gpu_split_line(int64_t length, isobit_type type, bool columns);
 
 // The fastest variant that can run a job. `element_tables` are read a chunk at a time, and end with NULL.
 variant isobit_gpu_norm_variant(const norm_job *job, bool columns, const table *const *element_tables);
+
+// Finds each group's statistics from x, and records them.
+isobit_status isobit_gpu_measure(gpu_plan *plan, const norm_job *job, bool columns);

@@ -1,7 +1,7 @@
 // The five norms on a GPU: which kernels run, and how each is split into blocks.
 //
-// A group that the back end can hold on chip is read once. Any other takes a pass for its sums, a final reduction of
-// the pass's partial results, and a second pass to apply them.
+// A group that the back end can hold on chip is read once. Any other is read once for its sums, and again to apply
+// them.
 #include "gpu/norm/layout.h"
 #include "gpu/routines.h"
 
@@ -37,11 +37,11 @@ static int64_t segments_in_waves(const gpu_plan *plan, int64_t blocks_a_segment,
     return iclamp(waves * wave / imax(blocks_a_segment, 1), fewest, most);
 }
 
-// A row of a layer norm must be summed alike in any batch, so there the split depends on the length alone.
+// A row of a layer norm must have the same gradient in any batch, so there the split depends on the length alone.
 static isobit_status shape_pass(const gpu_plan *plan, gpu_kernel kernel, norm_job *job, bool columns) {
     const int64_t steps = job->split.steps,
                   width = columns ? div_up(job->lines, chunk_elements(job->type)) : job->lines;
-    const int blocks_per_sm = BLOCKS_PER_SM(kernel, columns);
+    const int blocks_per_sm = BLOCKS_PER_SM(columns);
     const int usual = columns && !applies(kernel) ? COLUMN_SUM_STEPS : USUAL_STEPS;
     const int64_t threads = (int64_t)plan->sm_count * blocks_per_sm * plan->threads;
     const int64_t each = job->elementwise ? usual : iclamp(job->samples * width * steps / threads, FEWEST_STEPS, usual);
@@ -66,8 +66,7 @@ static int64_t partial_count(const norm_job *job) { return mul_sat(job->samples 
 
 static isobit_status add_pass(gpu_plan *plan, gpu_kernel kernel, const norm_job *job, variant v) {
     const isobit_activation_kind kind = job->activation.kind;
-    v.plain =
-        kernel != PASS_MOMENTS && kernel != PASS_WEIGHT_SUMS && kind != ISOBIT_LEAKY_RELU && is_plain(job, v, kind);
+    v.plain = kernel != PASS_WEIGHT_SUMS && kind != ISOBIT_LEAKY_RELU && is_plain(job, v, kind);
     v.activation = v.plain ? kind : ISOBIT_IDENTITY;
     return ADD_LAUNCH(plan, kernel, v, job->samples * job->pass.segments * job->pass.tiles, job);
 }
@@ -97,12 +96,13 @@ static final_reduction by_group(const gpu_plan *plan, const norm_job *job) {
     return reduction_of(plan, job->samples, job->pass.segments, job->lines, job->group_lines);
 }
 
-static isobit_status add_final_reduction(gpu_plan *plan, gpu_kernel kernel, const norm_job *job) {
-    return ADD_LAUNCH(plan, kernel, (variant){.form = job->running}, job->by_group.blocks + job->by_weight.blocks, job);
+static isobit_status add_final_reduction(gpu_plan *plan, const norm_job *job) {
+    return ADD_LAUNCH(plan, REDUCE_SUMS, (variant){0}, job->by_group.blocks + job->by_weight.blocks, job);
 }
 
 static bool fits_on_chip(const gpu_plan *plan, const norm_layout *layout, const norm_job *job, on_chip_mode mode) {
-    return !layout->columns && job->samples && job->lines && job->length && plan->driver->fits_on_chip(plan, job, mode);
+    return !layout->columns && job->samples && job->lines && job->length &&
+           plan->driver->fits_on_chip(plan, job, variant_for(job, false), mode);
 }
 
 static isobit_status plan_on_chip(gpu_plan *plan, norm_job *job, on_chip_mode mode) {
@@ -110,7 +110,7 @@ static isobit_status plan_on_chip(gpu_plan *plan, norm_job *job, on_chip_mode mo
     TRY(plan->driver->plan_on_chip(plan, job, variant_for(job, false), mode, &parts));
     if (!parts) return ISOBIT_OK;
     job->by_weight = reduction_of(plan, 1, parts, job->elementwise ? job->length : job->lines, 1);
-    return add_final_reduction(plan, REDUCE_SUMS, job);
+    return add_final_reduction(plan, job);
 }
 
 static void drop_addend(norm_job *job) {
@@ -127,12 +127,12 @@ static isobit_status measure(gpu_plan *plan, const norm_layout *layout, norm_job
     input.weight = input.bias = input.row_scales = (table){0};
     input.conversion.type = ISOBIT_ABSENT;
     if (fits_on_chip(plan, layout, &input, ON_CHIP_FORWARD)) return plan_on_chip(plan, &input, ON_CHIP_FORWARD);
+    return isobit_gpu_measure(plan, &input, layout->columns);
+}
 
-    TRY(shape_pass(plan, PASS_MOMENTS, &input, layout->columns));
-    input.partial_moments = TAKE(&plan->scratch, moments, partial_count(&input));
-    TRY(add_pass(plan, PASS_MOMENTS, &input, variant_for(&input, layout->columns)));
-    input.by_group = by_group(plan, &input);
-    return add_final_reduction(plan, REDUCE_MOMENTS, &input);
+static isobit_status find_given_statistics(gpu_plan *plan, norm_job job, int64_t channels) {
+    job.lines = channels;
+    return ADD_LAUNCH(plan, GIVEN_STATISTICS, (variant){0}, div_up(channels, plan->threads), &job);
 }
 
 // What is normalised is the rounded sum. If the caller does not want it, y can hold it meanwhile.
@@ -173,10 +173,7 @@ static isobit_status forward(gpu_plan *plan, const norm_layout *layout, norm_job
         return plan_on_chip(plan, job, ON_CHIP_FORWARD);
     if (p->steps & NORM_ADD_RESIDUAL) TRY(add_residual(plan, layout, job));
     if (p->steps & NORM_REDUCE) TRY(measure(plan, layout, job));
-    if (p->source == READ_RUNNING && p->statistics) {
-        job->by_group = by_weight(plan, job);
-        TRY(add_final_reduction(plan, REDUCE_MOMENTS, job));
-    }
+    if (p->source == READ_RUNNING && p->statistics) TRY(find_given_statistics(plan, *job, group_count(job)));
     if (p->row_scales) return apply_and_fit(plan, layout, *job);
     return p->steps & NORM_NORMALISE ? apply(plan, PASS_APPLY, *job, layout->columns) : ISOBIT_OK;
 }
@@ -205,7 +202,7 @@ static isobit_status sum_elementwise_weights(gpu_plan *plan, const norm_job *job
     const table *const saved[] = {&swapped.statistics, NULL};
     TRY(add_pass(plan, PASS_WEIGHT_SUMS, &swapped, isobit_gpu_norm_variant(&swapped, !columns, saved)));
     swapped.by_weight = by_weight(plan, &swapped);
-    return add_final_reduction(plan, REDUCE_SUMS, &swapped);
+    return add_final_reduction(plan, &swapped);
 }
 
 // One pass gives the sums for each weight, which are its gradients, and those for each group, which dx needs. A batch
@@ -229,7 +226,7 @@ static isobit_status sum_gradients(gpu_plan *plan, const norm_layout *layout, no
         sums.by_group = by_group(plan, &sums);
     }
     TRY(add_pass(plan, PASS_GRADIENT_SUMS, &sums, variant_for(&sums, layout->columns)));
-    return add_final_reduction(plan, REDUCE_SUMS, &sums);
+    return add_final_reduction(plan, &sums);
 }
 
 static isobit_status backward(gpu_plan *plan, const norm_layout *layout, norm_job *job) {
@@ -258,20 +255,12 @@ isobit_status isobit_gpu_plan_norm(gpu_plan *plan, const norm_problem *problem) 
     return isobit_gpu_deliver_norm(plan, &layout);
 }
 
-// Other machines' moments are partial results like any other, once they are laid out as a pass leaves them.
 isobit_status isobit_gpu_plan_norm_merge(gpu_plan *plan, const norm_problem *p) {
-    const int64_t parts = p->moments->shape[0];
-    TRY(check_count(parts));
     norm_layout layout;
     TRY(isobit_gpu_lay_out_norm(plan, p, &layout));
-    norm_job *job = &layout.job;
-    job->centred = job->counts_differ = true;
-    job->partial_moments = TAKE(&plan->scratch, moments, mul_sat(parts, p->lines));
-    job->by_group = reduction_of(plan, 1, parts, p->lines, 1);
-
-    const int64_t shape[] = {parts, p->lines, ISOBIT_MOMENTS_ROWS};
-    const isobit_tensor partials = isobit_move_axis(isobit_dense(job->partial_moments, ISOBIT_F32, 3, shape), 2, 1);
-    TRY(isobit_gpu_copy(plan, layout.problem.moments, &partials));
-    TRY(add_final_reduction(plan, REDUCE_MOMENTS, job));
+    const isobit_tensor *parts = layout.problem.moments;
+    layout.job.samples = parts->shape[0];
+    layout.job.x = (operand){origin_of(parts), pitch_of(parts, 0), pitch_of(parts, 2), pitch_of(parts, 1)};
+    TRY(find_given_statistics(plan, layout.job, p->lines));
     return isobit_gpu_deliver_norm(plan, &layout);
 }

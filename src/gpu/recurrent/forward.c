@@ -5,8 +5,9 @@
 // Multiplies the part of each row at `column` by the recurrent matrix, and adds that to some adjacent preacts.
 static stage recurrent_stage(const layer_pass *pass, int first, int preacts, int column, stage_formula formula) {
     const packed_matrix weights = packed_columns(pass->layer.recurrent, recurrent_columns(pass, first, preacts));
-    return (stage){gemm_of(pass, preacts_of(pass, pass->values, first), part_of(pass->values, column), weights),
-                   .formula = formula};
+    return (stage){
+        in_order(pass, gemm_of(pass, preacts_of(pass, pass->values, first), part_of(pass->values, column), weights)),
+        .formula = formula};
 }
 
 static isobit_status plan_steps(const layer_pass *pass) {
@@ -19,7 +20,8 @@ static isobit_status plan_steps(const layer_pass *pass) {
     } else {
         const matrices output = part_of(pass->values, at->output), inner = part_of(pass->values, at->inner);
         stages[0] = recurrent_stage(pass, first_recurrent_preact(spec), spec->gates, at->hidden, CELL_STAGE);
-        stages[1] = (stage){overwriting_gemm(pass, output, inner, pass->layer.projection), .formula = PROJECTION_STAGE};
+        stages[1] = (stage){in_order(pass, overwriting_gemm(pass, output, inner, pass->layer.projection)),
+                            .formula = PROJECTION_STAGE};
     }
     return isobit_gpu_plan_steps(pass, false, stages, has_inner(spec) ? 2 : 1);
 }
@@ -31,7 +33,7 @@ isobit_status isobit_gpu_plan_span(const layer_pass *pass) {
     TRY(isobit_gpu_move_inputs(pass, INWARD, pass->problem->x, x));
     TRY(isobit_gpu_move_attention(pass, INWARD, pass->problem->attention, pass->values));
     TRY(isobit_gpu_copy_rows(pass, bias, preacts, pass->rows, preact_columns(pass, 0, pass->spec->preacts).count));
-    TRY(isobit_gpu_gemm(pass, gemm_of(pass, preacts, x, pass->layer.input)));
+    TRY(isobit_gpu_gemm(pass, in_order(pass, gemm_of(pass, preacts, x, pass->layer.input))));
     TRY(isobit_gpu_copy_state(pass, pass->values, pass->carried, 0));
     return plan_steps(pass);
 }

@@ -1,38 +1,17 @@
 #include "gpu/recurrent/moves.h"
 
-static sequence_offsets one_step(int64_t rows) {
-    return (sequence_offsets){.all_steps = 1, .steps = 1, .batch = (int)rows};
-}
-
-static bool can_be_packed(const move_job *job) {
-    const int64_t size = isobit_type_size(job->type),
-                  offsets = (int64_t)(uintptr_t)job->data | job->step_pitch | job->sequence_pitch;
-    return job->data && !is_byte(job->type) && !job->added.count && job->columns == job->width &&
-           job->width % FOUR == 0 && job->pitch == size && offsets % (FOUR * size) == 0;
-}
-
-// A thread takes up to FOUR turns, unless its row is wider than its block can take so.
-static isobit_status move(gpu_plan *plan, move_job *job) {
-    if (job->width == 0) return ISOBIT_OK;
-    const variant v = {ISOBIT_F32, .packed = can_be_packed(job)};
-    const int64_t across = div_up(job->width, v.packed ? FOUR * FOUR : FOUR);
-    job->across_bits = TRAILING_ZEROS(power_of_two_from(across, plan->threads));
-    if (!job->step_offsets) job->count = job->offsets.steps * job->offsets.batch;
-    return ADD_LAUNCH(plan, RECURRENT_MOVE, v, div_up(job->count, plan->threads >> job->across_bits), job);
-}
-
 // `job` has the sequence offsets, the direction of the copy and the rows.
 static isobit_status move_tensor(const layer_pass *pass, move_job job, const isobit_tensor *tensor, int64_t columns) {
     job.columns = columns;
     job.width = job.outward ? columns : padded(columns);
     job.quantiser = (quantisation){pass->spec->static_scale, pass->spec->static_shift};
-    if (!is_given(tensor)) return job.outward ? ISOBIT_OK : move(pass->plan, &job);
+    if (!is_given(tensor)) return job.outward ? ISOBIT_OK : isobit_gpu_move(pass->plan, &job);
     job.data = origin_of(tensor);
     job.type = tensor->type;
     job.step_pitch = pitch_of(tensor, 0);
-    job.sequence_pitch = pitch_of(tensor, job.step_offsets ? 0 : 1);
+    job.sequences = evenly(pitch_of(tensor, job.step_offsets ? 0 : 1));
     job.pitch = pitch_of(tensor, 2);
-    return move(pass->plan, &job);
+    return isobit_gpu_move(pass->plan, &job);
 }
 
 // The steps whose results the other direction has written by now. Within a span, the first direction writes first.
@@ -55,7 +34,8 @@ static move_job span_job(const layer_pass *pass, way heading, int direction, boo
 
 isobit_status isobit_gpu_move_inputs(const layer_pass *pass, way heading, const isobit_tensor *x, matrices rows) {
     for (int direction = 0; direction < pass->directions; direction++) {
-        const move_job job = span_job(pass, heading, direction, pass->directions == 2, rows);
+        move_job job = span_job(pass, heading, direction, pass->directions == 2, rows);
+        job.flushes = heading == INWARD;
         TRY(move_tensor(pass, job, x, pass->spec->inputs));
     }
     return ISOBIT_OK;
@@ -89,6 +69,7 @@ static isobit_status move_carried(const layer_pass *pass, way heading, const iso
                                   matrices rows) {
     move_job job = {one_step(pass->offsets.batch), heading == OUTWARD, .rows = matrices_from(rows, pass->carried, 0)};
     job.offsets.places = pass->offsets.places;
+    job.flushes = heading == INWARD && !pass->backward;
     const range one = {plane, 1};
     return move_hidden_and_cell(pass, job,
                                 &(isobit_state){slice_of(&state->hidden, 0, one), slice_of(&state->cell, 0, one)});
@@ -130,17 +111,13 @@ isobit_status isobit_gpu_move_tape(const layer_pass *pass, way heading) {
     return ISOBIT_OK;
 }
 
-static move_job rows_job(matrices to, int64_t rows, int64_t columns) {
-    return (move_job){one_step(rows), .type = ISOBIT_F32, .rows = to, .columns = columns, .width = columns};
-}
-
 isobit_status isobit_gpu_copy_rows(const layer_pass *pass, matrices from, matrices to, int64_t count, int64_t columns) {
     for (int direction = 0; direction < pass->directions; direction++) {
         move_job job = rows_job(one_direction(to, direction), count, columns);
         job.data = one_direction(from, direction).data;
-        job.sequence_pitch = from.pitch;
+        job.sequences = evenly(from.pitch);
         job.pitch = sizeof(float);
-        TRY(move(pass->plan, &job));
+        TRY(isobit_gpu_move(pass->plan, &job));
     }
     return ISOBIT_OK;
 }
@@ -149,21 +126,4 @@ isobit_status isobit_gpu_copy_state(const layer_pass *pass, matrices rows, int f
     const row_layout *at = &pass->at;
     return isobit_gpu_copy_rows(pass, matrices_from(rows, from, at->hidden), matrices_from(rows, to, at->hidden),
                                 isobit_gpu_rows_at(pass, 0).count, at->inner - at->hidden);
-}
-
-isobit_status isobit_gpu_fill(gpu_plan *plan, matrices to, int64_t rows, int64_t columns, float value) {
-    move_job job = rows_job(to, rows, columns);
-    job.filler = value;
-    return move(plan, &job);
-}
-
-isobit_status isobit_gpu_add_vector(gpu_plan *plan, matrices to, const isobit_tensor *vector) {
-    if (!is_given(vector)) return ISOBIT_OK;
-    move_job job = rows_job(to, 1, vector->shape[0]);
-    job.added = (range){0, 1};
-    const isobit_tensor values = bound(plan, vector);
-    job.data = origin_of(&values);
-    job.type = vector->type;
-    job.pitch = pitch_of(vector, 0);
-    return move(plan, &job);
 }

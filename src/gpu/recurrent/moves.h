@@ -1,6 +1,7 @@
 // Moving the caller's tensors to and from a pass's rows, and rows among themselves.
 #pragma once
 
+#include "gpu/gemm/move.h"
 #include "gpu/recurrent/pass.h"
 
 typedef enum way { INWARD, OUTWARD } way;
@@ -26,7 +27,3 @@ isobit_status isobit_gpu_copy_rows(const layer_pass *pass, matrices from, matric
 
 // Copies the state of the sequences in the span, from the rows that start at `from` to those at `to`.
 isobit_status isobit_gpu_copy_state(const layer_pass *pass, matrices rows, int from, int to);
-
-// These two write one direction. The vector is the caller's, and is not yet bound.
-isobit_status isobit_gpu_fill(gpu_plan *plan, matrices to, int64_t rows, int64_t columns, float value);
-isobit_status isobit_gpu_add_vector(gpu_plan *plan, matrices to, const isobit_tensor *vector);

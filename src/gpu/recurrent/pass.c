@@ -1,5 +1,7 @@
 #include "gpu/recurrent/pass.h"
 
+#include <stdlib.h>
+
 // A span is large enough for its GEMMs and launches to be efficient, and small enough to stay in a large cache.
 // Persistent kernels fetch their rows well ahead, and load the weights for each span, so they prefer longer ones.
 enum { SPAN_FLOATS = 1 << 23, SPAN_ROWS = 1 << 13, LONG_SPAN_FLOATS = 1 << 27, LONG_SPAN_ROWS = 1 << 17 };
@@ -93,26 +95,53 @@ isobit_status isobit_gpu_lay_out_pass(gpu_plan *plan, const layer_problem *probl
     return ISOBIT_OK;
 }
 
-static isobit_status fill_offsets(gpu_plan *plan, sequence_offsets offsets, bool placing) {
-    const int64_t threads = placing ? offsets.batch : offsets.steps + 1;
-    const offsets_job job = {offsets, placing};
-    return ADD_LAUNCH(plan, RECURRENT_OFFSETS, untyped, div_up(threads, plan->threads), &job);
+static isobit_status fill_offsets(gpu_plan *plan, sequence_offsets offsets) {
+    const offsets_job job = {offsets};
+    return ADD_LAUNCH(plan, RECURRENT_OFFSETS, untyped, div_up(offsets.steps + 1, plan->threads), &job);
+}
+
+typedef struct ranked_sequence {
+    int64_t length;
+    int index;
+    int place; // That of the sequence whose index is this entry's place.
+} ranked_sequence;
+
+// Ties go by index, so that every sum over the batch has a fixed order.
+static int longer_first(const void *left, const void *right) {
+    const ranked_sequence *a = left, *b = right;
+    return a->length != b->length ? (a->length < b->length) - (a->length > b->length) : a->index - b->index;
+}
+
+static isobit_status send_lengths(const layer_pass *pass, ranked_sequence *ranked) {
+    const sequence_offsets *offsets = &pass->offsets;
+    for (int i = 0; i < offsets->batch; i++) ranked[i] = (ranked_sequence){length_of(pass, i), i, 0};
+    qsort(ranked, (size_t)offsets->batch, sizeof *ranked, longer_first);
+    for (int place = 0; place < offsets->batch; place++) ranked[ranked[place].index].place = place;
+    for (int64_t index = 0; index < div_up(offsets->batch, LENGTHS_AT_ONCE); index++) {
+        const range some = block_of(offsets->batch, LENGTHS_AT_ONCE, index);
+        lengths_job job = {offsets->lengths + some.first, offsets->places ? offsets->places + some.first : NULL,
+                           .count = (int)some.count};
+        for (int i = 0; i < job.count; i++) {
+            job.lengths[i] = length_of(pass, some.first + i);
+            job.places[i] = ranked[some.first + i].place;
+        }
+        TRY(ADD_LAUNCH(pass->plan, RECURRENT_LENGTHS, untyped, div_up(job.count, pass->plan->threads), &job));
+    }
+    return ISOBIT_OK;
 }
 
 isobit_status isobit_gpu_begin_pass(layer_pass *pass) {
-    if (!pass->problem->lengths) return ISOBIT_OK;
-    for (int64_t index = 0; index < div_up(pass->offsets.batch, LENGTHS_AT_ONCE); index++) {
-        const range some = block_of(pass->offsets.batch, LENGTHS_AT_ONCE, index);
-        lengths_job job = {pass->offsets.lengths + some.first, .count = (int)some.count};
-        for (int i = 0; i < job.count; i++) job.lengths[i] = length_of(pass, some.first + i);
-        TRY(ADD_LAUNCH(pass->plan, RECURRENT_LENGTHS, untyped, div_up(job.count, pass->plan->threads), &job));
-    }
-    if (!pass->problem->packed_sequences) return fill_offsets(pass->plan, pass->offsets, true);
+    if (!pass->problem->lengths || !pass->offsets.batch) return ISOBIT_OK;
+    ranked_sequence *ranked = malloc((size_t)pass->offsets.batch * sizeof *ranked);
+    const isobit_status status =
+        ranked ? send_lengths(pass, ranked) : FAIL(ISOBIT_OUT_OF_MEMORY, "out of memory for a plan");
+    free(ranked);
+    if (status != ISOBIT_OK || !pass->problem->packed_sequences) return status;
     // Packed sequences have the rows of one span over all the steps.
     sequence_offsets whole = pass->offsets;
     whole.steps = (int)whole.all_steps;
     whole.starts = pass->step_offsets;
-    return fill_offsets(pass->plan, whole, false);
+    return fill_offsets(pass->plan, whole);
 }
 
 static int start_of(const layer_pass *pass, int step) {
@@ -155,5 +184,5 @@ isobit_status isobit_gpu_begin_span(layer_pass *pass, int64_t index) {
     pass->offsets.steps = (int)(span_start(pass, index + 1) - pass->offsets.first_step);
     pass->earlier_rows = rows_before(pass, pass->offsets.first_step);
     pass->rows = start_of(pass, pass->offsets.steps);
-    return pass->problem->lengths ? fill_offsets(pass->plan, pass->offsets, false) : ISOBIT_OK;
+    return pass->problem->lengths ? fill_offsets(pass->plan, pass->offsets) : ISOBIT_OK;
 }

@@ -40,9 +40,6 @@ static inline matrices take_rows_of(const layer_pass *pass, isobit_type type, in
     return take_matrices(&pass->plan->scratch, type, pass->directions, rows, columns);
 }
 
-// For the kernels that have one variant.
-static const variant untyped = {.type = ISOBIT_F32};
-
 // Takes the pass's scratch. A persistent pass gets only the carried rows.
 isobit_status isobit_gpu_lay_out_pass(gpu_plan *plan, const layer_problem *problem, bool backward, bool persistent,
                                       layer_pass *pass);

@@ -1,29 +1,20 @@
 #include "gpu/recurrent/steps.h"
 #include "gpu/recurrent/moves.h"
 
-enum {
-    // The steps kernel reads the weights once for every MAX_SEQUENCES rows. Beyond this many rows, a launch of the
-    // tiled GEMM costs less. A vendor's GEMM costs less as soon as the weights would be read twice.
-    FEW_ROWS = 8 * MAX_SEQUENCES,
-    // A vendor's GEMM, and narrowing its inputs, pay from this many terms.
-    VENDOR_TERMS = 1 << 20,
-};
-
-static bool goes_to_vendor(const layer_pass *pass, const gemm_job *job) {
-    return pass->plan->driver->has_vendor_gemm && mul_sat(mul_sat(job->rows, job->k), job->columns) >= VENDOR_TERMS;
-}
+// The steps kernel reads the weights once for every MAX_SEQUENCES rows. Beyond this many rows, a launch of the tiled
+// GEMM costs less. A vendor's GEMM costs less as soon as the weights would be read twice.
+enum { FEW_ROWS = 8 * MAX_SEQUENCES };
 
 isobit_status isobit_gpu_gemm(const layer_pass *pass, gemm_job job) {
     gpu_plan *plan = pass->plan;
-    if (goes_to_vendor(pass, &job)) {
+    if (!job.ordered && suits_vendor(plan, &job)) {
         if (pass->narrowed.data && job.inputs.type != job.weights.type) {
             TRY(isobit_gpu_copy_rows(pass, job.inputs, pass->narrowed, job.rows, job.k));
             job.inputs = pass->narrowed;
         }
         return plan->driver->plan_vendor_gemm(plan, &job, pass->workspace);
     }
-    const int64_t tiles = div_up(job.rows, plan->threads / THREADS_A_TILE_ROW) * div_up(job.columns, TILE_COLUMNS);
-    return ADD_LAUNCH(plan, RECURRENT_GEMM, (variant){.type = job.weights.type}, tiles * job.directions, &job);
+    return isobit_gpu_tiled_gemm(plan, &job);
 }
 
 static isobit_status launch_steps(const layer_pass *pass, bool backward, const steps_job *job, int64_t sequences) {
@@ -52,7 +43,8 @@ static isobit_status plan_one_launch(const layer_pass *pass, bool backward, step
     const int64_t sequences = isobit_gpu_rows_at(pass, 0).count;
     job.sequences = (int)iclamp(div_up(sequences * pass->directions, pass->plan->sm_count), 1, MAX_SEQUENCES);
     if (takes_whole_sequences(pass, backward, &job)) {
-        const variant v = {pass->spec->precision, .form = (int)job.cell};
+        const int thread_columns = power_of_two_from(div_up(job.stages->gemm.columns, pass->plan->threads), FOUR);
+        const variant v = {pass->spec->precision, .form = sequence_form(job.cell, thread_columns)};
         return ADD_LAUNCH(pass->plan, RECURRENT_SEQUENCE, v, sequences * pass->directions, &job);
     }
     job.tiles = 1;
@@ -67,7 +59,7 @@ static isobit_status plan_stage(const layer_pass *pass, bool backward, steps_job
     now->tile = PADDING;
     job.tiles = now->width / now->tile;
     job.sequences = MAX_SEQUENCES;
-    if (multiplied.count <= (pass->plan->driver->has_vendor_gemm ? MAX_SEQUENCES : FEW_ROWS))
+    if (multiplied.count <= (pass->plan->driver->has_vendor_gemm && !now->gemm.ordered ? MAX_SEQUENCES : FEW_ROWS))
         return launch_steps(pass, backward, &job, imax(rows.count, multiplied.count));
 
     gemm_job gemm = gemm_rows(now->gemm, multiplied);

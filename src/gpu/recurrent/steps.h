@@ -1,15 +1,17 @@
 // Planning a span's GEMMs and time steps.
 #pragma once
 
+#include "gpu/gemm/tiled.h"
 #include "gpu/recurrent/pass.h"
 
 // sums += inputs · weights, over the span's rows.
 static inline gemm_job gemm_of(const layer_pass *pass, matrices sums, matrices inputs, packed_matrix weights) {
-    return (gemm_job){
-        pass->rows,       weights.k,           weights.columns,
-        pass->directions, .accumulates = true, .tf32 = pass->spec->tf32 || pass->spec->precision != ISOBIT_F32,
-        .inputs = inputs, weights.weights,     sums,
-        weights.scales,   weights.balance,     {pass->spec->static_scale, pass->spec->static_shift}};
+    const layer_spec *spec = pass->spec;
+    gemm_job job = gemm_over(pass->rows, sums, inputs, weights, (quantisation){spec->static_scale, spec->static_shift});
+    job.directions = pass->directions;
+    job.accumulates = true;
+    job.tf32 = !is_exact(spec);
+    return job;
 }
 
 // sums = inputs · weights
@@ -19,10 +21,9 @@ static inline gemm_job overwriting_gemm(const layer_pass *pass, matrices sums, m
     return job;
 }
 
-static inline gemm_job gemm_rows(gemm_job job, range rows) {
-    job.rows = rows.count;
-    job.inputs = matrices_from(job.inputs, rows.first, 0);
-    job.sums = matrices_from(job.sums, rows.first, 0);
+// For a GEMM of the forward pass.
+static inline gemm_job in_order(const layer_pass *pass, gemm_job job) {
+    job.ordered = is_exact(pass->spec);
     return job;
 }
 

@@ -1,19 +1,8 @@
-// A layer's packed weights on a GPU.
-//
-// A matrix is [inputs, outputs], row-major, with the gates side by side and every size padded with zeros. Neighbouring
-// threads then read neighbouring weights, a vendor's library takes it as it is, and any gates can be multiplied alone.
+// A recurrent layer's packed weights on a GPU. A matrix has its gates side by side, so any can be multiplied alone.
 #pragma once
 
-#include "gpu/copy.h"
-#include "gpu/views.h"
+#include "gpu/gemm/matrices.h"
 #include "ops/recurrent/layer.h"
-
-typedef struct packed_matrix {
-    matrices weights;
-    int64_t k, columns;
-    column_scale *scales; // These two are for int8.
-    float *balance;
-} packed_matrix;
 
 typedef struct packed_layer {
     packed_matrix input, recurrent, projection;
@@ -21,60 +10,11 @@ typedef struct packed_layer {
     float *found;             // What each of a load's checks has found.
 } packed_layer;
 
-static inline int padded(int64_t count) { return (int)round_up(count, PADDING); }
-
 // Finds the arrays of a layer whose directions lie so far apart, and returns the size of one direction's.
 int64_t isobit_gpu_open_layer(const layer_spec *spec, const char *memory, int64_t direction_pitch, packed_layer *layer);
 
-// The address of a place that src/ops has worked out in a network's weights, as though their memory were a pointer.
-static inline char *packed_address(gpu_plan *plan, const packed_weights *weights, const char *place) {
-    return aligned(isobit_gpu_bind(&plan->buffers, weights->memory)) + (place - weights_data(weights));
-}
-
-static inline table bound_table(gpu_plan *plan, const isobit_tensor *tensor) {
-    const isobit_tensor view = bound(plan, tensor);
-    return table_of(&view);
-}
-
-// Room for a matrix for each direction.
-static inline matrices take_matrices(arena *memory, isobit_type type, int directions, int64_t rows, int64_t columns) {
-    const int64_t pitch = columns * isobit_type_size(type), bytes = mul_sat(rows, pitch);
-    return (matrices){arena_take(memory, directions, bytes), pitch, bytes, type};
-}
-
-// The part from that row and column on.
-static inline matrices matrices_from(matrices m, int64_t row, int64_t column) {
-    if (m.data) m.data += row * m.pitch + column * isobit_type_size(m.type);
-    return m;
-}
-
-static inline matrices one_direction(matrices m, int direction) {
-    if (m.data) m.data += direction * m.direction_pitch;
-    return m;
-}
-
-static inline packed_matrix packed_columns(packed_matrix m, range columns) {
-    return (packed_matrix){matrices_from(m.weights, 0, columns.first), m.k, columns.count,
-                           m.scales ? m.scales + columns.first : NULL, m.balance};
-}
-
-static inline packed_matrix float_weights(matrices weights, int64_t k_size, int64_t columns) {
-    return (packed_matrix){weights, k_size, columns, NULL, NULL};
-}
-
-static inline packed_matrix packed_rows(packed_matrix m, range rows) {
-    return float_weights(matrices_from(m.weights, rows.first, 0), rows.count, m.columns);
-}
-
-// The first direction's.
-static inline isobit_tensor as_tensor(matrices m, int64_t rows, int64_t columns) {
-    return (isobit_tensor){m.data, 0, m.type, 2, {rows, columns}, {m.pitch / isobit_type_size(m.type), 1}};
-}
-
-// The same in the caller's order: [outputs, inputs].
-static inline isobit_tensor as_weights(matrices m, const isobit_tensor *like) {
-    return isobit_move_axis(as_tensor(m, like->shape[1], like->shape[0]), 0, 1);
-}
+// Whether its products stay off tensor cores.
+static inline bool is_exact(const layer_spec *spec) { return spec->precision == ISOBIT_F32 && !spec->tf32; }
 
 // Where a gate's columns start in the recurrent matrix, in padded widths.
 static inline int recurrent_place(const layer_spec *spec, int gate) {

@@ -4,11 +4,6 @@
 
 KERNEL(norm_job, NORM_POINTERS) {
     OPEN_JOB(norm_job, NORM_POINTERS);
-    job.running = FORM;
     LOCAL sum_pair sums[THREADS];
-    if (WHICH == REDUCE_MOMENTS) {
-        reduce_moments(&job, sums);
-    } else {
-        reduce_sums(&job, sums);
-    }
+    reduce_sums(&job, sums);
 }

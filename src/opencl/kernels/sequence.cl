@@ -5,7 +5,7 @@
 KERNEL(steps_job, STEPS_POINTERS) {
     OPEN_JOB(steps_job, STEPS_POINTERS);
     LOCAL sequence_memory shared;
-    job.cell = FORM;
-    job.preacts = PREACTS_OF(FORM);
-    take_sequence(&job, TYPE, &shared);
+    job.cell = FORM % CELLS;
+    job.preacts = PREACTS_OF(FORM % CELLS);
+    take_sequence(&job, TYPE, FORM / CELLS, &shared);
 }

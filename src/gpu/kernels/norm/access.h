@@ -78,13 +78,15 @@ INLINE raw_chunk load(const operand *o, variant v, chunk_index s, bool wanted) {
     return raw;
 }
 
-INLINE void store(const operand *o, variant v, chunk_index s, chunk x) {
+INLINE void store_raw(const operand *o, variant v, chunk_index s, raw_chunk x) {
     if (v.packed) {
-        store_packed(address_of(o, v, s), pack(v.type, x));
+        store_packed(address_of(o, v, s), x);
     } else {
-        store_strided(address_of(o, v, s), pitch_in_chunk(o, v, s), s.count, v.type, pack(v.type, x));
+        store_strided(address_of(o, v, s), pitch_in_chunk(o, v, s), s.count, v.type, x);
     }
 }
+
+INLINE void store(const operand *o, variant v, chunk_index s, chunk x) { store_raw(o, v, s, pack(v.type, x)); }
 
 INLINE void store_as(isobit_type type, GLOBAL char *at, int64_t pitch, bool packed, variant v, chunk_index s, chunk y) {
     EACH_FROM (first, 0, chunk_elements(v.type) / QUAD) {
@@ -176,23 +178,24 @@ INLINE void save_statistics(const norm_job *job, int64_t group, statistics s) {
     *cell(&job->statistics, ISOBIT_SAVED_INVERSE_DEVIATION, group) = s.rstd;
 }
 
-INLINE void blend(const norm_job *job, const table *running, int64_t group, float batch) {
-    set_parameter(running, group, update_running(parameter(running, group, 0.0f), job->keep, batch, job->momentum));
+INLINE void blend(const norm_job *job, const table *running, int64_t group, float batch, float momentum) {
+    set_parameter(running, group, update_running(parameter(running, group, 0.0f), job->keep, batch, momentum));
 }
 
 // Writes whichever of the saved statistics, the exchanged moments and the running averages the job has.
 INLINE void record_measurement(const norm_job *job, int64_t group, measurement found, float count) {
-    const moments m = moments_from(found, job->eps, count);
-    save_statistics(job, group, statistics_from(found, job->eps));
+    const statistics s = statistics_from(found, job->eps);
+    save_statistics(job, group, s);
     if (job->exchanged_moments.data) {
-        *cell(&job->exchanged_moments, ISOBIT_SAVED_MEAN, group) = m.mean;
-        *cell(&job->exchanged_moments, ISOBIT_SAVED_REMAINDER, group) = m.remainder;
-        *cell(&job->exchanged_moments, MOMENTS_DEVIATION, group) = m.deviation;
+        *cell(&job->exchanged_moments, ISOBIT_SAVED_MEAN, group) = s.mean;
+        *cell(&job->exchanged_moments, ISOBIT_SAVED_REMAINDER, group) = s.remainder;
+        *cell(&job->exchanged_moments, MOMENTS_DEVIATION, group) = deviation_of(found.frame, found.means);
         *cell(&job->exchanged_moments, MOMENTS_COUNT, group) = count;
     }
     if (count == 0.0f) return;
-    blend(job, &job->mean, group, m.mean);
-    blend(job, &job->variance, group, variance_of(found.frame, found.means) * bessel_factor(count, job->unbiased));
+    blend(job, &job->mean, group, s.mean, job->momentum);
+    blend(job, &job->variance, group, variance_of(found.frame, found.means),
+          job->momentum * bessel_factor(count, job->unbiased));
 }
 
 INLINE void record_weight_gradients(const norm_job *job, int64_t index, sum_pair sums) {

@@ -1,8 +1,6 @@
 // A norm's formulas, a chunk at a time.
 #pragma once
 
-#define ACTIVATION_MATH FAST_EXP_MATH
-
 #include "formulas/activation.h"
 #include "formulas/norm.h"
 #include "gpu/kernels/norm/access.h"
@@ -65,21 +63,21 @@ INLINE void add_terms(sum_pair *sums, variant v, chunk_index s, chunk values, ch
         if (has_element_at(v, s, e)) *sums = add_term(*sums, values.value[e], others.value[e]);
 }
 
-INLINE void add_deviations(sum_pair *sums, variant v, chunk_index s, chunk x, measurement m) {
-    EACH_ELEMENT (e) x.value[e] = in_frame(x.value[e], m.frame);
-    add_terms(sums, v, s, x, x);
-}
-
 INLINE chunk input_gradient(chunk gradient, chunk standard, statistics s, sum_pair means) {
     EACH_ELEMENT (e)
         gradient.value[e] = standardise_gradient(gradient.value[e], standard.value[e], s.rstd, means.x, means.xy);
     return gradient;
 }
 
+// Gradients need not have the CPU's bits, so SiLU's takes the hardware's exp, at a quarter of the cost.
+INLINE float slope_of(isobit_activation f, float z) {
+    if (f.kind != ISOBIT_SILU) return activation_slope(f, z, z);
+    return silu_slope_given(z, hardware_reciprocal(1.0f + hardware_exp(-z)));
+}
+
 INLINE chunk through_kind(isobit_activation_kind kind, float alpha, bool backward, chunk z, chunk dy) {
     const isobit_activation f = {kind, alpha, 0.0f};
-    EACH_ELEMENT (e)
-        z.value[e] = backward ? dy.value[e] * activation_slope(f, z.value[e], z.value[e]) : activate(f, z.value[e]);
+    EACH_ELEMENT (e) z.value[e] = backward ? dy.value[e] * slope_of(f, z.value[e]) : activate(f, z.value[e]);
     return z;
 }
 

@@ -1,4 +1,4 @@
-// Final reductions: the kernels that add up the partial results of a pass, in a fixed order.
+// The final reduction, which adds up the partial sums of a backward pass in a fixed order.
 #pragma once
 
 #include "gpu/kernels/norm/access.h"
@@ -78,39 +78,4 @@ INLINE void reduce_sums(const norm_job *job, LOCAL sum_pair *shared_sums) {
     *cell(&job->sums, SUMS_GRADIENT, g.total) = sums.x;
     *cell(&job->sums, SUMS_PROJECTION, g.total) = sums.xy;
     *cell(&job->sums, SUMS_COUNT, g.total) = job->count;
-}
-
-// Adds what a part's elements would have added to the sums of d and d².
-INLINE void add_part(sum_pair *sums, moments part, measurement m) {
-    if (part.count > 0.0f) *sums = add_moments(*sums, m.frame, part.mean, part.remainder, part.deviation, part.count);
-}
-
-INLINE sum_pair merge_parts(const norm_job *job, const reducer *g, measurement m, float count,
-                            LOCAL sum_pair *shared_sums) {
-    long_sum own = {{0.0f, 0.0f}};
-    EACH_BATCH (first, *g) {
-        moments parts[REDUCED_AT_ONCE] = {{0.0f, 0.0f, 0.0f, 0.0f}};
-        EACH_TERM (i)
-            if (first + i * g->stride < g->terms) parts[i] = job->partial_moments[partial_of(g, first + i * g->stride)];
-        EACH_TERM (i) add_part(&own.recent, parts[i], m);
-        end_batch(&own);
-    }
-    return means_of(block_sum(g, own, shared_sums), count, job->centred);
-}
-
-INLINE void reduce_moments(const norm_job *job, LOCAL sum_pair *shared_sums) {
-    const reducer g = start_reduction(&job->by_group, block_index());
-    if (job->running) {
-        if (g.owner) save_statistics(job, g.total, running_statistics(job, g.total));
-        return;
-    }
-
-    float count = job->count;
-    for (uint32_t term = 0; job->counts_differ && term < g.terms; term++)
-        count += job->partial_moments[partial_of(&g, term)].count;
-    const sum_pair unknown = {0.0f, 0.0f};
-    measurement m = first_measurement(unknown);
-    do m.means = merge_parts(job, &g, m, count, shared_sums);
-    while (block_any(improve_frame(&m, job->eps), shared_sums));
-    if (g.owner) record_measurement(job, g.total, m, count);
 }

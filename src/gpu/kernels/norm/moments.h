@@ -1,8 +1,7 @@
-// Measuring a group's statistics as formulas/statistics.h describes, and summing across a block.
+// Measuring a group's statistics as formulas/statistics.h describes.
 #pragma once
 
-#include "gpu/jobs/norm.h"
-#include "gpu/kernels/elements.h"
+#include "gpu/kernels/norm/line_sums.h"
 
 typedef struct measurement {
     frame frame;
@@ -10,15 +9,9 @@ typedef struct measurement {
     int passes;
 } measurement;
 
-// means_of without its division. In a single-pass kernel every thread finalises the statistics, for only a few chunks.
-INLINE sum_pair on_chip_means(sum_pair sums, float inverse_count, bool centred) {
-    const sum_pair means = {centred ? sums.x * inverse_count : 0.0f, sums.xy * inverse_count};
-    return means;
-}
-
-INLINE measurement first_measurement(sum_pair means) {
-    const measurement first = {{1.0f, 0.0f}, means, 0};
-    return first;
+INLINE measurement start_measurement(frame first) {
+    const measurement m = {first, {0.0f, 0.0f}, 0};
+    return m;
 }
 
 // Returns whether there is a better frame than the one that gave m->means, and if so moves to it.
@@ -31,10 +24,10 @@ INLINE bool improve_frame(measurement *m, epsilon eps) {
 
 INLINE statistics statistics_from(measurement m, epsilon eps) { return finalise(m.frame, m.means, eps); }
 
-INLINE moments moments_from(measurement m, epsilon eps, float count) {
-    const statistics s = statistics_from(m, eps);
-    const moments found = {s.mean, s.remainder, deviation_of(m.frame, m.means), count};
-    return found;
+// means_of for a backward pass, which has no use for an exact division.
+INLINE sum_pair gradient_means(sum_pair sums, float inverse_count, bool centred) {
+    const sum_pair means = {centred ? sums.x * inverse_count : 0.0f, sums.xy * inverse_count};
+    return means;
 }
 
 // An all-reduce adds pairs, or else finds the largest of the magnitudes that are their first members.

@@ -7,7 +7,6 @@
 #include "gpu/kernels/norm/arithmetic.h"
 
 typedef struct line_terms {
-    frame frame; // While measuring.
     statistics statistics;
     float weight, bias; // Neutral if they vary along the line.
     float mean_gradient, mean_projection;
@@ -115,15 +114,7 @@ typedef struct inputs {
 
 INLINE void take_step(const norm_job *job, gpu_kernel which, variant v, const operands *all, chunk_index s,
                       const inputs *in, const line_terms *terms, sum_pair *sums) {
-    chunk x = unpack(v.type, in->x);
-    if (which == PASS_MOMENTS) {
-        if (!v.plain)
-            EACH_ELEMENT (e) x.value[e] = in_frame(x.value[e], terms[e].frame);
-        accumulate(sums, v, s, x, x);
-        return;
-    }
-
-    x = standardise_step(job, which, v, s, terms, x);
+    const chunk x = standardise_step(job, which, v, s, terms, unpack(v.type, in->x));
     const isobit_activation activation = activation_of(job, v);
     if (which == PASS_APPLY) {
         const chunk y = activated(activation, linear_part(job, v, s, terms, x, in->addend));
@@ -146,12 +137,11 @@ INLINE void take_step(const norm_job *job, gpu_kernel which, variant v, const op
     }
 }
 
-enum { MAX_IN_FLIGHT = 8 };
+enum { MAX_IN_FLIGHT = 4 };
 
 // How many steps are loaded before any is used. Memory is only kept busy by many loads, but each costs registers.
 INLINE int steps_in_flight(gpu_kernel which, variant v) {
-    if (which == PASS_MOMENTS) return v.packed && v.plain ? MAX_IN_FLIGHT : 2;
-    return !v.packed ? 1 : v.plain || which == PASS_APPLY ? 4 : 2;
+    return !v.packed ? 1 : v.plain || which == PASS_APPLY ? MAX_IN_FLIGHT : 2;
 }
 
 #define EACH_IN_FLIGHT(i, which, v) EACH_FROM (i, 0, steps_in_flight(which, v))
@@ -164,7 +154,7 @@ INLINE void load_steps(const norm_job *job, gpu_kernel which, variant v, const o
         const chunk_index s = chunk_of(job, v, w, step);
         in[i].x = load(&all->x, v, s, step < steps);
         if (which > PASS_APPLY) in[i].dy = load(&all->dy, v, s, step < steps);
-        if (which != PASS_MOMENTS && !v.plain) in[i].addend = load(&all->addend, v, s, step < steps && job->has_addend);
+        if (!v.plain) in[i].addend = load(&all->addend, v, s, step < steps && job->has_addend);
     }
 }
 
@@ -186,11 +176,9 @@ INLINE void stream_segment(const norm_job *job, variant v, gpu_kernel which, con
     inputs in[MAX_IN_FLIGHT];
     load_steps(job, which, v, &all, w, w->own_step, in);
     line_terms terms[MAX_CHUNK_ELEMENTS];
-    if (which != PASS_MOMENTS || !v.plain) {
-        if (thread_index() < w->slots) slots[thread_index()] = own;
-        block_barrier();
-        EACH_ELEMENT (e) terms[e] = slots[slot_of(v, w, e)];
-    }
+    if (thread_index() < w->slots) slots[thread_index()] = own;
+    block_barrier();
+    EACH_ELEMENT (e) terms[e] = slots[slot_of(v, w, e)];
     EACH_ELEMENT (e) sums[e].x = sums[e].xy = 0.0f;
     if (w->line >= w->lines) return;
 
@@ -216,28 +204,10 @@ INLINE sum_pair sum_slots(variant v, const thread_state *w, sum_pair *sums, LOCA
     return shared_sums[thread_index()];
 }
 
-// The first measurement takes the plain variant, which sums x itself.
-INLINE void measure_segment(const norm_job *job, variant v, const thread_state *w, LOCAL line_terms *slots,
-                            LOCAL sum_pair *shared_sums) {
-    const int64_t longer = max(min(job->split.longer - w->first_step, (int64_t)w->steps), (int64_t)0);
-    const float count = (float)(w->steps * job->split.elements + (int)longer);
-    const bool owner = w->slot_line < w->lines;
-    line_terms own = {{1.0f, 0.0f}};
-    sum_pair sums[MAX_CHUNK_ELEMENTS];
-    stream_segment(job, made_plain(v, ISOBIT_IDENTITY), PASS_MOMENTS, w, own, slots, sums);
-    measurement m = first_measurement(means_of(sum_slots(v, w, sums, shared_sums), count, job->centred));
-    while (block_any(owner && improve_frame(&m, job->eps), shared_sums)) {
-        own.frame = m.frame;
-        stream_segment(job, v, PASS_MOMENTS, w, own, slots, sums);
-        m.means = means_of(sum_slots(v, w, sums, shared_sums), count, job->centred);
-    }
-    if (owner) job->partial_moments[w->first_partial + w->slot_line] = moments_from(m, job->eps, count);
-}
-
 INLINE line_terms terms_of_line(const norm_job *job, gpu_kernel which, int64_t sample, int64_t line) {
     const int64_t group = sample * job->sample_groups + line / job->group_lines;
     const int64_t weight = job->sample_groups ? line : group;
-    line_terms t = {{0.0f, 0.0f}, {0.0f, 0.0f, 1.0f}};
+    line_terms t = {{0.0f, 0.0f, 1.0f}};
     if (which != PASS_WEIGHT_SUMS && job->statistics.data) t.statistics = saved_statistics(job, group);
     if (job->running) t.statistics = running_statistics(job, group);
     t.weight = job->elementwise ? NEUTRAL_WEIGHT : parameter(&job->weight, weight, NEUTRAL_WEIGHT);
@@ -262,10 +232,6 @@ INLINE void run_pass(const norm_job *job, gpu_kernel which, variant v, LOCAL lin
     if (block_index() < job->pass.early_blocks)
         prefetch_steps(job, which, made_plain(v, ISOBIT_IDENTITY), &all, &w, w.own_step);
     await_earlier_work();
-    if (which == PASS_MOMENTS) {
-        measure_segment(job, v, &w, slots, shared_sums);
-        return;
-    }
 
     const bool owner = w.slot_line < w.lines;
     line_terms own = {{0.0f, 0.0f}};

@@ -1,11 +1,9 @@
 // A stage's formula for one unit of one row, forward and backward.
 #pragma once
 
-#define ACTIVATION_MATH REFINED_MATH
-
 #include "formulas/cell.h"
 #include "gpu/jobs/steps.h"
-#include "gpu/kernels/recurrent/terms.h"
+#include "gpu/kernels/gemm/terms.h"
 
 typedef struct work_item {
     int direction, column, width;
@@ -41,7 +39,7 @@ INLINE void emit(const steps_job *job, work_item s, float hidden) {
 
 INLINE void step_unit(const steps_job *job, stage_formula formula, cell_rules rules, work_item s) {
     if (formula == PROJECTION_STAGE) {
-        emit(job, s, get(&job->values, s, s.row, job->at.output));
+        emit(job, s, flush_subnormal(get(&job->values, s, s.row, job->at.output)));
         return;
     }
     const unit u = load_unit(job, s);

@@ -2,8 +2,10 @@
 // sees the caller's tensors.
 #pragma once
 
+#include "formulas/activation.h"
+#include "formulas/flush.h"
 #include "gpu/jobs/rows.h"
-#include "gpu/kernels/recurrent/terms.h"
+#include "gpu/kernels/gemm/terms.h"
 
 INLINE int64_t grid_index(void) { return (int64_t)block_index() * THREADS + thread_index(); }
 
@@ -15,15 +17,9 @@ INLINE int start_of(const sequence_offsets *offsets, int step) {
 
 INLINE void store_lengths(const lengths_job *job) {
     await_earlier_work();
-    if (grid_index() < job->count) job->to[grid_index()] = job->lengths[grid_index()];
-}
-
-// A sequence's place in order of length. Ties go by index, so that every sum over the batch has a fixed order.
-INLINE int place_of(const sequence_offsets *offsets, int sequence) {
-    const int64_t own = offsets->lengths[sequence];
-    int place = 0;
-    for (int other = 0; other < offsets->batch; other++) place += offsets->lengths[other] + (other < sequence) > own;
-    return place;
+    if (grid_index() >= job->count) return;
+    job->to_lengths[grid_index()] = job->lengths[grid_index()];
+    if (job->to_places) job->to_places[grid_index()] = job->places[grid_index()];
 }
 
 INLINE int rows_before(const sequence_offsets *offsets, int step) {
@@ -37,7 +33,6 @@ INLINE void fill_offsets(const offsets_job *job) {
     const sequence_offsets *offsets = &job->offsets;
     const int64_t index = grid_index();
     await_earlier_work();
-    if (job->placing && index < offsets->batch) offsets->places[index] = place_of(offsets, (int)index);
     if (index <= offsets->steps) offsets->starts[index] = rows_before(offsets, (int)index);
 }
 
@@ -56,6 +51,12 @@ INLINE void write_value(const move_job *job, GLOBAL char *at, float x) {
     if (!is_byte(job->type)) store_anywhere(at, size_of(job->type), narrow(job->type, x));
 }
 
+INLINE float on_the_way(const move_job *job, float x) {
+    return job->flushes                              ? flush_subnormal(x)
+           : job->activation.kind == ISOBIT_IDENTITY ? x
+                                                     : activate(job->activation, x);
+}
+
 INLINE void move_fours(const move_job *job, GLOBAL char *given, GLOBAL char *row, bool running) {
     const isobit_type from_type = job->outward ? job->rows.type : job->type,
                       to_type = job->outward ? job->type : job->rows.type;
@@ -63,8 +64,8 @@ INLINE void move_fours(const move_job *job, GLOBAL char *given, GLOBAL char *row
     GLOBAL char *to = job->outward ? given : row;
     const int across = 1 << job->across_bits;
     for (int column = (thread_index() & (across - 1)) * FOUR; column < job->width; column += across * FOUR) {
-        const chunk x =
-            running ? unpack(from_type, load_quad(from + column * size_of(from_type), from_type)) : splat(0.0f);
+        chunk x = running ? unpack(from_type, load_quad(from + column * size_of(from_type), from_type)) : splat(0.0f);
+        EACH_OF_FOUR(i) x.value[i] = on_the_way(job, x.value[i]);
         store_quad(to + column * size_of(to_type), to_type, x);
     }
 }
@@ -76,11 +77,11 @@ INLINE void move_elements(const move_job *job, int64_t offset, GLOBAL char *row,
         const int64_t at = offset + column * job->pitch;
         GLOBAL char *own = row + column * size_of(type);
         if (job->outward) {
-            const float x = running ? load_element(own, type) : 0.0f;
+            const float x = running ? on_the_way(job, load_element(own, type)) : 0.0f;
             write_value(job, job->data + at, added ? x + read_value(job, job->data + at) : x);
         } else {
-            const float x = column >= job->columns ? 0.0f : job->data ? read_value(job, job->data + at) : job->filler;
-            store_element(own, type, added ? x + load_element(own, type) : x);
+            const float x = column >= job->columns ? -0.0f : job->data ? read_value(job, job->data + at) : job->filler;
+            store_element(own, type, on_the_way(job, added ? x + load_element(own, type) : x));
         }
     }
 }
@@ -112,8 +113,8 @@ INLINE void move_rows(const move_job *job, bool packed) {
     if (!running && !job->outward) return;
 
     const int64_t time = running && job->reversed ? left : taken;
-    const int64_t offset =
-        (job->step_offsets ? job->step_offsets[time] : time) * job->step_pitch + sequence * job->sequence_pitch;
+    const int64_t offset = (job->step_offsets ? job->step_offsets[time] : time) * job->step_pitch +
+                           flat_offset(&job->sequences, job->first_sequence + sequence);
     const int place = offsets->places ? offsets->places[sequence] : sequence;
     GLOBAL char *row = row_of(&job->rows, 0, running ? start_of(offsets, step) + place : 0);
     if (packed) {

@@ -1,5 +1,6 @@
-// The general path's time steps. With few rows a GEMM is bound by reading its weights, so all of a block's threads read
-// them: each takes FOUR columns over a part of K. The thread that adds up a unit's parts then runs its formula.
+// The general path's time steps. With few rows a GEMM is bound by reading its weights, so as many of a block's threads
+// as possible read them. Each takes FOUR columns, and where the order of the sum is free, a part of K. In forward,
+// floating-point sums are whole chains, and a thread takes a single one if there are enough threads.
 #pragma once
 
 #include "gpu/kernels/recurrent/cells.h"
@@ -30,12 +31,12 @@ typedef struct gemm_part {
     int gates, fours, parts;
 } gemm_part;
 
-INLINE gemm_part part_of_stage(const stage *now, int direction, int tile, own_rows rows) {
+INLINE gemm_part part_of_stage(const stage *now, bool chained, int direction, int tile, own_rows rows) {
     gemm_part own = {direction, tile * now->tile, rows, (int)now->gemm.columns / now->width, 1, 0};
     if (own.gates == 0) own.rows.count = 0;
     if (own.rows.count <= 0) return own;
     own.fours = own.gates * now->tile / FOUR;
-    own.parts = (int)now->gemm.k / FOUR;
+    own.parts = chained ? 1 : (int)now->gemm.k / FOUR;
     if (own.parts > THREADS / own.fours) own.parts = THREADS / own.fours;
     return own;
 }
@@ -51,12 +52,41 @@ INLINE row_scale scale_at(const gemm_job *gemm, isobit_type type, int row, const
     return scale_of_row(type, gemm->quantiser, shared->largest + row * SEARCHERS, SEARCHERS);
 }
 
+INLINE int column_of(const stage *now, gemm_part own, int index) {
+    return index / now->tile * now->width + own.first_unit + index % now->tile;
+}
+
+// A chain waits for its weights, so this many are loaded at once.
+enum { CHAIN_WINDOW = 4 * PADDING };
+
+INLINE void sum_chain(const stage *now, isobit_type type, gemm_part own, LOCAL steps_memory *shared) {
+    const gemm_job *gemm = &now->gemm;
+    const int row = thread_index() / (own.fours * FOUR), index = thread_index() % (own.fours * FOUR);
+    const int column = column_of(now, own, index), k_size = (int)gemm->k;
+    const GLOBAL char *inputs = row_of(&gemm->inputs, own.direction, own.rows.first + row);
+    const GLOBAL char *weights = row_of(&gemm->weights, own.direction, 0) + column * size_of(type);
+    float sum = initial_sum(gemm, own.direction, own.rows.first + row, column);
+    NO_UNROLL
+    for (int first = 0; first < k_size; first += CHAIN_WINDOW) {
+        uint32_t bits[CHAIN_WINDOW];
+        EACH_FROM (k, 0, CHAIN_WINDOW) {
+            bits[k] = first + k / PADDING * PADDING < k_size ? load_bits(weights, size_of(type)) : 0;
+            weights += gemm->weights.pitch;
+        }
+        EACH_FROM (four, 0, CHAIN_WINDOW / FOUR) {
+            if (first + four * FOUR / PADDING * PADDING >= k_size) continue;
+            const four_terms values = load_terms(ISOBIT_F32, inputs, first + four * FOUR);
+            EACH_OF_FOUR(i) sum = vec_fma(as_vec(values.of[i]), widen(type, bits[four * FOUR + i]), sum);
+        }
+    }
+    shared->parts[row][index / FOUR].of[index % FOUR] = as_bits(sum);
+}
+
 // `height` is a constant. Any rows that the block lacks repeat its first.
-INLINE void sum_part(const stage *now, isobit_type type, gemm_part own, int height, bool upward,
+INLINE void sum_part(const stage *now, isobit_type type, gemm_part own, int height, bool chained, bool upward,
                      LOCAL steps_memory *shared) {
     const gemm_job *gemm = &now->gemm;
-    const int part = thread_index() / own.fours, within_tile = thread_index() % own.fours * FOUR;
-    const int column = within_tile / now->tile * now->width + own.first_unit + within_tile % now->tile;
+    const int part = thread_index() / own.fours, column = column_of(now, own, thread_index() % own.fours * FOUR);
     input_row inputs[MAX_SEQUENCES];
     row_scale scales[MAX_SEQUENCES];
     four_terms sums[MAX_SEQUENCES];
@@ -64,7 +94,7 @@ INLINE void sum_part(const stage *now, isobit_type type, gemm_part own, int heig
         const int real = row < own.rows.count ? row : 0;
         inputs[row] = input_row_of(gemm, own.direction, own.rows.first + real);
         scales[row] = scale_at(gemm, type, real, shared);
-        sums[row] = zero_terms();
+        sums[row] = chained ? initial_sums(gemm, own.direction, own.rows.first + real, column) : zero_terms();
     }
     const int k_size = (int)gemm->k;
     UNROLL_BY_FOUR
@@ -80,13 +110,14 @@ INLINE void sum_part(const stage *now, isobit_type type, gemm_part own, int heig
     EACH_FROM (row, 0, height) shared->parts[row][thread_index()] = sums[row];
 }
 
-INLINE void add_parts(const stage *now, isobit_type type, gemm_part own, int row, int within_tile,
+INLINE void add_parts(const stage *now, isobit_type type, gemm_part own, bool chained, int row, int within_tile,
                       const LOCAL steps_memory *shared) {
     const gemm_job *gemm = &now->gemm;
     const int column = own.first_unit + within_tile;
     GLOBAL float *sums = floats_of(&gemm->sums, own.direction, own.rows.first + row) + column;
     float before[MAX_PREACTS];
-    EACH_FROM (g, 0, MAX_PREACTS) before[g] = gemm->accumulates && g < own.gates ? sums[g * now->width] : 0.0f;
+    EACH_FROM (g, 0, MAX_PREACTS)
+        before[g] = !chained && gemm->accumulates && g < own.gates ? sums[g * now->width] : 0.0f;
     const row_scale scale = scale_at(gemm, type, row, shared);
     EACH_FROM (g, 0, MAX_PREACTS) {
         if (g >= own.gates) continue;
@@ -103,25 +134,30 @@ INLINE void take_steps(const steps_job *job, isobit_type type, bool backward, LO
     const int direction = block_index() % directions, tile = piece % job->tiles;
     const int first_place = piece / job->tiles * job->sequences;
     const cell_rules rules = job->rules[direction];
+    const bool chained = !backward && type != ISOBIT_I8;
     await_earlier_work();
     for (int turn = 0; turn < job->step_count * job->stage_count; turn++) {
         const stage *now = &job->stages[turn % job->stage_count];
         const int step = job->first_step + (backward ? -turn : turn) / job->stage_count;
         const own_rows rows = rows_at(job, first_place, step), later = rows_at(job, first_place, step + 1);
-        const gemm_part own = part_of_stage(now, direction, tile, now->lagging ? later : rows);
+        const gemm_part own = part_of_stage(now, chained, direction, tile, now->lagging ? later : rows);
         if (type == ISOBIT_I8) {
             search_rows(&now->gemm, own, shared);
             block_barrier();
         }
-        // Successive steps read the weights in opposite orders, so each starts with what is still in cache.
-        const bool sums = thread_index() < own.parts * own.fours;
-        if (sums && own.rows.count == 1) sum_part(now, type, own, 1, step & 1, shared);
-        if (sums && own.rows.count > 1) sum_part(now, type, own, MAX_SEQUENCES, step & 1, shared);
+        const int chains = own.rows.count * own.fours * FOUR;
+        const bool singly = chained && chains <= THREADS, by_fours = !singly && thread_index() < own.parts * own.fours;
+        if (singly && thread_index() < chains) sum_chain(now, type, own, shared);
+        // If they may, successive steps read the weights in opposite orders, so each starts with what is still in
+        // cache.
+        const bool upward = !chained && step & 1;
+        if (by_fours && own.rows.count == 1) sum_part(now, type, own, 1, chained, upward, shared);
+        if (by_fours && own.rows.count > 1) sum_part(now, type, own, MAX_SEQUENCES, chained, upward, shared);
         block_barrier();
 
         for (int index = thread_index(); index < job->sequences * now->tile; index += THREADS) {
             const int row = index / now->tile, within_tile = index % now->tile, column = own.first_unit + within_tile;
-            if (row < own.rows.count) add_parts(now, type, own, row, within_tile, shared);
+            if (row < own.rows.count) add_parts(now, type, own, chained, row, within_tile, shared);
             if (row >= rows.count) continue;
             const int next = row + (row < later.count ? later.first : job->carried + first_place);
             const work_item s = {direction, column, now->width, rows.first + row, next, column >= now->units};

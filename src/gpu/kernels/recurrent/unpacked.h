@@ -1,8 +1,6 @@
 // The kernels of a single step whose weights are read where they lie. Each sum is one chain of fmas in the order of K.
 #pragma once
 
-#define ACTIVATION_MATH REFINED_MATH
-
 #include "formulas/cell.h"
 #include "gpu/jobs/unpacked.h"
 #include "gpu/kernels/elements.h"
@@ -39,8 +37,8 @@ INLINE void take_cells(const unpacked_cell_job *job, bool backward) {
     if (row >= job->batch) return;
     unit u = zero_unit();
     EACH_FROM (preact, 0, MAX_PREACTS) u.preact[preact] = read_table(table_at(&job->preacts, preact), row, column);
-    u.hidden = read_table(job->initial.hidden, row, column);
-    u.cell = read_table(job->initial.cell, row, column);
+    u.hidden = flush_subnormal(read_table(job->initial.hidden, row, column));
+    u.cell = flush_subnormal(read_table(job->initial.cell, row, column));
     if (backward) {
         const state_gradient next = {read_table(job->y, row, column) + read_table(job->final.hidden, row, column),
                                      read_table(job->final.cell, row, column), 0.0f};
@@ -118,13 +116,13 @@ INLINE gemm_term term_at(const unpacked_gemm_job *job, unpacked_gemm g, int inde
     return term;
 }
 
-INLINE float initial_sum(const unpacked_gemm_job *job, unpacked_gemm g, int row, int column) {
+INLINE float initial_result(const unpacked_gemm_job *job, unpacked_gemm g, int row, int column) {
     if (row >= g.rows || column >= g.columns) return 0.0f;
     if (g.result != PREACT_RESULT)
         return g.result == INPUT_RESULT && g.part == RECURRENT_PART ? read_table(job->bypass, row, column) : 0.0f;
     float bias = 0.0f;
     EACH_FROM (part, 0, PARTS) bias += read_table(table_at(&job->biases[part], gate_of(job, part, g.gate)), column, 0);
-    return bias;
+    return flush_subnormal(bias);
 }
 
 INLINE table result_of(const unpacked_gemm_job *job, unpacked_gemm g) {
@@ -162,7 +160,7 @@ INLINE void store_elements(LOCAL shared_row *to, isobit_type type, isobit_type p
     EACH_FROM (i, 0, share) {
         const int k = s.k + i * s.k_step;
         to[s.row + i * s.row_step].quads[k / QUAD].of[k % QUAD] =
-            widen(precision, narrow(precision, widen(type, bits[i])));
+            widen(precision, narrow(precision, flush_subnormal(widen(type, bits[i]))));
     }
 }
 
@@ -246,7 +244,7 @@ INLINE void take_gemm_tile(const unpacked_gemm_job *job, variant v, LOCAL unpack
 
     tile_sums sums;
     EACH_FROM (i, 0, 2)
-        EACH_FROM (j, 0, 2) sums.of[i][j] = initial_sum(job, g, row + own_row(i), column + own_column(j));
+        EACH_FROM (j, 0, 2) sums.of[i][j] = initial_result(job, g, row + own_row(i), column + own_column(j));
     NO_UNROLL
     for (int index = 0; index < term_count(job, g); index++)
         sums = add_gemm_term(term_at(job, g, index), v, rows, columns, shared, sums);

@@ -39,18 +39,47 @@ INLINE GLOBAL float *floats_of(const matrices *m, int direction, int64_t row) {
     return (GLOBAL float *)row_of(m, direction, row);
 }
 
-INLINE four_terms load_terms(isobit_type type, const GLOBAL char *row, int64_t column) {
-    four_terms four;
-    if (type == ISOBIT_F32) {
-        load_four_words(row + column * 4, four.of);
-    } else if (type == ISOBIT_I8) {
-        const uint32_t bytes = *(const GLOBAL uint32_t *)(row + column);
-        EACH_OF_FOUR(i) four.of[i] = (term)((int32_t)(bytes << (24 - 8 * i)) >> 24);
+INLINE int term_bytes(isobit_type type) { return type == ISOBIT_I8 ? 1 : size_of(type); }
+
+// Four elements, still packed into as few words as they take in memory.
+INLINE four_terms load_stored(isobit_type type, const GLOBAL char *at) {
+    four_terms stored = zero_terms();
+    if (type == ISOBIT_I8) {
+        stored.of[0] = *(const GLOBAL uint32_t *)at;
     } else {
-        const uint64_t halves = *(const GLOBAL uint64_t *)(row + column * 2);
-        EACH_OF_FOUR(i) four.of[i] = as_bits(widen(type, (uint32_t)(halves >> 16 * i) & 0xFFFF));
+        const raw_chunk raw = load_quad(at, type);
+        EACH_OF_FOUR(i) stored.of[i] = raw.word[i];
     }
+    return stored;
+}
+
+INLINE four_terms as_terms(isobit_type type, four_terms stored) {
+    const raw_chunk raw = {{stored.of[0], stored.of[1], stored.of[2], stored.of[3]}};
+    four_terms four;
+    EACH_OF_FOUR(i)
+    four.of[i] = type == ISOBIT_I8 ? (term)((int32_t)(stored.of[0] << (24 - 8 * i)) >> 24)
+                                   : as_bits(widen(type, element_bits(type, raw, i)));
     return four;
+}
+
+INLINE four_terms load_terms(isobit_type type, const GLOBAL char *row, int64_t column) {
+    return as_terms(type, load_stored(type, row + column * term_bytes(type)));
+}
+
+// The row of f32 that a row of sums starts from, or NULL for zeros.
+INLINE const GLOBAL char *initial_row(const gemm_job *job, int direction, int64_t row) {
+    if (job->accumulates) return row_of(&job->sums, direction, row);
+    return job->bias ? (const GLOBAL char *)job->bias + direction * job->weights.direction_pitch : NULL;
+}
+
+INLINE four_terms initial_sums(const gemm_job *job, int direction, int64_t row, int64_t column) {
+    const GLOBAL char *initial = initial_row(job, direction, row);
+    return initial ? load_terms(ISOBIT_F32, initial, column) : zero_terms();
+}
+
+INLINE float initial_sum(const gemm_job *job, int direction, int64_t row, int64_t column) {
+    const GLOBAL char *initial = initial_row(job, direction, row);
+    return initial ? ((const GLOBAL float *)initial)[column] : 0.0f;
 }
 
 // int8.
@@ -77,11 +106,14 @@ INLINE input_row input_row_of(const gemm_job *job, int direction, int64_t row) {
     return found;
 }
 
-INLINE four_terms load_balanced(input_row row, int64_t column) {
+INLINE four_terms balanced(four_terms inputs, input_row row, int64_t column) {
     const four_terms balance = load_terms(ISOBIT_F32, row.balance, column);
-    four_terms inputs = load_terms(ISOBIT_F32, row.values, column);
     EACH_OF_FOUR(i) inputs.of[i] = as_bits(as_vec(inputs.of[i]) * as_vec(balance.of[i]));
     return inputs;
+}
+
+INLINE four_terms load_balanced(input_row row, int64_t column) {
+    return balanced(load_terms(ISOBIT_F32, row.values, column), row, column);
 }
 
 // One thread's part of the search for a row's largest balanced magnitude.
@@ -106,11 +138,14 @@ INLINE row_scale scale_of_row(isobit_type type, quantisation fixed, const LOCAL 
     return given;
 }
 
-INLINE four_terms load_inputs(isobit_type type, input_row row, int64_t column, row_scale scale) {
-    if (type != ISOBIT_I8) return load_terms(ISOBIT_F32, row.values, column);
-    four_terms inputs = load_balanced(row, column);
+INLINE four_terms quantised_inputs(four_terms inputs, row_scale scale) {
     EACH_OF_FOUR(i) inputs.of[i] = quantised(scale.quantiser, as_vec(inputs.of[i])) - scale.whole_shift;
     return inputs;
+}
+
+INLINE four_terms load_inputs(isobit_type type, input_row row, int64_t column, row_scale scale) {
+    return type == ISOBIT_I8 ? quantised_inputs(load_balanced(row, column), scale)
+                             : load_terms(ISOBIT_F32, row.values, column);
 }
 
 // `before`, plus what the sum of a column's terms stands for.

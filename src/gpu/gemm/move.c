@@ -1,0 +1,37 @@
+#include "gpu/gemm/move.h"
+
+bool isobit_gpu_moves_fours(const move_job *job) {
+    const int64_t size = isobit_type_size(job->type);
+    int64_t offsets = (int64_t)(uintptr_t)job->data | job->step_pitch;
+    for (int level = 0; level < job->sequences.levels; level++) offsets |= job->sequences.pitch[level];
+    return job->data && !is_byte(job->type) && !job->added.count && job->columns == job->width &&
+           job->width % FOUR == 0 && job->pitch == size && offsets % (FOUR * size) == 0;
+}
+
+// A thread takes up to FOUR turns, unless its row is wider than its block can take so.
+isobit_status isobit_gpu_move(gpu_plan *plan, move_job *job) {
+    if (job->width == 0) return ISOBIT_OK;
+    const variant v = {ISOBIT_F32, .packed = isobit_gpu_moves_fours(job)};
+    const int64_t across = div_up(job->width, v.packed ? FOUR * FOUR : FOUR);
+    job->across_bits = TRAILING_ZEROS(power_of_two_from(across, plan->threads));
+    if (!job->step_offsets) job->count = job->offsets.steps * job->offsets.batch;
+    return ADD_LAUNCH(plan, MOVE_ROWS, v, div_up(job->count, plan->threads >> job->across_bits), job);
+}
+
+isobit_status isobit_gpu_fill(gpu_plan *plan, matrices to, int64_t rows, int64_t columns, float value) {
+    move_job job = rows_job(to, rows, columns);
+    job.filler = value;
+    return isobit_gpu_move(plan, &job);
+}
+
+isobit_status isobit_gpu_add_vector(gpu_plan *plan, matrices to, const isobit_tensor *vector, bool flushes) {
+    if (!is_given(vector)) return ISOBIT_OK;
+    move_job job = rows_job(to, 1, vector->shape[0]);
+    job.added = (range){0, 1};
+    job.flushes = flushes;
+    const isobit_tensor values = bound(plan, vector);
+    job.data = origin_of(&values);
+    job.type = vector->type;
+    job.pitch = pitch_of(vector, 0);
+    return isobit_gpu_move(plan, &job);
+}

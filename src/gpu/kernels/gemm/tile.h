@@ -1,0 +1,209 @@
+// The tiled GEMM. Each sum is one chain of fmas in the order of K, whatever the shape. The variant's form is a
+// tile_form.
+#pragma once
+
+#include "gpu/kernels/gemm/terms.h"
+
+// A thread computes one or four squares of FOUR by FOUR sums. Its squares are half a tile apart.
+enum { MOST_SQUARES = 2, MOST_FETCHED = 8 };
+
+// A K tile of the inputs, transposed, and then one of the weights. The thin form needs the most.
+enum {
+    THIN_K_TILE = THREADS / FOUR,
+    GEMM_FOURS = THIN_K_TILE * (THREADS / (8 * FOUR) + 1 + THREADS_ACROSS_TILE) + 2 * THREADS_ACROSS_TILE * FOUR,
+};
+
+typedef struct gemm_memory {
+    four_terms fours[GEMM_FOURS];
+    uint32_t largest[THREADS];
+} gemm_memory;
+
+// These are constants.
+typedef struct tile_shape {
+    int squares, rows, columns, k;
+    int input_pitch; // In fours. The spare one puts neighbouring values of K in different banks.
+} tile_shape;
+
+INLINE tile_shape shape_of_tile(tile_form form) {
+    const int rows = tile_rows(form, THREADS);
+    const tile_shape shape = {form == SQUARE_TILE ? MOST_SQUARES : 1, rows, tile_columns(form),
+                              form == SQUARE_TILE ? max(THIN_K_TILE / 4, 2 * FOUR) : THIN_K_TILE, rows / FOUR + 1};
+    return shape;
+}
+
+typedef struct tile_origin {
+    int direction;
+    int64_t row, column;
+} tile_origin;
+
+INLINE tile_origin own_tile(const gemm_job *job, tile_shape shape) {
+    const uint32_t across = (uint32_t)((job->columns + shape.columns - 1) / shape.columns);
+    const uint32_t tile = block_index() / job->directions;
+    const tile_origin own = {(int)(block_index() % job->directions), (int64_t)(tile / across) * shape.rows,
+                             (int64_t)(tile % across) * shape.columns};
+    return own;
+}
+
+// A thread's share of a K tile of one operand. Its ith four is at (k + i·k_step, place), and lies along K if the
+// operand has K along its rows.
+typedef struct tile_share {
+    int k, k_step, place;
+    const GLOBAL char *at; // In the next K tile, or NULL if the place is outside the matrix.
+    int64_t k_pitch;
+} tile_share;
+
+INLINE tile_share share_across(const matrices *m, isobit_type type, int direction, int64_t first, int64_t end,
+                               int width) {
+    const int fours = width / FOUR, k = thread_index() / fours, place = thread_index() % fours * FOUR;
+    const GLOBAL char *at = row_of(m, direction, k) + (first + place) * term_bytes(type);
+    const tile_share s = {k, THREADS / fours, place, first + place < end ? at : NULL, m->pitch};
+    return s;
+}
+
+// Two neighbouring threads take one sector of a row.
+INLINE tile_share share_along(const gemm_job *job, tile_origin tile, int rows) {
+    const int row = thread_index() / 2 % rows, k = (thread_index() / (2 * rows) * 2 + thread_index() % 2) * FOUR;
+    const GLOBAL char *at = row_of(&job->inputs, tile.direction, tile.row + row) + k * sizeof(float);
+    const tile_share s = {k, THREADS / rows * FOUR, row, tile.row + row < job->rows ? at : NULL, sizeof(float)};
+    return s;
+}
+
+#define EACH_FETCHED(i, shape, width) \
+    EACH_FROM (i, 0, MOST_FETCHED)    \
+        if (i * THREADS * FOUR < (shape).k * (width))
+
+// Whatever lies outside the matrix is zero. `left` is what remains of K.
+INLINE void fetch_share(tile_share *s, isobit_type type, tile_shape shape, int width, int64_t left, four_terms *to) {
+    const int ks = s->at ? (int)min(left, (int64_t)shape.k) : 0;
+    EACH_FETCHED(i, shape, width)
+    to[i] = s->k + i * s->k_step < ks ? load_stored(type, s->at + i * s->k_step * s->k_pitch) : zero_terms();
+    if (s->at) s->at += shape.k * s->k_pitch;
+}
+
+INLINE void store_across(const tile_share *s, isobit_type type, tile_shape shape, int width, const four_terms *from,
+                         LOCAL four_terms *to, int pitch) {
+    EACH_FETCHED(i, shape, width)
+    if (s->k + i * s->k_step < shape.k) to[(s->k + i * s->k_step) * pitch + s->place / FOUR] = as_terms(type, from[i]);
+}
+
+INLINE void store_along(const gemm_job *job, const tile_share *s, isobit_type type, tile_shape shape, input_row row,
+                        int64_t first, row_scale scale, const four_terms *from, LOCAL four_terms *to) {
+    EACH_FETCHED(i, shape, shape.rows) {
+        const int k = s->k + i * s->k_step;
+        four_terms inputs = from[i];
+        if (type == ISOBIT_I8 && first + k < job->k) inputs = quantised_inputs(balanced(inputs, row, first + k), scale);
+        EACH_OF_FOUR(e)
+        if (k < shape.k) to[(k + e) * shape.input_pitch + s->place / FOUR].of[s->place % FOUR] = inputs.of[e];
+    }
+}
+
+// Neighbouring lanes share either their rows or their columns, which halves the cost of a load from shared memory.
+INLINE int own_down(void) { return thread_index() / (2 * THREADS_ACROSS_TILE) * 2 + thread_index() % 2; }
+INLINE int own_across(void) { return thread_index() / 2 % THREADS_ACROSS_TILE; }
+
+typedef struct tile_sums {
+    four_terms of[MOST_SQUARES * FOUR][MOST_SQUARES];
+} tile_sums;
+
+#define EACH_SUM(row, square, shape)           \
+    EACH_FROM (row, 0, (shape).squares * FOUR) \
+        EACH_FROM (square, 0, (shape).squares)
+
+INLINE int row_in_tile(tile_shape shape, int row) {
+    return row / FOUR * (shape.rows / 2) + own_down() * FOUR + row % FOUR;
+}
+
+INLINE tile_origin place_of_sums(tile_origin tile, tile_shape shape, int row, int square) {
+    tile.row += row_in_tile(shape, row);
+    tile.column += (square * THREADS_ACROSS_TILE + own_across()) * FOUR;
+    return tile;
+}
+
+INLINE bool has_sums(const gemm_job *job, tile_shape shape, tile_origin at) {
+    return own_down() * FOUR < shape.rows && at.row < job->rows && at.column < job->columns;
+}
+
+INLINE void multiply_k_tile(isobit_type type, tile_shape shape, int ks, const LOCAL four_terms *inputs,
+                            const LOCAL four_terms *weights, tile_sums *sums) {
+    const int unrolled = min(shape.k, (int)PADDING);
+    NO_UNROLL
+    for (int first = 0; first < ks; first += unrolled)
+        EACH_FROM (i, 0, unrolled) {
+            four_terms a[MOST_SQUARES], b[MOST_SQUARES];
+            EACH_FROM (square, 0, shape.squares) {
+                a[square] = inputs[(first + i) * shape.input_pitch + square * (shape.rows / (2 * FOUR)) + own_down()];
+                b[square] = weights[((first + i) * shape.squares + square) * THREADS_ACROSS_TILE + own_across()];
+            }
+            EACH_SUM (row, square, shape)
+                sums->of[row][square] =
+                    add_products(type, sums->of[row][square], a[row / FOUR].of[row % FOUR], b[square]);
+        }
+}
+
+// Each row's scale is searched for by so many threads.
+INLINE int searchers(tile_shape shape) { return THREADS / shape.rows; }
+
+INLINE row_scale scale_in_tile(const gemm_job *job, isobit_type type, tile_shape shape, int row,
+                               const LOCAL gemm_memory *shared) {
+    return scale_of_row(type, job->quantiser, shared->largest + row * searchers(shape), searchers(shape));
+}
+
+INLINE void gemm_tile(const gemm_job *job, isobit_type type, tile_form form, LOCAL gemm_memory *shared) {
+    const tile_shape shape = shape_of_tile(form);
+    const tile_origin tile = own_tile(job, shape);
+    LOCAL four_terms *inputs = shared->fours, *weights = inputs + shape.k * shape.input_pitch;
+    tile_share a = job->transposed
+                       ? share_across(&job->inputs, ISOBIT_F32, tile.direction, tile.row, job->rows, shape.rows)
+                       : share_along(job, tile, shape.rows);
+    tile_share b = share_across(&job->weights, type, tile.direction, tile.column, job->columns, shape.columns);
+    await_earlier_work();
+    if (type == ISOBIT_I8) {
+        const int64_t row = tile.row + thread_index() / searchers(shape);
+        shared->largest[thread_index()] =
+            largest_in(input_row_of(job, tile.direction, row), row < job->rows ? job->k : 0,
+                       thread_index() % searchers(shape), searchers(shape));
+        block_barrier();
+    }
+    const row_scale scale = scale_in_tile(job, type, shape, a.place, shared);
+
+    // Integers are scaled before they are added. A sum over rows has no end, so its chains restart, to stay accurate.
+    const bool adds_last = type == ISOBIT_I8 || job->transposed;
+    tile_sums sums;
+    EACH_SUM (row, square, shape) {
+        const tile_origin at = place_of_sums(tile, shape, row, square);
+        sums.of[row][square] =
+            !adds_last && has_sums(job, shape, at) ? initial_sums(job, at.direction, at.row, at.column) : zero_terms();
+    }
+
+    // Each turn fetches a K tile while it multiplies the one before.
+    const bool multiplies = has_sums(job, shape, place_of_sums(tile, shape, 0, 0));
+    for (int64_t first = 0; first < job->k + shape.k; first += shape.k) {
+        four_terms next_inputs[MOST_FETCHED], next_weights[MOST_FETCHED];
+        fetch_share(&a, ISOBIT_F32, shape, shape.rows, job->k - first, next_inputs);
+        fetch_share(&b, type, shape, shape.columns, job->k - first, next_weights);
+        const int ks = first && multiplies ? (int)min(job->k + shape.k - first, (int64_t)shape.k) : 0;
+        multiply_k_tile(type, shape, ks, inputs, weights, &sums);
+        block_barrier();
+        if (job->transposed) {
+            store_across(&a, ISOBIT_F32, shape, shape.rows, next_inputs, inputs, shape.input_pitch);
+        } else {
+            store_along(job, &a, type, shape, input_row_of(job, tile.direction, 0), first, scale, next_inputs, inputs);
+        }
+        store_across(&b, type, shape, shape.columns, next_weights, weights, shape.columns / FOUR);
+        block_barrier();
+    }
+
+    EACH_SUM (row, square, shape) {
+        const tile_origin at = place_of_sums(tile, shape, row, square);
+        if (!has_sums(job, shape, at)) continue;
+        four_terms results = sums.of[row][square];
+        if (adds_last) {
+            const four_terms before = initial_sums(job, at.direction, at.row, at.column);
+            const row_scale own = scale_in_tile(job, type, shape, row_in_tile(shape, row), shared);
+            EACH_OF_FOUR(i)
+            results.of[i] =
+                as_bits(finish_sum(job, type, at.direction, at.column + i, own, results.of[i], as_vec(before.of[i])));
+        }
+        store_four_words(row_of(&job->sums, at.direction, at.row) + at.column * sizeof(float), results.of);
+    }
+}

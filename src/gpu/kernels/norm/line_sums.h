@@ -1,0 +1,64 @@
+// The levels of a norm's sum along a line, in the order that docs/numerics.md specifies. Its blocks are called *sum
+// blocks* here, to tell them from blocks of threads.
+//
+// No partial sum is ever −0, so adding +0 changes nothing. Absent terms can be skipped, and trees padded with zeros.
+#pragma once
+
+#include "gpu/jobs/norm.h"
+#include "gpu/kernels/elements.h"
+
+enum { LEAF_TERMS = SUM_SPAN / LEAF_STRIDE, LANE_LEAVES = LEAF_STRIDE / SUM_LANES, LANE_TERMS = SUM_SPAN / SUM_LANES };
+
+INLINE sum_pair zero_sums(void) {
+    const sum_pair zero = {0.0f, 0.0f};
+    return zero;
+}
+
+INLINE sum_pair add_deviation(sum_pair sums, float x, frame f) {
+    return add_term(sums, in_frame(x, f), in_frame(x, f));
+}
+
+// Adds a span to `count` lanes at once. terms[j] has each lane's element j·SUM_LANES, if that is less than `left`.
+INLINE void add_span(isobit_type type, int count, const raw_chunk *terms, int left, const frame *frames,
+                     sum_pair *lanes) {
+    EACH_FROM (leaf, 0, LANE_LEAVES) {
+        sum_pair leaves[QUAD];
+        EACH_FROM (e, 0, count) leaves[e] = zero_sums();
+        EACH_FROM (term, 0, LEAF_TERMS) {
+            const int j = term * LANE_LEAVES + leaf;
+            if (j * SUM_LANES >= left) continue;
+            EACH_FROM (e, 0, count)
+                leaves[e] = add_deviation(leaves[e], widen(type, element_bits(type, terms[j], e)), frames[e]);
+        }
+        EACH_FROM (e, 0, count) lanes[e] = add_pairs(lanes[e], leaves[e]);
+    }
+}
+
+// A sum block's total, from so many of its lanes.
+INLINE sum_pair fold_lanes(const LOCAL sum_pair *lanes, int count) {
+    sum_pair sums[SUM_LANES];
+    EACH_FROM (lane, 0, SUM_LANES) sums[lane] = lane < count ? lanes[lane] : zero_sums();
+    UNROLL
+    for (int gap = SUM_LANES / 2; gap > 0; gap /= 2)
+        EACH_FROM (lane, 0, gap) sums[lane] = add_pairs(sums[lane], sums[lane + gap]);
+    return sums[0];
+}
+
+// `count` is a constant power of two. The terms are overwritten.
+INLINE sum_pair add_pairwise(sum_pair *terms, int count) {
+    EACH_FROM (level, 0, 4)
+        EACH_FROM (i, 0, count >> (level + 1)) terms[i] = add_pairs(terms[2 * i], terms[2 * i + 1]);
+    return terms[0];
+}
+
+// Where a term of a group's tree lies among its sum blocks, or −1 if it is padding.
+INLINE int64_t block_of_term(group_tree tree, int64_t term) {
+    const int64_t line = term >> tree.line_bits, block = term & (((int64_t)1 << tree.line_bits) - 1);
+    return line < tree.lines && block < tree.line_blocks ? line * tree.line_blocks + block : -1;
+}
+
+// A group's first frame, given the chain over its samples.
+INLINE frame first_frame(bool sampled, float samples) {
+    const frame first = {1.0f, sampled ? -(samples / GUESS_SAMPLES) : 0.0f};
+    return first;
+}

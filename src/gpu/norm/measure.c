@@ -1,0 +1,93 @@
+// Plans gpu/kernels/norm/measure.h. Small groups take one launch. Others take one that fills the chip with rounds, and
+// one with a block for each group. Only that block measures the group again, which sampling has made rare.
+#include "gpu/norm/layout.h"
+#include "gpu/norm/rows.h"
+
+enum {
+    SECTOR_BYTES = 32,
+    MOST_ROUNDS = 4, // That one block takes for a group.
+};
+
+// Undoes part_batch_from_space, since a batch norm's line goes on from one sample to the next.
+static measure_job with_whole_lines(const norm_job *given) {
+    measure_job job = {*given, .run = imax(given->length, 1)};
+    norm_job *norm = &job.norm;
+    const operand x = given->x;
+    if (!given->sample_groups && given->weight_lines > 1) {
+        job.run = given->weight_lines;
+        job.run_pitch = x.element_pitch;
+        norm->x = (operand){x.data, 0, x.line_pitch * job.run, x.line_pitch};
+        norm->lines /= job.run;
+        norm->length *= job.run;
+        norm->group_lines = 1;
+    } else if (!given->sample_groups) {
+        job.run_pitch = x.sample_pitch;
+        norm->length *= norm->samples;
+        norm->samples = 1;
+    }
+    job.step_rest = (int)(SUM_LANES % job.run);
+    job.step_pitch = SUM_LANES / job.run * job.run_pitch + job.step_rest * norm->x.element_pitch;
+    return job;
+}
+
+static bool has_quads(const measure_job *job, bool columns) {
+    const norm_job *norm = &job->norm;
+    return (columns ? norm->lines : job->run) % QUAD == 0 && job->run_pitch % (QUAD * size_of(norm->type)) == 0 &&
+           isobit_gpu_is_packed(&norm->x, norm->type, columns, QUAD);
+}
+
+// The shape of a round that leaves the fewest threads idle, within what keeps loads coalesced.
+static int across_for(const measure_job *job, variant v, int blocks, int64_t lines) {
+    const int fewest = v.columns ? power_of_two_from(imin(lines, SECTOR_BYTES / size_of(v.type)), blocks) : 1;
+    int best = 0;
+    int64_t least = INT64_MAX;
+    for (int across = fewest; across <= blocks; across *= 2) {
+        const int64_t rounds = div_up(lines, across) * div_up(job->tree.line_blocks, blocks / across);
+        if (rounds <= least) least = rounds, best = across;
+    }
+    return best;
+}
+
+// Whole groups, as many as one round can take, and whole quads of lines.
+static int64_t lines_of_tile(const measure_job *job, variant v, int blocks) {
+    const int64_t group = job->tree.lines, by_sector = v.columns ? SECTOR_BYTES / size_of(v.type) : 1;
+    const int64_t wanted = imin(imax(blocks / power_of_two_from(job->tree.line_blocks, blocks), by_sector), blocks);
+    int64_t lines = imax(wanted / group, 1) * group;
+    while (v.packed && v.columns && lines % QUAD) lines += group;
+    return imin(lines, job->lines);
+}
+
+static isobit_status add_launch(gpu_plan *plan, measure_job job, variant v, measure_form form) {
+    const int blocks = round_blocks(v, plan->threads);
+    const int64_t lines = form == ONE_ROUND      ? job.lines
+                          : form == WHOLE_GROUPS ? lines_of_tile(&job, v, blocks)
+                                                 : job.tree.lines;
+    const int across = across_for(&job, v, blocks, lines);
+    job.across_bits = TRAILING_ZEROS(across);
+    job.tile_lines = (uint32_t)(form == ONE_ROUND ? across : lines);
+    job.tiles = (uint32_t)div_up(job.lines, job.tile_lines);
+    v.form = (int)(job.form = form);
+    return ADD_LAUNCH(plan, MEASURE, v,
+                      job.tiles * (form == ONE_ROUND ? div_up(job.tree.line_blocks, blocks / across) : 1), &job);
+}
+
+isobit_status isobit_gpu_measure(gpu_plan *plan, const norm_job *given, bool columns) {
+    measure_job job = with_whole_lines(given);
+    const int64_t lines = job.norm.samples * job.norm.lines, blocks = mul_sat(lines, blocks_of_line(job.norm.length));
+    if (lines == 0) return ISOBIT_OK;
+    TRY(check_count(blocks));
+    job.lines = (uint32_t)lines;
+    job.tree = tree_of(job.norm.group_lines, job.norm.length);
+    job.norm.group_sums = TAKE(&plan->scratch, sum_pair, blocks);
+
+    const variant single = {job.norm.type, .columns = columns && given->weight_lines == 1};
+    variant v = single;
+    // Quads take a quarter of the threads, so they must still fill the chip.
+    v.packed = has_quads(&job, v.columns);
+    v.packed &= blocks >= (int64_t)plan->sm_count * round_blocks(v, plan->threads);
+    const int64_t group_blocks = (int64_t)job.tree.lines * job.tree.line_blocks;
+    if (job.norm.count <= UNSAMPLED_GROUP && group_blocks <= (int64_t)MOST_ROUNDS * round_blocks(v, plan->threads))
+        return add_launch(plan, job, v, WHOLE_GROUPS);
+    TRY(add_launch(plan, job, v, ONE_ROUND));
+    return add_launch(plan, job, single, FINISH_GROUPS);
+}
