@@ -9,7 +9,7 @@ from isobit._types import Activation, Array, Precision, SameKind, copy_of
 
 
 class Linear:
-    """`y = activation(weight·x + bias)`, for inference on the CPU.
+    """`y = activation(weight·x + bias)`, for inference on the device that the weight is on.
 
     `weight` is [outputs, inputs], and is copied at the given precision. The activation is None, "relu",
     "leaky_relu", "silu", "gelu", "sigmoid", "tanh", "affine" or "hard_sigmoid". A tuple adds its parameters, as in

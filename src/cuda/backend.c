@@ -11,16 +11,19 @@
 static void *allocate(void *user, size_t bytes) {
     const cuda_device *device = user;
     void *memory = NULL;
-    int previous;
-    if (isobit_cuda_enter(device->ordinal, &previous) != ISOBIT_OK) return NULL;
+    bool pushed;
+    if (isobit_cuda_enter(device->ordinal, &pushed) != ISOBIT_OK) return NULL;
     const isobit_status status = isobit_cuda_status(cudaMalloc(&memory, bytes), "allocate");
-    isobit_cuda_leave(device->ordinal, previous);
+    isobit_cuda_leave(pushed);
     return status == ISOBIT_OK ? memory : NULL;
 }
 
 static void release(void *user, void *memory) {
-    (void)user;
+    const cuda_device *device = user;
+    bool pushed;
+    if (isobit_cuda_enter(device->ordinal, &pushed) != ISOBIT_OK) return;
     (void)cudaFree(memory);
+    isobit_cuda_leave(pushed);
 }
 
 static isobit_status check_memory(const isobit_context *context, const char *name, const isobit_tensor *tensor,
@@ -28,7 +31,11 @@ static isobit_status check_memory(const isobit_context *context, const char *nam
     (void)is_output;
     const int ordinal = device_of(context)->ordinal;
     struct cudaPointerAttributes found;
-    TRY(isobit_cuda_status(cudaPointerGetAttributes(&found, (char *)tensor->data + tensor->offset), "place a pointer"));
+    bool pushed;
+    TRY(isobit_cuda_enter(ordinal, &pushed));
+    const cudaError_t error = cudaPointerGetAttributes(&found, (char *)tensor->data + tensor->offset);
+    isobit_cuda_leave(pushed);
+    TRY(isobit_cuda_status(error, "place a pointer"));
     if (found.type == cudaMemoryTypeManaged) return ISOBIT_OK;
     REQUIRE(found.type == cudaMemoryTypeDevice, "%s is in host memory; expected it on CUDA device %d", name, ordinal);
     REQUIRE(found.device == ordinal, "%s is on CUDA device %d; expected it on device %d", name, found.device, ordinal);
@@ -52,11 +59,15 @@ static isobit_status copy_to_host(cudaStream_t stream, void *to, const void *fro
 
 static isobit_status read_back(const isobit_context *context, void *to, device_location from, size_t bytes) {
     const int ordinal = device_of(context)->ordinal;
-    int previous;
-    TRY(isobit_cuda_enter(ordinal, &previous));
+    bool pushed;
+    TRY(isobit_cuda_enter(ordinal, &pushed));
     const isobit_status status = copy_to_host(queue_of(context)->stream, to, (void *)(uintptr_t)from.offset, bytes);
-    isobit_cuda_leave(ordinal, previous);
+    isobit_cuda_leave(pushed);
     return status;
+}
+
+static bool has_part_of_chip(const isobit_context *context) {
+    return isobit_cuda_has_fewer_sms(queue_of(context)->stream, device_of(context)->gpu.sm_count);
 }
 
 const gpu_driver isobit_cuda_driver = {
@@ -70,24 +81,30 @@ const gpu_driver isobit_cuda_driver = {
     .plan_persistent = isobit_cuda_plan_persistent,
     .one_block_bytes = 1 << 16,
     .locate = locate,
+    .has_part_of_chip = has_part_of_chip,
     .enqueue = isobit_cuda_enqueue,
     .read = read_back,
 };
+
+// Without a pool, freeing scratch waits for the GPU.
+static bool uses_pool(const isobit_context *context) {
+    return context->allocator.allocate == allocate && device_of(context)->scratch_pool;
+}
 
 // Scratch that the context kept could still be in use on another stream, or by a captured graph. So unless the caller
 // has fixed it, each call borrows its own, in stream order.
 static isobit_status borrow(const isobit_context *context, int64_t bytes, void **memory) {
     const isobit_allocator *allocator = &context->allocator;
     const cuda_device *device = device_of(context);
-    if (allocator->allocate != allocate) {
+    if (!uses_pool(context)) {
         *memory = allocator->allocate(allocator->user, (size_t)bytes);
     } else {
-        int previous;
-        TRY(isobit_cuda_enter(device->ordinal, &previous));
+        bool pushed;
+        TRY(isobit_cuda_enter(device->ordinal, &pushed));
         const isobit_status status = isobit_cuda_status(
             cudaMallocFromPoolAsync(memory, (size_t)bytes, device->scratch_pool, queue_of(context)->stream),
             "get scratch");
-        isobit_cuda_leave(device->ordinal, previous);
+        isobit_cuda_leave(pushed);
         if (status != ISOBIT_OUT_OF_MEMORY) return status;
         *memory = NULL;
     }
@@ -98,12 +115,12 @@ static isobit_status borrow(const isobit_context *context, int64_t bytes, void *
 static void give_back(const isobit_context *context, void *memory) {
     const isobit_allocator *allocator = &context->allocator;
     const int ordinal = device_of(context)->ordinal;
-    int previous;
-    if (allocator->allocate != allocate) {
+    bool pushed;
+    if (!uses_pool(context)) {
         allocator->release(allocator->user, memory);
-    } else if (isobit_cuda_enter(ordinal, &previous) == ISOBIT_OK) {
+    } else if (isobit_cuda_enter(ordinal, &pushed) == ISOBIT_OK) {
         (void)cudaFreeAsync(memory, queue_of(context)->stream);
-        isobit_cuda_leave(ordinal, previous);
+        isobit_cuda_leave(pushed);
     }
 }
 

@@ -27,14 +27,14 @@ static isobit_status blas_status(cublasStatus_t error, const char *action) {
 
 static isobit_status open_blas(const isobit_context *context) {
     if (queue_of(context)->blas) return ISOBIT_OK;
-    int previous;
-    TRY(isobit_cuda_enter(device_of(context)->ordinal, &previous));
+    bool pushed;
+    TRY(isobit_cuda_enter(device_of(context)->ordinal, &pushed));
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed; // A graph may be being captured.
     (void)cudaThreadExchangeStreamCaptureMode(&mode);
     cublasHandle_t opened;
     const cublasStatus_t error = cublasCreate(&opened);
     (void)cudaThreadExchangeStreamCaptureMode(&mode);
-    isobit_cuda_leave(device_of(context)->ordinal, previous);
+    isobit_cuda_leave(pushed);
     TRY(blas_status(error, "start"));
     const cublasStatus_t mode_error = cublasSetMathMode(opened, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
     if (mode_error) (void)cublasDestroy(opened);
@@ -43,7 +43,10 @@ static isobit_status open_blas(const isobit_context *context) {
 }
 
 void isobit_cuda_close_blas(const isobit_context *context) {
-    if (queue_of(context)->blas) (void)cublasDestroy(queue_of(context)->blas);
+    bool pushed;
+    if (!queue_of(context)->blas || isobit_cuda_enter(device_of(context)->ordinal, &pushed) != ISOBIT_OK) return;
+    (void)cublasDestroy(queue_of(context)->blas);
+    isobit_cuda_leave(pushed);
 }
 
 static cudaDataType type_of(matrices m) {

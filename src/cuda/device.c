@@ -1,22 +1,13 @@
 #include "cuda/device.h"
 #include "core/os.h"
 
-enum { MAX_DEVICES = 64, OLDEST_GENERATION = 8, HOPPER_GENERATION = 9 };
+enum { OLDEST_GENERATION = 8, HOPPER_GENERATION = 9 };
 
 isobit_status isobit_cuda_status(cudaError_t error, const char *action) {
     if (error == cudaSuccess) return ISOBIT_OK;
     (void)cudaGetLastError(); // Clears the error, which is reported here.
     return FAIL(error == cudaErrorMemoryAllocation ? ISOBIT_OUT_OF_MEMORY : ISOBIT_DEVICE_ERROR,
                 "CUDA could not %s: %s", action, cudaGetErrorString(error));
-}
-
-isobit_status isobit_cuda_enter(int ordinal, int *previous) {
-    TRY(isobit_cuda_status(cudaGetDevice(previous), "tell the current device"));
-    return *previous == ordinal ? ISOBIT_OK : isobit_cuda_status(cudaSetDevice(ordinal), "select the device");
-}
-
-void isobit_cuda_leave(int ordinal, int previous) {
-    if (previous != ordinal) (void)cudaSetDevice(previous);
 }
 
 static isobit_status check_ordinal(int ordinal) {
@@ -85,7 +76,7 @@ static isobit_status describe_targets(const struct cudaDeviceProp *properties, c
     targets->best.hopper = code.ptxVersion >= 10 * HOPPER_GENERATION;
     if (targets->best.hopper) TRY(find_max_cluster(kernel, &targets->best));
     TRY(count_clusters(kernel, &targets->best));
-    TRY(create_scratch_pool(device.ordinal, &targets->best.scratch_pool));
+    if (properties->memoryPoolsSupported) TRY(create_scratch_pool(device.ordinal, &targets->best.scratch_pool));
     targets->general.scratch_pool = targets->sm_80.scratch_pool = targets->best.scratch_pool;
     targets->described = true;
     return ISOBIT_OK;
@@ -101,10 +92,11 @@ static isobit_status describe(int ordinal, device_targets *targets) {
     cuda_device device = {
         {&isobit_cuda_driver, properties.multiProcessorCount, MAX_BLOCK_THREADS}, ordinal, .max_cluster = 1};
     memcpy(device.name, properties.name, sizeof device.name);
-    int previous;
-    TRY(isobit_cuda_enter(ordinal, &previous));
+    TRY(isobit_cuda_open_device(ordinal));
+    bool pushed;
+    TRY(isobit_cuda_enter(ordinal, &pushed));
     const isobit_status status = describe_targets(&properties, device, targets);
-    isobit_cuda_leave(ordinal, previous);
+    isobit_cuda_leave(pushed);
     return status;
 }
 

@@ -1,6 +1,7 @@
 // A CUDA device, and how its runtime's errors become statuses.
 #pragma once
 
+#include "cuda/contexts.h"
 #include "cuda/kernels.h"
 #include "gpu/driver.h"
 
@@ -14,7 +15,7 @@ typedef struct cuda_device {
     bool hopper;                          // Clusters of blocks, and launches that overlap the end of the kernel before.
     bool persistent;                      // Recurrent layers may keep their weights on chip.
     int clusters[MAX_CLUSTER_BLOCKS + 1]; // How many of each size run at once, with an SM for each block.
-    cudaMemPool_t scratch_pool;
+    cudaMemPool_t scratch_pool;           // NULL on a virtual GPU that has no pools.
     char name[256];
 } cuda_device;
 
@@ -35,7 +36,3 @@ isobit_status isobit_cuda_status(cudaError_t error, const char *action);
 
 // The description, which lasts as long as the process. `target` is as in isobit_cuda_context_create.
 isobit_status isobit_cuda_find_device(int ordinal, const char *target, const cuda_device **device);
-
-// CUDA works on each thread's current device. These make `ordinal` current for a while, and put the caller's back.
-isobit_status isobit_cuda_enter(int ordinal, int *previous);
-void isobit_cuda_leave(int ordinal, int previous);

@@ -28,14 +28,14 @@ static void configure(const isobit_context *context, launch_shape shape, launch_
 
 static isobit_status raise_limits(const cuda_device *device, const void *kernel, launch_shape shape) {
     if (shape.shared_bytes <= USUAL_SHARED_BYTES && shape.cluster <= USUAL_CLUSTER_BLOCKS) return ISOBIT_OK;
-    int previous;
-    TRY(isobit_cuda_enter(device->ordinal, &previous));
+    bool pushed;
+    TRY(isobit_cuda_enter(device->ordinal, &pushed));
     cudaError_t error = cudaSuccess;
     if (shape.shared_bytes > USUAL_SHARED_BYTES)
         error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, device->shared_bytes);
     if (shape.cluster > USUAL_CLUSTER_BLOCKS && !error)
         error = cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, true);
-    isobit_cuda_leave(device->ordinal, previous);
+    isobit_cuda_leave(pushed);
     return isobit_cuda_status(error, "raise a kernel's limits");
 }
 
@@ -50,10 +50,11 @@ isobit_status isobit_cuda_fit_clusters(const gpu_plan *plan, const void *kernel,
     launch_settings settings;
     configure(plan->context, *shape, &settings);
     TRY(raise_limits(device, kernel, *shape));
-    int previous, fitting;
-    TRY(isobit_cuda_enter(device->ordinal, &previous));
+    bool pushed;
+    int fitting;
+    TRY(isobit_cuda_enter(device->ordinal, &pushed));
     const cudaError_t error = cudaOccupancyMaxActiveClusters(&fitting, kernel, &settings.config);
-    isobit_cuda_leave(device->ordinal, previous);
+    isobit_cuda_leave(pushed);
     TRY(isobit_cuda_status(error, "size a launch"));
     shape->blocks = imin(shape->blocks, waves * imax(fitting, 1) * shape->cluster);
     return ISOBIT_OK;
@@ -80,11 +81,11 @@ static isobit_status launch_kernel(const isobit_context *context, replay *r) {
 
 isobit_status isobit_cuda_enqueue(const isobit_context *context, replay *launches) {
     const int ordinal = device_of(context)->ordinal;
-    int previous;
-    TRY(isobit_cuda_enter(ordinal, &previous));
+    bool pushed;
+    TRY(isobit_cuda_enter(ordinal, &pushed));
     isobit_status status = ISOBIT_OK;
     while (status == ISOBIT_OK && isobit_gpu_next_launch(launches))
         status = (launches->launch.kind == VENDOR_GEMM ? isobit_cuda_call_blas : launch_kernel)(context, launches);
-    isobit_cuda_leave(ordinal, previous);
+    isobit_cuda_leave(pushed);
     return status;
 }

@@ -16,10 +16,10 @@ template <bool packed> static __global__ void move_kernel(const __grid_constant_
     move_rows(&job, packed);
 }
 
-template <isobit_type type, tile_form form>
+template <isobit_type type, tile_form form, bool transposed = false>
 static __global__ void __launch_bounds__(THREADS, 2) gemm_kernel(const __grid_constant__ gemm_job job) {
     __shared__ gemm_memory shared;
-    gemm_tile(&job, type, form, &shared);
+    gemm_tile(&job, variant{type, false, transposed, false, ISOBIT_IDENTITY, form}, &shared);
 }
 
 template <isobit_type type, bool backward>
@@ -37,6 +37,7 @@ const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v) {
     case RECURRENT_OFFSETS: return (const void *)offsets_kernel;
     case MOVE_ROWS: return v.packed ? (const void *)move_kernel<true> : (const void *)move_kernel<false>;
     case TILED_GEMM:
+        if (v.columns) return (const void *)gemm_kernel<ISOBIT_F32, THIN_TILE, true>;
         if (v.type == ISOBIT_I8) return (const void *)gemm_kernel<ISOBIT_I8, THIN_TILE>;
         return v.form == SQUARE_TILE ? FOR_TYPE(v.type, gemm_kernel, SQUARE_TILE)
                                      : FOR_TYPE(v.type, gemm_kernel, THIN_TILE);

@@ -40,6 +40,10 @@ typedef struct gpu_driver {
     isobit_status (*locate)(const isobit_context *context, const char *name, void *data, int64_t scratch_bytes,
                             device_location *found);
 
+    // Whether the queue is known to have only some of the SMs. Asked only if a plan has clusters or cooperative
+    // launches.
+    bool (*has_part_of_chip)(const isobit_context *context);
+
     // Queues each launch that isobit_gpu_next_launch gives. ISOBIT_UNSUPPORTED means that the queue has too little of
     // the chip for a launch whose blocks must all run at once.
     isobit_status (*enqueue)(const isobit_context *context, struct replay *launches);

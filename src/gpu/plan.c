@@ -16,6 +16,7 @@ void isobit_gpu_start_plan(gpu_plan *plan, const isobit_plan *owner) {
     plan->covers_smaller = owner->covers_smaller;
     plan->scratch = (arena){isobit_gpu_scratch_address(), 0};
     plan->buffers = (buffer_table){.has_pointers = !owner->context->backend->has_handles};
+    plan->independent = plan->has_waiting_blocks = false;
     plan->part = 0;
     plan->launches = (char *)plan->room;
     plan->used = 0;
@@ -51,6 +52,7 @@ isobit_status isobit_gpu_append(gpu_plan *plan, gpu_launch launch, const void *j
     TRY(check_count(launch.shape.blocks));
     if (plan->used + bytes > plan->capacity) TRY(grow_list(plan));
     launch.part = plan->part;
+    plan->has_waiting_blocks |= launch.shape.cluster > 1 || launch.shape.cooperative;
     memcpy(plan->launches + plan->used, &launch, sizeof launch);
     memcpy(plan->launches + plan->used + sizeof launch, job, (size_t)launch.type->bytes);
     plan->used += bytes;

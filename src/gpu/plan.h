@@ -41,7 +41,9 @@ typedef struct gpu_plan {
     const isobit_context *context;
     const gpu_driver *driver;
     int sm_count, threads;
-    bool covers_smaller; // As in isobit_plan.
+    bool covers_smaller;     // As in isobit_plan.
+    bool independent;        // Its blocks must not wait for each other, so that it can run on any part of the chip.
+    bool has_waiting_blocks; // Some launch has clusters, or is cooperative.
 
     arena scratch;
     buffer_table buffers;
@@ -56,6 +58,10 @@ typedef struct gpu_plan {
 void isobit_gpu_start_plan(gpu_plan *plan, const isobit_plan *owner);
 isobit_status isobit_gpu_finish_plan(const gpu_plan *plan);
 void isobit_gpu_release_plan(gpu_plan *plan);
+
+static inline bool needs_more_of_chip(const gpu_plan *plan) {
+    return plan->has_waiting_blocks && plan->driver->has_part_of_chip(plan->context);
+}
 
 // `job` is of the launch's type.
 isobit_status isobit_gpu_append(gpu_plan *plan, gpu_launch launch, const void *job);

@@ -25,7 +25,6 @@ isobit_status isobit_gpu_plan_stack(gpu_plan *plan, const stack_problem *problem
 // The runs that do more than replay their launches.
 isobit_status isobit_gpu_run_linear_pack(const isobit_plan *plan, char *scratch);
 isobit_status isobit_gpu_run_pack(const isobit_plan *plan, char *scratch);
-isobit_status isobit_gpu_run_stack(const isobit_plan *plan, char *scratch);
 
 int64_t isobit_gpu_packed_size(const isobit_context *context, const void *spec);
 int64_t isobit_gpu_linear_size(const isobit_context *context, const void *spec);

@@ -1,4 +1,4 @@
-add_executable(cuda_tests main.c calls.c huge.c recurrent.c)
+add_executable(cuda_tests main.c calls.c contexts.c huge.c recurrent.c)
 target_link_libraries(cuda_tests PRIVATE gpu_suites)
 
 get_target_property(CMAKE_CUDA_ARCHITECTURES isobit_cuda CUDA_ARCHITECTURES)

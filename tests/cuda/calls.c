@@ -8,12 +8,8 @@ static void destroy_graph(void *graph) { (void)cudaGraphDestroy(graph); }
 static void destroy_executable(void *executable) { (void)cudaGraphExecDestroy(executable); }
 
 // Capture fails if a call synchronises, and work on any other stream would be done before the graph is launched.
-void run_as_graph(fixture *t, void (*calls)(const void *work), const void *work, array *result) {
-    cudaStream_t stream;
-    expect_success(t, cudaStreamCreate(&stream));
-    add_cleanup(t, destroy_stream, stream);
-    CALL(t, isobit_cuda_context_set_stream(t->context, stream));
-
+void run_as_graph_on(fixture *t, cudaStream_t stream, void (*calls)(const void *work), const void *work,
+                     array *result) {
     cudaGraph_t graph;
     expect_success(t, cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     calls(work);
@@ -25,6 +21,14 @@ void run_as_graph(fixture *t, void (*calls)(const void *work), const void *work,
     expect_success(t, cudaGraphInstantiate(&executable, graph, 0));
     add_cleanup(t, destroy_executable, executable);
     expect_success(t, cudaGraphLaunch(executable, stream));
+}
+
+void run_as_graph(fixture *t, void (*calls)(const void *work), const void *work, array *result) {
+    cudaStream_t stream;
+    expect_success(t, cudaStreamCreate(&stream));
+    add_cleanup(t, destroy_stream, stream);
+    CALL(t, isobit_cuda_context_set_stream(t->context, stream));
+    run_as_graph_on(t, stream, calls, work, result);
 }
 
 static void captured(fixture *t, int index) {

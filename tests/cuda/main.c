@@ -37,5 +37,5 @@ int main(int count, char **arguments) {
     if (is_selected(&given, "context") && !context_errors_are_clear(has_gpu)) return EXIT_FAILURE;
     return run_suites(&given, &cuda_driver,
                       (const test_case *[]){gpu_norm_cases, gpu_call_cases, gpu_plan_cases, cuda_call_cases,
-                                            cuda_recurrent_cases, cuda_huge_cases, NULL});
+                                            cuda_context_cases, cuda_recurrent_cases, cuda_huge_cases, NULL});
 }

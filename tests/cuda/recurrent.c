@@ -41,6 +41,16 @@ static void across_the_grid(fixture *t, int index) {
     sampled(t, draw_layer(t, index, 4, draw(t, 1, 40), index % 3 ? 650 : 1100));
 }
 
+// From one sequence for each thread to the most, in a block, a cluster and a grid, and with several windows of
+// operands.
+static void exact_chains(fixture *t, int index) {
+    const int64_t sizes[][2] = {{24, 2000}, {60, 9000}, {128, 1},   {200, 50},
+                                {256, 150}, {400, 3},   {400, 130}, {1024, 30}};
+    network_config c = draw_layer(t, index % 3, 3, sizes[index / 3][1], sizes[index / 3][0]);
+    c.options.direction = index % 5 ? ISOBIT_FORWARD : ISOBIT_BOTH_JOINED;
+    sampled(t, c);
+}
+
 // Registers hold only a part of these weights.
 static void widest(fixture *t, int index) { sampled(t, draw_layer(t, index, 2, 9, 1500)); }
 
@@ -83,15 +93,14 @@ static void unaligned_tape(fixture *t, int index) {
     verify_network(n);
 }
 
-static void train_network(const void *work) {
+void train_network(const void *work) {
     const network_fixture *n = work;
     load_weights(n);
     CALL(n->fixture, run_network(n));
     CALL(n->fixture, run_network_backward(n));
 }
 
-// A block, a cluster and a grid.
-static network_fixture *set_up_each_scope(fixture *t, int index) {
+network_fixture *set_up_each_scope(fixture *t, int index) {
     network_config c = draw_layer(t, 4, 3, 9, (const int[]){20, 256, 650}[index]);
     c.options.layers = index ? 1 : 3;
     c.sampled = true;
@@ -152,6 +161,7 @@ const test_case cuda_recurrent_cases[] = {
     {"recurrent in one block", in_one_block, 4 * FORMS, false},
     {"recurrent in several blocks", in_several_blocks, 2 * FORMS, false},
     {"recurrent across the grid", across_the_grid, FORMS, false},
+    {"recurrent exact chains", exact_chains, 8 * 3, false},
     {"recurrent widest", widest, FORMS, true},
     {"recurrent large int8", large_integers, 5, true},
     {"recurrent many waves", many_waves, 6, true},

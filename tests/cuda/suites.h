@@ -6,7 +6,7 @@
 
 #include <cuda_runtime_api.h>
 
-extern const test_case cuda_call_cases[], cuda_recurrent_cases[], cuda_huge_cases[];
+extern const test_case cuda_call_cases[], cuda_context_cases[], cuda_recurrent_cases[], cuda_huge_cases[];
 
 static inline void expect_success(fixture *t, cudaError_t error) {
     EXPECT(t, error == cudaSuccess, "CUDA failed: %s", cudaGetErrorString(error));
@@ -14,3 +14,8 @@ static inline void expect_success(fixture *t, cudaError_t error) {
 
 // Captures the calls, which must leave `result` unwritten, and launches the graph.
 void run_as_graph(fixture *t, void (*calls)(const void *work), const void *work, array *result);
+void run_as_graph_on(fixture *t, cudaStream_t stream, void (*calls)(const void *work), const void *work, array *result);
+
+// Networks for a block, a cluster and a grid.
+network_fixture *set_up_each_scope(fixture *t, int index);
+void train_network(const void *network);

@@ -42,6 +42,22 @@ def test_norm_functions(kind, seed):
     expected, _ = reference(case, *(None if tensor is None else tensor.double() for tensor in arguments(case)))
     assert (y.device.type, y.dtype) == ("cuda", case.dtype)
     assert_close(y.cpu(), expected, rounding=ROUNDING[case.dtype])
+    assert_same_bits(y.cpu(), tree_leaves(call_public(isobit, case, *arguments(case)))[0])
+
+
+@pytest.mark.parametrize("precision", ["f32", "int8"])
+@pytest.mark.parametrize(("name", "units"), [("LSTM", 256), ("GRU", 700), ("RNN", 33)])
+def test_a_network_and_a_linear_layer_give_the_cpus_bits(name, units, precision):
+    torch.manual_seed(0)
+    module, weight, x = getattr(nn, name)(50, units, 2), torch.randn(70, units), torch.randn(20, 9, 50)
+
+    def run(device, x):
+        network = getattr(isobit, name).from_torch(module.to(device), precision)
+        head = isobit.Linear(weight.to(device), activation="gelu", precision=precision)
+        return head(network(x.to(device))[0]).cpu()
+
+    assert_same_bits(run("cuda", x), run("cpu", x))
+    assert_same_bits(run("cuda", x[:, 4:5]), run("cpu", x)[:, 4:5])
 
 
 @pytest.mark.parametrize("name", [*_core.BF16_FUNCTIONS, "to_f32", "to_f16"])

@@ -101,7 +101,7 @@ static isobit_status add_final_reduction(gpu_plan *plan, const norm_job *job) {
 }
 
 static bool fits_on_chip(const gpu_plan *plan, const norm_layout *layout, const norm_job *job, on_chip_mode mode) {
-    return !layout->columns && job->samples && job->lines && job->length &&
+    return !plan->independent && !layout->columns && job->samples && job->lines && job->length &&
            plan->driver->fits_on_chip(plan, job, variant_for(job, false), mode);
 }
 

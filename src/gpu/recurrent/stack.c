@@ -2,7 +2,6 @@
 #include "ops/recurrent/stack.h"
 #include "gpu/copy.h"
 #include "gpu/recurrent/pass.h"
-#include "gpu/replay.h"
 #include "gpu/routines.h"
 
 enum { CHUNK_ROWS = 1 << 14 };
@@ -12,7 +11,6 @@ typedef struct stack_planner {
     stack_visitor visitor;
     gpu_plan *plan;
     const stack_problem *problem;
-    bool tries_persistent;
     int64_t layer_bytes; // The most scratch that any one layer takes.
 } stack_planner;
 
@@ -34,9 +32,10 @@ static isobit_status visit_layer(stack_visitor *visitor, const layer_problem *gi
     for (int side = 0; side < 2; side++)
         layer.weights[side] = packed_address(plan, &s->problem->network->weights, given->weights[side]);
     bool persistent = false;
-    if (s->tries_persistent) TRY(plan->driver->plan_persistent(plan, &layer, backward, &persistent));
+    if (plan->driver->has_persistent_kernel && !plan->independent)
+        TRY(plan->driver->plan_persistent(plan, &layer, backward, &persistent));
     restart_scratch(s);
-    if (persistent) return isobit_gpu_reserve_general_path(plan, &layer, backward); // See isobit_gpu_run_stack.
+    if (persistent) return isobit_gpu_reserve_general_path(plan, &layer, backward); // See run_anywhere in routines.c.
     return backward ? isobit_gpu_plan_backward(plan, &layer) : isobit_gpu_plan_forward(plan, &layer);
 }
 
@@ -46,7 +45,7 @@ static isobit_status visit_conversion(stack_visitor *visitor, const convert_prob
     return isobit_gpu_convert(plan, &problem->x, &problem->y);
 }
 
-static isobit_status plan_layers(gpu_plan *plan, const stack_problem *problem, bool tries_persistent) {
+isobit_status isobit_gpu_plan_stack(gpu_plan *plan, const stack_problem *problem) {
     stack_problem p = *problem;
     isobit_tensor *const tensors[] = {&p.x,
                                       &p.y,
@@ -59,32 +58,9 @@ static isobit_status plan_layers(gpu_plan *plan, const stack_problem *problem, b
     for (int i = 0; i < COUNT_OF(tensors); i++) *tensors[i] = bound(plan, tensors[i]);
     if (p.backward) p.dx = bound(plan, &p.dx), p.dattention = bound(plan, &p.dattention);
 
-    stack_planner s = {
-        {visit_layer, visit_conversion, CHUNK_ROWS, .scratch = plan->scratch}, plan, &p, tries_persistent, 0};
+    stack_planner s = {{visit_layer, visit_conversion, CHUNK_ROWS, .scratch = plan->scratch}, plan, &p, 0};
     TRY(isobit_private_visit_stack(&p, &s.visitor));
     restart_scratch(&s);
     plan->scratch.used = s.visitor.scratch.used + s.layer_bytes;
     return ISOBIT_OK;
-}
-
-isobit_status isobit_gpu_plan_stack(gpu_plan *plan, const stack_problem *problem) {
-    return plan_layers(plan, problem, plan->driver->has_persistent_kernel);
-}
-
-static isobit_status run_general_path(const isobit_plan *plan, gpu_plan *general, int first_part, char *scratch) {
-    TRY(plan_layers(general, plan->problem, false));
-    TRY(isobit_gpu_finish_plan(general));
-    return isobit_gpu_replay(general, (range){first_part, INT32_MAX}, plan->buffers, scratch);
-}
-
-// A queue that has only part of the GPU may refuse a persistent kernel, and nothing says so before the launch. By then
-// that layer has written only what the general path overwrites, so the general path takes it and the remaining layers.
-isobit_status isobit_gpu_run_stack(const isobit_plan *plan, char *scratch) {
-    gpu_plan *launches = plan->state, general;
-    isobit_status status = isobit_gpu_replay(launches, ALL_PARTS, plan->buffers, scratch);
-    if (status != ISOBIT_UNSUPPORTED) return status;
-    isobit_gpu_start_plan(&general, plan);
-    status = run_general_path(plan, &general, launches->part, scratch);
-    isobit_gpu_release_plan(&general);
-    return status;
 }

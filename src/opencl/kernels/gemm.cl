@@ -5,5 +5,5 @@
 KERNEL(gemm_job, GEMM_POINTERS) {
     OPEN_JOB(gemm_job, GEMM_POINTERS);
     LOCAL gemm_memory shared;
-    gemm_tile(&job, TYPE, FORM, &shared);
+    gemm_tile(&job, VARIANT, &shared);
 }

@@ -1,5 +1,5 @@
 // The tiled GEMM. Each sum is one chain of fmas in the order of K, whatever the shape. The variant's form is a
-// tile_form.
+// tile_form, and it has `columns` if the inputs are transposed.
 #pragma once
 
 #include "gpu/kernels/gemm/terms.h"
@@ -34,13 +34,16 @@ INLINE tile_shape shape_of_tile(tile_form form) {
 typedef struct tile_origin {
     int direction;
     int64_t row, column;
+    int rows, columns; // That lie within the matrix.
 } tile_origin;
 
 INLINE tile_origin own_tile(const gemm_job *job, tile_shape shape) {
     const uint32_t across = (uint32_t)((job->columns + shape.columns - 1) / shape.columns);
     const uint32_t tile = block_index() / job->directions;
-    const tile_origin own = {(int)(block_index() % job->directions), (int64_t)(tile / across) * shape.rows,
-                             (int64_t)(tile % across) * shape.columns};
+    const int64_t row = (int64_t)(tile / across) * shape.rows, column = (int64_t)(tile % across) * shape.columns;
+    const tile_origin own = {(int)(block_index() % job->directions), row, column,
+                             (int)min(job->rows - row, (int64_t)shape.rows),
+                             (int)min(job->columns - column, (int64_t)shape.columns)};
     return own;
 }
 
@@ -48,7 +51,8 @@ INLINE tile_origin own_tile(const gemm_job *job, tile_shape shape) {
 // operand has K along its rows.
 typedef struct tile_share {
     int k, k_step, place;
-    const GLOBAL char *at; // In the next K tile, or NULL if the place is outside the matrix.
+    bool inside;
+    const GLOBAL char *at; // In the next K tile.
     int64_t k_pitch;
 } tile_share;
 
@@ -56,7 +60,7 @@ INLINE tile_share share_across(const matrices *m, isobit_type type, int directio
                                int width) {
     const int fours = width / FOUR, k = thread_index() / fours, place = thread_index() % fours * FOUR;
     const GLOBAL char *at = row_of(m, direction, k) + (first + place) * term_bytes(type);
-    const tile_share s = {k, THREADS / fours, place, first + place < end ? at : NULL, m->pitch};
+    const tile_share s = {k, THREADS / fours, place, first + place < end, at, m->pitch};
     return s;
 }
 
@@ -64,7 +68,7 @@ INLINE tile_share share_across(const matrices *m, isobit_type type, int directio
 INLINE tile_share share_along(const gemm_job *job, tile_origin tile, int rows) {
     const int row = thread_index() / 2 % rows, k = (thread_index() / (2 * rows) * 2 + thread_index() % 2) * FOUR;
     const GLOBAL char *at = row_of(&job->inputs, tile.direction, tile.row + row) + k * sizeof(float);
-    const tile_share s = {k, THREADS / rows * FOUR, row, tile.row + row < job->rows ? at : NULL, sizeof(float)};
+    const tile_share s = {k, THREADS / rows * FOUR, row, tile.row + row < job->rows, at, sizeof(float)};
     return s;
 }
 
@@ -73,11 +77,11 @@ INLINE tile_share share_along(const gemm_job *job, tile_origin tile, int rows) {
         if (i * THREADS * FOUR < (shape).k * (width))
 
 // Whatever lies outside the matrix is zero. `left` is what remains of K.
-INLINE void fetch_share(tile_share *s, isobit_type type, tile_shape shape, int width, int64_t left, four_terms *to) {
-    const int ks = s->at ? (int)min(left, (int64_t)shape.k) : 0;
+INLINE void fetch_share(tile_share *s, isobit_type type, tile_shape shape, int width, int left, four_terms *to) {
+    const int ks = s->inside ? min(left, shape.k) : 0;
     EACH_FETCHED(i, shape, width)
     to[i] = s->k + i * s->k_step < ks ? load_stored(type, s->at + i * s->k_step * s->k_pitch) : zero_terms();
-    if (s->at) s->at += shape.k * s->k_pitch;
+    s->at += shape.k * s->k_pitch;
 }
 
 INLINE void store_across(const tile_share *s, isobit_type type, tile_shape shape, int width, const four_terms *from,
@@ -113,14 +117,28 @@ INLINE int row_in_tile(tile_shape shape, int row) {
     return row / FOUR * (shape.rows / 2) + own_down() * FOUR + row % FOUR;
 }
 
-INLINE tile_origin place_of_sums(tile_origin tile, tile_shape shape, int row, int square) {
-    tile.row += row_in_tile(shape, row);
-    tile.column += (square * THREADS_ACROSS_TILE + own_across()) * FOUR;
-    return tile;
+INLINE int column_in_tile(int square) { return (square * THREADS_ACROSS_TILE + own_across()) * FOUR; }
+
+INLINE bool has_sums(tile_origin tile, tile_shape shape, int row, int square) {
+    return own_down() * FOUR < shape.rows && row_in_tile(shape, row) < tile.rows &&
+           column_in_tile(square) < tile.columns;
 }
 
-INLINE bool has_sums(const gemm_job *job, tile_shape shape, tile_origin at) {
-    return own_down() * FOUR < shape.rows && at.row < job->rows && at.column < job->columns;
+// The tile's part of a matrix of f32.
+typedef struct tile_view {
+    GLOBAL char *data;
+    int64_t pitch;
+} tile_view;
+
+INLINE GLOBAL char *place_of_sums(tile_view view, tile_shape shape, int row, int square) {
+    return view.data + row_in_tile(shape, row) * view.pitch + column_in_tile(square) * sizeof(float);
+}
+
+INLINE four_terms initial_in_tile(const gemm_job *job, tile_origin tile, tile_shape shape, int row, int square) {
+    const GLOBAL char *first = initial_row(job, tile.direction, tile.row);
+    const tile_view view = {(GLOBAL char *)first + tile.column * sizeof(float), job->accumulates ? job->sums.pitch : 0};
+    const bool present = first && has_sums(tile, shape, row, square);
+    return present ? load_stored(ISOBIT_F32, place_of_sums(view, shape, row, square)) : zero_terms();
 }
 
 INLINE void multiply_k_tile(isobit_type type, tile_shape shape, int ks, const LOCAL four_terms *inputs,
@@ -148,13 +166,13 @@ INLINE row_scale scale_in_tile(const gemm_job *job, isobit_type type, tile_shape
     return scale_of_row(type, job->quantiser, shared->largest + row * searchers(shape), searchers(shape));
 }
 
-INLINE void gemm_tile(const gemm_job *job, isobit_type type, tile_form form, LOCAL gemm_memory *shared) {
-    const tile_shape shape = shape_of_tile(form);
+INLINE void gemm_tile(const gemm_job *job, variant v, LOCAL gemm_memory *shared) {
+    const isobit_type type = v.type;
+    const tile_shape shape = shape_of_tile((tile_form)v.form);
     const tile_origin tile = own_tile(job, shape);
     LOCAL four_terms *inputs = shared->fours, *weights = inputs + shape.k * shape.input_pitch;
-    tile_share a = job->transposed
-                       ? share_across(&job->inputs, ISOBIT_F32, tile.direction, tile.row, job->rows, shape.rows)
-                       : share_along(job, tile, shape.rows);
+    tile_share a = v.columns ? share_across(&job->inputs, ISOBIT_F32, tile.direction, tile.row, job->rows, shape.rows)
+                             : share_along(job, tile, shape.rows);
     tile_share b = share_across(&job->weights, type, tile.direction, tile.column, job->columns, shape.columns);
     await_earlier_work();
     if (type == ISOBIT_I8) {
@@ -167,24 +185,22 @@ INLINE void gemm_tile(const gemm_job *job, isobit_type type, tile_form form, LOC
     const row_scale scale = scale_in_tile(job, type, shape, a.place, shared);
 
     // Integers are scaled before they are added. A sum over rows has no end, so its chains restart, to stay accurate.
-    const bool adds_last = type == ISOBIT_I8 || job->transposed;
+    const bool adds_last = type == ISOBIT_I8 || v.columns;
     tile_sums sums;
-    EACH_SUM (row, square, shape) {
-        const tile_origin at = place_of_sums(tile, shape, row, square);
-        sums.of[row][square] =
-            !adds_last && has_sums(job, shape, at) ? initial_sums(job, at.direction, at.row, at.column) : zero_terms();
-    }
+    EACH_SUM (row, square, shape)
+        sums.of[row][square] = adds_last ? zero_terms() : initial_in_tile(job, tile, shape, row, square);
 
     // Each turn fetches a K tile while it multiplies the one before.
-    const bool multiplies = has_sums(job, shape, place_of_sums(tile, shape, 0, 0));
-    for (int64_t first = 0; first < job->k + shape.k; first += shape.k) {
+    const bool multiplies = has_sums(tile, shape, 0, 0);
+    const int k = (int)job->k;
+    for (int first = 0; first < k + shape.k; first += shape.k) {
         four_terms next_inputs[MOST_FETCHED], next_weights[MOST_FETCHED];
-        fetch_share(&a, ISOBIT_F32, shape, shape.rows, job->k - first, next_inputs);
-        fetch_share(&b, type, shape, shape.columns, job->k - first, next_weights);
-        const int ks = first && multiplies ? (int)min(job->k + shape.k - first, (int64_t)shape.k) : 0;
+        fetch_share(&a, ISOBIT_F32, shape, shape.rows, k - first, next_inputs);
+        fetch_share(&b, type, shape, shape.columns, k - first, next_weights);
+        const int ks = first && multiplies ? min(k + shape.k - first, shape.k) : 0;
         multiply_k_tile(type, shape, ks, inputs, weights, &sums);
         block_barrier();
-        if (job->transposed) {
+        if (v.columns) {
             store_across(&a, ISOBIT_F32, shape, shape.rows, next_inputs, inputs, shape.input_pitch);
         } else {
             store_along(job, &a, type, shape, input_row_of(job, tile.direction, 0), first, scale, next_inputs, inputs);
@@ -193,17 +209,19 @@ INLINE void gemm_tile(const gemm_job *job, isobit_type type, tile_form form, LOC
         block_barrier();
     }
 
+    const tile_view view = {row_of(&job->sums, tile.direction, tile.row) + tile.column * sizeof(float),
+                            job->sums.pitch};
     EACH_SUM (row, square, shape) {
-        const tile_origin at = place_of_sums(tile, shape, row, square);
-        if (!has_sums(job, shape, at)) continue;
+        if (!has_sums(tile, shape, row, square)) continue;
         four_terms results = sums.of[row][square];
         if (adds_last) {
-            const four_terms before = initial_sums(job, at.direction, at.row, at.column);
+            const four_terms before = initial_in_tile(job, tile, shape, row, square);
             const row_scale own = scale_in_tile(job, type, shape, row_in_tile(shape, row), shared);
+            const int64_t column = tile.column + column_in_tile(square);
             EACH_OF_FOUR(i)
             results.of[i] =
-                as_bits(finish_sum(job, type, at.direction, at.column + i, own, results.of[i], as_vec(before.of[i])));
+                as_bits(finish_sum(job, type, tile.direction, column + i, own, results.of[i], as_vec(before.of[i])));
         }
-        store_four_words(row_of(&job->sums, at.direction, at.row) + at.column * sizeof(float), results.of);
+        store_four_words(place_of_sums(view, shape, row, square), results.of);
     }
 }

@@ -38,16 +38,17 @@ INLINE void add_span(isobit_type type, int count, const raw_chunk *terms, int le
 INLINE sum_pair fold_lanes(const LOCAL sum_pair *lanes, int count) {
     sum_pair sums[SUM_LANES];
     EACH_FROM (lane, 0, SUM_LANES) sums[lane] = lane < count ? lanes[lane] : zero_sums();
-    UNROLL
-    for (int gap = SUM_LANES / 2; gap > 0; gap /= 2)
-        EACH_FROM (lane, 0, gap) sums[lane] = add_pairs(sums[lane], sums[lane + gap]);
+    EACH_FROM (level, 1, 5)
+        EACH_FROM (lane, 0, SUM_LANES / 2)
+            if (lane < SUM_LANES >> level) sums[lane] = add_pairs(sums[lane], sums[lane + (SUM_LANES >> level)]);
     return sums[0];
 }
 
-// `count` is a constant power of two. The terms are overwritten.
+// `count` is a constant power of two, up to 16. The terms are overwritten.
 INLINE sum_pair add_pairwise(sum_pair *terms, int count) {
     EACH_FROM (level, 0, 4)
-        EACH_FROM (i, 0, count >> (level + 1)) terms[i] = add_pairs(terms[2 * i], terms[2 * i + 1]);
+        EACH_FROM (i, 0, count / 2)
+            if (i < count >> (level + 1)) terms[i] = add_pairs(terms[2 * i], terms[2 * i + 1]);
     return terms[0];
 }
 

@@ -39,11 +39,24 @@ INLINE chunk unpack_again(variant v, raw_chunk raw) {
     return unpack(v.type, raw);
 }
 
+// With no frame, d is x itself, which is zero beyond the row.
+INLINE chunk deviations(const norm_job *job, variant v, row_fragment h, const raw_chunk *x, int i, const frame *f) {
+    chunk d = unpack_again(v, x[i]);
+    EACH_ELEMENT (e) {
+        const bool present = has_chunk(h, i) && has_element_at(v, chunk_of(job, v, h, i), e);
+        if (f) d.value[e] = present ? in_frame(d.value[e], *f) : 0.0f;
+    }
+    return d;
+}
+
 // `strip` is a constant. The thread's elements are numbered through its chunks, and those that are `apart` in that
 // count are LEAF_STRIDE apart in the row.
-INLINE void write_leaves(variant v, uint32_t rank, int strip, const chunk *d, LOCAL sum_pair *tile) {
+INLINE void write_leaves(const norm_job *job, variant v, row_fragment h, const raw_chunk *x, const frame *f, int strip,
+                         LOCAL sum_pair *tile) {
     const int elements = chunk_elements(v.type), all = ROW_CHUNKS * elements, apart = LEAF_STRIDE / strip;
-    const uint32_t own = rank % threads_a_block(v.type) * (v.packed ? elements : 1);
+    const uint32_t own = h.rank % threads_a_block(v.type) * (v.packed ? elements : 1);
+    chunk d[ROW_CHUNKS];
+    EACH_CHUNK (i) d[i] = deviations(job, v, h, x, i, f);
     EACH_FROM (n, 0, all) {
         if (n / apart % LEAF_TERMS) continue;
         sum_pair leaf = zero_sums();
@@ -77,23 +90,13 @@ INLINE sum_pair sum_own_lanes(variant v, const thread_group *t, const LOCAL sum_
     return add_pairs(sum, add_pairs(sum_lane(v, tile, 1, t->rank + 4), sum_lane(v, tile, 1, t->rank + 12)));
 }
 
-// Sums d and d² in a frame. With NULL, d is x itself, which is zero beyond the row. All of the block's threads call
-// this.
+// Sums d and d². All of the block's threads call this.
 INLINE sum_pair sum_row(const norm_job *job, variant v, thread_group *t, row_fragment h, const raw_chunk *x,
                         const frame *f, LOCAL sum_pair *tiles) {
-    chunk d[ROW_CHUNKS];
-    EACH_CHUNK (i) {
-        d[i] = unpack_again(v, x[i]);
-        EACH_ELEMENT (e)
-            if (f) {
-                const bool present = has_chunk(h, i) && has_element_at(v, chunk_of(job, v, h, i), e);
-                d[i].value[e] = present ? in_frame(d[i].value[e], *f) : 0.0f;
-            }
-    }
     LOCAL sum_pair *tile = tiles + place_of_leaf(v, first_leaf(v, t));
     const uint32_t strip = min(t->threads, widest_strip(v));
     EACH_FROM (halvings, 0, v.packed ? 2 : 4)
-        if (strip == widest_strip(v) >> halvings) write_leaves(v, t->rank, widest_strip(v) >> halvings, d, tile);
+        if (strip == widest_strip(v) >> halvings) write_leaves(job, v, h, x, f, widest_strip(v) >> halvings, tile);
     await_leaves(t, v.type);
     return fold_and_add_blocks(t, sum_own_lanes(v, t, tile), v.type);
 }
