@@ -53,7 +53,8 @@ INLINE portion find_portion(const on_chip_job *on_chip, variant v, bool backward
     p.origin = origin_of_group(job, (uint32_t)t->number);
     const auto start_of = [&](uint32_t block) {
         return backward ? min(block * on_chip->block_steps, runs * steps)
-                        : start_of_sum_block(on_chip, block * on_chip->sum_blocks) / chunk_elements(v.type);
+                        : (uint32_t)elements_of_sum_block(on_chip, block * on_chip->sum_blocks).first /
+                              chunk_elements(v.type);
     };
     p.first = start_of(t->block);
     p.steps = p.origin.sample < job->samples ? start_of(t->block + 1) - p.first : 0;
@@ -149,7 +150,7 @@ INLINE chunk linear_part(const on_chip_job *on_chip, variant v, const portion *p
 // Sample j of the group, from global memory, since it may lie in another block's portion.
 INLINE float sample_of_group(const on_chip_job *on_chip, variant v, const portion *p, uint32_t j) {
     const norm_job *job = &on_chip->norm;
-    const uint32_t length = (uint32_t)job->length, line_length = start_of_sum_block(on_chip, on_chip->tree.line_blocks);
+    const uint32_t length = (uint32_t)job->length, line_length = on_chip->line_length;
     const uint32_t index = j % on_chip->tree.lines * line_length + (uint32_t)sample_position(j, line_length);
     const chunk_index run = chunk_along(job, v, p->origin, index / length, 0);
     const operand x = from_origin(&job->x, v, run);
@@ -163,13 +164,15 @@ INLINE sum_pair sum_lane(isobit_type type, const char *first, int left, frame f)
     NO_UNROLL
     for (; left > 0; left -= SUM_SPAN, first += SUM_SPAN * size_of(type)) {
         raw_chunk terms[LANE_TERMS] = {};
-        const auto add = [&](int present) {
-            EACH_FROM (j, 0, LANE_TERMS)
+        const auto add = [&](int depth, int present) {
+            EACH_FROM (j, 0, depth * LANE_LEAVES)
                 if (j * SUM_LANES < present)
                     terms[j].word[0] = load_bits(first + j * SUM_LANES * size_of(type), size_of(type));
-            add_span(type, 1, terms, present, &f, &lane);
+            add_span(type, 1, depth, terms, present, &f, &lane);
         };
-        left > SUM_SPAN - SUM_LANES ? add(SUM_SPAN) : add(left);
+        left > SUM_SPAN - SUM_LANES ? add(LEAF_TERMS, SUM_SPAN)
+        : left > LEAF_STRIDE        ? add(LEAF_TERMS, left)
+                                    : add(1, left);
     }
     return lane;
 }
@@ -184,15 +187,15 @@ INLINE sum_pair sum_group(const on_chip_job *on_chip, variant v, thread_group *t
     NO_UNROLL
     for (uint32_t block = first + t->rank / SUM_LANES; block - t->rank % WARP / SUM_LANES < end;
          block += t->threads / SUM_LANES) {
-        const uint32_t start = start_of_sum_block(on_chip, block) + lane;
-        const int left = block < end && p->steps ? start_of_sum_block(on_chip, block + 1) - start : 0;
-        const char *terms = (const char *)(p->chunks - p->first) + start * size_of(v.type);
+        const range own = elements_of_sum_block(on_chip, block);
+        const int left = block < end && p->steps ? (int)own.count - lane : 0;
+        const char *terms = (const char *)(p->chunks - p->first) + ((uint32_t)own.first + lane) * size_of(v.type);
         const sum_pair total = fold_in_warp(sum_lane(v.type, terms, left, f), SUM_LANES);
         if (block < end) share(t, &table[block], lane, total);
     }
     close_round(t);
     return pairwise_in_warp(tree.lines << tree.line_bits, min(t->threads, (uint32_t)WARP), false, [&](uint32_t term) {
-        const int block = (int)block_of_term(tree, term);
+        const int block = block_of_term(tree, term);
         return block < 0 ? zero_sums() : table[block];
     });
 }

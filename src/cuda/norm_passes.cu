@@ -22,14 +22,12 @@ static __global__ void final_reduction_kernel(const __grid_constant__ norm_job j
 
 static __global__ void given_statistics_kernel(const __grid_constant__ norm_job job) { find_given_statistics(&job); }
 
-// A thread has a span's loads in flight, which for quads of f32 take 64 registers.
-template <isobit_type type, bool packed, bool columns>
-static __global__ void __launch_bounds__(THREADS, !packed              ? 4
-                                                  : type == ISOBIT_F32 ? 2
-                                                                       : 3)
+// The loads that a thread has in flight take 64 registers, or 32 for quads of a 16-bit type.
+template <isobit_type type, bool packed, bool columns, bool plain>
+static __global__ void __launch_bounds__(THREADS, packed &&type != ISOBIT_F32 ? 3 : 2)
     measure_kernel(const __grid_constant__ measure_job job) {
     __shared__ measure_memory shared;
-    measure(&job, variant{type, packed, columns}, job.form, &shared);
+    measure(&job, variant{type, packed, columns, plain}, job.form, &shared);
 }
 
 template <gpu_kernel kernel> static const void *pass_for(variant v) {
@@ -38,7 +36,10 @@ template <gpu_kernel kernel> static const void *pass_for(variant v) {
 
 const void *isobit_cuda_norm_kernel(gpu_kernel kernel, variant v) {
     switch (kernel) {
-    case MEASURE: return v.columns ? FOR_VARIANT(v, measure_kernel, true) : FOR_VARIANT(v, measure_kernel, false);
+    case MEASURE:
+        return v.columns ? FOR_VARIANT(v, measure_kernel, true, true)
+               : v.plain ? FOR_VARIANT(v, measure_kernel, false, true)
+                         : FOR_VARIANT(v, measure_kernel, false, false);
     case GIVEN_STATISTICS: return (const void *)given_statistics_kernel;
     case PASS_APPLY: return pass_for<PASS_APPLY>(v);
     case PASS_GRADIENT_SUMS: return pass_for<PASS_GRADIENT_SUMS>(v);

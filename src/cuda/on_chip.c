@@ -102,23 +102,28 @@ static int cluster_for(const cuda_device *device, int64_t groups, int64_t steps,
     return power_of_two_from(imax(to_fit, to_fill), device->max_cluster);
 }
 
-static int threads_for(const cuda_device *device, int64_t groups, int cluster, int64_t block_steps, int least) {
+static int threads_for(const cuda_device *device, int64_t groups, int cluster, int64_t block_steps, bool forward) {
     const bool one_wave = groups * cluster <= 4 * (int64_t)device->gpu.sm_count;
-    const int64_t wanted = div_up(block_steps, one_wave ? FEWER_STEPS : USUAL_STEPS);
-    const int64_t fewest = cluster > 1 ? 2 * (int64_t)WARP : imax(imin(block_steps, FEWEST_THREADS), least);
+    int64_t wanted = div_up(block_steps, one_wave ? FEWER_STEPS : USUAL_STEPS);
+    if (forward) { // Every thread finalises the statistics, so there are no more than can run at once.
+        const int64_t resident =
+            MAX_GROUP_THREADS / power_of_two_from(div_up(groups * cluster, device->gpu.sm_count), MAX_GROUP_THREADS);
+        wanted = imax(iclamp(resident, div_up(block_steps, USUAL_STEPS), div_up(block_steps, 2)), SUM_LANES);
+    }
+    const int64_t fewest = cluster > 1 ? 2 * (int64_t)WARP : imin(block_steps, FEWEST_THREADS);
     return power_of_two_from(imax(wanted, fewest), (int)imin(MAX_GROUP_THREADS, MAX_CLUSTER_WARPS * WARP / cluster));
 }
 
 // Gives each block whole sum blocks, and returns the most chunks that any has.
 static int64_t share_sum_blocks(on_chip_job *on_chip, int cluster) {
     const norm_job *job = &on_chip->norm;
-    on_chip->tree =
-        on_chip->batch ? tree_of(1, job->group_lines * job->length) : tree_of(job->group_lines, job->length);
+    on_chip->line_length = (uint32_t)(on_chip->batch ? job->group_lines * job->length : job->length);
+    on_chip->tree = tree_of(on_chip->batch ? 1 : job->group_lines, on_chip->line_length);
     on_chip->sum_blocks = (uint32_t)div_up((int64_t)on_chip->tree.lines * on_chip->tree.line_blocks, cluster);
     int64_t most = 0;
     for (uint32_t block = 0; block < (uint32_t)cluster; block++)
-        most = imax(most, start_of_sum_block(on_chip, (block + 1) * on_chip->sum_blocks) -
-                              start_of_sum_block(on_chip, block * on_chip->sum_blocks));
+        most = imax(most, elements_of_sum_block(on_chip, (block + 1) * on_chip->sum_blocks).first -
+                              elements_of_sum_block(on_chip, block * on_chip->sum_blocks).first);
     return most / chunk_elements(job->type);
 }
 
@@ -139,7 +144,7 @@ static bool shape_groups(const cuda_device *device, const norm_job *job, on_chip
     const bool forward = mode == ON_CHIP_FORWARD;
     const int64_t block_steps =
         forward ? share_sum_blocks(on_chip, cluster) : round_up(div_up(steps, cluster), 2); // Whole sectors.
-    const int threads = threads_for(device, groups, cluster, block_steps, forward ? SUM_LANES : 1),
+    const int threads = threads_for(device, groups, cluster, block_steps, forward),
               per_block = threads <= WARP ? SHARED_BLOCK / threads : 1;
     on_chip->cluster_bits = TRAILING_ZEROS(cluster);
     on_chip->ahead = 2 * groups_ahead(device, bytes);

@@ -17,7 +17,8 @@ template <bool packed> static __global__ void move_kernel(const __grid_constant_
 }
 
 template <isobit_type type, tile_form form, bool transposed = false>
-static __global__ void __launch_bounds__(THREADS, 2) gemm_kernel(const __grid_constant__ gemm_job job) {
+static __global__ void __launch_bounds__(THREADS, form == THIN_TILE ? 3 : 2)
+    gemm_kernel(const __grid_constant__ gemm_job job) {
     __shared__ gemm_memory shared;
     gemm_tile(&job, variant{type, false, transposed, false, ISOBIT_IDENTITY, form}, &shared);
 }

@@ -59,7 +59,7 @@ typedef struct normal_distribution {
 // The tail beyond |x| is the bell curve times a polynomial in 1 / (1 + 0.28·|x|), within 4e-8. Computing the tail, not
 // erf, keeps small results accurate in relative terms too.
 FORMULA normal_distribution standard_normal(vec x) {
-    const vec size = at_most(vec_abs(x), 12.0f), t = 1.0f / horner(size, vec_splat(0.28f), 1.0f);
+    const vec size = at_most(vec_abs(x), 12.0f), t = quotient(vec_splat(1.0f), horner(size, vec_splat(0.28f), 1.0f));
     const vec bell = vec_select(size == 12.0f, vec_splat(0.0f), exp_plus(split_exp(size * size * -0.5f), 0.0f));
     vec sum = horner(horner(vec_splat(-0.100904904f), t, 0.369684309f), t, -0.203955606f);
     sum = horner(horner(horner(sum, t, 0.24206163f), t, 0.0783292204f), t, 0.11478541f);

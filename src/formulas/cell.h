@@ -25,7 +25,7 @@ typedef struct state_gradient {
 // Passed as constants, these let the compiler remove every branch from a formula.
 FORMULA cell_rules usual_rules(void) {
     const isobit_activation logistic = {ISOBIT_SIGMOID, 0, 0}, squash = {ISOBIT_TANH, 0, 0};
-    const cell_rules usual = {{logistic, logistic, squash, logistic, squash}, 0, 0, false, false, false, true};
+    const cell_rules usual = {{logistic, logistic, squash, logistic, squash}, 0, 0, false, false, false, true, true};
     return usual;
 }
 

@@ -20,8 +20,9 @@ typedef struct cell_rules {
     float clip, cell_clip;
     bool clips; // Either of them is finite.
     bool peepholes;
-    bool attends; // An AUGRU.
-    bool usual;   // None of those, and the default activations.
+    bool attends;     // An AUGRU.
+    bool usual_gates; // The default activations, and no attention.
+    bool usual;       // Also no clips or peepholes.
 } cell_rules;
 
 // A *preact* is a gate's pre-activation: W·x + R·h + bias. The linear-before-reset GRU has a fourth, since it keeps its

@@ -1,4 +1,4 @@
-// The division in sigmoid, tanh and SiLU has no slow path. It must still be IEEE 754's, for every f32 that they take.
+// The division in the activations has no slow path. It must still be IEEE 754's, for every f32 that they take.
 #include "cuda/prelude.cuh"
 
 #include "formulas/activation.h"
@@ -15,7 +15,8 @@ INLINE bool divides_exactly(float dividend, float divisor) {
 static __global__ void count_faults(unsigned long long *faults) {
     const float x = as_vec(block_index() * THREADS + thread_index());
     const exponential doubled = tanh_exponential(x);
-    if (!divides_exactly(1.0f, logistic_divisor(x)) || !divides_exactly(logistic_floor(x), logistic_divisor(x)) ||
+    if (!divides_exactly(1.0f, within(at_least(x, 1.0f), 0x1p126f)) ||
+        !divides_exactly(logistic_floor(x), logistic_divisor(x)) ||
         !divides_exactly(exp_plus(doubled, -1.0f), exp_plus(doubled, 1.0f)))
         atomicAdd(faults, 1);
 }

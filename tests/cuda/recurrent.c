@@ -32,6 +32,18 @@ static void in_several_blocks(fixture *t, int index) {
     check_network(set_up_network(t, draw_layer(t, index, 13, batch, draw(t, 140, 330))));
 }
 
+static void clips_and_peepholes(fixture *t, int index) {
+    const int batch = draw(t, 1, 9), units = (const int[]){21, 200, 650}[index / FORMS];
+    network_config c = draw_layer(t, index, 4, batch, units);
+    c.sampled = units > 21;
+    const bool is_lstm = c.options.cell == ISOBIT_LSTM;
+    c.options.peepholes = is_lstm && !one_in(t, 4);
+    if (!c.options.peepholes || one_in(t, 2)) c.options.clip = 0.4f, c.options.cell_clip = is_lstm ? 0.5f : INFINITY;
+    // Rounded operands could move a sum across its limit, and so change its gradient wholly.
+    c.backward = isinf(c.options.clip) || (c.options.precision == ISOBIT_F32 && !c.options.tf32);
+    check_network(set_up_network(t, c));
+}
+
 static void sampled(fixture *t, network_config c) {
     c.sampled = true;
     check_network(set_up_network(t, c));
@@ -160,6 +172,7 @@ static void smaller_batch(fixture *t, int index) {
 const test_case cuda_recurrent_cases[] = {
     {"recurrent in one block", in_one_block, 4 * FORMS, false},
     {"recurrent in several blocks", in_several_blocks, 2 * FORMS, false},
+    {"recurrent clips and peepholes", clips_and_peepholes, 3 * FORMS, false},
     {"recurrent across the grid", across_the_grid, FORMS, false},
     {"recurrent exact chains", exact_chains, 8 * 3, false},
     {"recurrent widest", widest, FORMS, true},

@@ -60,12 +60,26 @@ INLINE void add_parts(const persistent_job *job, const block_state *own, const t
 
 // Only an RNN's cell is cheap enough to choose its activation at run time.
 template <class F> INLINE cell_rules rules_of(const persistent_job *job, const block_state *own) {
-    return F::cell == ISOBIT_RNN && !job->rules[own->direction].usual ? job->rules[own->direction] : usual_rules();
+    const cell_rules *given = &job->rules[own->direction];
+    cell_rules rules = F::cell == ISOBIT_RNN && !given->usual ? *given : usual_rules();
+    if (!F::options) return rules;
+    rules.clip = given->clip, rules.cell_clip = given->cell_clip;
+    rules.clips = true; // An infinite limit changes nothing.
+    rules.peepholes = given->peepholes;
+    return rules;
 }
 
-template <class F> INLINE unit unit_from(const two *preacts, two state, int i) {
+template <class F>
+INLINE void load_peepholes(const persistent_job *job, const block_state *own, const thread_state *d, two *to) {
+    EACH_FROM (which, 0, F::peepholes)
+        if (job->rules[0].peepholes && d->unit < job->width)
+            to[which] = *(const two *)(in_direction(&job->peepholes, own) + (which * job->width + d->unit) * 4);
+}
+
+template <class F> INLINE unit unit_from(const two *preacts, const two *peepholes, two state, int i) {
     unit u = zero_unit();
     EACH_FROM (preact, 0, F::preacts) u.preact[preact] = preacts[preact].of[i];
+    EACH_FROM (which, 0, F::peepholes) u.peephole[which] = peepholes[which].of[i];
     u.hidden = u.cell = state.of[i];
     return u;
 }
@@ -113,8 +127,8 @@ INLINE void step_cells(const persistent_job *job, const block_state *own, const 
         EACH_FROM (plane, 0, last_state<F> + 1) before[plane] = *state_of(at, plane);
         find_preacts<F>(job, own, d, at, now, bias, preacts);
         EACH_OF_TWO(i) {
-            const unit_state next =
-                step_of(F::cell, rules_of<F>(job, own), unit_from<F>(preacts, before[last_state<F>], i));
+            const unit_state next = step_of(F::cell, rules_of<F>(job, own),
+                                            unit_from<F>(preacts, bias + F::preacts, before[last_state<F>], i));
             after[HIDDEN_PLANE].of[i] = unless_padding(job, d, i, next.hidden);
             after[CELL_PLANE].of[i] = next.cell;
         }
@@ -139,25 +153,27 @@ template <class F>
 INLINE void backward_cells(const persistent_job *job, const block_state *own, const thread_state *d, time_step now,
                            int later, uint32_t round, two *bias) {
     each_work_item<F>(job, own, d, own->thread, now.running, [&](work_item at) {
-        two preacts[F::preacts], found[F::preacts], state[STATE_PLANES] = {};
+        two preacts[F::preacts], found[F::preacts + F::peepholes], state[STATE_PLANES] = {}, peepholes[PEEPHOLES] = {};
+        load_peepholes<F>(job, own, d, peepholes);
         EACH_FROM (preact, 0, F::preacts) preacts[preact] = *staged<F>(at, now, 1 + preact);
         const two before = *staged<F>(at, now, 0), dy = output_gradient<F>(job, d, at, now);
         EACH_FROM (plane, 0, last_state<F> + 1) state[plane] = *state_of(at, plane);
         if (at.sequence < later) add_parts<F>(job, own, d, at, &state[HIDDEN_PLANE]);
         EACH_OF_TWO(i) {
             const state_gradient next = {state[HIDDEN_PLANE].of[i] + dy.of[i], state[CELL_PLANE].of[i], 0.0f};
-            const unit gradient = gradient_of(F::cell, rules_of<F>(job, own), unit_from<F>(preacts, before, i), next);
+            const unit gradient =
+                gradient_of(F::cell, rules_of<F>(job, own), unit_from<F>(preacts, peepholes, before, i), next);
             state[HIDDEN_PLANE].of[i] = gradient.hidden, state[CELL_PLANE].of[i] = gradient.cell;
             EACH_FROM (preact, 0, F::preacts) found[preact].of[i] = unless_padding(job, d, i, gradient.preact[preact]);
+            EACH_FROM (which, 0, F::peepholes)
+                found[F::preacts + which].of[i] = unless_padding(job, d, i, gradient.peephole[which]);
         }
         send_operands<F>(job, own, round, at.real, at.sequence, d->unit, found + F::preacts - F::gates);
         if (!at.real) return;
         EACH_FROM (plane, 0, last_state<F> + 1) *state_of(at, plane) = state[plane];
         char *to = preacts_at(job, d, at, now);
-        EACH_FROM (preact, 0, F::preacts) {
-            store_operands<F>(to + mul_wide(preact * F::size, job->width), found[preact]);
-            EACH_OF_TWO(i) bias[preact].of[i] += found[preact].of[i];
-        }
+        EACH_FROM (preact, 0, F::preacts) store_operands<F>(to + mul_wide(preact * F::size, job->width), found[preact]);
+        EACH_FROM (sum, 0, F::preacts + F::peepholes) EACH_OF_TWO(i) bias[sum].of[i] += found[sum].of[i];
     });
 }
 
@@ -171,7 +187,8 @@ INLINE void load_state(const persistent_job *job, const block_state *own, const 
     });
 }
 
-// In backward, a thread adds its sums for the biases' gradients to the carried row of its first sequence.
+// In backward, a thread adds its sums for the biases' and peepholes' gradients to the carried row of its first
+// sequence.
 template <class F>
 INLINE void store_state(const persistent_job *job, const block_state *own, const thread_state *d, int running,
                         two *bias) {
@@ -180,7 +197,8 @@ INLINE void store_state(const persistent_job *job, const block_state *own, const
         if (F::backward) add_parts<F>(job, own, d, at, state_of(at, HIDDEN_PLANE));
         EACH_FROM (plane, 0, last_state<F> + 1)
             *carried(job, own, d, at, job->at.hidden + plane * job->width) = *state_of(at, plane);
-        EACH_FROM (preact, 0, F::backward ? F::preacts : 0) {
+        EACH_FROM (preact, 0, F::backward ? F::preacts + F::peepholes : 0) {
+            if (preact >= F::preacts && !job->rules[0].peepholes) break;
             EACH_OF_TWO(i) carried(job, own, d, at, job->at.preacts + preact * job->width)->of[i] += bias[preact].of[i];
             bias[preact] = two{};
         }

@@ -171,8 +171,8 @@ static bool is_supported(const cuda_device *device, const layer_problem *problem
     const layer_spec *spec = problem->spec;
     return device->persistent && spec->precision != ISOBIT_I8 && spec->cell <= LAST_PERSISTENT_CELL &&
            !spec->projected && spec->units <= WIDEST &&
-           (spec->cell == ISOBIT_RNN || (spec->rules[0].usual && spec->rules[1].usual)) && element_count(problem->x) &&
-           problem->batch <= INT32_MAX / MAX_CLUSTER_BLOCKS / 4;
+           (spec->cell == ISOBIT_RNN || (spec->rules[0].usual_gates && spec->rules[1].usual_gates)) &&
+           element_count(problem->x) && problem->batch <= INT32_MAX / MAX_CLUSTER_BLOCKS / 4;
 }
 
 bool isobit_cuda_configure_persistent(const cuda_device *device, const layer_problem *problem, bool backward,

@@ -6,13 +6,16 @@
 
 // Operands that are `rounded` to their type, or from f32 to TF32, go through tensor cores. The others go through chains
 // of fmas.
-template <isobit_type operand_type, bool rounded_operands, isobit_cell own_cell, bool goes_backward, bool across_grid>
+template <isobit_type operand_type, bool rounded_operands, isobit_cell own_cell, bool goes_backward, bool across_grid,
+          bool has_options>
 struct form {
     static constexpr isobit_type type = operand_type;
     static constexpr isobit_cell cell = own_cell;
     static constexpr bool rounded = rounded_operands, backward = goes_backward, grid = across_grid;
+    static constexpr bool options = has_options; // Clips, or peepholes.
     static constexpr int size = type == ISOBIT_F32 ? 4 : 2;
     static constexpr int gates = GATES_OF(cell), preacts = PREACTS_OF(cell);
+    static constexpr int peepholes = options && cell == ISOBIT_LSTM ? PEEPHOLES : 0;
     static constexpr int operands = backward ? gates : 1, sums = backward ? 1 : gates; // For each unit.
     static constexpr int fragments = K_BLOCK_FRAGMENTS(sums);
 };

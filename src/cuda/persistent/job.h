@@ -78,7 +78,7 @@ typedef struct persistent_job {
     int directions, first_group;
     int units, width;
     cell_rules rules[2];
-    matrices weights, bias;
+    matrices weights, bias, peepholes;
 
     matrices
         preacts;   // Forward reads the inputs' sums here, in f32. Backward writes the preacts' gradients, as operands.
@@ -98,7 +98,7 @@ typedef struct persistent_job {
 #define PERSISTENT_POINTERS(X)                                                                             \
     OFFSETS_POINTERS(X) X(weights, weights.data) X(bias, bias.data) X(preacts, preacts.data)               \
     X(tape, tape.data) X(outputs0, outputs[0].data) X(outputs1, outputs[1].data) X(carried, carried.data)  \
-    X(ring, ring) X(streamed, streamed)
+    X(ring, ring) X(streamed, streamed) X(peepholes, peepholes.data)
 // clang-format on
 
 // A thread has a *record* in shared memory for each of its work items: the state, and then what is fetched for each
@@ -128,7 +128,7 @@ typedef struct ring_job {
 
 typedef struct persistent_variant {
     isobit_cell cell;
-    bool backward, across_grid;
+    bool backward, across_grid, has_options;
 } persistent_variant;
 
 #ifdef __cplusplus

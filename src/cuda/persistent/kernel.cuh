@@ -22,7 +22,8 @@ INLINE void round_gemm(const persistent_job *job, const block_state *own, const 
 template <class F>
 INLINE void run_forward(const persistent_job *job, const block_state *own, const thread_state *d,
                         const own_weights<F> *weights) {
-    two bias[F::preacts] = {};
+    two bias[F::preacts + F::peepholes] = {};
+    load_peepholes<F>(job, own, d, bias + F::preacts);
     EACH_FROM (preact, 0, F::preacts)
         if (d->unit < job->width)
             bias[preact] = *(const two *)(in_direction(&job->bias, own) + (preact * job->width + d->unit) * 4);
@@ -48,7 +49,7 @@ INLINE void run_forward(const persistent_job *job, const block_state *own, const
 template <class F>
 INLINE void run_backward(const persistent_job *job, const block_state *own, const thread_state *d,
                          const own_weights<F> *weights) {
-    two bias[F::preacts] = {};
+    two bias[F::preacts + F::peepholes] = {}; // The gradients of the biases, and then of the peepholes.
     time_step now = time_step_at(job, own, d, job->offsets.steps - 1);
     while (!now.running && now.step > 0) now = time_step_at(job, own, d, now.step - 1);
     load_state<F>(job, own, d, time_step_at(job, own, d, 0).running);
@@ -81,15 +82,20 @@ static __global__ void __launch_bounds__(THREADS, 1) persistent_kernel(const __g
     if constexpr (!F::backward) run_forward<F>(&job, &own, &d, &weights);
 }
 
-template <isobit_type type, bool rounded, isobit_cell cell, bool backward> static const void *kernel_for(bool grid) {
-    return grid ? (const void *)persistent_kernel<form<type, rounded, cell, backward, true>>
-                : (const void *)persistent_kernel<form<type, rounded, cell, backward, false>>;
+template <isobit_type type, bool rounded, isobit_cell cell, bool backward, bool options>
+static const void *kernel_for(bool grid) {
+    return grid ? (const void *)persistent_kernel<form<type, rounded, cell, backward, true, options>>
+                : (const void *)persistent_kernel<form<type, rounded, cell, backward, false, options>>;
 }
 
 template <isobit_type type, bool rounded, isobit_cell cell = ISOBIT_RNN>
 static const void *kernel_for(persistent_variant v) {
     if constexpr (cell != LAST_PERSISTENT_CELL)
         if (v.cell != cell) return kernel_for<type, rounded, (isobit_cell)(cell + 1)>(v);
-    return v.backward ? kernel_for<type, rounded, cell, true>(v.across_grid)
-                      : kernel_for<type, rounded, cell, false>(v.across_grid);
+    constexpr bool may = cell != ISOBIT_RNN; // An RNN reads its rules at run time anyway.
+    if (v.has_options)
+        return v.backward ? kernel_for<type, rounded, cell, true, may>(v.across_grid)
+                          : kernel_for<type, rounded, cell, false, may>(v.across_grid);
+    return v.backward ? kernel_for<type, rounded, cell, true, false>(v.across_grid)
+                      : kernel_for<type, rounded, cell, false, false>(v.across_grid);
 }

@@ -132,6 +132,7 @@ static persistent_job job_of(const persistent_pass *p, bool backward) {
                           {spec->rules[0], spec->rules[1]},
                           pass->layer.recurrent.weights,
                           pass->layer.bias,
+                          pass->layer.peepholes,
                           backward ? p->preact_gradients : p->input_sums,
                           .carried = backward ? pass->gradients : pass->values,
                           pass->at,
@@ -159,7 +160,8 @@ static isobit_status clear_ring(const layer_pass *pass, const persistent_job *jo
 static isobit_status plan_steps(const layer_pass *pass, persistent_job *job, bool backward) {
     const persistent_config *config = &job->config;
     const bool grid = config->scope == GRID;
-    const void *kernel = kernel_of(pass->spec, (persistent_variant){pass->spec->cell, backward, grid});
+    const void *kernel = kernel_of(pass->spec, (persistent_variant){pass->spec->cell, backward, grid,
+                                                                    !job->rules[0].usual || !job->rules[1].usual});
     const int groups = config->groups * pass->directions, at_once = grid ? config->groups_at_once : groups;
     const int cluster = config->scope == CLUSTER ? config->blocks : 1;
     for (job->first_group = 0; job->first_group < groups; job->first_group += at_once) {

@@ -103,6 +103,8 @@ static inline HOST_DEVICE bool is_plain(const norm_job *job, variant v, isobit_a
 // A block measures whole groups. Or one launch takes each round once, and a second starts from the sums that it leaves.
 typedef enum measure_form { WHOLE_GROUPS, ONE_ROUND, FINISH_GROUPS } measure_form;
 
+enum { NODE_BITS = 4, NODE_TERMS = 1 << NODE_BITS }; // What a thread adds up of a group's tree at a time.
+
 static inline HOST_DEVICE int measured_at_once(variant v) { return v.packed ? QUAD : 1; }
 static inline HOST_DEVICE int round_blocks(variant v, int threads) { return threads * measured_at_once(v) / SUM_LANES; }
 
@@ -126,10 +128,14 @@ enum {
 
 // In forward, a thread keeps whole leaves of its row, and passes them on through a *leaf tile* in shared memory. That
 // holds a sum block's leaves, with padding against bank conflicts.
-enum { BLOCK_LEAVES = SUM_BLOCK / SUM_SPAN * LEAF_STRIDE, TILE_PAIRS = BLOCK_LEAVES + SUM_LANES };
+enum {
+    BLOCK_SPANS = SUM_BLOCK / SUM_SPAN,
+    BLOCK_LEAVES = BLOCK_SPANS * LEAF_STRIDE,
+    TILE_PAIRS = BLOCK_LEAVES + SUM_LANES
+};
 
 static inline HOST_DEVICE int threads_a_span(isobit_type type) { return SUM_SPAN / ROW_CHUNKS / chunk_elements(type); }
-static inline HOST_DEVICE int threads_a_block(isobit_type type) { return SUM_BLOCK / SUM_SPAN * threads_a_span(type); }
+static inline HOST_DEVICE int threads_a_block(isobit_type type) { return BLOCK_SPANS * threads_a_span(type); }
 
 // Forward may convert y, and may also fit a scale to each row.
 typedef enum rows_form { ROWS_FORWARD, ROWS_BACKWARD, ROWS_CONVERTED, ROWS_FITTED } rows_form;
@@ -151,15 +157,18 @@ typedef struct on_chip_job {
     uint32_t tensors; // x, then dy in a backward pass, then the addend if there is one.
     uint32_t block_steps;
     group_tree tree; // In forward, each block takes `sum_blocks` of this.
-    uint32_t sum_blocks;
+    uint32_t sum_blocks, line_length;
     uint32_t run_stride, step_stride; // From one of a thread's chunks to its next.
 } on_chip_job;
 
-// Where a sum block starts among its group's elements.
-static inline HOST_DEVICE uint32_t start_of_sum_block(const on_chip_job *on_chip, uint32_t block) {
-    const norm_job *job = &on_chip->norm;
-    const uint32_t length = (uint32_t)(on_chip->batch ? job->group_lines * job->length : job->length);
-    const uint32_t line = block / on_chip->tree.line_blocks;
-    if (line >= on_chip->tree.lines) return on_chip->tree.lines * length;
-    return line * length + block % on_chip->tree.line_blocks * SUM_BLOCK;
+// A sum block's elements among those of its group. Beyond the last there are none.
+static inline HOST_DEVICE range elements_of_sum_block(const on_chip_job *on_chip, uint32_t block) {
+    const group_tree tree = on_chip->tree;
+    const uint32_t line = tree.line_blocks == 1 ? block
+                          : tree.lines == 1     ? block >= tree.line_blocks
+                                                : block / tree.line_blocks;
+    const uint32_t first = (block - line * tree.line_blocks) * SUM_BLOCK, left = on_chip->line_length - first;
+    const range within = {line * on_chip->line_length + first, left < SUM_BLOCK ? left : (uint32_t)SUM_BLOCK};
+    const range beyond = {(int64_t)tree.lines * on_chip->line_length, 0};
+    return line < tree.lines ? within : beyond;
 }

@@ -36,12 +36,17 @@ static bool has_quads(const measure_job *job, bool columns) {
            isobit_gpu_is_packed(&norm->x, norm->type, columns, QUAD);
 }
 
+// The lines that make loads efficient: a sector, or half of one if that would leave SMs idle.
+static int64_t fewest_across(const gpu_plan *plan, const measure_job *job, variant v, measure_form form) {
+    const int64_t sector = SECTOR_BYTES / size_of(v.type);
+    return !v.columns ? 1 : form == WHOLE_GROUPS && job->lines < sector * plan->sm_count ? sector / 2 : sector;
+}
+
 // The shape of a round that leaves the fewest threads idle, within what keeps loads coalesced.
-static int across_for(const measure_job *job, variant v, int blocks, int64_t lines) {
-    const int fewest = v.columns ? power_of_two_from(imin(lines, SECTOR_BYTES / size_of(v.type)), blocks) : 1;
+static int across_for(const measure_job *job, int blocks, int64_t lines, int64_t fewest) {
     int best = 0;
     int64_t least = INT64_MAX;
-    for (int across = fewest; across <= blocks; across *= 2) {
+    for (int across = power_of_two_from(imin(lines, fewest), blocks); across <= blocks; across *= 2) {
         const int64_t rounds = div_up(lines, across) * div_up(job->tree.line_blocks, blocks / across);
         if (rounds <= least) least = rounds, best = across;
     }
@@ -49,9 +54,9 @@ static int across_for(const measure_job *job, variant v, int blocks, int64_t lin
 }
 
 // Whole groups, as many as one round can take, and whole quads of lines.
-static int64_t lines_of_tile(const measure_job *job, variant v, int blocks) {
-    const int64_t group = job->tree.lines, by_sector = v.columns ? SECTOR_BYTES / size_of(v.type) : 1;
-    const int64_t wanted = imin(imax(blocks / power_of_two_from(job->tree.line_blocks, blocks), by_sector), blocks);
+static int64_t lines_of_tile(const measure_job *job, variant v, int blocks, int64_t fewest) {
+    const int64_t group = job->tree.lines;
+    const int64_t wanted = imin(imax(blocks / power_of_two_from(job->tree.line_blocks, blocks), fewest), blocks);
     int64_t lines = imax(wanted / group, 1) * group;
     while (v.packed && v.columns && lines % QUAD) lines += group;
     return imin(lines, job->lines);
@@ -59,10 +64,11 @@ static int64_t lines_of_tile(const measure_job *job, variant v, int blocks) {
 
 static isobit_status add_launch(gpu_plan *plan, measure_job job, variant v, measure_form form) {
     const int blocks = round_blocks(v, plan->threads);
+    const int64_t fewest = fewest_across(plan, &job, v, form);
     const int64_t lines = form == ONE_ROUND      ? job.lines
-                          : form == WHOLE_GROUPS ? lines_of_tile(&job, v, blocks)
+                          : form == WHOLE_GROUPS ? lines_of_tile(&job, v, blocks, fewest)
                                                  : job.tree.lines;
-    const int across = across_for(&job, v, blocks, lines);
+    const int across = across_for(&job, blocks, lines, fewest);
     job.across_bits = TRAILING_ZEROS(across);
     job.tile_lines = (uint32_t)(form == ONE_ROUND ? across : lines);
     job.tiles = (uint32_t)div_up(job.lines, job.tile_lines);
@@ -78,9 +84,11 @@ isobit_status isobit_gpu_measure(gpu_plan *plan, const norm_job *given, bool col
     TRY(check_count(blocks));
     job.lines = (uint32_t)lines;
     job.tree = tree_of(job.norm.group_lines, job.norm.length);
+    TRY(check_count(mul_sat((int64_t)job.tree.lines << job.tree.line_bits, NODE_TERMS)));
     job.norm.group_sums = TAKE(&plan->scratch, sum_pair, blocks);
 
-    const variant single = {job.norm.type, .columns = columns && given->weight_lines == 1};
+    const bool one_run = job.run >= job.norm.length;
+    const variant single = {job.norm.type, .columns = columns && one_run, .plain = one_run};
     variant v = single;
     // Quads take a quarter of the threads, so they must still fill the chip.
     v.packed = has_quads(&job, v.columns);

@@ -1,10 +1,6 @@
 #include "gpu/recurrent/steps.h"
 #include "gpu/recurrent/moves.h"
 
-// The steps kernel reads the weights once for every MAX_SEQUENCES rows. Beyond this many rows, a launch of the tiled
-// GEMM costs less. A vendor's GEMM costs less as soon as the weights would be read twice.
-enum { FEW_ROWS = 8 * MAX_SEQUENCES };
-
 isobit_status isobit_gpu_gemm(const layer_pass *pass, gemm_job job) {
     gpu_plan *plan = pass->plan;
     if (!job.ordered && suits_vendor(plan, &job)) {
@@ -52,6 +48,14 @@ static isobit_status plan_one_launch(const layer_pass *pass, bool backward, step
     return launch_steps(pass, backward, &job, sequences);
 }
 
+// Whether the steps kernel should take a stage's GEMM too. It reads the weights once for every MAX_SEQUENCES rows. A
+// vendor's GEMM costs less as soon as that is twice, and the tiled one when the blocks no longer run all at once.
+static bool keeps_gemm(const layer_pass *pass, const steps_job *job, int64_t rows) {
+    const int64_t readings = div_up(rows, MAX_SEQUENCES);
+    if (readings <= 1 || (pass->plan->driver->has_vendor_gemm && !job->stages->gemm.ordered)) return readings <= 1;
+    return readings * job->tiles * pass->directions <= pass->plan->sm_count;
+}
+
 // `job` has one step of one stage. `later` are the rows of the step after it.
 static isobit_status plan_stage(const layer_pass *pass, bool backward, steps_job job, range rows, range later) {
     stage *now = job.stages;
@@ -59,7 +63,7 @@ static isobit_status plan_stage(const layer_pass *pass, bool backward, steps_job
     now->tile = PADDING;
     job.tiles = now->width / now->tile;
     job.sequences = MAX_SEQUENCES;
-    if (multiplied.count <= (pass->plan->driver->has_vendor_gemm && !now->gemm.ordered ? MAX_SEQUENCES : FEW_ROWS))
+    if (keeps_gemm(pass, &job, multiplied.count))
         return launch_steps(pass, backward, &job, imax(rows.count, multiplied.count));
 
     gemm_job gemm = gemm_rows(now->gemm, multiplied);

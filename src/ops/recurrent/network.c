@@ -73,7 +73,8 @@ static layer_spec first_layer(const isobit_network_options *o) {
                               .peepholes = o->peepholes,
                               .attends = cells[o->cell].attends};
         memcpy(rules->activation, o->activations[direction], sizeof rules->activation);
-        rules->usual = !rules->clips && !rules->peepholes && !rules->attends && has_default_activations(rules);
+        rules->usual_gates = !rules->attends && has_default_activations(rules);
+        rules->usual = rules->usual_gates && !rules->clips && !rules->peepholes;
     }
     return spec;
 }

@@ -7,29 +7,33 @@
 // A thread computes one or four squares of FOUR by FOUR sums. Its squares are half a tile apart.
 enum { MOST_SQUARES = 2, MOST_FETCHED = 8 };
 
-// A K tile of the inputs, transposed, and then one of the weights. The thin form needs the most.
+// There are two buffers. Each has a K tile of the inputs, transposed, and then one of the weights.
+enum { SQUARE_K_TILE = 2 * FOUR, THIN_K_TILE = THREADS / 8 > SQUARE_K_TILE ? THREADS / 8 : SQUARE_K_TILE };
 enum {
-    THIN_K_TILE = THREADS / FOUR,
-    GEMM_FOURS = THIN_K_TILE * (THREADS / (8 * FOUR) + 1 + THREADS_ACROSS_TILE) + 2 * THREADS_ACROSS_TILE * FOUR,
+    THIN_FOURS = THIN_K_TILE * (THREADS / 8 / FOUR + 1 + THREADS_ACROSS_TILE),
+    SQUARE_FOURS = SQUARE_K_TILE * (THREADS / 2 / FOUR + 1 + 2 * THREADS_ACROSS_TILE),
 };
 
 typedef struct gemm_memory {
-    four_terms fours[GEMM_FOURS];
+    four_terms buffers[2][THIN_FOURS > SQUARE_FOURS ? THIN_FOURS : SQUARE_FOURS];
     uint32_t largest[THREADS];
 } gemm_memory;
 
 // These are constants.
 typedef struct tile_shape {
     int squares, rows, columns, k;
+    int fetchers;    // The last threads. In a thin tile, they are those that have no sums.
     int input_pitch; // In fours. The spare one puts neighbouring values of K in different banks.
 } tile_shape;
 
 INLINE tile_shape shape_of_tile(tile_form form) {
     const int rows = tile_rows(form, THREADS);
-    const tile_shape shape = {form == SQUARE_TILE ? MOST_SQUARES : 1, rows, tile_columns(form),
-                              form == SQUARE_TILE ? max(THIN_K_TILE / 4, 2 * FOUR) : THIN_K_TILE, rows / FOUR + 1};
-    return shape;
+    const tile_shape square = {MOST_SQUARES, rows, tile_columns(form), SQUARE_K_TILE, THREADS, rows / FOUR + 1};
+    const tile_shape thin = {1, rows, tile_columns(form), THIN_K_TILE, THREADS / 2, rows / FOUR + 1};
+    return form == SQUARE_TILE ? square : thin;
 }
+
+INLINE int fetcher_index(tile_shape shape) { return thread_index() & (shape.fetchers - 1); }
 
 typedef struct tile_origin {
     int direction;
@@ -56,31 +60,38 @@ typedef struct tile_share {
     int64_t k_pitch;
 } tile_share;
 
-INLINE tile_share share_across(const matrices *m, isobit_type type, int direction, int64_t first, int64_t end,
-                               int width) {
-    const int fours = width / FOUR, k = thread_index() / fours, place = thread_index() % fours * FOUR;
+INLINE tile_share share_across(const matrices *m, isobit_type type, tile_shape shape, int direction, int64_t first,
+                               int64_t end, int width) {
+    const int fours = width / FOUR, k = fetcher_index(shape) / fours, place = fetcher_index(shape) % fours * FOUR;
     const GLOBAL char *at = row_of(m, direction, k) + (first + place) * term_bytes(type);
-    const tile_share s = {k, THREADS / fours, place, first + place < end, at, m->pitch};
+    const tile_share s = {k, shape.fetchers / fours, place, first + place < end, at, m->pitch};
     return s;
 }
 
 // Two neighbouring threads take one sector of a row.
-INLINE tile_share share_along(const gemm_job *job, tile_origin tile, int rows) {
-    const int row = thread_index() / 2 % rows, k = (thread_index() / (2 * rows) * 2 + thread_index() % 2) * FOUR;
+INLINE tile_share share_along(const gemm_job *job, tile_origin tile, tile_shape shape) {
+    const int rows = shape.rows;
+    const int row = fetcher_index(shape) / 2 % rows,
+              k = (fetcher_index(shape) / (2 * rows) * 2 + fetcher_index(shape) % 2) * FOUR;
     const GLOBAL char *at = row_of(&job->inputs, tile.direction, tile.row + row) + k * sizeof(float);
-    const tile_share s = {k, THREADS / rows * FOUR, row, tile.row + row < job->rows, at, sizeof(float)};
+    const tile_share s = {k, shape.fetchers / rows * FOUR, row, tile.row + row < job->rows, at, sizeof(float)};
     return s;
 }
 
 #define EACH_FETCHED(i, shape, width) \
     EACH_FROM (i, 0, MOST_FETCHED)    \
-        if (i * THREADS * FOUR < (shape).k * (width))
+        if (i * (shape).fetchers * FOUR < (shape).k * (width))
 
-// Whatever lies outside the matrix is zero. `left` is what remains of K.
-INLINE void fetch_share(tile_share *s, isobit_type type, tile_shape shape, int width, int left, four_terms *to) {
+// Adding −0 times a zero weight changes no sum, not even −0.
+INLINE term input_padding(isobit_type type) { return type == ISOBIT_I8 ? 0 : as_bits(-0.0f); }
+
+// `left` is what remains of K.
+INLINE void fetch_share(tile_share *s, isobit_type type, tile_shape shape, int width, int left, term padding,
+                        four_terms *to) {
+    const four_terms outside = {{padding, padding, padding, padding}};
     const int ks = s->inside ? min(left, shape.k) : 0;
     EACH_FETCHED(i, shape, width)
-    to[i] = s->k + i * s->k_step < ks ? load_stored(type, s->at + i * s->k_step * s->k_pitch) : zero_terms();
+    to[i] = s->k + i * s->k_step < ks ? load_stored(type, s->at + i * s->k_step * s->k_pitch) : outside;
     s->at += shape.k * s->k_pitch;
 }
 
@@ -141,21 +152,17 @@ INLINE four_terms initial_in_tile(const gemm_job *job, tile_origin tile, tile_sh
     return present ? load_stored(ISOBIT_F32, place_of_sums(view, shape, row, square)) : zero_terms();
 }
 
-INLINE void multiply_k_tile(isobit_type type, tile_shape shape, int ks, const LOCAL four_terms *inputs,
-                            const LOCAL four_terms *weights, tile_sums *sums) {
-    const int unrolled = min(shape.k, (int)PADDING);
-    NO_UNROLL
-    for (int first = 0; first < ks; first += unrolled)
-        EACH_FROM (i, 0, unrolled) {
-            four_terms a[MOST_SQUARES], b[MOST_SQUARES];
-            EACH_FROM (square, 0, shape.squares) {
-                a[square] = inputs[(first + i) * shape.input_pitch + square * (shape.rows / (2 * FOUR)) + own_down()];
-                b[square] = weights[((first + i) * shape.squares + square) * THREADS_ACROSS_TILE + own_across()];
-            }
-            EACH_SUM (row, square, shape)
-                sums->of[row][square] =
-                    add_products(type, sums->of[row][square], a[row / FOUR].of[row % FOUR], b[square]);
+INLINE void multiply_k_tile(isobit_type type, tile_shape shape, const LOCAL four_terms *inputs, tile_sums *sums) {
+    const LOCAL four_terms *weights = inputs + shape.k * shape.input_pitch;
+    EACH_FROM (k, 0, shape.k) {
+        four_terms a[MOST_SQUARES], b[MOST_SQUARES];
+        EACH_FROM (square, 0, shape.squares) {
+            a[square] = inputs[k * shape.input_pitch + square * (shape.rows / (2 * FOUR)) + own_down()];
+            b[square] = weights[(k * shape.squares + square) * THREADS_ACROSS_TILE + own_across()];
         }
+        EACH_SUM (row, square, shape)
+            sums->of[row][square] = add_products(type, sums->of[row][square], a[row / FOUR].of[row % FOUR], b[square]);
+    }
 }
 
 // Each row's scale is searched for by so many threads.
@@ -170,10 +177,10 @@ INLINE void gemm_tile(const gemm_job *job, variant v, LOCAL gemm_memory *shared)
     const isobit_type type = v.type;
     const tile_shape shape = shape_of_tile((tile_form)v.form);
     const tile_origin tile = own_tile(job, shape);
-    LOCAL four_terms *inputs = shared->fours, *weights = inputs + shape.k * shape.input_pitch;
-    tile_share a = v.columns ? share_across(&job->inputs, ISOBIT_F32, tile.direction, tile.row, job->rows, shape.rows)
-                             : share_along(job, tile, shape.rows);
-    tile_share b = share_across(&job->weights, type, tile.direction, tile.column, job->columns, shape.columns);
+    tile_share a = v.columns
+                       ? share_across(&job->inputs, ISOBIT_F32, shape, tile.direction, tile.row, job->rows, shape.rows)
+                       : share_along(job, tile, shape);
+    tile_share b = share_across(&job->weights, type, shape, tile.direction, tile.column, job->columns, shape.columns);
     await_earlier_work();
     if (type == ISOBIT_I8) {
         const int64_t row = tile.row + thread_index() / searchers(shape);
@@ -190,22 +197,26 @@ INLINE void gemm_tile(const gemm_job *job, variant v, LOCAL gemm_memory *shared)
     EACH_SUM (row, square, shape)
         sums.of[row][square] = adds_last ? zero_terms() : initial_in_tile(job, tile, shape, row, square);
 
-    // Each turn fetches a K tile while it multiplies the one before.
-    const bool multiplies = has_sums(tile, shape, 0, 0);
+    // Each turn stores the K tile that the last one fetched, fetches the next, and multiplies the one before.
+    const bool fetches = thread_index() >= THREADS - shape.fetchers, multiplies = has_sums(tile, shape, 0, 0);
     const int k = (int)job->k;
-    for (int first = 0; first < k + shape.k; first += shape.k) {
-        four_terms next_inputs[MOST_FETCHED], next_weights[MOST_FETCHED];
-        fetch_share(&a, ISOBIT_F32, shape, shape.rows, k - first, next_inputs);
-        fetch_share(&b, type, shape, shape.columns, k - first, next_weights);
-        const int ks = first && multiplies ? min(k + shape.k - first, shape.k) : 0;
-        multiply_k_tile(type, shape, ks, inputs, weights, &sums);
-        block_barrier();
-        if (v.columns) {
-            store_across(&a, ISOBIT_F32, shape, shape.rows, next_inputs, inputs, shape.input_pitch);
-        } else {
-            store_along(job, &a, type, shape, input_row_of(job, tile.direction, 0), first, scale, next_inputs, inputs);
+    four_terms next_inputs[MOST_FETCHED], next_weights[MOST_FETCHED];
+    fetch_share(&a, ISOBIT_F32, shape, shape.rows, fetches ? k : 0, input_padding(type), next_inputs);
+    fetch_share(&b, type, shape, shape.columns, fetches ? k : 0, 0, next_weights);
+    NO_UNROLL
+    for (int first = 0, turn = 0; first < k + shape.k; first += shape.k, turn ^= 1) {
+        LOCAL four_terms *inputs = shared->buffers[turn];
+        if (fetches) {
+            if (v.columns) store_across(&a, ISOBIT_F32, shape, shape.rows, next_inputs, inputs, shape.input_pitch);
+            if (!v.columns)
+                store_along(job, &a, type, shape, input_row_of(job, tile.direction, 0), first, scale, next_inputs,
+                            inputs);
+            store_across(&b, type, shape, shape.columns, next_weights, inputs + shape.k * shape.input_pitch,
+                         shape.columns / FOUR);
+            fetch_share(&a, ISOBIT_F32, shape, shape.rows, k - first - shape.k, input_padding(type), next_inputs);
+            fetch_share(&b, type, shape, shape.columns, k - first - shape.k, 0, next_weights);
         }
-        store_across(&b, type, shape, shape.columns, next_weights, weights, shape.columns / FOUR);
+        if (first && multiplies) multiply_k_tile(type, shape, shared->buffers[turn ^ 1], &sums);
         block_barrier();
     }
 

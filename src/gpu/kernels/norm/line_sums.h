@@ -14,24 +14,21 @@ INLINE sum_pair zero_sums(void) {
     return zero;
 }
 
-INLINE sum_pair add_deviation(sum_pair sums, float x, frame f) {
-    return add_term(sums, in_frame(x, f), in_frame(x, f));
-}
-
-// Adds a span to `count` lanes at once. terms[j] has each lane's element j·SUM_LANES, if that is less than `left`.
-INLINE void add_span(isobit_type type, int count, const raw_chunk *terms, int left, const frame *frames,
+// Adds a span to `count` lanes at once. terms[j] has each lane's element j·SUM_LANES, if that is less than `left`. Only
+// the first `depth` terms of each leaf are looked at. A branch for an absent term would draw its load down to it.
+INLINE void add_span(isobit_type type, int count, int depth, const raw_chunk *terms, int left, const frame *frames,
                      sum_pair *lanes) {
-    EACH_FROM (leaf, 0, LANE_LEAVES) {
-        sum_pair leaves[QUAD];
-        EACH_FROM (e, 0, count) leaves[e] = zero_sums();
-        EACH_FROM (term, 0, LEAF_TERMS) {
-            const int j = term * LANE_LEAVES + leaf;
-            if (j * SUM_LANES >= left) continue;
-            EACH_FROM (e, 0, count)
-                leaves[e] = add_deviation(leaves[e], widen(type, element_bits(type, terms[j], e)), frames[e]);
+    EACH_FROM (leaf, 0, LANE_LEAVES)
+        EACH_FROM (e, 0, count) {
+            sum_pair sum = zero_sums();
+            EACH_FROM (term, 0, depth) {
+                const int j = term * LANE_LEAVES + leaf;
+                const float x = in_frame(widen(type, element_bits(type, terms[j], e)), frames[e]);
+                const float d = j * SUM_LANES < left ? x : 0.0f;
+                sum = add_term(sum, d, d);
+            }
+            lanes[e] = add_pairs(lanes[e], sum);
         }
-        EACH_FROM (e, 0, count) lanes[e] = add_pairs(lanes[e], leaves[e]);
-    }
 }
 
 // A sum block's total, from so many of its lanes.
@@ -53,9 +50,9 @@ INLINE sum_pair add_pairwise(sum_pair *terms, int count) {
 }
 
 // Where a term of a group's tree lies among its sum blocks, or −1 if it is padding.
-INLINE int64_t block_of_term(group_tree tree, int64_t term) {
-    const int64_t line = term >> tree.line_bits, block = term & (((int64_t)1 << tree.line_bits) - 1);
-    return line < tree.lines && block < tree.line_blocks ? line * tree.line_blocks + block : -1;
+INLINE int block_of_term(group_tree tree, uint32_t term) {
+    const uint32_t line = term >> tree.line_bits, block = term - (line << tree.line_bits);
+    return line < tree.lines && block < tree.line_blocks ? (int)(line * tree.line_blocks + block) : -1;
 }
 
 // A group's first frame, given the chain over its samples.

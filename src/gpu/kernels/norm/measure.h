@@ -2,7 +2,8 @@
 //
 // A thread takes one lane of a sum block, so all of its chains stay in registers. If the variant is packed, it takes a
 // QUAD of neighbours in memory: lanes of one line, or in the column layout one lane of several lines. A *round* gives
-// each thread one such item of work, and leaves each sum block's total in scratch.
+// each thread one such item of work, and leaves each sum block's total in scratch. The variant is plain if a line is
+// one run.
 #pragma once
 
 #include "gpu/kernels/norm/access.h"
@@ -34,18 +35,19 @@ typedef struct lane_cursor {
 
 enum { LONG_RUN = 2 * SUM_BLOCK }; // A lane meets the end of such a run once at most, so any longer one is as good.
 
-INLINE lane_cursor cursor_at(const measure_job *job, uint32_t line, int64_t position) {
+INLINE lane_cursor cursor_at(const measure_job *job, variant v, uint32_t line, int64_t position) {
     const operand x = job->norm.x;
     const uint32_t sample = line / (uint32_t)job->norm.lines;
-    const int64_t run = position < job->run ? 0 : position / job->run, within = position - run * job->run;
+    const int64_t run = v.plain || position < job->run ? 0 : position / job->run, within = position - run * job->run;
     const lane_cursor c = {x.data + sample * x.sample_pitch + (line - sample * job->norm.lines) * x.line_pitch +
                                run * job->run_pitch + within * x.element_pitch,
                            (int)min(job->run - within, (int64_t)LONG_RUN)};
     return c;
 }
 
-INLINE void advance(const measure_job *job, lane_cursor *c) {
+INLINE void advance(const measure_job *job, variant v, lane_cursor *c) {
     c->at += job->step_pitch;
+    if (v.plain) return;
     c->left -= job->step_rest;
     if (c->left > 0) return;
     c->at += job->run_pitch - job->run * job->norm.x.element_pitch;
@@ -57,7 +59,8 @@ INLINE void guess_frames(const measure_job *job, variant v, line_tile tile, LOCA
     for (uint32_t i = thread_index(); sampled && i < tile.groups * GUESS_SAMPLES; i += THREADS) {
         const uint32_t group = i / GUESS_SAMPLES, j = i % GUESS_SAMPLES;
         const uint32_t line = (tile.first_group + group) * job->tree.lines + j % job->tree.lines;
-        shared->lanes[group][j].x = load_element(cursor_at(job, line, sample_position(j, job->norm.length)).at, v.type);
+        shared->lanes[group][j].x =
+            load_element(cursor_at(job, v, line, sample_position(j, job->norm.length)).at, v.type);
     }
     block_barrier();
     if (thread_index() < tile.groups) {
@@ -83,19 +86,28 @@ INLINE bool is_in_tile(const measure_job *job, line_tile tile, sum_block block) 
     return block.line < tile.end_line && block.index < job->tree.line_blocks;
 }
 
+INLINE void load_span(const measure_job *job, variant v, int left, lane_cursor *c, raw_chunk *terms) {
+    EACH_FROM (j, 0, LANE_TERMS) {
+        if (v.packed && j * SUM_LANES < left) terms[j] = load_quad(c->at, v.type);
+        if (!v.packed && j * SUM_LANES < left) terms[j].word[0] = load_bits(c->at, size_of(v.type));
+        advance(job, v, c);
+    }
+}
+
 INLINE void sum_lanes(const measure_job *job, variant v, sum_block block, int lane, const frame *frames,
                       sum_pair *sums) {
     const int64_t position = (int64_t)block.index * SUM_BLOCK + lane;
-    lane_cursor c = cursor_at(job, block.line, position);
+    lane_cursor c = cursor_at(job, v, block.line, position);
+    const int spans = v.packed ? 1 : BLOCK_SPANS; // Whose loads are in flight together.
     NO_UNROLL
-    for (int left = (int)min(job->norm.length - position, (int64_t)SUM_BLOCK - lane); left > 0; left -= SUM_SPAN) {
-        raw_chunk terms[LANE_TERMS] = {{{0}}};
-        EACH_FROM (j, 0, LANE_TERMS) {
-            if (v.packed && j * SUM_LANES < left) terms[j] = load_quad(c.at, v.type);
-            if (!v.packed && j * SUM_LANES < left) terms[j].word[0] = load_bits(c.at, size_of(v.type));
-            advance(job, &c);
-        }
-        add_span(v.type, measured_at_once(v), terms, left, frames, sums);
+    for (int left = (int)min(job->norm.length - position, (int64_t)SUM_BLOCK - lane); left > 0;
+         left -= spans * SUM_SPAN) {
+        raw_chunk terms[BLOCK_SPANS][LANE_TERMS] = {{{{0}}}};
+        EACH_FROM (span, 0, spans)
+            if (span * SUM_SPAN < left) load_span(job, v, left - span * SUM_SPAN, &c, terms[span]);
+        EACH_FROM (span, 0, spans)
+            if (span * SUM_SPAN < left)
+                add_span(v.type, measured_at_once(v), LEAF_TERMS, terms[span], left - span * SUM_SPAN, frames, sums);
     }
 }
 
@@ -129,22 +141,20 @@ INLINE GLOBAL sum_pair *sums_of_group(const measure_job *job, uint32_t group) {
     return job->norm.group_sums + group * job->tree.lines * job->tree.line_blocks;
 }
 
-enum { NODE_BITS = 4, NODE_TERMS = 1 << NODE_BITS };
-
 // Adds up each group's tree in place, which leaves its total first.
 INLINE void reduce_trees(const measure_job *job, line_tile tile) {
-    const int64_t terms = (int64_t)job->tree.lines << job->tree.line_bits;
+    const uint32_t terms = job->tree.lines << job->tree.line_bits;
     for (int gap_bits = 0; (terms - 1) >> gap_bits; gap_bits += NODE_BITS) {
-        const uint32_t nodes = (uint32_t)((terms - 1) >> (gap_bits + NODE_BITS)) + 1;
+        const uint32_t nodes = ((terms - 1) >> gap_bits >> NODE_BITS) + 1;
         for (uint32_t i = thread_index(); i < tile.groups * nodes; i += THREADS) {
             GLOBAL sum_pair *sums = sums_of_group(job, tile.first_group + i / nodes);
-            const int64_t first = (int64_t)(i % nodes) << NODE_BITS;
+            const uint32_t first = i % nodes << NODE_BITS;
             sum_pair node[NODE_TERMS];
             EACH_FROM (j, 0, NODE_TERMS) {
-                const int64_t block = block_of_term(job->tree, (first + j) << gap_bits);
+                const int block = block_of_term(job->tree, (first + j) << gap_bits);
                 node[j] = block < 0 ? zero_sums() : sums[block];
             }
-            const int64_t block = block_of_term(job->tree, first << gap_bits);
+            const int block = block_of_term(job->tree, first << gap_bits);
             if (block >= 0) sums[block] = add_pairwise(node, NODE_TERMS);
         }
         block_memory_barrier();
@@ -160,8 +170,10 @@ INLINE void measure(const measure_job *job, variant v, measure_form form, LOCAL 
     const uint32_t all_rounds = (tile.end_line - tile.first_line + across - 1) / across * line_rounds;
     uint32_t round = form == ONE_ROUND ? block_index() / job->tiles : form == FINISH_GROUPS ? all_rounds : 0;
     const uint32_t end = form == ONE_ROUND ? round + 1 : all_rounds;
-    await_earlier_work();
+    // The launch before FINISH_GROUPS has already waited for x.
+    if (form != FINISH_GROUPS) await_earlier_work();
     guess_frames(job, v, tile, shared);
+    if (form == FINISH_GROUPS) await_earlier_work();
 
     const bool owner = thread_index() < tile.groups;
     const uint32_t own = owner ? thread_index() : 0;

@@ -56,7 +56,7 @@ INLINE int column_of(const stage *now, gemm_part own, int index) {
     return index / now->tile * now->width + own.first_unit + index % now->tile;
 }
 
-// A chain waits for its weights, so this many are loaded at once.
+// A chain waits for its terms, so this many are loaded at once.
 enum { CHAIN_WINDOW = 4 * PADDING };
 
 INLINE void sum_chain(const stage *now, isobit_type type, gemm_part own, LOCAL steps_memory *shared) {
@@ -69,14 +69,19 @@ INLINE void sum_chain(const stage *now, isobit_type type, gemm_part own, LOCAL s
     NO_UNROLL
     for (int first = 0; first < k_size; first += CHAIN_WINDOW) {
         uint32_t bits[CHAIN_WINDOW];
+        four_terms values[CHAIN_WINDOW / FOUR];
+        // A window that would pass the end starts earlier, and leaves out what the one before took.
+        const int start = min(first, k_size - CHAIN_WINDOW);
         EACH_FROM (k, 0, CHAIN_WINDOW) {
-            bits[k] = first + k / PADDING * PADDING < k_size ? load_bits(weights, size_of(type)) : 0;
-            weights += gemm->weights.pitch;
+            const int at = max(start + k / PADDING * PADDING, 0) + k % PADDING;
+            bits[k] = load_bits(weights + mul_wide(at, (int)gemm->weights.pitch), size_of(type));
+            if (k % FOUR == 0) values[k / FOUR] = load_terms(ISOBIT_F32, inputs, at);
         }
-        EACH_FROM (four, 0, CHAIN_WINDOW / FOUR) {
-            if (first + four * FOUR / PADDING * PADDING >= k_size) continue;
-            const four_terms values = load_terms(ISOBIT_F32, inputs, first + four * FOUR);
-            EACH_OF_FOUR(i) sum = vec_fma(as_vec(values.of[i]), widen(type, bits[four * FOUR + i]), sum);
+        EACH_FROM (part, 0, CHAIN_WINDOW / PADDING) {
+            float longer = sum;
+            EACH_FROM (k, part * PADDING, (part + 1) * PADDING)
+                longer = vec_fma(as_vec(values[k / FOUR].of[k % FOUR]), widen(type, bits[k]), longer);
+            sum = start + part * PADDING >= first ? longer : sum;
         }
     }
     shared->parts[row][index / FOUR].of[index % FOUR] = as_bits(sum);
