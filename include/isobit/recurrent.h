@@ -138,7 +138,7 @@ typedef struct isobit_run {
     isobit_state initial;   // Zero if absent.
     isobit_state final;     // May be `initial`. With f32 state, a sequence gives the same bits whole or in pieces.
     const int64_t *lengths; // [batch], in host memory. Steps past a sequence's length are not read, and output zero.
-    bool recompute_gates;   // The tape keeps only the states: less memory, and the same gradients.
+    bool recompute_gates;   // The tape keeps only the states: less memory, and more time.
     isobit_tensor tape;     // For training: a dense u8 vector of isobit_network_tape_size bytes.
 
     // If this is not 0, so many sequences are packed, without padding, as in PyTorch's PackedSequence. x, y and their

@@ -37,7 +37,7 @@ typedef struct backend {
     isobit_status (*check_memory)(const isobit_context *context, const char *name, const isobit_tensor *tensor,
                                   bool is_output);
 
-    bool dense_tape; // The rows of a recurrent layer's tape need no padding.
+    bool dense_tape, narrow_tape; // As layer_tape describes.
 
     // Memory is known by handles, which cannot be added to. Several handles may share bytes, so `location_of` maps each
     // to the whole buffer that it lies in.

@@ -132,6 +132,7 @@ static void close_context(const isobit_context *context) {
 static const backend cuda_backend = {"CUDA",
                                      isobit_gpu_routines,
                                      check_memory,
+                                     .narrow_tape = true,
                                      .acquire_scratch = borrow,
                                      .release_scratch = give_back,
                                      .close = close_context};

@@ -39,6 +39,13 @@ INLINE uint32_t round_to_tf32(uint32_t bits) {
     return bits;
 }
 
+// Rounds to the nearest finite f16s.
+INLINE uint32_t saturate_two(float low, float high) {
+    uint32_t both;
+    asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+    return both;
+}
+
 // An asynchronous copy from global to shared memory. Only a copy of a whole chunk can bypass the L1 cache.
 template <int bytes> INLINE void start_copy(void *to, const void *from) {
     if constexpr (bytes == CHUNK_BYTES) {

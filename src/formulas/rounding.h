@@ -3,6 +3,8 @@
 
 #include "formulas/vec.h"
 
+#define LARGEST_F16 65504.0f
+
 // Shifts right, rounding to nearest with ties to even.
 FORMULA vec_bits shift_rounding(vec_bits bits, vec_bits places) {
     const vec_bits odd = bits >> places & 1U, under_half = (bits_splat(1) << (places - 1U)) - 1U;

@@ -77,6 +77,17 @@ static void large_integers(fixture *t, int index) {
     sampled(t, c);
 }
 
+// The tape keeps these preacts in f16, where they must not become infinite.
+static void huge_preacts(fixture *t, int index) {
+    network_config c = {isobit_network_defaults(index ? ISOBIT_GRU : ISOBIT_LSTM, 3, 5), 3, 2, .bias = true,
+                        .backward = true};
+    c.options.precision = ISOBIT_BF16;
+    network_fixture *n = set_up_network(t, c);
+    fill(t, n->weights->of[RECURRENT_BIAS], VALUES(1e6));
+    load_weights(n);
+    check_network(n);
+}
+
 static void many_waves(fixture *t, int index) {
     const int64_t batches[] = {9000, 700, 300}, units[] = {40, 200, 650};
     sampled(t, draw_layer(t, index * 5, 3, batches[index / 2], units[index / 2]));
@@ -177,6 +188,7 @@ const test_case cuda_recurrent_cases[] = {
     {"recurrent exact chains", exact_chains, 8 * 3, false},
     {"recurrent widest", widest, FORMS, true},
     {"recurrent large int8", large_integers, 5, true},
+    {"recurrent huge preacts", huge_preacts, 2, false},
     {"recurrent many waves", many_waves, 6, true},
     {"recurrent long spans", many_spans, 6, true},
     {"recurrent unaligned tape", unaligned_tape, FORMS, false},

@@ -30,8 +30,8 @@ INLINE void fetch_inputs(const persistent_job *job, const block_state *own, cons
             return fetch_planes<F::gates>(staged<F>(at, now, 0), preacts_at(job, d, at, now), job->width * 4,
                                           own->thread % 2);
         const int64_t pitch = job->tape_plane_pitch;
-        fetch_planes<1 + F::preacts>(staged<F>(at, now, 0), tape_at(job, d, at, now) + last_state<F> * pitch, pitch,
-                                     own->thread % 2);
+        fetch_planes<1 + F::taped_planes>(staged<F>(at, now, 0), tape_at(job, d, at, now) + last_state<F> * pitch,
+                                          pitch, own->thread % 2);
         if (d->unit >= job->output_columns) return;
         two *dy = staged<F>(at, now, 1 + F::preacts);
         has_wide_outputs<F>(job) ? start_copy<8>(dy, output_at(job, d, at, now))
@@ -89,6 +89,19 @@ INLINE float unless_padding(const persistent_job *job, const thread_state *d, in
     return d->unit + i < job->units ? x : 0.0f;
 }
 
+template <class F> INLINE two taped_plane(const two *preacts, int plane) {
+    two both = preacts[plane];
+    if constexpr (F::narrow_tape)
+        EACH_OF_TWO(i) both.of[i] = as_vec(saturate_two(preacts[2 * plane].of[i], preacts[2 * plane + 1].of[i]));
+    return both;
+}
+
+template <class F> INLINE two taped_preact(work_item at, time_step now, int preact) {
+    two taped = *staged<F>(at, now, 1 + (F::narrow_tape ? preact / 2 : preact));
+    if (F::narrow_tape) EACH_OF_TWO(i) taped.of[i] = f16_to_float(as_bits(taped.of[i]) >> preact % 2 * 16);
+    return taped;
+}
+
 template <class F>
 INLINE void record_step(const persistent_job *job, const thread_state *d, work_item at, time_step now,
                         const two *before, const two *preacts, two hidden) {
@@ -98,8 +111,8 @@ INLINE void record_step(const persistent_job *job, const thread_state *d, work_i
     }
     if (!job->tape.data) return;
     char *to = tape_at(job, d, at, now);
-    EACH_FROM (plane, 0, last_state<F> + 1 + F::preacts) {
-        *(two *)to = plane <= last_state<F> ? before[plane] : preacts[plane - last_state<F> - 1];
+    EACH_FROM (plane, 0, last_state<F> + 1 + F::taped_planes) {
+        *(two *)to = plane <= last_state<F> ? before[plane] : taped_plane<F>(preacts, plane - last_state<F> - 1);
         to = settled(to + job->tape_plane_pitch);
     }
 }
@@ -155,7 +168,7 @@ INLINE void backward_cells(const persistent_job *job, const block_state *own, co
     each_work_item<F>(job, own, d, own->thread, now.running, [&](work_item at) {
         two preacts[F::preacts], found[F::preacts + F::peepholes], state[STATE_PLANES] = {}, peepholes[PEEPHOLES] = {};
         load_peepholes<F>(job, own, d, peepholes);
-        EACH_FROM (preact, 0, F::preacts) preacts[preact] = *staged<F>(at, now, 1 + preact);
+        EACH_FROM (preact, 0, F::preacts) preacts[preact] = taped_preact<F>(at, now, preact);
         const two before = *staged<F>(at, now, 0), dy = output_gradient<F>(job, d, at, now);
         EACH_FROM (plane, 0, last_state<F> + 1) state[plane] = *state_of(at, plane);
         if (at.sequence < later) add_parts<F>(job, own, d, at, &state[HIDDEN_PLANE]);

@@ -16,6 +16,8 @@ struct form {
     static constexpr int size = type == ISOBIT_F32 ? 4 : 2;
     static constexpr int gates = GATES_OF(cell), preacts = PREACTS_OF(cell);
     static constexpr int peepholes = options && cell == ISOBIT_LSTM ? PEEPHOLES : 0;
+    static constexpr bool narrow_tape = size == 2 && preacts == MAX_PREACTS && !options;
+    static constexpr int taped_planes = narrow_tape ? preacts / 2 : preacts;           // Of preacts.
     static constexpr int operands = backward ? gates : 1, sums = backward ? 1 : gates; // For each unit.
     static constexpr int fragments = K_BLOCK_FRAGMENTS(sums);
 };

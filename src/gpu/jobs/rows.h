@@ -56,6 +56,7 @@ typedef struct move_job {
     quantisation quantiser; // For u8 and int8.
     float filler;
     bool flushes;                 // Inward, subnormals become zero.
+    bool saturates;               // Outward, values stay within the range of f16.
     isobit_activation activation; // Outward.
 
     matrices rows;

@@ -81,13 +81,17 @@ isobit_status isobit_gpu_move_state(const layer_pass *pass, way heading, const i
     return ISOBIT_OK;
 }
 
-// The first `count` of the span's rows, as one step of a tensor.
+// The first `count` of the span's rows, as one step of a tensor. A tape without preacts has a step for each span.
 static isobit_tensor taped_rows(const layer_pass *pass, const isobit_tensor *plane, int64_t count) {
     if (!is_given(plane)) return *plane;
     isobit_tensor rows = *plane;
     rows.shape[1] *= rows.shape[0];
     rows.shape[0] = 1;
-    return slice_of(&rows, 1, (range){pass->earlier_rows, count});
+    const sequence_offsets *offsets = &pass->offsets;
+    const bool by_span = tape_kind_of(pass->problem) == STATES_ONLY && !pass->problem->packed_sequences;
+    const int64_t first =
+        by_span ? offsets->first_step / (pass->room / offsets->batch) * offsets->batch : pass->earlier_rows;
+    return slice_of(&rows, 1, (range){first, count});
 }
 
 static isobit_status move_one_tape(const layer_pass *pass, way heading, const layer_tape *tape, matrices rows) {
@@ -100,6 +104,7 @@ static isobit_status move_one_tape(const layer_pass *pass, way heading, const la
     for (int preact = 0; preact < pass->spec->preacts && !states_only; preact++) {
         job.rows = preacts_of(pass, rows, preact);
         const isobit_tensor taped = taped_rows(pass, &tape->preacts[preact], count);
+        job.saturates = taped.type == ISOBIT_F16 && heading == OUTWARD;
         TRY(move_tensor(pass, job, &taped, pass->spec->units));
     }
     return ISOBIT_OK;

@@ -4,7 +4,7 @@
 
 // A span is large enough for its GEMMs and launches to be efficient, and small enough to stay in a large cache.
 // Persistent kernels fetch their rows well ahead, and load the weights for each span, so they prefer longer ones.
-enum { SPAN_FLOATS = 1 << 23, SPAN_ROWS = 1 << 13, LONG_SPAN_FLOATS = 1 << 27, LONG_SPAN_ROWS = 1 << 17 };
+enum { SPAN_FLOATS = 1 << 23, SPAN_ROWS = 1 << 13, LONG_SPAN_FLOATS = 1 << 26, LONG_SPAN_ROWS = 1 << 17 };
 
 _Static_assert((int)TAPE_PADDING == PADDING, "the persistent path takes a tape as padded rows");
 
@@ -29,7 +29,8 @@ static int64_t wanted_rows(const layer_problem *problem, const row_layout *at, b
     const layer_spec *spec = problem->spec;
     const int64_t weights = spec->gates * spec->units * (spec->inputs + spec->outputs);
     const int64_t longer = states_only ? 4 : 1;
-    return iclamp(imax(longer * SPAN_FLOATS, 2 * weights) / at->end, 1, SPAN_ROWS);
+    const int64_t rows = iclamp(imax(longer * SPAN_FLOATS, 2 * weights) / at->end, 1, SPAN_ROWS);
+    return states_only ? imax(rows, CHECKPOINT_STEPS * problem->batch) : rows;
 }
 
 static void take_rows(layer_pass *pass, bool persistent) {

@@ -64,9 +64,13 @@ static inline bool is_balanced(const layer_spec *spec, const scaled_matrix *weig
     return spec->static_scale == 0 && !is_given(&weights->scale);
 }
 
-// What a step started from, for each direction: f32, [steps, batch, ·], with rows padded to a multiple of TAPE_PADDING
-// unless the back end has a dense tape. The padding may hold anything.
-enum { TAPE_PADDING = 16 };
+// What a step started from, for each direction: f32, [steps, batch, ·]. That is all there is to a *dense* tape. A GPU's
+// differs:
+// - Rows are padded to a multiple of TAPE_PADDING, with anything.
+// - Without preacts, it has room for only one step in every CHECKPOINT_STEPS. A batch of 1 may stand for packed
+//   sequences of any number, and so has room for all.
+// - A *narrow* tape keeps the preacts of a usual 16-bit LSTM or GRU as f16. Two of them share each float's place.
+enum { TAPE_PADDING = 16, CHECKPOINT_STEPS = 8 };
 
 typedef struct layer_tape {
     isobit_tensor hidden, cell;

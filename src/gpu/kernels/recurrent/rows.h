@@ -52,9 +52,9 @@ INLINE void write_value(const move_job *job, GLOBAL char *at, float x) {
 }
 
 INLINE float on_the_way(const move_job *job, float x) {
-    return job->flushes                              ? flush_subnormal(x)
-           : job->activation.kind == ISOBIT_IDENTITY ? x
-                                                     : activate(job->activation, x);
+    if (job->flushes) return flush_subnormal(x);
+    if (job->saturates) return within(x, LARGEST_F16);
+    return job->activation.kind == ISOBIT_IDENTITY ? x : activate(job->activation, x);
 }
 
 INLINE void move_fours(const move_job *job, GLOBAL char *given, GLOBAL char *row, bool running) {
