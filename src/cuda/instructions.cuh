@@ -56,6 +56,10 @@ template <int bytes> INLINE void start_copy(void *to, const void *from) {
     }
 }
 
+INLINE void end_group_of_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int latest> INLINE void await_all_groups_but(void) {
+    asm volatile("cp.async.wait_group %0;" ::"n"(latest) : "memory");
+}
 INLINE void await_copies(void) { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // A store and a load that are coherent across the GPU, and atomic for the whole chunk.

@@ -11,7 +11,7 @@ typedef struct launch_settings {
 } launch_settings;
 
 static void configure(const isobit_context *context, launch_shape shape, launch_settings *settings) {
-    const bool has_first_attribute = device_of(context)->hopper || shape.cooperative;
+    const bool has_first_attribute = (device_of(context)->hopper && !shape.spread) || shape.cooperative;
     settings->attributes[0] = (cudaLaunchAttribute){.id = cudaLaunchAttributeProgrammaticStreamSerialization,
                                                     .val.programmaticStreamSerializationAllowed = 1};
     if (shape.cooperative)

@@ -108,7 +108,9 @@ static int threads_for(const cuda_device *device, int64_t groups, int cluster, i
     if (forward) { // Every thread finalises the statistics, so there are no more than can run at once.
         const int64_t resident =
             MAX_GROUP_THREADS / power_of_two_from(div_up(groups * cluster, device->gpu.sm_count), MAX_GROUP_THREADS);
-        wanted = imax(iclamp(resident, div_up(block_steps, USUAL_STEPS), div_up(block_steps, 2)), SUM_LANES);
+        wanted = imax(
+            iclamp(imin(resident, MAX_GROUP_THREADS / 2), div_up(block_steps, USUAL_STEPS), div_up(block_steps, 2)),
+            SUM_LANES);
     }
     const int64_t fewest = cluster > 1 ? 2 * (int64_t)WARP : imin(block_steps, FEWEST_THREADS);
     return power_of_two_from(imax(wanted, fewest), (int)imin(MAX_GROUP_THREADS, MAX_CLUSTER_WARPS * WARP / cluster));

@@ -17,7 +17,7 @@ template <bool packed> static __global__ void move_kernel(const __grid_constant_
 }
 
 template <isobit_type type, tile_form form, bool transposed = false>
-static __global__ void __launch_bounds__(THREADS, form == THIN_TILE ? 3 : 2)
+static __global__ void __launch_bounds__(THREADS, form == SQUARE_TILE ? 2 : 3)
     gemm_kernel(const __grid_constant__ gemm_job job) {
     __shared__ gemm_memory shared;
     gemm_tile(&job, variant{type, false, transposed, false, ISOBIT_IDENTITY, form}, &shared);
@@ -40,6 +40,7 @@ const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v) {
     case TILED_GEMM:
         if (v.columns) return (const void *)gemm_kernel<ISOBIT_F32, THIN_TILE, true>;
         if (v.type == ISOBIT_I8) return (const void *)gemm_kernel<ISOBIT_I8, THIN_TILE>;
+        if (v.form == NARROW_TILE) return FOR_TYPE(v.type, gemm_kernel, NARROW_TILE);
         return v.form == SQUARE_TILE ? FOR_TYPE(v.type, gemm_kernel, SQUARE_TILE)
                                      : FOR_TYPE(v.type, gemm_kernel, THIN_TILE);
     default:

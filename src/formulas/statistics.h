@@ -61,10 +61,10 @@ FORMULA sum_pair means_of(sum_pair sums, float count, bool centred) {
 
 FORMULA vec in_frame(vec x, frame f) { return vec_fma(x, f.scale, f.shift); }
 
-// Where sample j of a large group lies along its line. The steps are uneven, so as not to land on an image's edge every
-// time.
+// Where sample j of a large group lies along its line. The golden ratio places it within the jth part. Simple fractions
+// of a batch would land on the edges of its images, whose mean is often not that of the rest.
 FORMULA int64_t sample_position(int j, int64_t length) {
-    return (j * GUESS_SAMPLES + (j * 7 + 3) % GUESS_SAMPLES) * length / (GUESS_SAMPLES * GUESS_SAMPLES);
+    return (j * 65536 + (j + 1) * 40503 % 65536) * length / (GUESS_SAMPLES * 65536);
 }
 
 FORMULA bool any_lane(vec_mask mask) { return any_bit((vec_bits)mask, 1); }

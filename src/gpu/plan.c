@@ -64,12 +64,12 @@ isobit_status isobit_gpu_add_repeat(gpu_plan *plan, repeat turns) {
     return turns.turns > 1 ? isobit_gpu_append(plan, (gpu_launch){REPEAT, .type = &type}, &turns) : ISOBIT_OK;
 }
 
-isobit_status isobit_gpu_add_launch(gpu_plan *plan, gpu_kernel kernel, variant v, int64_t blocks, const job_type *type,
-                                    const void *job) {
+isobit_status isobit_gpu_add_launch(gpu_plan *plan, gpu_kernel kernel, variant v, launch_shape shape,
+                                    const job_type *type, const void *job) {
     ASSERT(type == isobit_gpu_job_type_of(kernel));
-    if (blocks == 0) return ISOBIT_OK;
-    gpu_launch launch = {kernel == RECURRENT_STEPS ? STEPS_LAUNCH : KERNEL_LAUNCH, type,
-                         .shape = {blocks, plan->threads, 1, .cluster = 1}};
+    if (shape.blocks == 0) return ISOBIT_OK;
+    shape.threads = plan->threads, shape.groups = 1;
+    gpu_launch launch = {kernel == RECURRENT_STEPS ? STEPS_LAUNCH : KERNEL_LAUNCH, type, .shape = shape};
     TRY(plan->driver->find_kernel(plan->context, kernel, v, &launch.kernel));
     return isobit_gpu_append(plan, launch, job);
 }

@@ -17,6 +17,7 @@ typedef struct launch_shape {
     int threads, groups; // A block has so many groups of so many threads.
     int cluster;         // Blocks.
     int64_t shared_bytes;
+    bool spread;      // It has few blocks, which must not crowd onto the SMs that the launch before frees first.
     bool cooperative; // The blocks wait for each other, so all must run at once.
 } launch_shape;
 
@@ -70,10 +71,11 @@ isobit_status isobit_gpu_add_repeat(gpu_plan *plan, repeat turns);
 // For the kernels that have one variant.
 static const variant untyped = {.type = ISOBIT_F32};
 
-// Adds a launch of a shared kernel, unless it has no blocks.
-#define ADD_LAUNCH(plan, kernel, v, blocks, job) isobit_gpu_add_launch(plan, kernel, v, blocks, TYPE_OF_JOB(job), job)
-isobit_status isobit_gpu_add_launch(gpu_plan *plan, gpu_kernel kernel, variant v, int64_t blocks, const job_type *type,
-                                    const void *job);
+// Adds a launch of a shared kernel, unless it has no blocks. Its threads are the plan's.
+#define ADD_LAUNCH(plan, kernel, v, blocks, job) \
+    isobit_gpu_add_launch(plan, kernel, v, (launch_shape){(blocks), .cluster = 1}, TYPE_OF_JOB(job), job)
+isobit_status isobit_gpu_add_launch(gpu_plan *plan, gpu_kernel kernel, variant v, launch_shape shape,
+                                    const job_type *type, const void *job);
 
 // The caller's tensor, with an address for its `data`. Planners see only such tensors. NULL gives an absent one.
 static inline isobit_tensor bound(gpu_plan *plan, const isobit_tensor *tensor) {

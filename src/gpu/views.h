@@ -38,3 +38,9 @@ static inline table table_of(const isobit_tensor *tensor) {
     if (!is_given(tensor)) return (table){0};
     return (table){origin_of(tensor), pitch_of(tensor, 0), tensor->rank > 1 ? pitch_of(tensor, 1) : 0, tensor->type};
 }
+
+// One plane of a bound tensor.
+static inline table plane_of(const isobit_tensor *tensor, int plane) {
+    const isobit_tensor rows = index_of(tensor, 0, plane);
+    return table_of(&rows);
+}

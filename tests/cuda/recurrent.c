@@ -26,6 +26,20 @@ static void in_one_block(fixture *t, int index) {
     check_network(set_up_network(t, c));
 }
 
+// Inference at each capacity of the kernel for small layers, for more steps than it fetches ahead. The last has two
+// spans.
+static void small_layers(fixture *t, int index) {
+    const int units[] = {3, 8, 13, 30, 64, 90, 128, 180, 2}, size = units[index / FORMS];
+    const int steps = size == 2 ? 8000 : draw(t, 1, 20), batch = size == 2 ? 17 : draw(t, 1, 40);
+    network_config c = draw_layer(t, index, steps, batch, size);
+    if (c.options.cell == ISOBIT_RNN && one_in(t, 3) && size > 2)
+        c.options.activations[0][ISOBIT_CANDIDATE].kind = ISOBIT_RELU;
+    c.backward = c.ragged = c.packed = false;
+    c.in_place = one_in(t, 2);
+    c.sampled = true;
+    check_network(set_up_network(t, c));
+}
+
 // These take more steps than a grid's ring has places.
 static void in_several_blocks(fixture *t, int index) {
     const int batch = draw(t, 1, 3);
@@ -182,6 +196,7 @@ static void smaller_batch(fixture *t, int index) {
 
 const test_case cuda_recurrent_cases[] = {
     {"recurrent in one block", in_one_block, 4 * FORMS, false},
+    {"recurrent small layers", small_layers, 9 * FORMS, false},
     {"recurrent in several blocks", in_several_blocks, 2 * FORMS, false},
     {"recurrent clips and peepholes", clips_and_peepholes, 3 * FORMS, false},
     {"recurrent across the grid", across_the_grid, FORMS, false},

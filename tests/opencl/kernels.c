@@ -20,6 +20,7 @@ int main(void) {
     print(ON_CHIP_ROWS, (variant){.type = ISOBIT_BF16});
     print(ON_CHIP_ROWS, (variant){ISOBIT_BF16, .packed = true, .form = ROWS_FITTED});
     print(TILED_GEMM, (variant){.type = ISOBIT_I8});
+    print(TILED_GEMM, (variant){ISOBIT_F32, .form = NARROW_TILE});
     print(RECURRENT_STEPS, (variant){.type = ISOBIT_I8});
     print(RECURRENT_STEPS, (variant){.type = ISOBIT_F32});
     return 0;

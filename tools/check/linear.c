@@ -103,6 +103,12 @@ static void negative_zero(fixture *t, int index) {
     expect_same_bits(t, "y", check_linear(n)->y->values, &(double){-0.0}, 1);
 }
 
+// Few sums with long chains, which a GPU takes in its narrowest tiles.
+static void long_chains(fixture *t, int index) {
+    const int64_t rows = draw(t, 1, 12), inputs = draw(t, 200, 700), outputs = draw(t, 1, 20);
+    check_linear(set_up_linear(t, draw_config(t, index, SHAPE(rows, inputs), outputs)));
+}
+
 // Enough for a GPU's largest tiles and its tensor cores. The last has more rows than a GPU's scratch takes.
 static void large(fixture *t, int index) {
     const bool longest = index == 2 * PRECISIONS;
@@ -120,6 +126,7 @@ const test_case linear_cases[] = {
     {"linear ranks", ranks, 10 * ISOBIT_MAX_RANK, false},
     {"linear empty", empty, 3 * PRECISIONS, false},
     {"linear many blocks", many_blocks, 4 * PRECISIONS, false},
+    {"linear long chains", long_chains, 3 * PRECISIONS, false},
     {"linear static scale", static_scale, 36, false},
     {"linear one NaN", one_nan, 2 * PRECISIONS, false},
     {"linear trap: subnormal times huge", subnormal_factor, 4, false},

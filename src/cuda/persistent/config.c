@@ -1,6 +1,8 @@
 // Estimates the cycles of a time step for each block size in each scope, and takes the fastest. The constants were
 // measured on an H100.
 #include "cuda/persistent/config.h"
+#include "cuda/persistent/small.h"
+#include "gpu/gemm/tiled.h"
 #include "gpu/recurrent/weights.h"
 
 #include <math.h>
@@ -65,12 +67,12 @@ static void lay_out_chains(const workload *d, persistent_config *config) {
     if (config->scope == GRID) config->sums += 2 * rows * ((1 << config->window_bits) + 1) * CHUNK_BYTES;
 }
 
-// The cycles in which a block's chains take FOUR values of K: the latency of the fmas, their issue, or the loads.
+// The cycles in which a block's chains take FOUR values of K. A lone warp issues an instruction every two cycles, and a
+// load of 16 bytes keeps shared memory busy for four, or for two if neighbouring lanes share it.
 static double chain_cycles(const workload *d, const persistent_config *config) {
     const int64_t warps = div_up((d->spec->gates << config->pair_bits) * config->threads_down, WARP);
     const int64_t count = config->thread_sequences, loads = (config->threads_down > 1 ? 4 : 8) + 2 * count;
-    return warps > PERSISTENT_WARPS ? INFINITY
-                                    : (double)imax(imax(20, div_up(warps, 4) * (9 * count + 6)), warps * loads);
+    return warps > PERSISTENT_WARPS ? INFINITY : fmax((double)imax(30, 16 * count + 10), 1.2 * (double)(warps * loads));
 }
 
 static bool share_chains(const workload *d, persistent_config *best) {
@@ -115,7 +117,10 @@ static bool assign_sequences(const workload *d, persistent_config *config) {
 }
 
 static double gemm_cycles(const workload *d, const persistent_config *config) {
-    if (is_exact(d->spec)) return (double)d->width / FOUR * chain_cycles(d, config);
+    if (is_exact(d->spec)) {
+        const int64_t windows = config->scope == GRID ? div_up(d->width, FOUR << config->window_bits) : 1;
+        return (double)d->width / FOUR * chain_cycles(d, config) + 850 * (double)(windows - 1);
+    }
     const int warps = config->parts << tile_bits(config);
     const double mmas = (config->k_blocks + 1.5 * config->spare_k_blocks + 6 * config->streamed_k_blocks) * 8;
     return (double)div_up(config->sequences, N_TILE) * (100 + mmas * (warps > 4 ? 13 : 8));
@@ -135,10 +140,37 @@ static double persistent_cycles(const workload *d, const persistent_config *conf
 static double general_cycles(const workload *d) {
     const double weights = (double)d->spec->gates * d->width * d->width, rows = (double)d->batch;
     const double terms_a_cycle = d->device->gpu.sm_count * (is_exact(d->spec) ? 100.0 : 2800.0 / d->size);
-    const double chain = is_exact(d->spec) && !d->backward ? 8.0 * d->width : 0;
-    return 10000 + chain +
-           d->directions * ((weights * d->size + rows * d->width * (d->backward ? 400 : 150)) / 1600 +
-                            rows * weights / terms_a_cycle);
+    const gemm_job step = {d->batch, d->width, (int64_t)d->spec->gates * d->width, d->directions,
+                           .weights.type = ISOBIT_F32};
+    const double gemms = is_exact(d->spec) && !d->backward
+                             ? isobit_gpu_tiled_cycles(&d->device->gpu, &step)
+                             : d->directions * (weights * d->size / 1600 + rows * weights / terms_a_cycle);
+    return 10000 + d->directions * rows * d->width * (d->backward ? 400 : 150) / 1600 + gemms;
+}
+
+static bool suits_small_kernel(const layer_problem *problem) {
+    const isobit_tensor *tensors[] = {problem->y, &problem->before->hidden, &problem->before->cell,
+                                      &problem->after->hidden, &problem->after->cell};
+    for (int i = 0; i < COUNT_OF(tensors); i++)
+        if (is_given(tensors[i]) && !is_aligned(tensors[i])) return false;
+    const layer_spec *spec = problem->spec;
+    return spec->units <= LARGEST_CAPACITY(spec->cell) && !problem->tape && !problem->lengths &&
+           problem->direction != ISOBIT_BOTH_SUMMED &&
+           (spec->cell == ISOBIT_RNN || (spec->rules[0].usual && spec->rules[1].usual));
+}
+
+// A step's latency for each wave of warps, or else the issue of all their instructions. Every sequence loads the
+// weights.
+static double small_cycles(const workload *d, int capacity, int64_t steps) {
+    const isobit_cell cell = d->spec->cell;
+    const int lanes = LANES_A_UNIT(cell, capacity), weights = PREACTS_OF(cell) / lanes * capacity;
+    const int instructions = weights + capacity / FOUR + 50 * d->spec->gates + 30;
+    const int64_t warps = div_up(div_up(d->batch * d->directions * capacity * lanes, WARP), d->device->gpu.sm_count);
+    const int64_t waves = div_up(warps, imin(2048 / (weights + 64), 32));
+    const double latency =
+        100 + (double)imax(4 * (int64_t)capacity, 2 * (int64_t)weights) + 2 * (instructions - weights);
+    return fmax((double)waves * latency, 0.3 * (double)(warps * instructions)) +
+           4 * (double)(warps * weights) / (double)steps;
 }
 
 static bool split_units(const workload *d, persistent_config *config) {
@@ -154,7 +186,7 @@ static bool split_units(const workload *d, persistent_config *config) {
 
 // For weights that the chip cannot hold: as many blocks as there can be, with as many sequences each as will fit.
 static bool configure_streaming(const workload *d, persistent_config *config) {
-    *config = (persistent_config){GRID, .pair_bits = TILE_PAIR_BITS, .may_stream = true};
+    *config = (persistent_config){.scope = GRID, .pair_bits = TILE_PAIR_BITS, .may_stream = true};
     while (1 << tile_bits(config) < PERSISTENT_WARPS && (2 << config->pair_bits) * d->device->gpu.sm_count < d->width)
         config->pair_bits++;
     if (!split_units(d, config) || config->k_blocks > MAX_K_BLOCKS) return false;
@@ -191,12 +223,18 @@ bool isobit_cuda_configure_persistent(const cuda_device *device, const layer_pro
     double least = INFINITY;
     for (group_scope scope = ONE_BLOCK; scope <= GRID; scope++)
         for (int bits = TILE_PAIR_BITS - is_exact(spec); 2 << bits <= PERSISTENT_WARPS * M_TILE; bits++) {
-            persistent_config config = {scope, .pair_bits = bits};
+            persistent_config config = {.scope = scope, .pair_bits = bits};
             const double cycles =
                 split_units(&d, &config) && assign_sequences(&d, &config) ? persistent_cycles(&d, &config) : INFINITY;
             if (cycles < least) least = cycles, *best = config;
         }
     if (least == INFINITY && !is_exact(spec) && configure_streaming(&d, best)) least = persistent_cycles(&d, best);
+    int capacity = FOUR;
+    while (capacity < imin(spec->units, LARGEST_CAPACITY(spec->cell))) capacity = NEXT_CAPACITY(spec->cell, capacity);
+    // The small kernel also spares the launches that move the state and y.
+    const double small = small_cycles(&d, capacity, problem->steps) - 10000 / (double)problem->steps;
+    if (least < INFINITY && small < least && suits_small_kernel(problem))
+        least = small, best->small_capacity = capacity;
     *worthwhile = least < general_cycles(&d);
     return least < INFINITY;
 }

@@ -4,11 +4,13 @@
 #include "cuda/blas.h"
 #include "cuda/launch.h"
 #include "cuda/persistent/config.h"
+#include "cuda/persistent/small.h"
 #include "gpu/recurrent/gradients.h"
 #include "gpu/recurrent/moves.h"
 #include "gpu/recurrent/steps.h"
 
 static DEFINE_JOB_TYPE(persistent_job_type, persistent_job, PERSISTENT_POINTERS);
+static DEFINE_JOB_TYPE(small_job_type, small_job, SMALL_POINTERS);
 static DEFINE_JOB_TYPE(ring_job_type, ring_job, RING_POINTERS);
 
 typedef struct persistent_pass {
@@ -81,6 +83,12 @@ static isobit_status find_inputs(const persistent_pass *p, matrices *inputs) {
     return isobit_gpu_move_inputs(&p->pass, INWARD, x, p->inputs);
 }
 
+// Where in y a direction starts the span.
+static int64_t first_time_step(const layer_pass *pass, int direction) {
+    const sequence_offsets *offsets = &pass->offsets;
+    return runs_reversed(pass->problem, direction) ? offsets->all_steps - 1 - offsets->first_step : offsets->first_step;
+}
+
 // Points the job at y or dy, and returns whether those have to be moved to or from the rows of results.
 static bool aim_at_outputs(const persistent_pass *p, persistent_job *job) {
     const layer_pass *pass = &p->pass;
@@ -95,9 +103,7 @@ static bool aim_at_outputs(const persistent_pass *p, persistent_job *job) {
         isobit_tensor half;
         const isobit_tensor *y = output_of(problem, direction, &half);
         const bool reversed = runs_reversed(problem, direction);
-        const int64_t first =
-                          reversed ? pass->offsets.all_steps - 1 - pass->offsets.first_step : pass->offsets.first_step,
-                      pitch = pitch_of(y, 0);
+        const int64_t first = first_time_step(pass, direction), pitch = pitch_of(y, 0);
         job->outputs[direction] = in_place ? (output_rows){origin_of(y) + first * pitch,
                                                            (int)(reversed ? -pitch : pitch), (int)pitch_of(y, 1)}
                                            : (output_rows){one_direction(p->results, direction).data,
@@ -167,7 +173,8 @@ static isobit_status plan_steps(const layer_pass *pass, persistent_job *job, boo
     for (job->first_group = 0; job->first_group < groups; job->first_group += at_once) {
         const int64_t now = imin(at_once, groups - job->first_group);
         if (grid) TRY(clear_ring(pass, job, now, backward ? pass->spec->gates : 1));
-        const launch_shape shape = {now * config->blocks, MAX_BLOCK_THREADS, 1, cluster, config->end, grid};
+        const launch_shape shape = {now * config->blocks, MAX_BLOCK_THREADS,  1, cluster,
+                                    config->end,          .cooperative = grid};
         TRY(isobit_cuda_add_launch(pass->plan, kernel, shape, persistent_job_type(), job));
     }
     return ISOBIT_OK;
@@ -177,12 +184,61 @@ static isobit_status gemm(const layer_pass *pass, gemm_job job) {
     return isobit_cuda_plan_gemm(pass->plan, &job, pass->workspace);
 }
 
-static isobit_status forward_steps(const persistent_pass *p, matrices inputs, persistent_job *job) {
+static isobit_status multiply_inputs(const persistent_pass *p, matrices inputs) {
     const layer_pass *pass = &p->pass;
     gemm_job sums = overwriting_gemm(pass, p->input_sums, inputs, pass->layer.input);
     if (is_exact(pass->spec)) sums.bias = (float *)pass->layer.bias.data;
-    TRY(sums.bias ? isobit_gpu_tiled_gemm(pass->plan, &sums) : gemm(pass, sums));
-    return plan_steps(pass, job, false);
+    return sums.bias ? isobit_gpu_tiled_gemm(pass->plan, &sums) : gemm(pass, sums);
+}
+
+static isobit_status forward_steps(const persistent_pass *p, matrices inputs, persistent_job *job) {
+    TRY(multiply_inputs(p, inputs));
+    return plan_steps(&p->pass, job, false);
+}
+
+// The state goes from one span to the next in the carried rows.
+static void aim_at_state(const layer_pass *pass, int direction, const isobit_state *given, table to[2]) {
+    const isobit_tensor *parts[] = {given ? &given->hidden : NULL, given ? &given->cell : NULL};
+    for (int part = 0; part < state_planes(pass->spec); part++) {
+        const matrices rows = part_of(one_direction(pass->values, direction), part ? pass->at.cell : pass->at.hidden);
+        to[part] = given ? plane_of(parts[part], pass->problem->first_plane + direction)
+                         : (table){rows.data, rows.pitch, sizeof(float), ISOBIT_F32};
+    }
+}
+
+static isobit_status small_span(const persistent_pass *p, int64_t span) {
+    const layer_pass *pass = &p->pass;
+    const layer_problem *problem = pass->problem;
+    const layer_spec *spec = pass->spec;
+    small_job job = {pass->offsets.steps,
+                     pass->offsets.batch,
+                     pass->directions,
+                     (int)spec->units,
+                     padded(spec->units),
+                     is_exact(spec),
+                     {spec->rules[0], spec->rules[1]},
+                     pass->layer.recurrent.weights,
+                     pass->layer.bias,
+                     .input_sums = p->input_sums};
+    for (int direction = 0; direction < pass->directions; direction++) {
+        small_direction *own = &job.of[direction];
+        aim_at_state(pass, direction, span == 0 ? problem->before : NULL, own->before);
+        aim_at_state(pass, direction, span == pass->spans - 1 ? problem->after : NULL, own->after);
+        if (!is_given(problem->y)) continue;
+        isobit_tensor half;
+        const isobit_tensor *y = output_of(problem, direction, &half);
+        own->y = plane_of(y, first_time_step(pass, direction));
+        own->step_pitch = runs_reversed(problem, direction) ? -pitch_of(y, 0) : pitch_of(y, 0);
+    }
+    matrices inputs;
+    TRY(find_inputs(p, &inputs));
+    TRY(multiply_inputs(p, inputs));
+    const int capacity = p->forward.small_capacity, threads = capacity * LANES_A_UNIT(spec->cell, capacity);
+    const int block_threads = threads <= WARP ? SMALL_BLOCK_THREADS : threads;
+    const launch_shape shape = {div_up(job.batch, block_threads / threads) * job.directions, block_threads, 1,
+                                .cluster = 1, .spread = job.steps > 16};
+    return isobit_cuda_add_launch(pass->plan, isobit_cuda_small_kernel(spec->cell, capacity), shape, small_job_type(),
+                                  &job);
 }
 
 static isobit_status forward_span(const persistent_pass *p) {
@@ -240,12 +296,13 @@ static isobit_status backward_span(const persistent_pass *p) {
 
 static isobit_status plan_forward(persistent_pass *p) {
     layer_pass *pass = &p->pass;
-    TRY(isobit_gpu_move_state(pass, INWARD, pass->problem->before, pass->values));
+    const bool small = p->forward.small_capacity;
+    if (!small) TRY(isobit_gpu_move_state(pass, INWARD, pass->problem->before, pass->values));
     for (int64_t span = 0; span < pass->spans; span++) {
         TRY(isobit_gpu_begin_span(pass, span));
-        TRY(forward_span(p));
+        TRY(small ? small_span(p, span) : forward_span(p));
     }
-    return isobit_gpu_move_state(pass, OUTWARD, pass->problem->after, pass->values);
+    return small ? ISOBIT_OK : isobit_gpu_move_state(pass, OUTWARD, pass->problem->after, pass->values);
 }
 
 static isobit_status plan_backward(persistent_pass *p) {

@@ -1,18 +1,49 @@
 #include "gpu/gemm/tiled.h"
 
-static int64_t tiles_of(const gpu_plan *plan, const gemm_job *job, tile_form form) {
-    return div_up(job->rows, tile_rows(form, plan->threads)) * div_up(job->columns, tile_columns(form)) *
+#include <math.h>
+
+// The cycles for each value of K, on an H100: of a tile alone, and for each tile of an SM that has several.
+static const struct {
+    int alone, each;
+} costs[] = {[THIN_TILE] = {42, 27}, [SQUARE_TILE] = {200, 165}, [NARROW_TILE] = {14, 6}};
+
+static int64_t tiles_of(const gpu_device *device, const gemm_job *job, tile_form form) {
+    return div_up(job->rows, tile_rows(form, device->threads)) * div_up(job->columns, tile_columns(form)) *
            job->directions;
 }
 
-// A square tile has eight times the sums of a thin one, and takes about six times as long.
+// Only the thin form is compiled for every GEMM. Where there is a vendor's, it takes the large ones that sum over rows.
+static bool has_form(const gpu_device *device, const gemm_job *job, tile_form form) {
+    if (form == THIN_TILE || job->weights.type == ISOBIT_I8) return form == THIN_TILE;
+    return form == SQUARE_TILE ? !(job->transposed && device->driver->has_vendor_gemm)
+                               : !job->transposed && device->threads == MAX_BLOCK_THREADS;
+}
+
+// A narrow tile takes whole K tiles of 128.
+static double cycles_of(const gpu_device *device, const gemm_job *job, tile_form form) {
+    if (!has_form(device, job, form)) return INFINITY;
+    const int64_t waves = div_up(tiles_of(device, job, form), device->sm_count);
+    return (double)round_up(imax(job->k, 1), form == NARROW_TILE ? 128 : PADDING) *
+           (double)imax(costs[form].alone, waves * costs[form].each);
+}
+
+static tile_form best_form(const gpu_device *device, const gemm_job *job) {
+    tile_form best = THIN_TILE;
+    for (tile_form form = SQUARE_TILE; form <= NARROW_TILE; form++)
+        if (cycles_of(device, job, form) < cycles_of(device, job, best)) best = form;
+    return best;
+}
+
+double isobit_gpu_tiled_cycles(const gpu_device *device, const gemm_job *job) {
+    return cycles_of(device, job, best_form(device, job));
+}
+
 isobit_status isobit_gpu_tiled_gemm(gpu_plan *plan, const gemm_job *job) {
-    const int64_t square = div_up(tiles_of(plan, job, SQUARE_TILE), plan->sm_count),
-                  thin = div_up(tiles_of(plan, job, THIN_TILE), plan->sm_count);
-    // Where there is a vendor's GEMM, it takes the large ones that sum over rows.
-    const bool has_square = job->weights.type != ISOBIT_I8 && !(job->transposed && plan->driver->has_vendor_gemm);
-    const tile_form form = has_square && 6 * square < thin ? SQUARE_TILE : THIN_TILE;
+    const gpu_device *device = plan->context->device;
+    const tile_form form = best_form(device, job);
     // Without inputs, int8 weights have no scales.
     const variant v = {job->k ? job->weights.type : ISOBIT_F32, .columns = job->transposed, .form = (int)form};
-    return ADD_LAUNCH(plan, TILED_GEMM, v, tiles_of(plan, job, form), job);
+    launch_shape shape = {tiles_of(device, job, form), .cluster = 1};
+    shape.spread = form != NARROW_TILE && shape.blocks <= 2 * (int64_t)device->sm_count && job->k >= 128;
+    return isobit_gpu_add_launch(plan, TILED_GEMM, v, shape, TYPE_OF_JOB(job), job);
 }

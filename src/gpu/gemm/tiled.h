@@ -22,3 +22,6 @@ static inline bool suits_vendor(const gpu_plan *plan, const gemm_job *job) {
 }
 
 isobit_status isobit_gpu_tiled_gemm(gpu_plan *plan, const gemm_job *job);
+
+// An estimate of its time.
+double isobit_gpu_tiled_cycles(const gpu_device *device, const gemm_job *job);

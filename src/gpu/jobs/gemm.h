@@ -44,15 +44,19 @@ typedef struct gemm_job {
     X(inputs, inputs.data) \
     X(weights, weights.data) X(sums, sums.data) X(scales, scales) X(balance, balance) X(bias, bias)
 
-// A block computes one tile of the sums. A square one has 64 for each thread. A thin one has 16 for each of half the
-// threads, so that a small GEMM still fills the chip.
-typedef enum tile_form { THIN_TILE, SQUARE_TILE } tile_form;
-
-enum { THREADS_ACROSS_TILE = 16 };
+// A block computes one tile of the sums, and each form suits one size of GEMM:
+//
+//               rows × columns   a thread's sums   bound by
+//     square    128 × 128        8 × 8             the rate of fmas
+//     thin      32 × 64          4 × 4             loads from shared memory
+//     narrow    8 × 16           1 × 4             the latency of a chain
+//
+// With fewer than MAX_BLOCK_THREADS, the first two have fewer rows, and there is no narrow one.
+typedef enum tile_form { THIN_TILE, SQUARE_TILE, NARROW_TILE } tile_form;
 
 static inline HOST_DEVICE int tile_rows(tile_form form, int threads) {
-    return form == SQUARE_TILE ? threads / 2 : threads / 8;
+    return threads / (form == SQUARE_TILE ? 2 : form == THIN_TILE ? 8 : 32);
 }
 static inline HOST_DEVICE int tile_columns(tile_form form) {
-    return (form == SQUARE_TILE ? 2 : 1) * THREADS_ACROSS_TILE * FOUR;
+    return form == SQUARE_TILE ? 128 : form == THIN_TILE ? 64 : 16;
 }

@@ -1,12 +1,6 @@
 // A single step whose weights are read where they lie, forward and backward.
 #include "gpu/recurrent/pass.h"
 
-// One plane of a bound tensor.
-static table plane_of(const isobit_tensor *tensor, int plane) {
-    const isobit_tensor rows = index_of(tensor, 0, plane);
-    return table_of(&rows);
-}
-
 static state_tables planes_of(const isobit_tensor *hidden, const isobit_tensor *cell, int plane, isobit_cell kind) {
     return (state_tables){plane_of(hidden, plane), HAS_CELL_STATE(kind) ? plane_of(cell, plane) : (table){0}};
 }

@@ -4,34 +4,34 @@
 
 #include "gpu/kernels/gemm/terms.h"
 
-// A thread computes one or four squares of FOUR by FOUR sums. Its squares are half a tile apart.
+// A thread's sums are one or four *squares*, which are half a tile apart.
 enum { MOST_SQUARES = 2, MOST_FETCHED = 8 };
-
-// There are two buffers. Each has a K tile of the inputs, transposed, and then one of the weights.
-enum { SQUARE_K_TILE = 2 * FOUR, THIN_K_TILE = THREADS / 8 > SQUARE_K_TILE ? THREADS / 8 : SQUARE_K_TILE };
-enum {
-    THIN_FOURS = THIN_K_TILE * (THREADS / 8 / FOUR + 1 + THREADS_ACROSS_TILE),
-    SQUARE_FOURS = SQUARE_K_TILE * (THREADS / 2 / FOUR + 1 + 2 * THREADS_ACROSS_TILE),
-};
-
-typedef struct gemm_memory {
-    four_terms buffers[2][THIN_FOURS > SQUARE_FOURS ? THIN_FOURS : SQUARE_FOURS];
-    uint32_t largest[THREADS];
-} gemm_memory;
 
 // These are constants.
 typedef struct tile_shape {
-    int squares, rows, columns, k;
-    int fetchers;    // The last threads. In a thin tile, they are those that have no sums.
-    int input_pitch; // In fours. The spare one puts neighbouring values of K in different banks.
+    int rows, columns, k;
+    int squares, height; // Along each side, and the rows of each.
+    int fetchers;        // The last threads. If those are only half, they have no sums, and there are two buffers.
 } tile_shape;
 
 INLINE tile_shape shape_of_tile(tile_form form) {
-    const int rows = tile_rows(form, THREADS);
-    const tile_shape square = {MOST_SQUARES, rows, tile_columns(form), SQUARE_K_TILE, THREADS, rows / FOUR + 1};
-    const tile_shape thin = {1, rows, tile_columns(form), THIN_K_TILE, THREADS / 2, rows / FOUR + 1};
-    return form == SQUARE_TILE ? square : thin;
+    const int rows = tile_rows(form, THREADS), columns = tile_columns(form);
+    const tile_shape square = {rows, columns, max(THREADS / 16, 2 * FOUR), MOST_SQUARES, FOUR, THREADS};
+    const tile_shape thin = {rows, columns, max(THREADS / 8, 2 * FOUR), 1, FOUR, THREADS / 2};
+    const tile_shape narrow = {rows, columns, THREADS / 2, 1, 1, THREADS / 2};
+    return form == SQUARE_TILE ? square : form == THIN_TILE ? thin : narrow;
 }
+
+// A buffer has a K tile of the inputs, transposed, and then one of the weights. The spare four in a row of inputs puts
+// neighbouring values of K in different banks.
+INLINE int input_pitch(tile_shape shape) { return shape.rows / FOUR + 1; }
+INLINE int buffer_fours(tile_shape shape) { return shape.k * (input_pitch(shape) + shape.columns / FOUR); }
+INLINE int threads_across(tile_shape shape) { return shape.columns / (shape.squares * FOUR); }
+
+typedef struct gemm_memory {
+    four_terms buffers[7 * (THREADS > 64 ? THREADS : 64)]; // Room for those of any form.
+    uint32_t largest[THREADS];
+} gemm_memory;
 
 INLINE int fetcher_index(tile_shape shape) { return thread_index() & (shape.fetchers - 1); }
 
@@ -108,31 +108,33 @@ INLINE void store_along(const gemm_job *job, const tile_share *s, isobit_type ty
         four_terms inputs = from[i];
         if (type == ISOBIT_I8 && first + k < job->k) inputs = quantised_inputs(balanced(inputs, row, first + k), scale);
         EACH_OF_FOUR(e)
-        if (k < shape.k) to[(k + e) * shape.input_pitch + s->place / FOUR].of[s->place % FOUR] = inputs.of[e];
+        if (k < shape.k) to[(k + e) * input_pitch(shape) + s->place / FOUR].of[s->place % FOUR] = inputs.of[e];
     }
 }
 
 // Neighbouring lanes share either their rows or their columns, which halves the cost of a load from shared memory.
-INLINE int own_down(void) { return thread_index() / (2 * THREADS_ACROSS_TILE) * 2 + thread_index() % 2; }
-INLINE int own_across(void) { return thread_index() / 2 % THREADS_ACROSS_TILE; }
+INLINE int own_down(tile_shape shape) { return thread_index() / (2 * threads_across(shape)) * 2 + thread_index() % 2; }
+INLINE int own_across(tile_shape shape) { return thread_index() / 2 % threads_across(shape); }
 
 typedef struct tile_sums {
     four_terms of[MOST_SQUARES * FOUR][MOST_SQUARES];
 } tile_sums;
 
-#define EACH_SUM(row, square, shape)           \
-    EACH_FROM (row, 0, (shape).squares * FOUR) \
+#define EACH_SUM(row, square, shape)                     \
+    EACH_FROM (row, 0, (shape).squares * (shape).height) \
         EACH_FROM (square, 0, (shape).squares)
 
 INLINE int row_in_tile(tile_shape shape, int row) {
-    return row / FOUR * (shape.rows / 2) + own_down() * FOUR + row % FOUR;
+    return row / FOUR * (shape.rows / 2) + own_down(shape) * shape.height + row % FOUR;
 }
 
-INLINE int column_in_tile(int square) { return (square * THREADS_ACROSS_TILE + own_across()) * FOUR; }
+INLINE int column_in_tile(tile_shape shape, int square) {
+    return (square * threads_across(shape) + own_across(shape)) * FOUR;
+}
 
 INLINE bool has_sums(tile_origin tile, tile_shape shape, int row, int square) {
-    return own_down() * FOUR < shape.rows && row_in_tile(shape, row) < tile.rows &&
-           column_in_tile(square) < tile.columns;
+    return own_down(shape) * shape.height < shape.rows && row_in_tile(shape, row) < tile.rows &&
+           column_in_tile(shape, square) < tile.columns;
 }
 
 // The tile's part of a matrix of f32.
@@ -142,7 +144,7 @@ typedef struct tile_view {
 } tile_view;
 
 INLINE GLOBAL char *place_of_sums(tile_view view, tile_shape shape, int row, int square) {
-    return view.data + row_in_tile(shape, row) * view.pitch + column_in_tile(square) * sizeof(float);
+    return view.data + row_in_tile(shape, row) * view.pitch + column_in_tile(shape, square) * sizeof(float);
 }
 
 INLINE four_terms initial_in_tile(const gemm_job *job, tile_origin tile, tile_shape shape, int row, int square) {
@@ -153,12 +155,14 @@ INLINE four_terms initial_in_tile(const gemm_job *job, tile_origin tile, tile_sh
 }
 
 INLINE void multiply_k_tile(isobit_type type, tile_shape shape, const LOCAL four_terms *inputs, tile_sums *sums) {
-    const LOCAL four_terms *weights = inputs + shape.k * shape.input_pitch;
+    const LOCAL four_terms *weights = inputs + shape.k * input_pitch(shape);
     EACH_FROM (k, 0, shape.k) {
         four_terms a[MOST_SQUARES], b[MOST_SQUARES];
         EACH_FROM (square, 0, shape.squares) {
-            a[square] = inputs[k * shape.input_pitch + square * (shape.rows / (2 * FOUR)) + own_down()];
-            b[square] = weights[(k * shape.squares + square) * THREADS_ACROSS_TILE + own_across()];
+            const LOCAL four_terms *row = inputs + k * input_pitch(shape) + square * (shape.rows / (2 * FOUR));
+            if (shape.height == FOUR) a[square] = row[own_down(shape)];
+            if (shape.height == 1) a[square].of[0] = ((const LOCAL term *)row)[own_down(shape)];
+            b[square] = weights[(k * shape.squares + square) * threads_across(shape) + own_across(shape)];
         }
         EACH_SUM (row, square, shape)
             sums->of[row][square] = add_products(type, sums->of[row][square], a[row / FOUR].of[row % FOUR], b[square]);
@@ -197,26 +201,30 @@ INLINE void gemm_tile(const gemm_job *job, variant v, LOCAL gemm_memory *shared)
     EACH_SUM (row, square, shape)
         sums.of[row][square] = adds_last ? zero_terms() : initial_in_tile(job, tile, shape, row, square);
 
-    // Each turn stores the K tile that the last one fetched, fetches the next, and multiplies the one before.
+    // Each turn stores the K tile that the last one fetched, and fetches the next. With two buffers, other threads
+    // meanwhile multiply the one before.
+    const int lag = shape.fetchers < THREADS;
     const bool fetches = thread_index() >= THREADS - shape.fetchers, multiplies = has_sums(tile, shape, 0, 0);
     const int k = (int)job->k;
     four_terms next_inputs[MOST_FETCHED], next_weights[MOST_FETCHED];
     fetch_share(&a, ISOBIT_F32, shape, shape.rows, fetches ? k : 0, input_padding(type), next_inputs);
     fetch_share(&b, type, shape, shape.columns, fetches ? k : 0, 0, next_weights);
     NO_UNROLL
-    for (int first = 0, turn = 0; first < k + shape.k; first += shape.k, turn ^= 1) {
-        LOCAL four_terms *inputs = shared->buffers[turn];
+    for (int first = 0, turn = 0; first < k + lag * shape.k; first += shape.k, turn ^= lag) {
+        LOCAL four_terms *inputs = shared->buffers + turn * buffer_fours(shape);
         if (fetches) {
-            if (v.columns) store_across(&a, ISOBIT_F32, shape, shape.rows, next_inputs, inputs, shape.input_pitch);
+            if (v.columns) store_across(&a, ISOBIT_F32, shape, shape.rows, next_inputs, inputs, input_pitch(shape));
             if (!v.columns)
                 store_along(job, &a, type, shape, input_row_of(job, tile.direction, 0), first, scale, next_inputs,
                             inputs);
-            store_across(&b, type, shape, shape.columns, next_weights, inputs + shape.k * shape.input_pitch,
+            store_across(&b, type, shape, shape.columns, next_weights, inputs + shape.k * input_pitch(shape),
                          shape.columns / FOUR);
             fetch_share(&a, ISOBIT_F32, shape, shape.rows, k - first - shape.k, input_padding(type), next_inputs);
             fetch_share(&b, type, shape, shape.columns, k - first - shape.k, 0, next_weights);
         }
-        if (first && multiplies) multiply_k_tile(type, shape, shared->buffers[turn ^ 1], &sums);
+        if (!lag) block_barrier();
+        if (first >= lag && multiplies)
+            multiply_k_tile(type, shape, shared->buffers + (turn ^ lag) * buffer_fours(shape), &sums);
         block_barrier();
     }
 
@@ -228,7 +236,7 @@ INLINE void gemm_tile(const gemm_job *job, variant v, LOCAL gemm_memory *shared)
         if (adds_last) {
             const four_terms before = initial_in_tile(job, tile, shape, row, square);
             const row_scale own = scale_in_tile(job, type, shape, row_in_tile(shape, row), shared);
-            const int64_t column = tile.column + column_in_tile(square);
+            const int64_t column = tile.column + column_in_tile(shape, square);
             EACH_OF_FOUR(i)
             results.of[i] =
                 as_bits(finish_sum(job, type, tile.direction, column + i, own, results.of[i], as_vec(before.of[i])));

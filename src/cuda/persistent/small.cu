@@ -1,0 +1,170 @@
+// The kernel for small layers. A step of one takes a few hundred cycles, so it has no exchange and one barrier. One or
+// two lanes take a unit, with its weights in registers, and its sums are the CPU's chains of fmas in every precision.
+#include "cuda/instructions.cuh"
+#include "cuda/persistent/small.h"
+
+#include "formulas/cell.h"
+
+enum { FETCHED_STEPS = 8 }; // So many steps take about as long as a load from memory.
+
+template <isobit_cell own_cell, int own_capacity> struct small_form {
+    static constexpr isobit_cell cell = own_cell;
+    static constexpr int capacity = own_capacity, gates = GATES_OF(cell), preacts = PREACTS_OF(cell);
+    static constexpr int lanes = LANES_A_UNIT(cell, capacity), sums = preacts / lanes; // For each unit, and each lane.
+    static constexpr int threads = capacity * lanes, block_threads = threads <= WARP ? SMALL_BLOCK_THREADS : threads;
+};
+
+template <class F> struct small_memory {
+    raw_chunk hidden[2][F::block_threads / F::threads][F::capacity / FOUR]; // Steps use the two alternately.
+    float input_sums[FETCHED_STEPS][F::sums][F::block_threads];
+};
+
+template <class F> struct unit_lane {
+    int direction, sequence, unit;
+    int first_preact;
+    bool real; // The others take part in barriers and shuffles, and keep a state of zero.
+    float weights[F::sums][F::capacity], bias[F::sums];
+
+    // A GRU's first preact has no recurrent weights, and its last has no inputs' sum.
+    __device__ bool has_chain(int sum) const { return sum + first_preact >= F::preacts - F::gates; }
+    __device__ bool has_input_sum(int sum) const { return real && sum + first_preact < F::gates; }
+};
+
+template <class F, isobit_type type> INLINE void load_weights(const small_job *job, unit_lane<F> *own) {
+    const char *weights = job->weights.data + own->direction * job->weights.direction_pitch;
+    EACH_FROM (sum, 0, F::sums) {
+        const int column = (own->first_preact + sum - (F::preacts - F::gates)) * job->width + own->unit;
+        const int ks = own->real && own->has_chain(sum) ? job->units : 0;
+        uint32_t bits[F::capacity];
+        EACH_FROM (k, 0, F::capacity)
+            bits[k] = k < ks ? load_bits(weights + mul_wide(k, (int)job->weights.pitch) + column * size_of(type),
+                                         size_of(type))
+                             : 0;
+        EACH_FROM (k, 0, F::capacity) own->weights[sum][k] = widen(type, bits[k]);
+    }
+}
+
+template <class F> INLINE void load_layer(const small_job *job, unit_lane<F> *own) {
+    if (job->weights.type == ISOBIT_F32)
+        load_weights<F, ISOBIT_F32>(job, own);
+    else if (job->weights.type == ISOBIT_BF16)
+        load_weights<F, ISOBIT_BF16>(job, own);
+    else
+        load_weights<F, ISOBIT_F16>(job, own);
+    const float *bias = (const float *)(job->bias.data + own->direction * job->bias.direction_pitch);
+    EACH_FROM (sum, 0, F::sums)
+        own->bias[sum] = own->real && !(job->biased && own->has_input_sum(sum))
+                             ? bias[(own->first_preact + sum) * job->width + own->unit]
+                             : 0.0f;
+}
+
+template <class F> INLINE char *place_in(const table *t, const unit_lane<F> *own) {
+    return own->real && t->data ? t->data + own->sequence * t->row_pitch + own->unit * t->pitch : NULL;
+}
+
+template <class F> INLINE float read_state(const table *t, const unit_lane<F> *own) {
+    return place_in(t, own) ? flush_subnormal(load_element(place_in(t, own), t->type)) : 0.0f;
+}
+
+template <class F> INLINE void write_state(const table *t, const unit_lane<F> *own, float x) {
+    if (place_in(t, own)) store_element(place_in(t, own), t->type, x);
+}
+
+// Starts to fetch a step's sums. Each step makes one group of copies, even if it has none.
+template <class F>
+INLINE void fetch_step(const small_job *job, const unit_lane<F> *own, int step, const char *row,
+                       small_memory<F> *shared) {
+    EACH_FROM (sum, 0, F::sums)
+        if (step < job->steps && own->has_input_sum(sum))
+            start_copy<sizeof(float)>(&shared->input_sums[step % FETCHED_STEPS][sum][threadIdx.x],
+                                      row + sum * job->width * sizeof(float));
+    end_group_of_copies();
+}
+
+template <class F>
+INLINE void find_preacts(const unit_lane<F> *own, const raw_chunk *hidden, const float *initial, unit *u) {
+    float sums[F::sums];
+    EACH_FROM (sum, 0, F::sums) sums[sum] = initial[sum];
+    EACH_FROM (four, 0, F::capacity / FOUR) {
+        const raw_chunk h = hidden[four];
+        EACH_FROM (i, 0, FOUR)
+            EACH_FROM (sum, 0, F::sums)
+                sums[sum] = vec_fma(own->weights[sum][four * FOUR + i], as_vec(h.word[i]), sums[sum]);
+    }
+    EACH_FROM (sum, 0, F::sums)
+        if (!own->has_chain(sum)) sums[sum] = initial[sum];
+    EACH_FROM (preact, 0, F::preacts)
+        u->preact[preact] = F::lanes == 1 ? sums[preact % F::sums]
+                                          : __shfl_sync(~0U, sums[preact % F::sums], preact / F::sums, F::lanes);
+}
+
+// `rules` is a constant if the layer's are the usual ones.
+template <class F>
+INLINE void take_steps(const small_job *job, const unit_lane<F> *own, cell_rules rules, const char *row, unit *u,
+                       small_memory<F> *shared) {
+    const small_direction *tensors = &job->of[own->direction];
+    const int64_t rows_pitch = job->batch * job->input_sums.pitch, y_pitch = tensors->step_pitch;
+    const isobit_type y_type = tensors->y.type;
+    char *y = own->first_preact == 0 ? place_in(&tensors->y, own) : NULL;
+    const bool has_y = y;
+    NO_UNROLL
+    for (uint32_t step = 0; step < job->steps; step++, y += y_pitch, row += rows_pitch) {
+        raw_chunk *hidden = shared->hidden[step % 2][threadIdx.x / F::threads];
+        ((float *)hidden)[own->unit] = u->hidden;
+        await_all_groups_but<FETCHED_STEPS - 1>();
+        float initial[F::sums];
+        EACH_FROM (sum, 0, F::sums)
+            initial[sum] = own->has_input_sum(sum)
+                               ? shared->input_sums[step % FETCHED_STEPS][sum][threadIdx.x] + own->bias[sum]
+                               : own->bias[sum];
+        F::threads <= WARP ? __syncwarp() : block_barrier();
+        find_preacts(own, hidden, initial, u);
+        fetch_step(job, own, step + FETCHED_STEPS, row, shared);
+        const unit_state next = step_of(F::cell, rules, *u);
+        u->hidden = own->real ? next.hidden : 0.0f;
+        u->cell = next.cell;
+        if (has_y) store_element(y, y_type, next.hidden);
+    }
+}
+
+template <class F>
+static __global__ void __launch_bounds__(F::block_threads, 1) small_kernel(const __grid_constant__ small_job job) {
+    __shared__ small_memory<F> shared;
+    unit_lane<F> own;
+    own.direction = block_index() % job.directions;
+    own.sequence = block_index() / job.directions * (F::block_threads / F::threads) + threadIdx.x / F::threads;
+    own.unit = threadIdx.x % F::threads / F::lanes;
+    own.first_preact = threadIdx.x % F::lanes * F::sums;
+    own.real = own.sequence < job.batch && own.unit < job.units;
+    const small_direction *tensors = &job.of[own.direction];
+    const char *row = job.input_sums.data + own.direction * job.input_sums.direction_pitch +
+                      own.sequence * job.input_sums.pitch + (own.first_preact * job.width + own.unit) * sizeof(float);
+    await_earlier_work();
+
+    for (int step = 0; step < FETCHED_STEPS; step++, row += job.batch * job.input_sums.pitch)
+        fetch_step(&job, &own, step, row, &shared);
+    unit u = zero_unit();
+    u.hidden = read_state(&tensors->before[0], &own);
+    u.cell = read_state(&tensors->before[1], &own);
+    load_layer(&job, &own);
+    if (F::cell == ISOBIT_RNN && !job.rules[own.direction].usual) {
+        take_steps(&job, &own, job.rules[own.direction], row, &u, &shared);
+    } else {
+        take_steps(&job, &own, usual_rules(), row, &u, &shared);
+    }
+    if (own.first_preact) return;
+    write_state(&tensors->after[0], &own, u.hidden);
+    write_state(&tensors->after[1], &own, u.cell);
+}
+
+template <isobit_cell cell, int candidate = FOUR> static const void *small_kernel_for(int capacity) {
+    if constexpr (candidate < LARGEST_CAPACITY(cell))
+        if (capacity > candidate) return small_kernel_for<cell, NEXT_CAPACITY(cell, candidate)>(capacity);
+    return (const void *)small_kernel<small_form<cell, candidate>>;
+}
+
+const void *isobit_cuda_small_kernel(isobit_cell cell, int capacity) {
+    return cell == ISOBIT_RNN    ? small_kernel_for<ISOBIT_RNN>(capacity)
+           : cell == ISOBIT_LSTM ? small_kernel_for<ISOBIT_LSTM>(capacity)
+                                 : small_kernel_for<ISOBIT_GRU>(capacity);
+}
