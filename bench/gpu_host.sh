@@ -37,18 +37,24 @@ run_build() {
     cmake --build $build --parallel >/dev/null
 }
 
+has_the_cpus_bits() {
+    $build/isobit check --device "$1" --forward --bits | grep ' hash ' | diff tests/forward_hashes.txt -
+}
+
 run_test() {
     for target in "" sm_80; do
         start show ISOBIT_CUDA_TARGET=$target $build/isobit check --device cuda:0 norm lrn bf16
-        start show ISOBIT_CUDA_TARGET=$target $build/cuda_tests --rounds 2 norm "call lrn" "call bf16" plan error:
+        start show ISOBIT_CUDA_TARGET=$target $build/cuda_tests --rounds 2 norm "call lrn" "call bf16" "call thread" plan error:
     done
     for target in "" sm_80 general; do
         start show ISOBIT_CUDA_TARGET=$target $build/isobit check --device cuda:0 --large recurrent
         start show ISOBIT_CUDA_TARGET=$target $build/cuda_tests --large recurrent
+        ISOBIT_CUDA_TARGET=$target start has_the_cpus_bits cuda:0
     done
-    start show $build/isobit check --device cuda:0 --large "norm trap:" "norm beyond" "norm longest"
+    start show $build/isobit check --device cuda:0 --large "norm trap:" "norm beyond" "norm longest" linear
     start show $build/cuda_tests --large huge "every pair"
     start show $build/bf16_inline_cuda
+    start show $build/cuda_quotients
 }
 
 # NVIDIA's driver does not always come with the file that names it to OpenCL's loader.
@@ -58,9 +64,11 @@ export OCL_ICD_VENDORS=$build/vendors
 
 run_opencl() {
     show $build/isobit info
-    for family in norm lrn bf16 recurrent; do start show $build/isobit check --device opencl:0 $family; done
+    for family in norm lrn bf16 linear recurrent; do start show $build/isobit check --device opencl:0 $family; done
     start show $build/isobit check --device opencl:0 --large "recurrent many spans" "recurrent wide" "length limit"
     start show $build/opencl_tests
+    finish
+    has_the_cpus_bits opencl:0
 }
 
 # sanitize TOOL COMMAND...: the command must pass, with no finding in Isobit's kernels. racecheck also reports hazards
@@ -76,12 +84,12 @@ sanitize() {
 # The error tests are left out: the sanitizer reports each failed call to CUDA, and they make those on purpose.
 sanitize_with() {
     start sanitize "$1" $build/cuda_tests "every width" "many rows" "every size" "call lrn" "call bf16" "call norm"
-    start sanitize "$1" $build/cuda_tests "recurrent in several"
+    start sanitize "$1" $build/cuda_tests "recurrent in several" "small layers"
     start sanitize "$1" $build/cuda_tests --large "recurrent in one" "recurrent across" "recurrent call fixed" "large int8"
     ISOBIT_CUDA_TARGET=general start sanitize "$1" $build/cuda_tests "recurrent in one"
     # The conformance cases make thousands of short calls, and each would wait its turn behind the others' long ones.
     finish
-    sanitize "$1" $build/isobit check --device cuda:0 norm lrn bf16
+    sanitize "$1" $build/isobit check --device cuda:0 norm lrn linear bf16
 }
 
 run_memcheck() { sanitize_with memcheck; }
@@ -93,6 +101,7 @@ run_bench() {
     rm -f $ISOBIT_RESULTS
     python3 bench/gpu.py
     python3 bench/gpu_recurrent.py
+    python3 bench/gpu_sweep.py 2
     $build/opencl_versus_cuda --json | tee -a $ISOBIT_RESULTS
     python3 bench/report.py $ISOBIT_RESULTS
     bench/run_steps python3 $build cuda

@@ -26,6 +26,8 @@ def charted(suites: Suites) -> dict[str, list[float]]:
         for name, speedup in zip(("forward", "forward+backward"), speedups_of(row), strict=True):
             if row["group"] != "others":
                 groups[f"recurrent {row['group']} {name}"].append(speedup)
+    for row in suites["sweep"]:
+        groups[f"recurrent sweep, {row['group']}"].append(row["peer"] / row["us"])
     return groups
 
 
@@ -41,6 +43,11 @@ def recurrent_table(rows: list[Row]) -> str:
 
 def against_peer(rows: list[Row], *header: str) -> str:
     return table(header, ([row["name"], row["us"], row["peer"], row["peer"] / row["us"]] for row in rows))
+
+
+def slowest_of_sweep(rows: list[Row]) -> str:
+    slowest = sorted(rows, key=lambda row: row["peer"] / row["us"])[:10]
+    return against_peer(slowest, "Case", "µs", "cuDNN", "Speed-up")
 
 
 def opencl_section(suites: Suites) -> str:
@@ -69,6 +76,7 @@ def page(suites: Suites, chart: str) -> str:
     means = ([group, geometric_mean(values), min(values)] for group, values in charted(suites).items())
     norms = ([row["name"], row["group"], row["us"], *row["floors"], row["speedup"]] for row in suites["norm"])
     memory = ([row["name"], row["megabytes"], row["us"]] for row in suites["memory"])
+    behind = sum(row["peer"] / row["us"] < 0.95 for row in suites["sweep"])
     return f"""# {machine["name"]}
 
 Beside PyTorch {machine["torch"]} and cuDNN {machine["cudnn"]}.
@@ -87,6 +95,13 @@ Microseconds a step. The error is the distance from float64 over cuDNN's, for wh
 {against_peer(suites["int8"], "int8 inference", "µs a step", "cuDNN's f16", "Speed-up")}
 
 {table(["Training in bf16", "Peak MB", "µs a step"], memory)}
+
+## Recurrent inference on drawn shapes
+
+With seed {suites["sweep seed"][0]["seed"]}, {behind} of the {len(suites["sweep"])} cases are more than 5% behind cuDNN.
+These are the slowest.
+
+{slowest_of_sweep(suites["sweep"])}
 
 ## Norms
 

@@ -43,7 +43,8 @@ const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_unpacked_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_int8_kernel(bool multiplying);
 const void *isobit_cuda_rows_kernel(rows_form form, variant v);
-const void *isobit_cuda_groups_kernel(bool backward, variant v);
+const void *isobit_cuda_forward_groups_kernel(variant v);
+const void *isobit_cuda_backward_groups_kernel(variant v);
 
 #ifdef __cplusplus
 }

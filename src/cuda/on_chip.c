@@ -1,8 +1,8 @@
 // Plans the single-pass norm kernels: which groups fit on chip, and how many threads and blocks take each.
+#include "gpu/norm/on_chip.h"
 #include "cuda/device.h"
 #include "cuda/kernels.h"
 #include "cuda/launch.h"
-#include "gpu/norm/rows.h"
 
 enum {
     SHARED_BLOCK = 128,          // The threads of a block whose thread groups are no larger than a warp.
@@ -174,7 +174,9 @@ static isobit_status plan_groups(gpu_plan *plan, norm_job *job, variant v, on_ch
         job->weight_sums = on_chip.norm.weight_sums = TAKE(&plan->scratch, sum_pair, *parts * job->lines);
     }
 
-    return add_launch(plan, isobit_cuda_groups_kernel(mode != ON_CHIP_FORWARD, v), shape, &on_chip);
+    const void *kernel =
+        mode == ON_CHIP_FORWARD ? isobit_cuda_forward_groups_kernel(v) : isobit_cuda_backward_groups_kernel(v);
+    return add_launch(plan, kernel, shape, &on_chip);
 }
 
 bool isobit_cuda_fits_on_chip(const gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode) {

@@ -23,10 +23,20 @@ static __global__ void __launch_bounds__(THREADS, form == SQUARE_TILE ? 2 : 3)
     gemm_tile(&job, variant{type, false, transposed, false, ISOBIT_IDENTITY, form}, &shared);
 }
 
-template <isobit_type type, bool backward>
+template <isobit_type type, steps_form form, bool plain = false>
 static __global__ void __launch_bounds__(THREADS) steps_kernel(const __grid_constant__ steps_job job) {
     __shared__ steps_memory shared;
-    take_steps(&job, type, backward, &shared);
+    take_steps(&job, variant{type, false, false, plain, ISOBIT_IDENTITY, form}, &shared);
+}
+
+static const void *steps_kernel_for(variant v) {
+    if (v.plain)
+        return v.form == STEPS_BACKWARD ? (const void *)steps_kernel<ISOBIT_F32, STEPS_BACKWARD, true>
+                                        : (const void *)steps_kernel<ISOBIT_F32, STEPS_FORWARD, true>;
+    if (v.form == STEPS_IN_CHAINS) return (const void *)steps_kernel<ISOBIT_F32, STEPS_IN_CHAINS>;
+    if (v.type == ISOBIT_I8) return (const void *)steps_kernel<ISOBIT_I8, STEPS_FORWARD>;
+    return v.form == STEPS_BACKWARD ? FOR_TYPE(v.type, steps_kernel, STEPS_BACKWARD)
+                                    : FOR_TYPE(v.type, steps_kernel, STEPS_FORWARD);
 }
 
 const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v) {
@@ -43,8 +53,6 @@ const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v) {
         if (v.form == NARROW_TILE) return FOR_TYPE(v.type, gemm_kernel, NARROW_TILE);
         return v.form == SQUARE_TILE ? FOR_TYPE(v.type, gemm_kernel, SQUARE_TILE)
                                      : FOR_TYPE(v.type, gemm_kernel, THIN_TILE);
-    default:
-        if (v.type == ISOBIT_I8) return (const void *)steps_kernel<ISOBIT_I8, false>;
-        return v.form ? FOR_TYPE(v.type, steps_kernel, true) : FOR_TYPE(v.type, steps_kernel, false);
+    default: return steps_kernel_for(v);
     }
 }

@@ -1,5 +1,5 @@
 // Plans single-pass layer and RMS norm, for rows that one work-group can hold.
-#include "gpu/norm/rows.h"
+#include "gpu/norm/on_chip.h"
 #include "opencl/launch.h"
 
 bool isobit_opencl_fits_on_chip(const gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode) {

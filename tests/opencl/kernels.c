@@ -22,6 +22,6 @@ int main(void) {
     print(TILED_GEMM, (variant){.type = ISOBIT_I8});
     print(TILED_GEMM, (variant){ISOBIT_F32, .form = NARROW_TILE});
     print(RECURRENT_STEPS, (variant){.type = ISOBIT_I8});
-    print(RECURRENT_STEPS, (variant){.type = ISOBIT_F32});
+    print(RECURRENT_STEPS, (variant){ISOBIT_F32, .form = STEPS_IN_CHAINS});
     return 0;
 }

@@ -1,15 +1,16 @@
 // Estimates the cycles of a time step for each block size in each scope, and takes the fastest. The constants were
 // measured on an H100.
 #include "cuda/persistent/config.h"
-#include "cuda/persistent/small.h"
+#include "cuda/persistent/small_plan.h"
 #include "gpu/gemm/tiled.h"
 #include "gpu/recurrent/weights.h"
 
 #include <math.h>
 
 enum {
-    WIDEST = 1 << 13,  // No chip holds more, and this keeps every size within an int.
-    MAX_K_BLOCKS = 16, // More would not stay in the cache.
+    WIDEST = 1 << 13,      // No chip holds more, and this keeps every size within an int.
+    LOADING_CYCLES = 6000, // For a block to start and load its weights.
+    MAX_K_BLOCKS = 16,     // More would not stay in the cache.
 };
 
 static const struct {
@@ -21,7 +22,7 @@ typedef struct workload {
     const cuda_device *device;
     const layer_spec *spec;
     bool backward;
-    int64_t batch;
+    int64_t steps, batch;
     int directions, width, size;
     int operands, sums; // For each unit.
 } workload;
@@ -133,7 +134,8 @@ static double persistent_cycles(const workload *d, const persistent_config *conf
     const double received = (double)config->sequences * row_bytes(d) * readers;
     return (double)wave_count(d, config) *
            (scopes[config->scope].latency + (config->scope == CLUSTER ? 12 * config->blocks : 0) +
-            received / scopes[config->scope].bytes_a_cycle + gemm_cycles(d, config) + cells);
+            received / scopes[config->scope].bytes_a_cycle + gemm_cycles(d, config) + cells +
+            (double)LOADING_CYCLES / (double)d->steps);
 }
 
 // The general path's time step: its launches, its reading of the weights and rows, and its GEMMs.
@@ -145,32 +147,9 @@ static double general_cycles(const workload *d) {
     const double gemms = is_exact(d->spec) && !d->backward
                              ? isobit_gpu_tiled_cycles(&d->device->gpu, &step)
                              : d->directions * (weights * d->size / 1600 + rows * weights / terms_a_cycle);
-    return 10000 + d->directions * rows * d->width * (d->backward ? 400 : 150) / 1600 + gemms;
-}
-
-static bool suits_small_kernel(const layer_problem *problem) {
-    const isobit_tensor *tensors[] = {problem->y, &problem->before->hidden, &problem->before->cell,
-                                      &problem->after->hidden, &problem->after->cell};
-    for (int i = 0; i < COUNT_OF(tensors); i++)
-        if (is_given(tensors[i]) && !is_aligned(tensors[i])) return false;
-    const layer_spec *spec = problem->spec;
-    return spec->units <= LARGEST_CAPACITY(spec->cell) && !problem->tape && !problem->lengths &&
-           problem->direction != ISOBIT_BOTH_SUMMED &&
-           (spec->cell == ISOBIT_RNN || (spec->rules[0].usual && spec->rules[1].usual));
-}
-
-// A step's latency for each wave of warps, or else the issue of all their instructions. Every sequence loads the
-// weights.
-static double small_cycles(const workload *d, int capacity, int64_t steps) {
-    const isobit_cell cell = d->spec->cell;
-    const int lanes = LANES_A_UNIT(cell, capacity), weights = PREACTS_OF(cell) / lanes * capacity;
-    const int instructions = weights + capacity / FOUR + 50 * d->spec->gates + 30;
-    const int64_t warps = div_up(div_up(d->batch * d->directions * capacity * lanes, WARP), d->device->gpu.sm_count);
-    const int64_t waves = div_up(warps, imin(2048 / (weights + 64), 32));
-    const double latency =
-        100 + (double)imax(4 * (int64_t)capacity, 2 * (int64_t)weights) + 2 * (instructions - weights);
-    return fmax((double)waves * latency, 0.3 * (double)(warps * instructions)) +
-           4 * (double)(warps * weights) / (double)steps;
+    // Backward, cuBLAS's f32 GEMMs are slow with so few rows and so long a K.
+    return (10000 + d->directions * rows * d->width * (d->backward ? 400 : 150) / 1600 + gemms) *
+           (is_exact(d->spec) && d->backward ? 2.2 : 1);
 }
 
 static bool split_units(const workload *d, persistent_config *config) {
@@ -214,6 +193,7 @@ bool isobit_cuda_configure_persistent(const cuda_device *device, const layer_pro
     const workload d = {device,
                         spec,
                         backward,
+                        problem->steps,
                         problem->batch,
                         direction_count(problem->direction),
                         padded(spec->units),
@@ -229,12 +209,8 @@ bool isobit_cuda_configure_persistent(const cuda_device *device, const layer_pro
             if (cycles < least) least = cycles, *best = config;
         }
     if (least == INFINITY && !is_exact(spec) && configure_streaming(&d, best)) least = persistent_cycles(&d, best);
-    int capacity = FOUR;
-    while (capacity < imin(spec->units, LARGEST_CAPACITY(spec->cell))) capacity = NEXT_CAPACITY(spec->cell, capacity);
-    // The small kernel also spares the launches that move the state and y.
-    const double small = small_cycles(&d, capacity, problem->steps) - 10000 / (double)problem->steps;
-    if (least < INFINITY && small < least && suits_small_kernel(problem))
-        least = small, best->small_capacity = capacity;
+    const double small = isobit_cuda_small_cycles(&device->gpu, problem);
+    if (least < INFINITY && small < least) least = small, best->small = true;
     *worthwhile = least < general_cycles(&d);
     return least < INFINITY;
 }

@@ -40,7 +40,7 @@ typedef enum group_scope { ONE_BLOCK, CLUSTER, GRID } group_scope;
 #define BLANK 0xFFFFFFFFU // The first word of a chunk of the ring that is not yet written. It is a NaN in every type.
 
 typedef struct persistent_config {
-    int small_capacity; // If this is not 0, the kernel of small.h is faster.
+    bool small; // The kernel of small.h is faster.
 
     group_scope scope;
     int blocks, groups, sequences; // Groups in one direction; blocks and sequences in one group.

@@ -4,13 +4,12 @@
 #include "cuda/blas.h"
 #include "cuda/launch.h"
 #include "cuda/persistent/config.h"
-#include "cuda/persistent/small.h"
+#include "cuda/persistent/small_plan.h"
 #include "gpu/recurrent/gradients.h"
 #include "gpu/recurrent/moves.h"
 #include "gpu/recurrent/steps.h"
 
 static DEFINE_JOB_TYPE(persistent_job_type, persistent_job, PERSISTENT_POINTERS);
-static DEFINE_JOB_TYPE(small_job_type, small_job, SMALL_POINTERS);
 static DEFINE_JOB_TYPE(ring_job_type, ring_job, RING_POINTERS);
 
 typedef struct persistent_pass {
@@ -24,8 +23,6 @@ typedef struct persistent_pass {
     matrices recomputed;                       // A tape, with its planes side by side.
     weight_sums sums;
 } persistent_pass;
-
-static int state_planes(const layer_spec *spec) { return HAS_CELL_STATE(spec->cell) ? 2 : 1; }
 
 static bool recomputes(const layer_pass *pass) { return pass->backward && tape_kind_of(pass->problem) == STATES_ONLY; }
 
@@ -81,12 +78,6 @@ static isobit_status find_inputs(const persistent_pass *p, matrices *inputs) {
     if (!flushes && x->type == p->inputs.type && is_matrix(&p->pass, x, inputs)) return ISOBIT_OK;
     *inputs = p->inputs;
     return isobit_gpu_move_inputs(&p->pass, INWARD, x, p->inputs);
-}
-
-// Where in y a direction starts the span.
-static int64_t first_time_step(const layer_pass *pass, int direction) {
-    const sequence_offsets *offsets = &pass->offsets;
-    return runs_reversed(pass->problem, direction) ? offsets->all_steps - 1 - offsets->first_step : offsets->first_step;
 }
 
 // Points the job at y or dy, and returns whether those have to be moved to or from the rows of results.
@@ -196,49 +187,11 @@ static isobit_status forward_steps(const persistent_pass *p, matrices inputs, pe
     return plan_steps(&p->pass, job, false);
 }
 
-// The state goes from one span to the next in the carried rows.
-static void aim_at_state(const layer_pass *pass, int direction, const isobit_state *given, table to[2]) {
-    const isobit_tensor *parts[] = {given ? &given->hidden : NULL, given ? &given->cell : NULL};
-    for (int part = 0; part < state_planes(pass->spec); part++) {
-        const matrices rows = part_of(one_direction(pass->values, direction), part ? pass->at.cell : pass->at.hidden);
-        to[part] = given ? plane_of(parts[part], pass->problem->first_plane + direction)
-                         : (table){rows.data, rows.pitch, sizeof(float), ISOBIT_F32};
-    }
-}
-
 static isobit_status small_span(const persistent_pass *p, int64_t span) {
-    const layer_pass *pass = &p->pass;
-    const layer_problem *problem = pass->problem;
-    const layer_spec *spec = pass->spec;
-    small_job job = {pass->offsets.steps,
-                     pass->offsets.batch,
-                     pass->directions,
-                     (int)spec->units,
-                     padded(spec->units),
-                     is_exact(spec),
-                     {spec->rules[0], spec->rules[1]},
-                     pass->layer.recurrent.weights,
-                     pass->layer.bias,
-                     .input_sums = p->input_sums};
-    for (int direction = 0; direction < pass->directions; direction++) {
-        small_direction *own = &job.of[direction];
-        aim_at_state(pass, direction, span == 0 ? problem->before : NULL, own->before);
-        aim_at_state(pass, direction, span == pass->spans - 1 ? problem->after : NULL, own->after);
-        if (!is_given(problem->y)) continue;
-        isobit_tensor half;
-        const isobit_tensor *y = output_of(problem, direction, &half);
-        own->y = plane_of(y, first_time_step(pass, direction));
-        own->step_pitch = runs_reversed(problem, direction) ? -pitch_of(y, 0) : pitch_of(y, 0);
-    }
     matrices inputs;
     TRY(find_inputs(p, &inputs));
     TRY(multiply_inputs(p, inputs));
-    const int capacity = p->forward.small_capacity, threads = capacity * LANES_A_UNIT(spec->cell, capacity);
-    const int block_threads = threads <= WARP ? SMALL_BLOCK_THREADS : threads;
-    const launch_shape shape = {div_up(job.batch, block_threads / threads) * job.directions, block_threads, 1,
-                                .cluster = 1, .spread = job.steps > 16};
-    return isobit_cuda_add_launch(pass->plan, isobit_cuda_small_kernel(spec->cell, capacity), shape, small_job_type(),
-                                  &job);
+    return isobit_cuda_plan_small_steps(&p->pass, p->input_sums, span);
 }
 
 static isobit_status forward_span(const persistent_pass *p) {
@@ -296,7 +249,7 @@ static isobit_status backward_span(const persistent_pass *p) {
 
 static isobit_status plan_forward(persistent_pass *p) {
     layer_pass *pass = &p->pass;
-    const bool small = p->forward.small_capacity;
+    const bool small = p->forward.small;
     if (!small) TRY(isobit_gpu_move_state(pass, INWARD, pass->problem->before, pass->values));
     for (int64_t span = 0; span < pass->spans; span++) {
         TRY(isobit_gpu_begin_span(pass, span));

@@ -2,10 +2,11 @@
 
 #include <math.h>
 
-// The cycles for each value of K, on an H100: of a tile alone, and for each tile of an SM that has several.
+// The cycles for each value of K, on an H100: of a tile alone, and for each tile of an SM that has several. Starting
+// and ending a tile take as long as `extra_k` values.
 static const struct {
-    int alone, each;
-} costs[] = {[THIN_TILE] = {42, 27}, [SQUARE_TILE] = {200, 165}, [NARROW_TILE] = {14, 6}};
+    int alone, each, extra_k;
+} costs[] = {[THIN_TILE] = {42, 27, 60}, [SQUARE_TILE] = {190, 175, 20}, [NARROW_TILE] = {23, 8, 200}};
 
 static int64_t tiles_of(const gpu_device *device, const gemm_job *job, tile_form form) {
     return div_up(job->rows, tile_rows(form, device->threads)) * div_up(job->columns, tile_columns(form)) *
@@ -19,12 +20,10 @@ static bool has_form(const gpu_device *device, const gemm_job *job, tile_form fo
                                : !job->transposed && device->threads == MAX_BLOCK_THREADS;
 }
 
-// A narrow tile takes whole K tiles of 128.
 static double cycles_of(const gpu_device *device, const gemm_job *job, tile_form form) {
     if (!has_form(device, job, form)) return INFINITY;
     const int64_t waves = div_up(tiles_of(device, job, form), device->sm_count);
-    return (double)round_up(imax(job->k, 1), form == NARROW_TILE ? 128 : PADDING) *
-           (double)imax(costs[form].alone, waves * costs[form].each);
+    return (double)(job->k + costs[form].extra_k) * (double)imax(costs[form].alone, waves * costs[form].each);
 }
 
 static tile_form best_form(const gpu_device *device, const gemm_job *job) {

@@ -25,10 +25,14 @@ typedef struct stage {
     int tile;         // The units that one block takes.
 } stage;
 
+// In chains, a forward pass has the CPU's bits. Otherwise threads may split K.
+typedef enum steps_form { STEPS_FORWARD, STEPS_BACKWARD, STEPS_IN_CHAINS } steps_form;
+
 enum { MAX_STAGES = 2, MAX_SEQUENCES = 4 };
 
 // A block takes a tile of the units of a few sequences, in one direction. Blocks never wait for each other, so a launch
-// has more than one stage or step only if one tile has all the units. The form is whether it goes backward.
+// has more than one stage or step only if one tile has all the units. The variant is plain if other launches
+// compute the GEMMs, and then has no type.
 typedef struct steps_job {
     sequence_offsets offsets;
     int first_step, step_count; // Backward, they count down.

@@ -35,5 +35,14 @@ line_split isobit_gpu_split_line(int64_t length, isobit_type type, bool columns)
 // The fastest variant that can run a job. `element_tables` are read a chunk at a time, and end with NULL.
 variant isobit_gpu_norm_variant(const norm_job *job, bool columns, const table *const *element_tables);
 
+// An empty line has one, whose sums are zero.
+static inline int64_t blocks_of_line(int64_t length) { return imax(div_up(length, SUM_BLOCK), 1); }
+
+static inline group_tree tree_of(int64_t lines, int64_t length) {
+    group_tree tree = {(uint32_t)lines, (uint32_t)blocks_of_line(length), 0};
+    while ((int64_t)1 << tree.line_bits < tree.line_blocks) tree.line_bits++;
+    return tree;
+}
+
 // Finds each group's statistics from x, and records them.
 isobit_status isobit_gpu_measure(gpu_plan *plan, const norm_job *job, bool columns);

@@ -1,7 +1,6 @@
 // Plans gpu/kernels/norm/measure.h. Small groups take one launch. Others take one that fills the chip with rounds, and
 // one with a block for each group. Only that block measures the group again, which sampling has made rare.
 #include "gpu/norm/layout.h"
-#include "gpu/norm/rows.h"
 
 enum {
     SECTOR_BYTES = 32,

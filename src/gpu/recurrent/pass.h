@@ -54,6 +54,12 @@ range isobit_gpu_rows_at(const layer_pass *pass, int step);
 // The span's steps at which the same sequences run as at this one.
 range isobit_gpu_steps_like(const layer_pass *pass, int step);
 
+// Where in y a direction starts the span.
+static inline int64_t first_time_step(const layer_pass *pass, int direction) {
+    const sequence_offsets *offsets = &pass->offsets;
+    return runs_reversed(pass->problem, direction) ? offsets->all_steps - 1 - offsets->first_step : offsets->first_step;
+}
+
 // The columns of some adjacent preacts, among those of all of them.
 static inline range preact_columns(const layer_pass *pass, int first, int count) {
     return (range){(int64_t)first * padded(pass->spec->units), (int64_t)count * padded(pass->spec->units)};

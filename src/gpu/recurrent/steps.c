@@ -14,7 +14,10 @@ isobit_status isobit_gpu_gemm(const layer_pass *pass, gemm_job job) {
 }
 
 static isobit_status launch_steps(const layer_pass *pass, bool backward, const steps_job *job, int64_t sequences) {
-    const variant v = {job->stages[0].gemm.weights.type, .form = backward};
+    const gemm_job *gemm = &job->stages[0].gemm;
+    const bool plain = gemm->columns == 0;
+    const steps_form form = backward ? STEPS_BACKWARD : gemm->ordered && !plain ? STEPS_IN_CHAINS : STEPS_FORWARD;
+    const variant v = {plain ? ISOBIT_F32 : gemm->weights.type, .plain = plain, .form = (int)form};
     return ADD_LAUNCH(pass->plan, RECURRENT_STEPS, v, div_up(sequences, job->sequences) * job->tiles * pass->directions,
                       job);
 }
@@ -50,9 +53,13 @@ static isobit_status plan_one_launch(const layer_pass *pass, bool backward, step
 
 // Whether the steps kernel should take a stage's GEMM too. It reads the weights once for every MAX_SEQUENCES rows. A
 // vendor's GEMM costs less as soon as that is twice, and the tiled one when the blocks no longer run all at once.
+// That also streams the weights of long chains faster.
 static bool keeps_gemm(const layer_pass *pass, const steps_job *job, int64_t rows) {
+    enum { LONG_CHAIN = 512 };
+    const gemm_job *gemm = &job->stages->gemm;
     const int64_t readings = div_up(rows, MAX_SEQUENCES);
-    if (readings <= 1 || (pass->plan->driver->has_vendor_gemm && !job->stages->gemm.ordered)) return readings <= 1;
+    if (gemm->ordered && gemm->k > LONG_CHAIN) return false;
+    if (readings <= 1 || (pass->plan->driver->has_vendor_gemm && !gemm->ordered)) return readings <= 1;
     return readings * job->tiles * pass->directions <= pass->plan->sm_count;
 }
 
@@ -71,6 +78,8 @@ static isobit_status plan_stage(const layer_pass *pass, bool backward, steps_job
     gemm.sums.data = isobit_gpu_moving(gemm.sums.data);
     TRY(isobit_gpu_gemm(pass, gemm));
     now->gemm.columns = 0;
+    now->tile = now->width % (2 * PADDING) ? PADDING : 2 * PADDING; // A cache line of each row, if that leaves no tail.
+    job.tiles = now->width / now->tile;
     job.sequences = pass->plan->threads / now->tile;
     return launch_steps(pass, backward, &job, rows.count);
 }

@@ -13,6 +13,8 @@ typedef struct packed_layer {
 // Finds the arrays of a layer whose directions lie so far apart, and returns the size of one direction's.
 int64_t isobit_gpu_open_layer(const layer_spec *spec, const char *memory, int64_t direction_pitch, packed_layer *layer);
 
+static inline int state_planes(const layer_spec *spec) { return HAS_CELL_STATE(spec->cell) ? 2 : 1; }
+
 // Whether its products stay off tensor cores.
 static inline bool is_exact(const layer_spec *spec) { return spec->precision == ISOBIT_F32 && !spec->tf32; }
 

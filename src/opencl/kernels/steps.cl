@@ -5,5 +5,5 @@
 KERNEL(steps_job, STEPS_POINTERS) {
     OPEN_JOB(steps_job, STEPS_POINTERS);
     LOCAL steps_memory shared;
-    take_steps(&job, TYPE, FORM, &shared);
+    take_steps(&job, VARIANT, &shared);
 }

@@ -1,6 +1,6 @@
 // The general path's time steps. With few rows a GEMM is bound by reading its weights, so as many of a block's threads
-// as possible read them. Each takes FOUR columns, and where the order of the sum is free, a part of K. In forward,
-// floating-point sums are whole chains, and a thread takes a single one if there are enough threads.
+// as possible read them. Each takes FOUR columns, and where the order of the sum is free, a part of K. Where it is
+// not, a thread takes a single chain if there are enough threads.
 #pragma once
 
 #include "gpu/kernels/recurrent/cells.h"
@@ -134,35 +134,41 @@ INLINE void add_parts(const stage *now, isobit_type type, gemm_part own, bool ch
     }
 }
 
-INLINE void take_steps(const steps_job *job, isobit_type type, bool backward, LOCAL steps_memory *shared) {
+INLINE void take_steps(const steps_job *job, variant v, LOCAL steps_memory *shared) {
+    const isobit_type type = v.type;
+    const bool backward = v.form == STEPS_BACKWARD, chained = v.form == STEPS_IN_CHAINS;
     const uint32_t directions = job->stages[0].gemm.directions, piece = block_index() / directions;
     const int direction = block_index() % directions, tile = piece % job->tiles;
     const int first_place = piece / job->tiles * job->sequences;
     const cell_rules rules = job->rules[direction];
-    const bool chained = !backward && type != ISOBIT_I8;
     await_earlier_work();
     for (int turn = 0; turn < job->step_count * job->stage_count; turn++) {
         const stage *now = &job->stages[turn % job->stage_count];
         const int step = job->first_step + (backward ? -turn : turn) / job->stage_count;
         const own_rows rows = rows_at(job, first_place, step), later = rows_at(job, first_place, step + 1);
-        const gemm_part own = part_of_stage(now, chained, direction, tile, now->lagging ? later : rows);
+        const own_rows none = {0, 0};
+        const gemm_part own = part_of_stage(now, chained, direction, tile,
+                                            v.plain        ? none
+                                            : now->lagging ? later
+                                                           : rows);
         if (type == ISOBIT_I8) {
             search_rows(&now->gemm, own, shared);
             block_barrier();
         }
         const int chains = own.rows.count * own.fours * FOUR;
-        const bool singly = chained && chains <= THREADS, by_fours = !singly && thread_index() < own.parts * own.fours;
+        const bool singly = !v.plain && chained && chains <= THREADS,
+                   by_fours = !v.plain && !singly && thread_index() < own.parts * own.fours;
         if (singly && thread_index() < chains) sum_chain(now, type, own, shared);
         // If they may, successive steps read the weights in opposite orders, so each starts with what is still in
         // cache.
         const bool upward = !chained && step & 1;
         if (by_fours && own.rows.count == 1) sum_part(now, type, own, 1, chained, upward, shared);
         if (by_fours && own.rows.count > 1) sum_part(now, type, own, MAX_SEQUENCES, chained, upward, shared);
-        block_barrier();
+        if (!v.plain) block_barrier();
 
         for (int index = thread_index(); index < job->sequences * now->tile; index += THREADS) {
             const int row = index / now->tile, within_tile = index % now->tile, column = own.first_unit + within_tile;
-            if (row < own.rows.count) add_parts(now, type, own, chained, row, within_tile, shared);
+            if (!v.plain && row < own.rows.count) add_parts(now, type, own, chained, row, within_tile, shared);
             if (row >= rows.count) continue;
             const int next = row + (row < later.count ? later.first : job->carried + first_place);
             const work_item s = {direction, column, now->width, rows.first + row, next, column >= now->units};
@@ -172,6 +178,6 @@ INLINE void take_steps(const steps_job *job, isobit_type type, bool backward, LO
                 step_unit(job, now->formula, rules, s);
             }
         }
-        block_memory_barrier();
+        if (!v.plain) block_memory_barrier();
     }
 }

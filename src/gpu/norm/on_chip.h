@@ -1,7 +1,7 @@
-// What the planners of sums share: those of each back end's single-pass kernels, and measure.c.
+// What the back ends share in planning single-pass norms.
 #pragma once
 
-#include "gpu/plan.h"
+#include "gpu/norm/layout.h"
 
 static inline bool can_take_rows(const norm_job *job, on_chip_mode mode, int64_t most_threads) {
     return job->split.steps <= most_threads * ROW_CHUNKS &&
@@ -11,15 +11,6 @@ static inline bool can_take_rows(const norm_job *job, on_chip_mode mode, int64_t
 // In backward each block leaves its own sums for the weights, so there are as few as will fill the chip. But a thread
 // group takes only so many rows, which keeps its f32 sums accurate.
 static inline int64_t backward_waves(int64_t blocks, int64_t wave) { return div_up(blocks, wave * 256); }
-
-// An empty line has one, whose sums are zero.
-static inline int64_t blocks_of_line(int64_t length) { return imax(div_up(length, SUM_BLOCK), 1); }
-
-static inline group_tree tree_of(int64_t lines, int64_t length) {
-    group_tree tree = {(uint32_t)lines, (uint32_t)blocks_of_line(length), 0};
-    while ((int64_t)1 << tree.line_bits < tree.line_blocks) tree.line_bits++;
-    return tree;
-}
 
 // The threads that hold a row in forward: whole spans, or for a short row half of one.
 static inline int64_t whole_sum_blocks(int64_t threads, isobit_type type) {

@@ -1,0 +1,76 @@
+// Single-pass backward of group, instance and batch norm.
+#include "cuda/norm_groups.cuh"
+
+// Each run has its own weight, so the chunks' sums are also added up by run, with one warp for each run.
+INLINE void write_run_sums(const norm_job *job, const thread_group *t, const portion *p) {
+    const uint32_t lanes = min(t->threads, (uint32_t)WARP), lane = t->rank % WARP, steps = (uint32_t)job->split.steps;
+    block_barrier();
+    for (uint32_t run = t->rank / WARP; run < job->group_lines; run += max(t->threads / WARP, 1U)) {
+        sum_pair sums = {0.0f, 0.0f};
+        NO_UNROLL
+        for (uint32_t i = max(run * steps, p->first) + lane; i < min((run + 1) * steps, p->first + p->steps);
+             i += lanes)
+            sums = add_pairs(sums, p->sums[i - p->first]);
+        sums = sum_in_warp(sums, lanes);
+        if (lane == 0 && p->origin.sample < job->samples)
+            job->weight_sums[(p->origin.sample * t->blocks + t->block) * job->lines + p->origin.line + run] = sums;
+    }
+}
+
+INLINE chunk gradient_at(const on_chip_job *on_chip, variant v, const portion *p, cursor at, chunk standard) {
+    return before_activation(activation_of(&on_chip->norm, v), linear_part(on_chip, v, p, at, standard),
+                             values_of(on_chip, v, p, 1, at));
+}
+
+// A group of batch norm has a single weight, which is applied later. The sums without it are that weight's gradients.
+INLINE void sum_gradients(const norm_job *job, variant v, const on_chip_job *on_chip, const portion *p,
+                          statistics saved, sum_pair *sums) {
+    NO_UNROLL
+    EACH_OWN (at, on_chip, p) {
+        const chunk standard = all_standardised(values_of(on_chip, v, p, 0, at), saved);
+        const float weight = on_chip->batch ? 1.0f : terms_of(on_chip, p, at).weight;
+        sum_pair own = {0.0f, 0.0f};
+        add_terms(&own, v, chunk_of(on_chip, v, p, at), gradient_at(on_chip, v, p, at, standard), standard);
+        if (job->weight_sums) p->sums[at.index] = own;
+        *sums = sum_pair{vec_fma(own.x, weight, sums->x), vec_fma(own.xy, weight, sums->xy)};
+    }
+}
+
+INLINE void write_gradients(const norm_job *job, variant v, const on_chip_job *on_chip, const portion *p,
+                            statistics saved, sum_pair means) {
+    const operands all = all_from_origin(job, v, chunk_of(on_chip, v, p, p->start));
+    NO_UNROLL
+    EACH_OWN (at, on_chip, p) {
+        const chunk standard = all_standardised(values_of(on_chip, v, p, 0, at), saved);
+        const chunk gradient = gradient_at(on_chip, v, p, at, standard),
+                    weight = splat(terms_of(on_chip, p, at).weight);
+        const chunk_index s = chunk_of(on_chip, v, p, at);
+        if (v.plain || job->result.data)
+            store(&all.result, v, s, input_gradient(multiplied(gradient, weight), standard, saved, means));
+        if (!v.plain && job->second_result.data) store(&all.second_result, v, s, gradient);
+    }
+}
+
+template <isobit_type type, bool packed>
+static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1)
+    backward_groups(const __grid_constant__ on_chip_job on_chip) {
+    const norm_job *job = &on_chip.norm;
+    const variant v = {type, packed};
+    thread_group t = join_thread_group(&on_chip);
+    const portion p = find_portion(&on_chip, v, true, &t);
+    start_loads(&on_chip, v, true, &t, &p);
+    const statistics saved = saved_statistics(job, p.steps ? t.number : 0);
+    await_chunks();
+
+    sum_pair sums = {0.0f, 0.0f};
+    WITH_OPTIONS_FIXED(sum_gradients, job, v, &on_chip, &p, saved, &sums);
+    if (job->weight_sums) write_run_sums(job, &t, &p);
+    sums = thread_group_sum(&t, sums);
+    if (on_chip.batch && leads(&t, &p)) record_weight_gradients(job, t.number, sums);
+    const float weight = on_chip.batch && p.steps ? p.terms[0].weight : 1.0f;
+    const sum_pair means = gradient_means(sums, job->inverse_count * weight, true);
+    if (job->result.data || job->second_result.data)
+        WITH_OPTIONS_FIXED(write_gradients, job, v, &on_chip, &p, saved, means);
+}
+
+const void *isobit_cuda_backward_groups_kernel(variant v) { return FOR_VARIANT(v, backward_groups); }
