@@ -17,7 +17,7 @@ typedef struct plan_storage {
 
 // One constant for each operation. Back ends match it by its address.
 typedef struct operation {
-    const char *name; // For a message such as "the CUDA back end does not have linear layers".
+    const char *name; // For the message that a back end does not have it.
     size_t problem_bytes;
 
     // Whether there is nothing to compute. Routines never see such a problem. Optional.

@@ -172,20 +172,12 @@ static void out_of_memory(fixture *t, int index) {
     check_norm(set_up_training(t, index));
 }
 
-static isobit_status create_linear(fixture *t) {
-    const isobit_linear_options options = isobit_linear_defaults(new_array(t, ISOBIT_F32, SHAPE(2, 3), DENSE)->view);
-    isobit_linear *layer;
-    return isobit_linear_create(t->context, &options, &layer);
-}
-
-static void linear_layers(fixture *t, int index) {
-    (void)index;
-    expect_error(t, create_linear(t), ISOBIT_UNSUPPORTED, "does not have linear");
-}
-
 static void call_unsupported(fixture *t, const void *work) {
     (void)work;
-    CALL(t, create_linear(t));
+    isobit_context *context;
+    isobit_context_options options = isobit_context_defaults();
+    options.target = "avx2";
+    CALL(t, isobit_opencl_context_create(&options, current_session()->queue, &context));
 }
 
 // Otherwise a device that runs no kernel would pass `isobit check`.
@@ -262,7 +254,6 @@ static const test_case opencl_cases[] = {
     {"error: read-only and write-only buffers", access_flags, 1, false},
     {"error: a plan's buffer is not aligned", unaligned_plan_buffer, 1, false},
     {"error: out of memory", out_of_memory, 1, false},
-    {"error: linear layers", linear_layers, 1, false},
     {"error: an unsupported case fails", unsupported_case_fails, 1, false},
     {"smallest problems", smallest_problems, 1, false},
     {0},

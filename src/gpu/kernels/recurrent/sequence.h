@@ -17,50 +17,52 @@ typedef struct sequence_memory {
 } sequence_memory;
 
 typedef struct weight_columns {
-    int count, kept_k; // Constants.
     int k, pitch;
     int columns[FOUR]; // A thread that lacks a column repeats the last.
     const GLOBAL char *weights;
     float kept[KEPT_WEIGHTS];
 } weight_columns;
 
-#define EACH_COLUMN(i, s) EACH_FROM (i, 0, (s)->count)
+// The count of columns is an argument everywhere. As a member of the struct, it would not be known to be constant while
+// loops are unrolled, and the kept weights would go to the stack. Streaming four columns takes registers too.
+#define KEPT_K(count) (KEPT_WEIGHTS / (count) - ((count) == FOUR ? K_FRAGMENT : 0))
 
 INLINE float load_weight(const weight_columns *s, isobit_type type, int k, int i) {
     return load_element(s->weights + k * s->pitch + s->columns[i] * size_of(type), type);
 }
 
 INLINE void load_columns(const gemm_job *gemm, isobit_type type, int direction, int count, weight_columns *s) {
-    s->count = count;
-    s->kept_k = KEPT_WEIGHTS / count - (count == FOUR ? K_FRAGMENT : 0); // Streaming takes registers too.
     s->k = (int)gemm->k;
     s->pitch = (int)gemm->weights.pitch;
     s->weights = row_of(&gemm->weights, direction, 0);
-    EACH_COLUMN(i, s) s->columns[i] = min(thread_index() + i * THREADS, (int)gemm->columns - 1);
-    EACH_FROM (k, 0, s->kept_k) EACH_COLUMN(i, s) s->kept[k * count + i] = k < s->k ? load_weight(s, type, k, i) : 0.0f;
+    EACH_FROM (i, 0, count) s->columns[i] = min(thread_index() + i * THREADS, (int)gemm->columns - 1);
+    EACH_FROM (k, 0, KEPT_K(count))
+        EACH_FROM (i, 0, count) s->kept[k * count + i] = k < s->k ? load_weight(s, type, k, i) : 0.0f;
 }
 
 INLINE float hidden_at(const LOCAL sequence_memory *shared, int k) {
     return as_vec(shared->hidden[k / FOUR].of[k % FOUR]);
 }
 
-INLINE void add_recurrent_products(const weight_columns *s, isobit_type type, const LOCAL sequence_memory *shared,
-                                   float *sums) {
-    EACH_FROM (fragment, 0, s->kept_k / K_FRAGMENT) {
+INLINE void add_recurrent_products(const weight_columns *s, isobit_type type, int count,
+                                   const LOCAL sequence_memory *shared, float *sums) {
+    EACH_FROM (fragment, 0, KEPT_K(count) / K_FRAGMENT) {
         if (fragment * K_FRAGMENT >= s->k) break;
         EACH_FROM (k, fragment * K_FRAGMENT, (fragment + 1) * K_FRAGMENT)
-            EACH_COLUMN(i, s) sums[i] = vec_fma(hidden_at(shared, k), s->kept[k * s->count + i], sums[i]);
+            EACH_FROM (i, 0, count) sums[i] = vec_fma(hidden_at(shared, k), s->kept[k * count + i], sums[i]);
     }
     NO_UNROLL
-    for (int first = s->kept_k; first < s->k; first += K_FRAGMENT)
-        EACH_FROM (k, 0, K_FRAGMENT) EACH_COLUMN(i, s)
-    sums[i] = vec_fma(hidden_at(shared, first + k), load_weight(s, type, first + k, i), sums[i]);
+    for (int first = KEPT_K(count); first < s->k; first += K_FRAGMENT)
+        EACH_FROM (k, 0, K_FRAGMENT)
+            EACH_FROM (i, 0, count)
+                sums[i] = vec_fma(hidden_at(shared, first + k), load_weight(s, type, first + k, i), sums[i]);
 }
 
 // A carried row has none.
-INLINE void load_input_sums(const steps_job *job, const weight_columns *s, int direction, int row, float *sums) {
-    EACH_COLUMN(i, s)
-    sums[i] = row < job->carried ? floats_of(&job->stages[0].gemm.sums, direction, row)[s->columns[i]] : 0.0f;
+INLINE void load_input_sums(const steps_job *job, const weight_columns *s, int count, int direction, int row,
+                            float *sums) {
+    EACH_FROM (i, 0, count)
+        sums[i] = row < job->carried ? floats_of(&job->stages[0].gemm.sums, direction, row)[s->columns[i]] : 0.0f;
 }
 
 // The preacts, and every state but the last, are stored only for a tape.
@@ -79,7 +81,7 @@ INLINE void finish_unit(const steps_job *job, work_item s, unit *u, LOCAL sequen
         if (preact < job->preacts) put(&job->values, s, s.row, job->at.preacts + preact * s.width, u->preact[preact]);
 }
 
-INLINE void take_sequence(const steps_job *job, isobit_type type, int thread_columns, LOCAL sequence_memory *shared) {
+INLINE void take_sequence(const steps_job *job, isobit_type type, int count, LOCAL sequence_memory *shared) {
     const stage *only = &job->stages[0];
     const int directions = only->gemm.directions, place = block_index() / directions;
     work_item s = {(int)(block_index() % directions), thread_index(), only->width, place, 0,
@@ -87,7 +89,7 @@ INLINE void take_sequence(const steps_job *job, isobit_type type, int thread_col
     const bool has_unit = s.column < s.width;
     await_earlier_work();
     weight_columns weights;
-    load_columns(&only->gemm, type, s.direction, thread_columns, &weights);
+    load_columns(&only->gemm, type, s.direction, count, &weights);
     unit u = zero_unit();
     if (has_unit) {
         u.hidden = get(&job->values, s, s.row, job->at.hidden);
@@ -95,16 +97,16 @@ INLINE void take_sequence(const steps_job *job, isobit_type type, int thread_col
         shared->hidden[s.column / FOUR].of[s.column % FOUR] = as_bits(u.hidden);
     }
     float sums[FOUR], ahead[FOUR];
-    load_input_sums(job, &weights, s.direction, s.row, ahead);
+    load_input_sums(job, &weights, count, s.direction, s.row, ahead);
     for (int step = 1; s.row < job->carried; step++, s.row = s.next) {
         s.next = start_of(&job->offsets, step) + place;
         if (s.next >= start_of(&job->offsets, step + 1)) s.next = job->carried + place;
         block_barrier();
-        EACH_COLUMN(i, &weights) sums[i] = ahead[i];
-        load_input_sums(job, &weights, s.direction, s.next, ahead);
+        EACH_FROM (i, 0, count) sums[i] = ahead[i];
+        load_input_sums(job, &weights, count, s.direction, s.next, ahead);
         if (has_unit && job->cell == ISOBIT_GRU) u.preact[GRU_CANDIDATE] = get(&job->values, s, s.row, job->at.preacts);
-        add_recurrent_products(&weights, type, shared, sums);
-        EACH_COLUMN(i, &weights) shared->sums[thread_index() + i * THREADS] = sums[i];
+        add_recurrent_products(&weights, type, count, shared, sums);
+        EACH_FROM (i, 0, count) shared->sums[thread_index() + i * THREADS] = sums[i];
         block_barrier();
         if (has_unit) finish_unit(job, s, &u, shared);
     }
