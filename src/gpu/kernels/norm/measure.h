@@ -187,8 +187,8 @@ INLINE void measure(const measure_job *job, variant v, measure_form form, LOCAL 
         reduce_trees(job, tile);
         m.means = means_of(*sums_of_group(job, tile.first_group + own), norm->count, norm->centred);
         again = block_any(improve_frame(&m, norm->eps), shared->lanes);
-        if (owner) shared->frames[own] = m.frame;
-        block_barrier();
+        if (owner) shared->frames[own].scale = m.frame.scale, shared->frames[own].shift = m.frame.shift;
+        block_memory_barrier(); // The next rounds overwrite the sums.
     }
     if (owner) record_measurement(norm, tile.first_group + own, m, norm->count);
 }

@@ -101,7 +101,7 @@ INLINE void take_sequence(const steps_job *job, isobit_type type, int count, LOC
     for (int step = 1; s.row < job->carried; step++, s.row = s.next) {
         s.next = start_of(&job->offsets, step) + place;
         if (s.next >= start_of(&job->offsets, step + 1)) s.next = job->carried + place;
-        block_barrier();
+        block_memory_barrier(); // A tape overwrites the sums that other threads have loaded.
         EACH_FROM (i, 0, count) sums[i] = ahead[i];
         load_input_sums(job, &weights, count, s.direction, s.next, ahead);
         if (has_unit && job->cell == ISOBIT_GRU) u.preact[GRU_CANDIDATE] = get(&job->values, s, s.row, job->at.preacts);
