@@ -3,16 +3,19 @@
 function(write_bf16_inline output)
   set(constants ${PROJECT_SOURCE_DIR}/include/isobit/constants.h)
   set(template ${PROJECT_SOURCE_DIR}/src/formulas/bf16/inline.h.in)
+  set(software_fma ${PROJECT_SOURCE_DIR}/src/formulas/software_fma.h) # Only some platforms include it.
   set(sources scalar.h rounding.h exponential.h bf16/functions.h bf16/rounding.h bf16/arithmetic.h bf16/elementary.h
     bf16.h bf16/scalar.h)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/formulas/)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${constants} ${template} ${sources})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${constants} ${template} ${software_fma} ${sources})
 
   set(formulas "")
   foreach(source ${sources})
     file(READ ${source} text)
     string(APPEND formulas "${text}")
   endforeach()
+  file(READ ${software_fma} text)
+  string(REPLACE "#include \"formulas/software_fma.h\"" "${text}" formulas "${formulas}")
   # Renaming would garble the comments, and only the library counts the functions.
   string(REGEX REPLACE "( *//|#pragma once|#include \"|#include <isobit|\nenum {)[^\n]*" "" formulas "${formulas}")
   string(REGEX REPLACE "\n\n+" "\n\n" formulas "${formulas}")

@@ -1,11 +1,11 @@
 foreach(source audio_callback.c first_model.c keypad/keypad.c stream_lstm.c)
   cmake_path(GET source STEM name)
-  add_executable(${name} ${source})
+  add_program(${name} ${source})
   target_link_libraries(${name} PRIVATE isobit::isobit)
 endforeach()
 
 if(TARGET isobit_opencl)
   find_package(OpenCL REQUIRED)
-  add_executable(opencl_queue opencl_queue.c)
+  add_program(opencl_queue opencl_queue.c)
   target_link_libraries(opencl_queue PRIVATE isobit::opencl OpenCL::OpenCL)
 endif()

@@ -5,6 +5,10 @@
 // The model's first input and first output are a frame of samples. Each pair of names is a state's input and output.
 #include <isobit/isobit.h>
 #include <stdio.h>
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
 
 enum { MAX_STATES = 16, BLOCK = 100 };
 
@@ -59,6 +63,10 @@ int main(int count, char **arguments) {
 
     // An audio host would make these calls.
     float block[BLOCK];
+#ifdef _WIN32 // It would take the samples for text, and change them.
+    (void)_setmode(_fileno(stdin), _O_BINARY);
+    (void)_setmode(_fileno(stdout), _O_BINARY);
+#endif
     for (size_t length; (length = fread(block, sizeof *block, BLOCK, stdin));) {
         if (process(&e, block, length) != ISOBIT_OK) return fail(isobit_last_error());
         if (fwrite(block, sizeof *block, length, stdout) != length) return fail("could not write the samples");

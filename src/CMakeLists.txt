@@ -1,16 +1,40 @@
-file(GLOB sources CONFIGURE_DEPENDS core/*.c ops/*.c ops/*/*.c cpu/*.c cpu/*/*.c api/*.c graph/*.c graph/*/*.c onnx/*.c onnx/*/*.c)
+# Asks the compiler, which knows better than the system's name does what it builds for.
+include(CheckCSourceCompiles)
+function(check_condition result condition)
+  check_c_source_compiles("#if ${condition}\nint main(void) { return 0; }\n#endif" ${result})
+endfunction()
+check_condition(ISOBIT_HAS_AVX "__x86_64__")
+check_condition(ISOBIT_HAS_NEON "__AARCH64EL__")
+check_condition(ISOBIT_HAS_VFP "__arm__ && __ARM_PCS_VFP && __linux__")
+check_condition(ISOBIT_IS_WASM "__wasm__")
+check_condition(ISOBIT_IS_RISCV "__riscv")
+check_condition(ISOBIT_HAS_RVV "__riscv_xlen == 64 && __linux__ && __clang_major__ >= 19")
+
+file(GLOB sources CONFIGURE_DEPENDS core/*.c core/os/*.c ops/*.c ops/*/*.c cpu/*.c cpu/*/*.c api/*.c graph/*.c graph/*/*.c onnx/*.c onnx/*/*.c)
 list(FILTER sources EXCLUDE REGEX "/cpu/kernels/[^/]*$") # Those are compiled once for each target.
+list(FILTER sources EXCLUDE REGEX "/core/os/(posix|cgroup|windows)\\.c$")
+if(WIN32)
+  list(APPEND sources core/os/windows.c)
+else()
+  list(APPEND sources core/os/posix.c core/os/cgroup.c)
+endif()
 add_library(isobit ${sources})
 add_library(isobit::isobit ALIAS isobit)
 target_include_directories(isobit PRIVATE . PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_link_libraries(isobit PRIVATE m)
-set_source_files_properties(core/os.c PROPERTIES COMPILE_DEFINITIONS _FILE_OFFSET_BITS=64)
+target_link_libraries(isobit PRIVATE ${libm})
+set_source_files_properties(core/os/posix.c PROPERTIES COMPILE_DEFINITIONS _FILE_OFFSET_BITS=64)
+if(NOT BUILD_SHARED_LIBS)
+  add_compile_definitions(ISOBIT_BUILDING_STATIC)
+elseif(WIN32)
+  set_target_properties(isobit PROPERTIES DEFINE_SYMBOL ISOBIT_BUILDING_DLL PREFIX "")
+  target_link_options(isobit PRIVATE -static-libgcc)
+endif()
 
 # Loading and planning pass many structs by value, and would otherwise be half of the library.
 file(GLOB planning CONFIGURE_DEPENDS graph/*.c graph/*/*.c onnx/*.c onnx/*/*.c)
 list(FILTER planning EXCLUDE REGEX "/(program|runner)\\.c$")
-set_source_files_properties(${planning} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+set_source_files_properties(${planning} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:$<IF:$<BOOL:${ISOBIT_IS_WASM}>,-Oz,-Os>>)
 
 # Compiles kernels over cpu/simd/<layer>.h. Only they get the flags, so the rest of the library runs on any processor.
 function(add_kernels name target layer kernels)
@@ -34,23 +58,15 @@ function(add_int8_variant name target)
   add_kernels(${name} ${target} ${target} "cpu/kernels/gemm_int8.c;cpu/kernels/table.c" ${ARGN})
 endfunction()
 
-# Asks the compiler, which knows better than the system's name does what it builds for.
-include(CheckCSourceCompiles)
-function(check_condition result condition)
-  check_c_source_compiles("#if ${condition}\nint main(void) { return 0; }\n#endif" ${result})
-endfunction()
-check_condition(ISOBIT_HAS_AVX "__x86_64__")
-check_condition(ISOBIT_HAS_NEON "__AARCH64EL__")
-check_condition(ISOBIT_HAS_VFP "__arm__ && __ARM_PCS_VFP && __linux__")
-check_condition(ISOBIT_IS_RISCV "__riscv")
-check_condition(ISOBIT_HAS_RVV "__riscv_xlen == 64 && __linux__ && __clang_major__ >= 19")
-
 # GCC would keep the int8 tile's sums twice over, as integers and as floats, and spill them.
 set_source_files_properties(cpu/kernels/gemm_int8.c PROPERTIES COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-tree-pre>)
 
 # Where nearly every processor has a better target, the portable one is built for size. Linux on RISC-V allows scalars of
 # any alignment.
-if(ISOBIT_HAS_AVX OR ISOBIT_HAS_NEON OR ISOBIT_HAS_VFP)
+if(ISOBIT_IS_WASM)
+  target_sources(isobit PRIVATE core/os/wasi/setjmp.c)
+  target_compile_options(isobit PRIVATE $<$<CONFIG:Release>:-Os>)
+elseif(ISOBIT_HAS_AVX OR ISOBIT_HAS_NEON OR ISOBIT_HAS_VFP)
   add_cpu_target(portable portable -Os -DKEPT_SMALL)
 elseif(ISOBIT_IS_RISCV AND CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_cpu_target(portable portable -mno-strict-align)
@@ -69,6 +85,11 @@ if(ISOBIT_HAS_AVX)
     add_compile_options($<$<COMPILE_LANGUAGE:C>:-mtune-ctrl=^inter_unit_moves_to_vec>)
     target_compile_options(isobit PRIVATE -mmemcpy-strategy=vector_loop:512:noalign,libcall:-1:noalign
                                           -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
+  endif()
+  if(WIN32 AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    # There GCC spills wide vectors with aligned moves, to a stack that it has not aligned.
+    list(APPEND avx2 -Wa,-muse-unaligned-vector-move)
+    list(APPEND avx512 -Wa,-muse-unaligned-vector-move)
   endif()
   add_cpu_target(avx2 avx2 ${avx2})
   add_cpu_target(avx512 avx512 ${avx512})
@@ -89,6 +110,18 @@ elseif(ISOBIT_HAS_RVV)
   add_cpu_target(rvv256 rvv -march=rv64gcv_zvl256b -mrvv-vector-bits=zvl)
   add_cpu_target(rvv512 rvv -march=rv64gcv_zvl512b)
   target_compile_definitions(isobit PRIVATE WITH_RVV)
+elseif(ISOBIT_IS_WASM AND ISOBIT_RELAXED_SIMD)
+  # Every page downloads the code, so only the kernels that models spend their time in are built for speed.
+  file(GLOB fast CONFIGURE_DEPENDS cpu/kernels/*.c)
+  set(small ${fast})
+  set(rare "/(bf16|lrn|norm|norm_blocked|norm_reduce)\\.c$")
+  list(FILTER fast EXCLUDE REGEX ${rare})
+  list(FILTER small INCLUDE REGEX ${rare})
+  add_kernels(wasmfma wasmfma wasm "${fast}" -mrelaxed-simd)
+  add_kernels(wasmfma_small wasmfma wasm "${small}" -mrelaxed-simd -Os -DKEPT_SMALL)
+  set_source_files_properties(cpu/targets.c PROPERTIES COMPILE_DEFINITIONS WITH_RELAXED_SIMD)
+elseif(ISOBIT_IS_WASM)
+  add_cpu_target(wasm wasm -Os -DKEPT_SMALL) # Each fma is two dozen instructions.
 else()
   message(STATUS "Building the portable target alone: the others need x86-64, Arm, or RISC-V with Clang 19")
 endif()
@@ -100,6 +133,14 @@ if(ISOBIT_OPENMP)
   elseif(NOT ISOBIT_OPENMP STREQUAL "AUTO")
     message(FATAL_ERROR "ISOBIT_OPENMP is ON, but the compiler has no OpenMP")
   endif()
+endif()
+
+# The GPU libraries have been built only for Linux.
+if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
+  if(ISOBIT_CUDA STREQUAL "ON" OR ISOBIT_OPENCL STREQUAL "ON")
+    message(FATAL_ERROR "ISOBIT_CUDA or ISOBIT_OPENCL is ON, but the GPU libraries need Linux")
+  endif()
+  return()
 endif()
 
 if(ISOBIT_CUDA AND NOT CMAKE_CROSSCOMPILING)

@@ -1,6 +1,24 @@
+# Runs a CMake script in the project's folder, with FOLDER for its files. Each further argument is VARIABLE=target, and
+# gives the script a program that runs the target: itself, or a shell script that starts the emulator.
+function(add_script_test name script)
+  foreach(argument ${ARGN})
+    string(REGEX MATCH "(.+)=(.+)" _ ${argument})
+    set(program $<TARGET_FILE:${CMAKE_MATCH_2}>)
+    if(CMAKE_CROSSCOMPILING_EMULATOR)
+      list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+      set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/${name}_${CMAKE_MATCH_2})
+      file(GENERATE OUTPUT ${wrapper} CONTENT "#!/bin/sh\nexec ${emulator} '${program}' \"$@\"\n"
+        FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+      set(program ${wrapper})
+    endif()
+    list(APPEND definitions -D${CMAKE_MATCH_1}=${program})
+  endforeach()
+  add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND ${CMAKE_COMMAND} ${definitions}
+    -DFOR_WINDOWS=${WIN32} -DFOLDER=${CMAKE_CURRENT_BINARY_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+endfunction()
+
 add_test(NAME conformance COMMAND isobit_command check --large)
-add_test(NAME hashes COMMAND ${CMAKE_COMMAND} -DISOBIT=$<TARGET_FILE:isobit_command>
-  -P ${CMAKE_CURRENT_SOURCE_DIR}/hashes.cmake)
+add_script_test(hashes hashes.cmake ISOBIT=isobit_command)
 add_subdirectory(bf16)
 add_subdirectory(c)
 add_subdirectory(kernels)

@@ -3,7 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS command.c device.c info.c bench/*.c check/*.
   order/*.c reference/*.c)
 add_library(isobit_tools STATIC ${sources})
 target_include_directories(isobit_tools PUBLIC . ../src)
-target_link_libraries(isobit_tools PUBLIC isobit m)
+target_link_libraries(isobit_tools PUBLIC isobit ${libm})
 target_compile_options(isobit_tools PRIVATE $<$<CONFIG:Release>:-O2>)
 set_source_files_properties(bench/limits.c PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
@@ -26,11 +26,11 @@ if(TARGET isobit_opencl)
   target_link_libraries(isobit_tools PUBLIC isobit_opencl OpenCL::OpenCL)
 endif()
 
-add_executable(isobit_command main.c)
+add_program(isobit_command main.c)
 target_link_libraries(isobit_command PRIVATE isobit_tools)
 set_target_properties(isobit_command PROPERTIES OUTPUT_NAME isobit)
 
 if(NOT SKBUILD)
-  set_target_properties(isobit_command PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
+  set_target_properties(isobit_command PROPERTIES INSTALL_RPATH ${origin}/../${CMAKE_INSTALL_LIBDIR})
   install(TARGETS isobit_command)
 endif()

@@ -35,7 +35,7 @@ request parse_request(int count, char **arguments, const char *letters, const ch
 // Whether `name` has every word of one of the filters. Without filters, everything is selected.
 bool is_selected(const request *given, const char *name);
 
-_Noreturn void quit(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void quit(const char *format, ...) COLD_PRINTF(1);
 
 // Exits if there is no memory.
 void *allocate_zeroed(int64_t count, size_t size);

@@ -4,10 +4,19 @@
 
 #define ISOBIT_VERSION "0.1.0"
 
-#ifdef __cplusplus
-#define ISOBIT_API extern "C" __attribute__((visibility("default")))
+// A static library exports nothing, so two plug-ins in one process can each have their own version.
+#if defined(ISOBIT_BUILDING_DLL)
+#define ISOBIT_VISIBILITY __declspec(dllexport)
+#elif defined(__GNUC__) && !defined(_WIN32) && !defined(ISOBIT_BUILDING_STATIC)
+#define ISOBIT_VISIBILITY __attribute__((visibility("default")))
 #else
-#define ISOBIT_API __attribute__((visibility("default")))
+#define ISOBIT_VISIBILITY
+#endif
+
+#ifdef __cplusplus
+#define ISOBIT_API extern "C" ISOBIT_VISIBILITY
+#else
+#define ISOBIT_API ISOBIT_VISIBILITY
 #endif
 
 // A call that does not return ISOBIT_OK has written nothing, unless a device failed under it.

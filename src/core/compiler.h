@@ -9,13 +9,24 @@
 #endif
 
 // Visible outside the shared library, for the GPU libraries. It does not make a name public.
+#if defined(ISOBIT_BUILDING_STATIC) || defined(_WIN32)
+#define EXPORTED
+#else
 #define EXPORTED __attribute__((visibility("default")))
+#endif
 
 #define NOINLINE __attribute__((noinline))
+#define MAYBE_UNUSED __attribute__((unused))
 #define ALWAYS_INLINE __attribute__((always_inline))
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define RUN_AT_LOAD __attribute__((constructor))
+
+// To GCC on Windows, plain `printf` means Microsoft's old formats, though MinGW supplies the standard ones.
+#if defined(_WIN32) && !defined(__clang__)
+#define COLD_PRINTF(format_index) __attribute__((cold, format(gnu_printf, format_index, (format_index) + 1)))
+#else
 #define COLD_PRINTF(format_index) __attribute__((cold, format(printf, format_index, (format_index) + 1)))
+#endif
 
 // In a GPU's kernel. Its prelude defines hardware_exp and the like, and subnormals cost nothing there.
 #if defined(__CUDACC__) || defined(__OPENCL_C_VERSION__)

@@ -61,6 +61,15 @@ static inline void set_float_mode(const float_mode *mode) { __asm__ volatile("fs
 static inline void set_default_float_mode(void) { set_float_mode(&(float_mode){0}); }
 static inline bool is_default_float_mode(const float_mode *mode) { return *mode == 0; }
 
+#elif defined(__wasm__)
+// There is only one mode.
+typedef int float_mode;
+
+static inline float_mode current_float_mode(void) { return 0; }
+static inline void set_float_mode(const float_mode *mode) { (void)mode; }
+static inline void set_default_float_mode(void) {}
+static inline bool is_default_float_mode(const float_mode *mode) { return *mode == 0; }
+
 #else
 #include <fenv.h>
 

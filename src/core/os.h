@@ -1,10 +1,9 @@
-// Everything that the library asks of the operating system. A port changes only this, os.c and os_threads.c.
+// Everything that the library asks of the operating system. A port changes only this and the folder os.
 #pragma once
 
 #include "core/compiler.h"
 
 #include <isobit/context.h>
-#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -18,32 +17,38 @@ void isobit_os_discard(void *memory, size_t bytes);
 // NULL if the variable is not set.
 EXPORTED const char *isobit_private_environment(const char *name);
 
-// For the GPU libraries' tables of devices and kernels. They are inline so that the CPU library imports no lock.
-typedef pthread_mutex_t os_mutex;
-#define UNLOCKED_MUTEX PTHREAD_MUTEX_INITIALIZER
-static inline void os_lock(os_mutex *mutex) { (void)pthread_mutex_lock(mutex); }
-static inline void os_unlock(os_mutex *mutex) { (void)pthread_mutex_unlock(mutex); }
-
 // From a clock that never goes back.
 int64_t isobit_os_nanoseconds(void);
 
-// Reads the start of a small text file as a string. Returns false if there is none to read.
+// Reads the start of a small text file as a string. Returns false if there is none to read. Not on Windows.
 bool isobit_os_read_text(const char *path, char *text, size_t size);
 
-// These take only regular files, since reading a pipe or a device may never end.
-isobit_status isobit_os_file_size(const char *path, int64_t *size);
-isobit_status isobit_os_read_file(const char *path, int64_t offset, int64_t bytes, void *to);
-
-// The same for a file that stays open, and so outlasts its name. `path` is for the messages.
-isobit_status isobit_os_open(const char *path, int *file);
-isobit_status isobit_os_read(int file, const char *path, int64_t offset, int64_t bytes, void *to);
-void isobit_os_close(int file);
-
+// Paths are UTF-8 on Windows, and any bytes elsewhere.
 enum { OS_PATH_BYTES = 4096 };
+#ifdef _WIN32
+#define OS_SEPARATORS "/\\"
+#define OS_HAS_DRIVES true
+#else
+#define OS_SEPARATORS "/"
+#define OS_HAS_DRIVES false
+#endif
 
-// Finds the file that `neighbour` names by a relative path. With all links followed, it must lie beneath the folder of
-// `neighbour`, or beneath that of the file which `neighbour` links to, as in a download cache.
-isobit_status isobit_os_find_beside(const char *neighbour, const char *relative, char found[OS_PATH_BYTES]);
+// The absolute path, with all links followed.
+isobit_status isobit_os_real_path(const char *path, char real[OS_PATH_BYTES]);
+
+// It takes only regular files, since reading a pipe or a device may never end.
+isobit_status isobit_os_file_size(const char *path, int64_t *size);
+
+// An open file outlasts its name, and threads may read it at once. A read's `path` is for the messages.
+typedef intptr_t os_file;
+isobit_status isobit_os_open(const char *path, os_file *file);
+isobit_status isobit_os_read(os_file file, const char *path, int64_t offset, int64_t bytes, void *to);
+void isobit_os_close(os_file file);
+
+// What each system says of a file that it cannot use.
+#define CANNOT_READ "cannot read \"%.500s\": %s"
+#define NOT_REGULAR "\"%.500s\" is a folder, pipe or device; expected a regular file"
+#define CUT_SHORT "\"%.500s\" was cut short while it was being read"
 
 // The processor's features, as Linux gives them in AT_HWCAP. 0 on other systems.
 unsigned long isobit_os_hardware_capabilities(void);

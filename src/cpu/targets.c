@@ -8,9 +8,9 @@
 
 extern const cpu_kernels isobit_kernels_avx512vnni, isobit_kernels_avx512, isobit_kernels_avx2, isobit_kernels_neondot,
     isobit_kernels_neon, isobit_kernels_vfpv4, isobit_kernels_rvv512, isobit_kernels_rvv256, isobit_kernels_rvv128,
-    isobit_kernels_portable;
+    isobit_kernels_wasmfma, isobit_kernels_wasm, isobit_kernels_portable;
 
-static bool always(void) { return true; }
+static MAYBE_UNUSED bool always(void) { return true; }
 
 typedef struct cpu_target {
     bool (*runs_here)(void);
@@ -44,7 +44,14 @@ static const cpu_target targets[] = {
     TARGET("rvv", has_rvv256, isobit_kernels_rvv256),
     TARGET("rvv", has_rvv128, isobit_kernels_rvv128),
 #endif
+// A WebAssembly module has one target, to be small, and because an engine refuses it whole for an unknown instruction.
+#if defined(WITH_RELAXED_SIMD)
+    TARGET("wasmfma", has_fused_madd, isobit_kernels_wasmfma),
+#elif defined(__wasm__)
+    TARGET("wasm", always, isobit_kernels_wasm),
+#else
     TARGET("portable", always, isobit_kernels_portable),
+#endif
 };
 
 // Counts those that this processor runs. NULL past the last.
@@ -66,6 +73,8 @@ static isobit_status find_target(const char *asked_by, const char *name, const i
         const size_t used = strlen(names);
         (void)snprintf(names + used, sizeof names - used, "%s%s", index ? ", " : "", (*found)->name);
     }
+    if (!*names)
+        return FAIL(ISOBIT_UNSUPPORTED, "this engine does not fuse multiply-adds; expected the build for wasm");
     return FAIL(ISOBIT_UNSUPPORTED, "%s is \"%.40s\"; expected a target that this processor runs: %s", asked_by, name,
                 names);
 }

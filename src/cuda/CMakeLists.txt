@@ -37,7 +37,7 @@ set_target_properties(isobit_cuda PROPERTIES EXPORT_NAME cuda LINKER_LANGUAGE C 
                       CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)
 target_include_directories(isobit_cuda PRIVATE ..)
 # The static runtime looks for the driver only when it is first called, so the library loads without one.
-target_link_libraries(isobit_cuda PUBLIC isobit PRIVATE CUDA::cudart_static CUDA::cublas m stdc++)
+target_link_libraries(isobit_cuda PUBLIC isobit PRIVATE CUDA::cudart_static CUDA::cublas ${libm} stdc++)
 
 # Every fma is one that the source wrote, so that results have the CPU's bits.
 set(options --threads=0 --fmad=false $<$<BOOL:${ISOBIT_WERROR}>:--Werror=all-warnings>)

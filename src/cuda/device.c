@@ -1,5 +1,6 @@
 #include "cuda/device.h"
 #include "core/os.h"
+#include "core/os/mutex.h"
 
 enum { OLDEST_GENERATION = 8, HOPPER_GENERATION = 9 };
 

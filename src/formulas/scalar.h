@@ -47,10 +47,17 @@ FORMULA vec vec_select(vec_mask mask, vec yes, vec no) { return mask ? yes : no;
 FORMULA vec_bits bits_select(vec_mask mask, vec_bits yes, vec_bits no) { return mask ? yes : no; }
 FORMULA bool any_bit(vec_bits x, uint32_t bits) { return x & bits; }
 FORMULA vec_bits bits_lookup(const uint32_t entries[8], vec_bits index) { return entries[index]; }
-FORMULA vec vec_fma(vec a, vec b, vec c) { return FOR_FLOAT(fma)(a, b, c); }
 FORMULA vec vec_sqrt(vec x) { return FOR_FLOAT(sqrt)(x); }
 FORMULA vec vec_floor(vec x) { return FOR_FLOAT(floor)(x); }
 FORMULA vec vec_rint(vec x) { return FOR_FLOAT(rint)(x); }
 FORMULA vec vec_abs(vec x) { return FOR_FLOAT(fabs)(x); }
 FORMULA vec at_most(vec x, float limit) { return limit < x ? limit : x; }
 FORMULA vec at_least(vec x, float limit) { return limit > x ? limit : x; }
+
+// The fmaf of MinGW's and WASI's C libraries rounds twice.
+#if (defined(__MINGW32__) || defined(__wasm__)) && !defined(__FP_FAST_FMAF)
+#include "formulas/software_fma.h"
+FORMULA vec vec_fma(vec a, vec b, vec c) { return software_fma(a, b, c); }
+#else
+FORMULA vec vec_fma(vec a, vec b, vec c) { return FOR_FLOAT(fma)(a, b, c); }
+#endif

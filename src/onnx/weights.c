@@ -1,5 +1,4 @@
 #include "onnx/weights.h"
-#include "core/os.h"
 #include "graph/hash.h"
 
 // A smaller file is not worth a descriptor.

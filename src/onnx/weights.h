@@ -4,11 +4,12 @@
 // planning then reads each weight from the open file when it is about to pack it. A checksum guards that read.
 #pragma once
 
+#include "core/os.h"
 #include "onnx/parser.h"
 
 typedef struct snapshot {
     const char *path;
-    int descriptor; // The snapshots of one file share it.
+    os_file descriptor; // The snapshots of one file share it.
     range bytes;
     bool has_weights;
     constant_store *store;         // It counts the copy's readers.

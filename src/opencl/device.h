@@ -4,6 +4,7 @@
 #define CL_TARGET_OPENCL_VERSION 120
 
 #include "core/os.h"
+#include "core/os/mutex.h"
 #include "gpu/driver.h"
 
 #include <CL/cl.h>

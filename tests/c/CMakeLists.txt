@@ -1,18 +1,18 @@
 find_package(Threads REQUIRED)
 add_executable(isobit_tests allocations.c damage.c damaged_calls.c main.c memory.c model_files.c models.c plan_subjects.c
-  plans.c refusals.c threads.c thread_count.c views.c ${PROJECT_SOURCE_DIR}/src/core/cgroup.c)
+  plans.c refusals.c software_fma.c threads.c thread_count.c views.c)
+if(NOT WIN32)
+  target_sources(isobit_tests PRIVATE ${PROJECT_SOURCE_DIR}/src/core/os/cgroup.c) # It is hidden in the library.
+endif()
 target_link_libraries(isobit_tests PRIVATE isobit_tools Threads::Threads)
 add_test(NAME interface COMMAND isobit_tests)
 
-add_test(NAME command COMMAND ${CMAKE_COMMAND} -DISOBIT=$<TARGET_FILE:isobit_command> -DEXAMPLE=$<TARGET_FILE:stream_lstm>
-  -P ${CMAKE_CURRENT_SOURCE_DIR}/command.cmake)
+add_script_test(command command.cmake ISOBIT=isobit_command EXAMPLE=stream_lstm)
 
-add_executable(isobit_write_model write_model.c)
+add_program(isobit_write_model write_model.c)
 target_link_libraries(isobit_write_model PRIVATE isobit_tools)
-add_test(NAME model_command COMMAND ${CMAKE_COMMAND} -DISOBIT=$<TARGET_FILE:isobit_command> -DFOLDER=${CMAKE_CURRENT_BINARY_DIR}
-  -DWRITE=$<TARGET_FILE:isobit_write_model> -DKEYPAD=$<TARGET_FILE:keypad> -DFIRST_MODEL=$<TARGET_FILE:first_model>
-  -DCALLBACK=$<TARGET_FILE:audio_callback> -P ${CMAKE_CURRENT_SOURCE_DIR}/model_command.cmake
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_script_test(model_command model_command.cmake ISOBIT=isobit_command WRITE=isobit_write_model KEYPAD=keypad
+  FIRST_MODEL=first_model CALLBACK=audio_callback)
 
 if(CMAKE_C_FLAGS MATCHES "-fsanitize")
   target_compile_definitions(isobit_tests PRIVATE SANITIZED)

@@ -31,9 +31,9 @@ static fixture run_each(const device *on, const test_case *of) {
 }
 
 int main(int count, char **arguments) {
-    static const test_case *const suites[] = {view_tests,         refusal_tests, damage_tests,
-                                              memory_tests,       plan_tests,    thread_tests,
-                                              thread_count_tests, model_tests,   model_file_tests};
+    static const test_case *const suites[] = {view_tests,       refusal_tests,     damage_tests,       memory_tests,
+                                              plan_tests,       thread_tests,      thread_count_tests, model_tests,
+                                              model_file_tests, software_fma_tests};
     const request given = parse_request(count, arguments, "wh", "usage: isobit_tests [OPTION]... [FILTER]...\n");
     save_models_in(given.save);
     const device cpu = device_named(NULL);

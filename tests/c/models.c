@@ -4,13 +4,13 @@
 #include "onnx/model.h"
 #include "tests.h"
 
-#include <sys/wait.h>
-#include <unistd.h>
 #ifdef __linux__
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
 #endif
 
 static const isobit_type precisions[] = {ISOBIT_F32, ISOBIT_BF16, ISOBIT_F16, ISOBIT_I8};
@@ -82,9 +82,6 @@ static bool forbid_system_calls(void) {
     return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(rules), rules}) == 0;
 }
-#else
-static bool forbid_system_calls(void) { return false; }
-#endif
 
 enum { CANNOT_FORBID = 77 };
 
@@ -107,11 +104,13 @@ static void no_system_call(fixture *t, int index) {
     model_fixture *m = set_up_model(t, write_busy_model(t), precisions[index]);
     const uint64_t expected = hash_of_run(m->model, new_runner(m));
     const int cheated = stream_in_child(m, expected, true), status = stream_in_child(m, expected, false);
-    if (WIFEXITED(cheated) && WEXITSTATUS(cheated) == CANNOT_FORBID)
-        end_test(t, SKIPPED, "this build or system has no seccomp");
+    if (WIFEXITED(cheated) && WEXITSTATUS(cheated) == CANNOT_FORBID) end_test(t, SKIPPED, "this system has no seccomp");
     EXPECT(t, WIFSIGNALED(cheated), "a system call went unnoticed, so the test is broken");
     EXPECT(t, expected && status == 0, "the child ended with %d", status);
 }
+#else
+static void no_system_call(fixture *t, int index) { (void)index, end_test(t, SKIPPED, "this build has no seccomp"); }
+#endif
 
 static void *refuse_to_allocate(void *user, size_t bytes) { return (void)user, (void)bytes, NULL; }
 static void release_nothing(void *user, void *memory) { (void)user, (void)memory; }

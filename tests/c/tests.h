@@ -9,7 +9,7 @@
 
 // Each suite ends with a case that has no name.
 extern const test_case view_tests[], refusal_tests[], damage_tests[], memory_tests[], plan_tests[], thread_tests[],
-    thread_count_tests[], model_tests[], model_file_tests[];
+    thread_count_tests[], model_tests[], model_file_tests[], software_fma_tests[];
 
 // Makes the fixture's later calls run on a new context.
 void replace_context(fixture *t, const isobit_context_options *options);

@@ -1,6 +1,6 @@
 // How many threads run: within a cgroup's quota, and backing off from stalls. The files and the times are made up.
 #include "core/backoff.h"
-#include "core/cgroup.h"
+#include "core/os/cgroup.h"
 #include "tests.h"
 
 #include <limits.h>
@@ -8,6 +8,7 @@
 
 enum { MICROSECOND = 1000, MILLISECOND = 1000000, SECOND = 1000000000 };
 
+#ifndef _WIN32
 static const struct {
     int processors;
     const char *membership, *files[2][2];
@@ -44,6 +45,7 @@ static void cgroup_quota(fixture *t, int index) {
     const int found = isobit_cgroup_quota(read_made_up);
     EXPECT(t, found == quotas[index].processors, "quota %d is %d; expected %d", index, found, quotas[index].processors);
 }
+#endif
 
 typedef struct machine {
     backoff state;
@@ -77,7 +79,9 @@ static void backing_off(fixture *t, int index) {
 }
 
 const test_case thread_count_tests[] = {
+#ifndef _WIN32
     {"thread count - a cgroup's quota", cgroup_quota, COUNT_OF(quotas), false},
+#endif
     {"thread count - backing off", backing_off, 1, false},
     {0},
 };

@@ -3,8 +3,10 @@
 #include "tests.h"
 
 #include <pthread.h>
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 enum { THREADS = 4 };
 
@@ -141,6 +143,9 @@ static void fewer_threads(fixture *t, int index) {
     EXPECT(t, run_large(t, index) == alone, "problem %d has other bits", index);
 }
 
+#ifdef _WIN32
+static void after_fork(fixture *t, int index) { (void)index, end_test(t, SKIPPED, "Windows has no fork"); }
+#else
 static void after_fork(fixture *t, int index) {
     CALL(t, isobit_context_set_threads(t->context, 2));
     const norm_fixture *n =
@@ -155,6 +160,7 @@ static void after_fork(fixture *t, int index) {
     int status = -1;
     EXPECT(t, child > 0 && waitpid(child, &status, 0) == child && status == 0, "the child ended with %d", status);
 }
+#endif
 
 const test_case thread_tests[] = {
     {"pthreads - one network from many", one_network, 2, false},

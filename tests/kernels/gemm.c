@@ -1,5 +1,6 @@
 // The GEMM: its micro-kernels, and each thing that the loops around them add. Floats must also equal a plain chain.
 #include "fixture/number.h"
+#include "formulas/scalar.h"
 #include "packing.h"
 
 enum { F32, BF16, F16, INT8, ONE_ROW, FROM_ZERO, INDIRECT, LONG_K, EPILOGUE, SEGMENTS };
@@ -27,8 +28,8 @@ static float expected_at(const gemm_case *c, int64_t row, int64_t column) {
     for (int64_t k = 0; k < c->b.k; k++) {
         const char *weight = row_at(c->weights, column) + k * isobit_type_size(c->b.type);
         const a_segments parts = c->term.segments;
-        sum = fmaf(a[parts.count ? parts.offsets[k / parts.length] + k % parts.length : k],
-                   (float)read_number(c->b.type, weight), sum);
+        sum = vec_fma(a[parts.count ? parts.offsets[k / parts.length] + k % parts.length : k],
+                      (float)read_number(c->b.type, weight), sum);
     }
     if (c->with.chains_from_zero) sum += bias;
     return c->problem.epilogue ? fmaxf(sum + *matrix_at(c->epilogue.residual, row, column).data, 0) : sum;

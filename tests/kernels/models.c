@@ -3,6 +3,7 @@
 #include "cpu/kernels/reduce.h"
 #include "cpu/kernels/winograd.h"
 #include "formulas/order.h"
+#include "formulas/scalar.h"
 #include "harness.h"
 
 #include <math.h>
@@ -151,7 +152,7 @@ static void test_windows(fixture *t, const cpu_kernels *kernels, int weighted) {
         float plain = weighted ? ((const float *)job->bias)[channel] : -INFINITY;
         for (int64_t tap = 0; tap < taps; tap++) {
             const float x = ((const float *)row_at(job->x, row + tap * dilation))[channel];
-            plain = weighted ? fmaf(x, ((const float *)row_at(job->weights, tap))[channel], plain) : fmaxf(plain, x);
+            plain = weighted ? vec_fma(x, ((const float *)row_at(job->weights, tap))[channel], plain) : fmaxf(plain, x);
         }
         EXPECT(t, ((const float *)job->y.data)[i] == plain, "element %d is not the plain chain's", (int)i);
     }

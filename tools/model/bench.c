@@ -17,7 +17,7 @@ enum { LEAST_CALLS = 5, MAX_CALLS = 1 << 20, HASHED_FRAMES = 8 };
 
 typedef struct call_times {
     int calls;
-    double median, percentile_99, worst;
+    double mean, median, percentile_99, worst; // Only the mean is right on a clock as coarse as a browser's.
 } call_times;
 
 // The steps that share a node or a primitive.
@@ -54,14 +54,15 @@ static call_times time_runner(isobit_runner *runner, double seconds) {
     static double times[MAX_CALLS];
     for (const double end = seconds_now() + seconds / 10; seconds_now() < end;) require(isobit_runner_run(runner));
     int calls = 0;
+    double total = 0;
     for (const double end = seconds_now() + seconds;
          calls < LEAST_CALLS || (calls < MAX_CALLS && seconds_now() < end);) {
         const double start = seconds_now();
         require(isobit_runner_run(runner));
-        times[calls++] = seconds_now() - start;
+        total += times[calls++] = seconds_now() - start;
     }
     const double median = median_of(times, calls);
-    return (call_times){calls, median, times[(calls * 99 + 99) / 100 - 1], times[calls - 1]};
+    return (call_times){calls, total / calls, median, times[(calls * 99 + 99) / 100 - 1], times[calls - 1]};
 }
 
 // Each step's median over some rounds, which a pause of the whole process cannot move.
@@ -152,14 +153,14 @@ static void print_steps(const isobit_runner *runner, const double *seconds, int 
 static void print_times(const model_setup *setup, const call_times *times, int steps, uint64_t hash) {
     printf(setup->given->json
                ? ", \"device\": \"%s\", \"threads\": %d, \"precision\": \"%s\", \"load_milliseconds\": %.3f, "
-                 "\"plan_milliseconds\": %.3f, \"steps\": %d, \"calls\": %d, \"microseconds\": %.3f, "
+                 "\"plan_milliseconds\": %.3f, \"steps\": %d, \"calls\": %d, \"mean\": %.3f, \"microseconds\": %.3f, "
                  "\"percentile_99\": %.3f, \"worst\": %.3f, \"hash\": \"%016" PRIx64 "\""
                : "\n%s, threads %d, %s weights: loaded in %.1f ms, and planned in %.1f ms as %d steps\n%d calls, in "
-                 "microseconds: median %.2f, 99th percentile %.2f, worst %.2f\nhash %016" PRIx64 "\n",
+                 "microseconds: mean %.2f, median %.2f, 99th percentile %.2f, worst %.2f\nhash %016" PRIx64 "\n",
            isobit_context_name(setup->context), setup->given->threads,
            setup->given->precision ? setup->given->precision : "f32", setup->load_seconds * 1e3,
-           setup->plan_seconds * 1e3, steps, times->calls, times->median * 1e6, times->percentile_99 * 1e6,
-           times->worst * 1e6, hash);
+           setup->plan_seconds * 1e3, steps, times->calls, times->mean * 1e6, times->median * 1e6,
+           times->percentile_99 * 1e6, times->worst * 1e6, hash);
 }
 
 int bench_model_command(int count, char **arguments) {

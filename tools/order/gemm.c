@@ -99,7 +99,8 @@ void order_multiply(const stored_matrix *m, range outputs, const float *x, float
     }
     for (int64_t i = 0; i < outputs.count; i++) {
         float sum = sums[i];
-        for (int64_t k = 0; k < m->inputs; k++) sum = fmaf(m->weights[(outputs.first + i) * m->inputs + k], x[k], sum);
+        for (int64_t k = 0; k < m->inputs; k++)
+            sum = vec_fma(m->weights[(outputs.first + i) * m->inputs + k], x[k], sum);
         sums[i] = sum;
     }
 }
@@ -107,7 +108,7 @@ void order_multiply(const stored_matrix *m, range outputs, const float *x, float
 void order_multiply_transposed(const stored_matrix *m, range outputs, const float *dsums, float *dx) {
     for (int64_t i = 0; i < outputs.count; i++)
         for (int64_t k = 0; k < m->inputs; k++)
-            dx[k] = fmaf(dsums[i], m->weights[(outputs.first + i) * m->inputs + k], dx[k]);
+            dx[k] = vec_fma(dsums[i], m->weights[(outputs.first + i) * m->inputs + k], dx[k]);
 }
 
 float *order_linear(fixture *t, const stored_matrix *m, const float *bias, isobit_activation activation, int64_t rows,

@@ -16,7 +16,7 @@ static float sum_taps(taps w, const float *terms, int64_t element) {
         float chain = 0;
         for (int64_t tap = first; tap < first + LRN_CHAIN && tap <= w.after; tap++) {
             const float term = at + tap >= 0 && at + tap < w.size ? terms[element + tap * w.stride] : 0;
-            chain = w.squared ? fmaf(term, term, chain) : chain + term;
+            chain = w.squared ? vec_fma(term, term, chain) : chain + term;
         }
         total += chain;
     }

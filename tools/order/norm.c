@@ -24,7 +24,7 @@ normalised order_normalise(fixture *t, const ordered_norm *p, const statistics *
         const statistics s = groups[line / p->group_lines];
         const float bias = p->bias ? p->bias[parameter_of(p, line, i)] : -0.0f;
         made.standardised[at] = standardise(p->x[at], s.mean, s.rstd, -s.remainder * s.rstd);
-        made.linear[at] = fmaf(made.standardised[at], weight_of(p, line, i), bias);
+        made.linear[at] = vec_fma(made.standardised[at], weight_of(p, line, i), bias);
         if (p->residual) made.linear[at] += p->residual[at];
         made.y[at] = activate(p->options.activation, made.linear[at]);
     }

@@ -83,7 +83,7 @@ static void add_vector(float *sums, const float *terms, int64_t count) {
 
 static void add_outer_product(float *sums, const float *dy, int64_t outputs, const float *x, int64_t inputs) {
     for (int64_t i = 0; i < outputs; i++)
-        for (int64_t k = 0; k < inputs; k++) sums[i * inputs + k] = fmaf(dy[i], x[k], sums[i * inputs + k]);
+        for (int64_t k = 0; k < inputs; k++) sums[i * inputs + k] = vec_fma(dy[i], x[k], sums[i * inputs + k]);
 }
 
 // Adds one row's term to the chain of every weight.

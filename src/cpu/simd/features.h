@@ -64,4 +64,15 @@ static unsigned long vector_bits(void) {
 static bool has_rvv128(void) { return vector_bits() == 128; }
 static bool has_rvv256(void) { return vector_bits() == 256; }
 static bool has_rvv512(void) { return vector_bits() >= 512; }
+
+#elif defined(WITH_RELAXED_SIMD)
+#include <wasm_simd128.h>
+
+// An engine chooses once whether its relaxed multiply-add is fused. Unfused, (1 + 2⁻²³)(1 − 2⁻²³) − 1 is zero.
+__attribute__((target("relaxed-simd"))) static bool has_fused_madd(void) {
+    volatile float step = 0x1p-23f;
+    const v128_t sum =
+        wasm_f32x4_relaxed_madd(wasm_f32x4_splat(1 + step), wasm_f32x4_splat(1 - step), wasm_f32x4_splat(-1));
+    return wasm_f32x4_extract_lane(sum, 0) != 0;
+}
 #endif

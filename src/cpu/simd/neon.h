@@ -6,6 +6,8 @@
 #define TILE_SUMS 20
 
 #include "cpu/simd/types.h"
+
+#include "cpu/simd/pieces.h"
 #include "formulas/rounding.h"
 
 #include <arm_neon.h>
@@ -47,29 +49,6 @@ INLINE vec pair_to_bf16(vec low, vec high) {
 }
 
 INLINE vec pair_to_f16(vec low, vec high) { return (vec)vcvt_high_f16_f32(vcvt_f16_f32(low), high); }
-
-// There are no masked loads or stores, so part of a vector goes through two integers, in pieces of 8, 4 and 2 bytes.
-INLINE vec vec_load_bytes(const char *from, int bytes) {
-    if (bytes & 16) return vec_load(from);
-    uint64_t whole = 0;
-    uint32_t word = 0;
-    uint16_t half = 0;
-    if (bytes & 8) memcpy(&whole, from, 8);
-    if (bytes & 4) memcpy(&word, from + (bytes & 8), 4);
-    if (bytes & 2) memcpy(&half, from + (bytes & 12), 2);
-    const uint64_t rest = word | (uint64_t)half << 8 * (bytes & 4);
-    return (vec)(uint64x2_t){bytes & 8 ? whole : rest, bytes & 8 ? rest : 0};
-}
-
-INLINE void vec_store_bytes(char *to, vec x, int bytes) {
-    const uint64_t whole = ((uint64x2_t)x)[0], rest = bytes & 8 ? ((uint64x2_t)x)[1] : whole;
-    const uint32_t word = (uint32_t)rest;
-    const uint16_t half = (uint16_t)(rest >> 8 * (bytes & 4));
-    if (bytes & 16) vec_store(to, x);
-    if (bytes & 8) memcpy(to, &whole, 8);
-    if (bytes & 4) memcpy(to + (bytes & 8), &word, 4);
-    if (bytes & 2) memcpy(to + (bytes & 12), &half, 2);
-}
 
 // Arm's cores notice a run of whole lines being written, and stop fetching them.
 INLINE void vec_stream(char *to, vec x) { vec_store(to, x); }

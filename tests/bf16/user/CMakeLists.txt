@@ -3,7 +3,7 @@ set_directory_properties(PROPERTIES COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:C,CXX>
 
 function(add_user name source)
   add_executable(bf16_inline_${name} ${source})
-  target_link_libraries(bf16_inline_${name} PRIVATE isobit m)
+  target_link_libraries(bf16_inline_${name} PRIVATE isobit ${libm})
   add_test(NAME bf16_inline_${name} COMMAND bf16_inline_${name})
 endfunction()
 

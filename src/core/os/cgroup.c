@@ -1,4 +1,4 @@
-#include "core/cgroup.h"
+#include "core/os/cgroup.h"
 #include "core/integers.h"
 
 #include <limits.h>

@@ -1,18 +1,34 @@
 // The threads that the operating system and OpenMP offer.
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): for affinity.
-#include "core/cgroup.h"
 #include "core/integers.h"
 #include "core/os.h"
+#include "core/os/cgroup.h"
 
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #ifdef _OPENMP
 #include <omp.h>
 #endif
 
+#if defined(__wasi__)
+int isobit_usable_threads(void) { return 1; }
+
+#elif defined(_WIN32)
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+
+#define yield_processor SwitchToThread
+enum { forked = false };
+
+int isobit_usable_threads(void) { return (int)imax(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS), 1); }
+
+#else
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
+#define yield_processor sched_yield
 static bool forked; // And has not called exec since.
 static int processors = 1;
 
@@ -47,6 +63,7 @@ int isobit_usable_threads(void) {
     if (!quota) quota = isobit_cgroup_quota(isobit_os_read_text);
     return (int)imin(processors, quota);
 }
+#endif
 
 #ifdef _OPENMP
 #ifdef __linux__
@@ -77,7 +94,7 @@ static void openmp_for(void *user, int count, isobit_task task, void *work) {
         if (thread > 0) leave_processor(callers);
         started++;
         for (int index = thread; index < count; index += threads) task(work, index);
-        while (thread == 0 && started < threads) (void)sched_yield();
+        while (thread == 0 && started < threads) (void)yield_processor();
     }
 }
 
