@@ -1,10 +1,11 @@
 # Shortcuts. CMake does the building, and README.md says what each of these is for.
 PYTHON ?= python3
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+PORT ?= 8000
 BUILD = build/release
 PEERS = build/peers
 
-.PHONY: all run test test-c test-python hashes bench clean
+.PHONY: all run test test-c test-python hashes web site demo wheels bench clean
 
 all:
 	cmake -S . -B $(BUILD) $(CMAKE_OPTIONS) && cmake --build $(BUILD) --parallel $(JOBS)
@@ -29,6 +30,29 @@ test-python: build/venv
 hashes: all
 	$(BUILD)/isobit check >$(BUILD)/check.txt && grep ' hash ' $(BUILD)/check.txt >tests/hashes.txt
 	$(BUILD)/isobit check --forward >$(BUILD)/check.txt && grep ' hash ' $(BUILD)/check.txt >tests/forward_hashes.txt
+
+# The JavaScript package, in web/dist.
+web: web-wasmfma web-wasm
+	tsc --project web
+
+web-%:
+	cmake -S . -B build/$* --toolchain cmake/toolchains/wasm32-clang.cmake --no-warn-unused-cli \
+		-DISOBIT_RELAXED_SIMD=$(if $(filter wasmfma,$*),ON,OFF) $(WEB_OPTIONS)
+	cmake --build build/$* --parallel $(JOBS) --target isobit_runtime
+	mkdir -p web/dist && cp LICENSE web/dist && cp build/$*/runtime.wasm web/dist/isobit-$*.wasm
+
+# The demo's files, in build/demo. The page also runs the isobit command.
+site: web
+	tsc --project web/demo
+	for target in wasmfma wasm; do cmake --build build/$$target --parallel $(JOBS) --target isobit_command && \
+		cp build/$$target/isobit.wasm build/demo/demo/command-$$target.wasm || exit; done
+	cp -R web/dist web/demo/index.html web/demo/style.css examples/keypad/keypad.onnx build/demo
+
+demo: site
+	$(PYTHON) -m http.server --bind 127.0.0.1 --directory build/demo $(PORT)
+
+wheels:
+	python/build_wheels
 
 bench: $(PEERS)
 	bench/run $(PEERS) $(BUILD)

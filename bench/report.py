@@ -12,8 +12,10 @@ import cpu_page
 import gpu_page
 import model_page
 import step_page
+import web_page
 
-PAGES = {"gpu": gpu_page, "models": model_page, "steps": step_page}  # By a suite that only their results have.
+# By a suite that only their results have.
+PAGES = {"gpu": gpu_page, "models": model_page, "steps": step_page, "web": web_page}
 
 
 def main() -> None:

@@ -1,11 +1,18 @@
 enable_language(CXX)
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT} NumPy)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+if(SKBUILD_SABI_COMPONENT)
+  set(stable_abi STABLE_ABI)
+endif()
+nanobind_add_module(_core ${stable_abi} NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE isobit Python::NumPy ${CMAKE_DL_LIBS})
-target_compile_options(nanobind-static PRIVATE -w) # Our warnings are not its rules.
+foreach(library nanobind-static nanobind-static-abi3)
+  if(TARGET ${library})
+    target_compile_options(${library} PRIVATE -w) # Our warnings are not its rules.
+  endif()
+endforeach()
 # Once loaded, the system's copy would stand in for the newer one that conda's PyTorch needs.
 target_link_options(_core PRIVATE $<$<PLATFORM_ID:Linux>:-static-libstdc++>)
 set(modules _core)
@@ -22,6 +29,6 @@ endif()
 set_property(TARGET ${libraries} PROPERTY VERSION)
 set_property(TARGET ${libraries} PROPERTY SOVERSION)
 set_target_properties(${modules} ${libraries} PROPERTIES
-  INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>
+  INSTALL_RPATH ${origin}
   INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ${modules} ${libraries} LIBRARY DESTINATION isobit)

@@ -58,6 +58,16 @@ function(add_int8_variant name target)
   add_kernels(${name} ${target} ${target} "cpu/kernels/gemm_int8.c;cpu/kernels/table.c" ${ARGN})
 endfunction()
 
+# Every page downloads the code, so the kernels that `small_files` matches are built for size.
+function(add_wasm_target name small_files)
+  file(GLOB fast CONFIGURE_DEPENDS cpu/kernels/*.c)
+  set(small ${fast})
+  list(FILTER fast EXCLUDE REGEX "/(${small_files})\\.c$")
+  list(REMOVE_ITEM small ${fast})
+  add_kernels(${name} ${name} wasm "${fast}" -Os ${ARGN})
+  add_kernels(${name}_small ${name} wasm "${small}" -Os -DKEPT_SMALL ${ARGN})
+endfunction()
+
 # GCC would keep the int8 tile's sums twice over, as integers and as floats, and spill them.
 set_source_files_properties(cpu/kernels/gemm_int8.c PROPERTIES COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-tree-pre>)
 
@@ -65,7 +75,7 @@ set_source_files_properties(cpu/kernels/gemm_int8.c PROPERTIES COMPILE_OPTIONS $
 # any alignment.
 if(ISOBIT_IS_WASM)
   target_sources(isobit PRIVATE core/os/wasi/setjmp.c)
-  target_compile_options(isobit PRIVATE $<$<CONFIG:Release>:-Os>)
+  target_compile_options(isobit PRIVATE $<$<CONFIG:Release>:-Oz>)
 elseif(ISOBIT_HAS_AVX OR ISOBIT_HAS_NEON OR ISOBIT_HAS_VFP)
   add_cpu_target(portable portable -Os -DKEPT_SMALL)
 elseif(ISOBIT_IS_RISCV AND CMAKE_SYSTEM_NAME STREQUAL Linux)
@@ -111,17 +121,10 @@ elseif(ISOBIT_HAS_RVV)
   add_cpu_target(rvv512 rvv -march=rv64gcv_zvl512b)
   target_compile_definitions(isobit PRIVATE WITH_RVV)
 elseif(ISOBIT_IS_WASM AND ISOBIT_RELAXED_SIMD)
-  # Every page downloads the code, so only the kernels that models spend their time in are built for speed.
-  file(GLOB fast CONFIGURE_DEPENDS cpu/kernels/*.c)
-  set(small ${fast})
-  set(rare "/(bf16|lrn|norm|norm_blocked|norm_reduce)\\.c$")
-  list(FILTER fast EXCLUDE REGEX ${rare})
-  list(FILTER small INCLUDE REGEX ${rare})
-  add_kernels(wasmfma wasmfma wasm "${fast}" -mrelaxed-simd)
-  add_kernels(wasmfma_small wasmfma wasm "${small}" -mrelaxed-simd -Os -DKEPT_SMALL)
+  add_wasm_target(wasmfma "bf16|lrn|norm|norm_blocked|norm_reduce" -mrelaxed-simd)
   set_source_files_properties(cpu/targets.c PROPERTIES COMPILE_DEFINITIONS WITH_RELAXED_SIMD)
 elseif(ISOBIT_IS_WASM)
-  add_cpu_target(wasm wasm -Os -DKEPT_SMALL) # Each fma is two dozen instructions.
+  add_wasm_target(wasm "bf16|cell|lrn|map|matrix|norm[a-z_]*|small_layer") # Each fma is two dozen instructions.
 else()
   message(STATUS "Building the portable target alone: the others need x86-64, Arm, or RISC-V with Clang 19")
 endif()

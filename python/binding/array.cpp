@@ -55,7 +55,7 @@ static nb::object new_numpy(const isobit_tensor &layout) {
         shape[axis] = npy_intp(layout.shape[axis]);
         pitches[axis] = npy_intp(uint64_t(layout.strides[axis]) * PyDataType_ELSIZE(type));
     }
-    Py_INCREF(type);
+    Py_INCREF((PyObject *)type);
     return owned(PyArray_NewFromDescr(&PyArray_Type, type, layout.rank, shape, pitches, nullptr, 0, nullptr));
 }
 
@@ -82,7 +82,7 @@ static Array view_either(const char *name, nb::handle object) {
     if (PyArray_Check(object.ptr())) return view_numpy(name, object);
     if (pytorch::is_tensor(object)) return pytorch::view(name, object);
     fail(PyExc_TypeError, "%s is of type %s; expected a NumPy array or a PyTorch tensor", name,
-         Py_TYPE(object.ptr())->tp_name);
+         nb::inst_name(object).c_str());
 }
 
 Array view_array(const char *name, nb::handle object) {

@@ -87,7 +87,7 @@ int device_of(const char *name, nb::handle tensor, nb::dlpack::device device) {
 nb::object as_tuple(const int64_t *values, int count) {
     nb::object tuple = owned(PyTuple_New(count));
     for (int index = 0; index < count; index++)
-        PyTuple_SET_ITEM(tuple.ptr(), index, nb::int_(values[index]).release().ptr());
+        PyTuple_SetItem(tuple.ptr(), index, nb::int_(values[index]).release().ptr());
     return tuple;
 }
 

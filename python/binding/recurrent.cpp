@@ -25,11 +25,11 @@ isobit_weights view_weights(Call &call, isobit_weight_layout layout, nb::handle 
     };
     const size_t count = nb::isinstance<nb::tuple>(given) ? nb::len(given) : 0;
     if (count != 2 && count != 4 && count != std::size(members))
-        fail(PyExc_TypeError, "weights holds a %s; expected isobit.Weights", Py_TYPE(given.ptr())->tp_name);
+        fail(PyExc_TypeError, "weights holds a %s; expected isobit.Weights", nb::inst_name(given).c_str());
     isobit_weights weights = isobit_weights_defaults(layout);
     for (size_t index = 0; index < count; index++) {
         const auto &[name, place] = members[index];
-        const nb::handle array = PyTuple_GET_ITEM(given.ptr(), index);
+        const nb::handle array = PyTuple_GetItem(given.ptr(), index);
         weights.*place = written ? call.optional_output(name, array) : call.optional_input(name, array);
     }
     return weights;
@@ -65,7 +65,7 @@ struct State {
             hidden = given[0], cell = given[1];
         } else {
             fail(PyExc_TypeError, "state is of type %s; expected an LSTM's pair (hidden, cell)",
-                 Py_TYPE(given.ptr())->tp_name);
+                 nb::inst_name(given).c_str());
         }
     }
 

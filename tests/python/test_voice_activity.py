@@ -15,6 +15,7 @@ import isobit
 import voice_activity
 from audio_files import read_audio
 from onnx_models import oracle, parse
+from speech_like import vowels
 
 ROOT = Path(__file__).parents[2]
 MODEL = voice_activity.installed_model() if importlib.util.find_spec("silero_vad") else None
@@ -23,16 +24,8 @@ needs_model = pytest.mark.skipif(not MODEL, reason="needs `pip install --no-deps
 
 @pytest.fixture(scope="module")
 def audio(tmp_path_factory):
-    """Four seconds of gliding vowels, with pauses. The trained model takes them for speech."""
-    rng, time = np.random.default_rng(0), np.arange(4 * 16000) / 16000
-    vowels = np.array([[730, 1090, 2440], [270, 2290, 3010], [570, 840, 2410], [530, 1840, 2480], [300, 870, 2240]])
-    formants = np.stack([np.interp(time, np.linspace(0, 4, 21), hz) for hz in vowels[rng.integers(5, size=21)].T])
-    pitch, harmonics = 120 + 25 * np.sin(2 * np.pi * 0.9 * time), np.arange(1, 30)[:, None]
-    gains = (1 / (1 + ((harmonics * pitch - formants[:, None]) / 90) ** 2)).sum(0) / harmonics
-    voice = (gains * np.sin(2 * np.pi * harmonics * np.cumsum(pitch) / 16000)).sum(0)
-    syllables = np.sin(2 * np.pi * 2.2 * time) ** 2 * (np.sin(np.pi * (time - 0.4)) > -0.3)
     path = tmp_path_factory.mktemp("audio") / "vowels.wav"
-    soundfile.write(path, 0.5 * voice * syllables + 1e-3 * rng.standard_normal(len(time)), 16000)
+    soundfile.write(path, vowels(16000), 16000)
     return path
 
 

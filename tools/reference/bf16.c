@@ -7,6 +7,16 @@
 
 double bf16_value(isobit_bf16 x) { return read_number(ISOBIT_BF16, &x); }
 
+// MinGW's sine and cosine are wrong for large angles. These parts of 1/2π have 40 bits, so each product with a bf16 is
+// exact, and so is dropping its whole turns.
+static double within_a_turn(double angle) {
+    static const double parts[] = {0x28BE60DB93p-40, 0x91054A7F09p-80, 0xD5F47D4D37p-120, 0x7036D8A566p-160,
+                                   0x4F10E4107Fp-200};
+    double turns = 0;
+    for (int i = 0; i < 5; i++) turns += angle * parts[i] - rint(angle * parts[i]);
+    return fabs(angle) < 1 ? angle : 2 * M_PI * turns;
+}
+
 isobit_bf16 nearest_bf16(double x) {
     isobit_bf16 bits = BF16_NAN;
     if (!isnan(x)) write_number(ISOBIT_BF16, &bits, round_to(ISOBIT_BF16, x));
@@ -27,7 +37,7 @@ static double lesser_of(double x, double y) { return isnan(y) || x < y || (x == 
 static double real_result(isobit_bf16_function function, double x, double y, double z) {
     switch (function) {
     case ISOBIT_BF16_CEIL: return ceil(x);
-    case ISOBIT_BF16_COS: return cos(x);
+    case ISOBIT_BF16_COS: return cos(within_a_turn(x));
     case ISOBIT_BF16_EXP: return exp(x);
     case ISOBIT_BF16_EXP10: return pow(10, x);
     case ISOBIT_BF16_EXP2: return exp2(x);
@@ -38,7 +48,7 @@ static double real_result(isobit_bf16_function function, double x, double y, dou
     case ISOBIT_BF16_RINT: return rint(x);
     case ISOBIT_BF16_RSQRT: return 1 / sqrt(x);
     case ISOBIT_BF16_SIGMOID: return 1 / (1 + exp(-x));
-    case ISOBIT_BF16_SIN: return sin(x);
+    case ISOBIT_BF16_SIN: return sin(within_a_turn(x));
     case ISOBIT_BF16_SQRT: return sqrt(x);
     case ISOBIT_BF16_TANH: return tanh(x);
     case ISOBIT_BF16_TRUNC: return trunc(x);

@@ -92,7 +92,7 @@ INLINE void run_rows(const cell_rows *r, bool backward, int formula, cell_rules 
 // Each formula is compiled twice: with the usual rules as constants, and with any rules.
 INLINE void run_formula(const cell_rows *given, bool backward) {
     const cell_rows r = *given;
-    const bool usual = r.rules->usual;
+    const bool usual = r.rules->usual && (INLINED_BACKWARD || !backward);
     ASSERT(r.units > 0 && r.width >= r.units && (!backward || r.width % LANES == 0));
     ASSERT(r.formula >= 0 && r.formula <= GRU_RESET_FORMULA);
     UNROLL

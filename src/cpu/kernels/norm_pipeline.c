@@ -95,6 +95,6 @@ INLINE int64_t choose_type(const norm_tile *t, step which) {
 }
 
 static int64_t forward(const norm_tile *t) { return choose_type(t, NORMALISE); }
-static int64_t backward(const norm_tile *t) { return choose_type(t, INPUT_GRADIENT); }
+static int64_t backward(const norm_tile *t) { return INLINED_BACKWARD ? choose_type(t, INPUT_GRADIENT) : 0; }
 
 const pipeline_kernels FOR_TARGET(pipeline) = {forward, backward};

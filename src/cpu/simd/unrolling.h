@@ -23,4 +23,9 @@
 #define INLINED_TYPES 3
 #endif
 
+// Whether backward passes have loops of their own for the usual options.
+#ifndef INLINED_BACKWARD
+#define INLINED_BACKWARD true
+#endif
+
 #define EACH_LANE(lane) for (int lane = 0; lane < LANES; lane++)

@@ -3,10 +3,18 @@
 #pragma once
 
 #define LANES 4
-#define TILE_ROWS 4 // An engine on x86 has fifteen registers to give.
+#if defined(__wasm_relaxed_simd__) || defined(INT8_TILE)
+#define TILE_ROWS 4 // An engine on x86 has fifteen registers to give, and larger tiles spill.
 #define TILE_SUMS 8
+#else
+#define TILE_ROWS 2
+#define TILE_SUMS 4
+#endif
 #define DOT_SIZE 2
-#define INLINED_TYPES 1 // Every page must download the code.
+
+// Every page must download the code, and models need neither.
+#define INLINED_TYPES 1
+#define INLINED_BACKWARD false
 
 #include <wasm_simd128.h>
 #ifdef __wasm_relaxed_simd__ // Engines agree on this for masks of whole lanes, and x86 does it in one instruction.
