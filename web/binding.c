@@ -26,6 +26,7 @@ EXPORT(double, tensor_size)(const isobit_tensor *x, int axis) { return (double)x
 // A runner's options, with room for one of each kind for every input.
 typedef struct request {
     isobit_runner_options options;
+    isobit_runner *runner;
     isobit_carried_state *states;
     isobit_time_axis *time_axes;
     isobit_feed feeds[];
@@ -55,8 +56,8 @@ EXPORT(void, request_time_axis)(request *r, const char *input, int axis) {
     r->time_axes[r->options.time_axis_count++] = (isobit_time_axis){input, axis};
 }
 
-// NULL on failure.
-EXPORT(isobit_runner *, runner_create)(const isobit_model *model, const request *r) {
-    isobit_runner *runner;
-    return isobit_runner_create(NULL, model, &r->options, &runner) == ISOBIT_OK ? runner : NULL;
+EXPORT(isobit_status, request_plan)(request *r, const isobit_model *model) {
+    return isobit_runner_create(NULL, model, &r->options, &r->runner);
 }
+
+EXPORT(isobit_runner *, request_runner)(const request *r) { return r->runner; }

@@ -38,8 +38,8 @@ isobit_status isobit_find_beside(const char *neighbour, const char *relative, ch
         const int length = snprintf(joined, sizeof joined, "%.*s%s", folder_length(neighbour), neighbour, relative);
         REQUIRE(length < (int)sizeof joined, "the path of \"%.500s\" is too long", relative);
         TRY(isobit_os_real_path(joined, found));
-        (void)snprintf(joined, sizeof joined, "%.*s.", folder_length(neighbour), neighbour);
-        TRY(isobit_os_real_path(joined, folder));
+        (void)snprintf(joined, sizeof joined, "%.*s", folder_length(neighbour), neighbour);
+        TRY(isobit_os_real_path(*joined ? joined : ".", folder));
         TRY(isobit_os_real_path(neighbour, target));
         is_beneath =
             lies_beneath(found, folder, strlen(folder)) || lies_beneath(found, target, (size_t)folder_length(target));

@@ -33,6 +33,13 @@ enum { OS_PATH_BYTES = 4096 };
 #define OS_HAS_DRIVES false
 #endif
 
+// Whether a file can be found beside another.
+#ifdef __wasi__
+#define OS_HAS_FOLDERS false
+#else
+#define OS_HAS_FOLDERS true
+#endif
+
 // The absolute path, with all links followed.
 isobit_status isobit_os_real_path(const char *path, char real[OS_PATH_BYTES]);
 

@@ -76,6 +76,8 @@ static external_data find_external(parser *p, message tensor, const char *name, 
             CHECK(p, external_number(p, text) == bytes, "weight \"%.80s\" has %s external bytes; expected %" PRId64,
                   name, text, bytes);
     }
+    CHECK(p, OS_HAS_FOLDERS, "weight \"%.80s\" is in the file \"%.200s\"; expected a model that holds its own weights",
+          name, location);
     CHECK(p, p->path,
           "weight \"%.80s\" is in the file \"%.200s\"; expected the model to be loaded by its path, so that it can be "
           "found",

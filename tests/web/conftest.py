@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 
 @pytest.fixture(scope="session")
 def address():
-    with serve({"tests": HERE}) as served:
+    with serve({"tests": HERE, "examples": HERE.parents[1] / "examples"}) as served:
         yield served
 
 

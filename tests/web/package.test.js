@@ -74,6 +74,15 @@ test("released streams give their memory back", () => {
   }
 });
 
+test("old plans make room for a new one", () => {
+  const stream = lookup.stream({ states: { s: "t" } });
+  const y = { data: new Float32Array(2), dims: [2] };
+  stream.run({ s: ones(2), i: 0, n: 1 });
+  for (let n = 7e7; n < 7e7 + 9; n++) stream.run({ i: 0, n }, []); // Each plan takes 280 MB.
+  assert.deepEqual([...stream.run({ i: 0, n: 2 }, { y }).y.data], [1024, 1024]);
+  stream.release();
+});
+
 test("a failed run leaves the state as it was", () => {
   const stream = lookup.stream({ states: { s: "t" } });
   assert.equal(stream.run({ s: ones(2), i: 0, n: 1 }).y.data[0], 1);
@@ -86,6 +95,7 @@ test("a failed run leaves the state as it was", () => {
 
 test("bad input is refused with its cause", async () => {
   const stream = keypad.stream(STATES);
+  const mask = await Model.load("mask.onnx");
   const refusals = [
     [() => stream.run({}), /the input "audio" is missing/],
     [() => stream.run({ audio, sound: audio }), /no input "sound"; it has \["audio","state"\]/],
@@ -96,7 +106,12 @@ test("bad input is refused with its cause", async () => {
     [() => stream.run({ audio: { ...audio, dims: [-1, -1, 160] } }), /expected up to 8 sizes/],
     [() => stream.run({ audio: ones(160) }), /"audio" has shape/],
     [() => stream.run({ audio }, { scores: ones(13) }), /"scores" has dims \[13\]; expected \[1,1,13\]/],
-    [() => stream.run({ audio }, "scores"), /expected a list of names/],
+    [() => stream.run({ audio }, "scores"), /not an array of names/],
+    [() => stream.run({ audio }, new Set(["scores"])), /not an array of names/],
+    [() => stream.run(null, { audio }), /first argument is not the feeds/],
+    [() => keypad.stream({ timeAxes: new Map() }), /timeAxes is .*expected a plain object/],
+    [() => keypad.stream({ timeAxes: 2 }), /timeAxes is 2/],
+    [() => mask.run({ x: { data: Uint8Array.of(0, 255), dims: [2] } }), /holds 255; expected a bool/],
     [() => stream.reset(1), /no stream 1 of 1/],
     [() => keypad.stream().delay, /not known until/],
     [() => keypad.stream({ state: {} }), /no option "state"/],
@@ -107,6 +122,9 @@ test("bad input is refused with its cause", async () => {
     [() => new Model("keypad.onnx"), /Model.load/],
   ];
   for (const [call, message] of refusals) assert.throws(call, message);
+  await assert.rejects(Model.load("keypad.onnx", "int8"), /int8; expected a plain object/);
+  await assert.rejects(Model.load("keypad.onnx", { precison: "int8" }), /no option "precison"/);
+  await assert.rejects(Model.load("external.onnx"), /expected a model that holds its own weights/);
   await assert.rejects(Model.load("missing.onnx"), /missing.onnx/);
   await assert.rejects(Model.load(Buffer.from("<!DOCTYPE html>")), /HTML/);
   await assert.rejects(Model.load(readFileSync("keypad.onnx").subarray(0, 999)), /cut short/);

@@ -5,12 +5,13 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
 import isobit
 from browsers import SITE
-from onnx_models import parse
+from onnx_models import make_model, parse
 
 ROOT = Path(__file__).parents[2]
 LOOKUP = """g (float[size] s, int64 i, int64 n) => (float[] y, float[] t) {
@@ -24,6 +25,9 @@ def test_the_interface(project):
     onnx.save(lookup, project / "lookup.onnx")
     lookup.graph.node[0].op_type = "Größe"
     onnx.save(lookup, project / "unsupported.onnx")
+    (project / "mask.onnx").write_bytes(parse("g (bool[2] x) => (bool[2] y) { y = Not(x) }"))
+    weighted = make_model([onnx.helper.make_node("Relu", ["w"], ["y"])], {}, ["y"], {"w": np.ones(1000, np.float32)})
+    onnx.save(weighted, project / "external.onnx", save_as_external_data=True, location="weights")
     memory = ["--expose-gc", "--min-semi-space-size=64", "--max-semi-space-size=64"]
     subprocess.run(["node", *memory, "tests/package.test.js"], cwd=project, check=True)
 

@@ -51,6 +51,7 @@ def test_a_model_has_the_native_hash_by_each_kind_of_path(folder, location):
     path = save(folder / "é.onnx", location)
     assert len(expected) == 16
     assert bench(with_drive(path)) == expected
+    assert bench("\\\\?\\" + with_drive(path)) == expected
     assert bench(f"Z:{path}") == expected
     assert bench(path.name, folder) == expected
     assert bench(f"..\\{path.name}", folder / "веса") == expected

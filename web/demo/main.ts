@@ -120,6 +120,7 @@ function open(name: string, read: () => Promise<ArrayBuffer>): void {
     show({
       about: listener?.about ?? "The page does not know what this model listens to, so it only times it.",
       target: target === "wasmfma" ? "wasmfma, with fused multiply-adds" : "wasm, which emulates fused multiply-adds",
+      unit: listener ? "frame" : "call",
       time: "Timing…",
       command: `isobit ${words.join(" ")}`,
     });
@@ -172,7 +173,9 @@ element("check").onclick = () =>
   checking.start(async (signal) => {
     if (!opened) throw new Error("Choose a model that loads first.");
     show({ fingerprint: "Running…" });
-    const output = await runCommand({ target: opened.model.target, words: ["check", "--bits"] }, signal);
+    const output = await runCommand({ target: opened.model.target, words: ["check", "--bits"] }, signal).finally(
+      () => signal.aborted || show({ fingerprint: "" }),
+    );
     show({ fingerprint: output.trim().split(" ").at(-1) ?? "" });
   });
 

@@ -31,8 +31,9 @@ export async function playMicrophone(
 ): Promise<void> {
   const unprocessed = { echoCancellation: false, noiseSuppression: false }; // The model is to hear the noise.
   const media = await navigator.mediaDevices.getUserMedia({ audio: unprocessed });
-  const context = new AudioContext({ sampleRate: rate });
+  let context: AudioContext | undefined;
   try {
+    context = new AudioContext({ sampleRate: rate });
     await context.audioWorklet.addModule(new URL("./capture_worklet.js", import.meta.url));
     signal.throwIfAborted();
     const mono = { channelCount: 1, channelCountMode: "explicit" } as const;
@@ -48,7 +49,7 @@ export async function playMicrophone(
     });
   } finally {
     for (const track of media.getTracks()) track.stop();
-    void context.close();
+    void context?.close();
   }
 }
 

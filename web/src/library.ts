@@ -2,6 +2,9 @@ import { system } from "./wasi.js";
 
 export type Pointer = number;
 type Status = number;
+const OUT_OF_MEMORY: Status = 4;
+
+export class OutOfMemory extends RangeError {}
 
 /** The C functions: those of isobit/model.h and of binding.c. */
 interface Exports {
@@ -26,7 +29,8 @@ interface Exports {
   request_feed(request: Pointer, name: Pointer, data: Pointer, type: number, rank: number, shape: Pointer): void;
   request_state(request: Pointer, input: Pointer, output: Pointer): void;
   request_time_axis(request: Pointer, input: Pointer, axis: number): void;
-  runner_create(model: Pointer, request: Pointer): Pointer;
+  request_plan(request: Pointer, model: Pointer): Status;
+  request_runner(request: Pointer): Pointer;
 
   isobit_runner_destroy(runner: Pointer): void;
   isobit_runner_input(runner: Pointer, name: Pointer): Pointer;
@@ -82,6 +86,7 @@ export class Library {
   }
 
   check(status: Status): void {
+    if (status === OUT_OF_MEMORY) throw new OutOfMemory(this.lastError().message);
     if (status !== 0) throw this.lastError();
   }
 
@@ -91,7 +96,7 @@ export class Library {
     try {
       return work(({ buffer, byteOffset, byteLength }) => {
         const copy = byteLength < 2 ** 31 ? this.c.malloc(byteLength + 1) : 0;
-        if (!copy) throw new RangeError(`out of memory for ${byteLength} bytes; a model has 2 GiB in all`);
+        if (!copy) throw new OutOfMemory(`out of memory for ${byteLength} bytes; a model has 2 GiB in all`);
         copies.push(copy);
         new Uint8Array(this.c.memory.buffer).set(new Uint8Array(buffer, byteOffset, byteLength), copy);
         return copy;

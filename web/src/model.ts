@@ -1,6 +1,8 @@
+import { readBytes } from "./files.js";
 import { Library } from "./library.js";
+import { checkInteger, checkOptions, entriesOf } from "./options.js";
 import { type LoadedModel, type Port, Ports } from "./ports.js";
-import { compileRuntime, type RuntimeOptions, readBytes, type Target } from "./runtime.js";
+import { compileRuntime, type RuntimeOptions, type Target } from "./runtime.js";
 import { type Feeds, type Fetches, type Outputs, Session } from "./session.js";
 
 export type Precision = "f32" | "bf16" | "f16" | "int8";
@@ -20,12 +22,6 @@ export interface StreamOptions {
   timeAxes?: Readonly<Record<string, number>>;
   /** Each call serves so many streams. Inputs and outputs get a first axis for them. */
   count?: number;
-}
-
-function checkInt32(name: string, value: number, least: number): number {
-  if (value !== (value | 0) || value < least)
-    throw new RangeError(`${name} is ${value}; expected an integer from ${least}`);
-  return value;
 }
 
 function load(library: Library, file: ArrayBuffer | ArrayBufferView, precision: Precision): LoadedModel {
@@ -48,22 +44,23 @@ function load(library: Library, file: ArrayBuffer | ArrayBufferView, precision: 
 export class Model {
   readonly #loaded: LoadedModel;
   readonly #session: Session;
+  // Frees the plans of streams that are collected. One registry for all models would keep their memories alive.
+  readonly #dropped = new FinalizationRegistry((session: Session) => session.release());
 
   /** Takes a web address, a path in Node, or the bytes of a file. */
   static async load(source: string | URL | ArrayBuffer | ArrayBufferView, options: LoadOptions = {}): Promise<Model> {
+    checkOptions(options, "precision", "target");
+    const { target, precision } = options;
     const bytes = typeof source === "string" || source instanceof URL ? readBytes(source) : source;
-    return new Model(...(await Promise.all([compileRuntime(options), bytes])), options);
+    return new Model(...(await Promise.all([compileRuntime({ target }), bytes])), { precision });
   }
 
   /** For an AudioWorklet, which cannot fetch: post it the result of `compileRuntime`, and the file's bytes. */
-  constructor(
-    runtime: WebAssembly.Module,
-    bytes: ArrayBuffer | ArrayBufferView,
-    { precision = "f32" }: ModelOptions = {},
-  ) {
+  constructor(runtime: WebAssembly.Module, bytes: ArrayBuffer | ArrayBufferView, options: ModelOptions = {}) {
     if (!(runtime instanceof WebAssembly.Module))
       throw new TypeError("expected the result of compileRuntime, and then the bytes; or await Model.load(source)");
-    this.#loaded = load(new Library(runtime), bytes, precision);
+    checkOptions(options, "precision");
+    this.#loaded = load(new Library(runtime), bytes, options.precision ?? "f32");
     this.#session = new Session(this.#loaded, { states: new Map(), timeAxes: new Map(), count: 0 });
   }
 
@@ -90,31 +87,32 @@ export class Model {
     return this.#session.run(feeds, fetches);
   }
 
-  stream({ states = {}, timeAxes = {}, count, ...others }: StreamOptions = {}): Stream {
+  stream(options: StreamOptions = {}): Stream {
+    checkOptions(options, "states", "timeAxes", "count");
+    const { states = {}, timeAxes = {}, count } = options;
     const { inputs, outputs } = this.#loaded;
-    const [unknown] = Object.keys(others); // A misspelt option would give a stream that forgets its state.
-    if (unknown) throw new TypeError(`there is no option "${unknown}"; expected states, timeAxes or count`);
     const session = new Session(this.#loaded, {
-      states: new Map(Object.entries(states).map(([input, output]) => [inputs.find(input), outputs.find(output)])),
+      states: new Map(entriesOf("states", states).map(([input, output]) => [inputs.find(input), outputs.find(output)])),
       timeAxes: new Map(
-        Object.entries(timeAxes).map(([input, axis]) => [inputs.find(input), checkInt32("an axis", axis, -8)]),
+        entriesOf("timeAxes", timeAxes).map(([input, axis]) => [inputs.find(input), checkInteger("an axis", axis, -8)]),
       ),
-      count: count === undefined ? 0 : checkInt32("count", count, 1),
+      count: count === undefined ? 0 : checkInteger("count", count, 1),
     });
-    return new Stream(session);
+    return new Stream(session, this.#dropped);
   }
 }
-
-const abandoned = new FinalizationRegistry((session: Session) => session.release());
 
 /** A model that carries its state from each call to the next. */
 export class Stream {
   readonly #session: Session;
 
   /** @internal */
-  constructor(session: Session) {
+  constructor(
+    session: Session,
+    /** @internal It must last as long as any stream. */ readonly dropped: FinalizationRegistry<Session>,
+  ) {
     this.#session = session;
-    abandoned.register(this, session);
+    dropped.register(this, session);
   }
 
   /** For each output, how many of its frames the model looks ahead. The stream starts with so many zeros. */

@@ -55,6 +55,9 @@ class FixedValue {
   }
 }
 
+/** A plan can depend on the value of an input only if it is this small. */
+const MAX_FIXED_ELEMENTS = 64;
+
 function plan(model: LoadedModel, given: Inputs, types: readonly ElementType[], streaming: Streaming): Pointer {
   const { library, inputs, outputs } = model;
   const { c } = library;
@@ -64,14 +67,14 @@ function plan(model: LoadedModel, given: Inputs, types: readonly ElementType[], 
     given.forEach((x, index) => {
       if (!x) return;
       const shape = copyIn(BigInt64Array.from(x.dims, BigInt));
-      c.request_feed(request, inputs.cNames[index], copyIn(x.data), types[index].code, x.dims.length, shape);
+      const data = x.data.length <= MAX_FIXED_ELEMENTS ? copyIn(x.data) : 0;
+      c.request_feed(request, inputs.cNames[index], data, types[index].code, x.dims.length, shape);
     });
     for (const [input, output] of streaming.states)
       c.request_state(request, inputs.cNames[input], outputs.cNames[output]);
     for (const [input, axis] of streaming.timeAxes) c.request_time_axis(request, inputs.cNames[input], axis);
-    const runner = c.runner_create(model.handle, request);
-    if (!runner) throw library.lastError();
-    return runner;
+    library.check(c.request_plan(request, model.handle));
+    return c.request_runner(request);
   });
 }
 

@@ -1,4 +1,6 @@
+import { readBytes } from "./files.js";
 import { Library } from "./library.js";
+import { checkOptions } from "./options.js";
 
 /** Both give the same bits. "wasmfma" uses the processor's fused multiply-add, and "wasm" emulates it. */
 export type Target = "wasmfma" | "wasm";
@@ -6,20 +8,6 @@ export type Target = "wasmfma" | "wasm";
 export interface RuntimeOptions {
   /** Without this, it is "wasmfma" if the engine can run that. */
   target?: Target;
-}
-
-interface NodeProcess {
-  getBuiltinModule?(name: "node:fs/promises"): { readFile(path: string | URL): Promise<Uint8Array> };
-}
-
-/** In Node, a string is a path unless it starts as a web address does. */
-export async function readBytes(source: string | URL): Promise<Uint8Array> {
-  const files = (globalThis as { process?: NodeProcess }).process?.getBuiltinModule?.("node:fs/promises");
-  if (files && !/^(https?|blob|data):/.test(String(source)))
-    return files.readFile(String(source).startsWith("file:") ? new URL(source) : source);
-  const response = await fetch(source);
-  if (!response.ok) throw new Error(`cannot read "${source}": ${response.status} ${response.statusText}`);
-  return new Uint8Array(await response.arrayBuffer());
 }
 
 async function compile(target: Target): Promise<WebAssembly.Module> {
@@ -45,7 +33,9 @@ async function compileBest(): Promise<WebAssembly.Module> {
 const compiled = new Map<Target | undefined, Promise<WebAssembly.Module>>();
 
 /** Fetches and compiles Isobit, once. The result can be posted to a worker or an AudioWorklet. */
-export async function compileRuntime({ target }: RuntimeOptions = {}): Promise<WebAssembly.Module> {
+export async function compileRuntime(options: RuntimeOptions = {}): Promise<WebAssembly.Module> {
+  checkOptions(options, "target");
+  const { target } = options;
   if (target !== undefined && target !== "wasmfma" && target !== "wasm")
     throw new RangeError(`target is "${target}"; expected "wasmfma" or "wasm"`);
   const runtime = compiled.get(target) ?? (target ? compile(target) : compileBest());

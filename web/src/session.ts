@@ -1,3 +1,5 @@
+import { OutOfMemory } from "./library.js";
+import { isRecord } from "./options.js";
 import type { LoadedModel } from "./ports.js";
 import { type Inputs, Runner, type Streaming } from "./runner.js";
 import {
@@ -82,12 +84,13 @@ export class Session {
   /** Frees the runners, and with them the state. */
   release(): void {
     this.#hasState = false;
-    for (const runner of this.#runners.splice(0)) this.#model.library.c.isobit_runner_destroy(runner.handle);
+    this.#keepRunners(0);
   }
 
   /** Returns whether a state is among them. */
   #readFeeds(feeds: Feeds): boolean {
     const { inputs } = this.#model;
+    if (!isRecord(feeds)) throw new TypeError("the first argument is not the feeds; expected run({ name: tensor })");
     this.#given.fill(undefined);
     for (const name in feeds) {
       const index = inputs.find(name);
@@ -138,20 +141,31 @@ export class Session {
   }
 
   #addRunner(): Runner {
-    const runner = new Runner(this.#model, this.#given, this.#types, this.#streaming);
-    for (const old of this.#runners.splice(MAX_RUNNERS - 1)) this.#model.library.c.isobit_runner_destroy(old.handle);
+    const needed = this.#hasState ? 1 : 0;
+    let runner: Runner;
+    try {
+      runner = new Runner(this.#model, this.#given, this.#types, this.#streaming);
+    } catch (error) {
+      if (!(error instanceof OutOfMemory) || this.#runners.length === needed) throw error;
+      this.#keepRunners(needed);
+      return this.#addRunner();
+    }
+    this.#keepRunners(MAX_RUNNERS - 1); // Only now, so that the new one has shared their weights.
     this.#runners.push(runner);
     return runner;
   }
 
+  #keepRunners(count: number): void {
+    for (const old of this.#runners.splice(count)) this.#model.library.c.isobit_runner_destroy(old.handle);
+  }
+
   #checkFetches(runner: Runner, fetches: Fetches): void {
     const { outputs } = this.#model;
-    if (typeof fetches !== "object" || fetches === null)
-      throw new TypeError(`fetches is ${JSON.stringify(fetches)}; expected a list of names, or tensors by name`);
     if (Array.isArray(fetches)) {
       for (const name of fetches) outputs.find(name);
       return;
     }
+    if (!isRecord(fetches)) throw new TypeError("the second argument is not an array of names, or tensors by name");
     for (const name in fetches) {
       const tensor = (fetches as Outputs)[name];
       const view = runner.outputs[outputs.find(name)];

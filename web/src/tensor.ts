@@ -73,6 +73,8 @@ export function checkTensor(kind: string, name: string, tensor: Tensor, type: El
   if (!isShape) throw new RangeError(`the ${kind} "${name}" has dims [${dims}]; expected up to ${MAX_RANK} sizes`);
   if (data.length !== countOf(dims))
     throw new RangeError(`the ${kind} "${name}" has ${data.length} elements; expected ${countOf(dims)} for [${dims}]`);
+  for (let i = 0; type.name === "bool" && i < data.length; i++)
+    if (data[i] > 1) throw new RangeError(`the ${kind} "${name}" holds ${data[i]}; expected a bool, which is 0 or 1`);
 }
 
 export function scalar(name: string, value: number | bigint | boolean, type: ElementType): Tensor {

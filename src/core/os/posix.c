@@ -60,7 +60,7 @@ isobit_status isobit_os_read(os_file file, const char *path, int64_t offset, int
 isobit_status isobit_os_real_path(const char *path, char real[OS_PATH_BYTES]) {
 #ifdef __wasi__
     *real = '\0';
-    return FAIL(ISOBIT_UNSUPPORTED, CANNOT_READ, path, "in WebAssembly, a model must hold its own weights");
+    return FAIL(ISOBIT_UNSUPPORTED, CANNOT_READ, path, "WASI cannot follow links");
 #else
     return realpath(path, real) ? ISOBIT_OK : cannot_read(path);
 #endif

@@ -34,6 +34,8 @@ static isobit_status open_handle(const char *path, DWORD access, HANDLE *handle)
     if (!MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, wide, OS_PATH_BYTES))
         return FAIL(ISOBIT_BAD_ARGUMENT, CANNOT_READ, path,
                     GetLastError() == ERROR_INSUFFICIENT_BUFFER ? "the path is too long" : "the path is not UTF-8");
+    // Windows takes a path that starts with \\?\ as it stands. That is how one passes 260 characters.
+    for (wchar_t *slash = wide; (slash = wcschr(slash, L'/'));) *slash = L'\\';
     *handle = CreateFileW(wide, access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, NULL, OPEN_EXISTING,
                           FILE_FLAG_BACKUP_SEMANTICS, NULL);
     return *handle == INVALID_HANDLE_VALUE ? cannot_read(path, GetLastError()) : ISOBIT_OK;
