@@ -21,10 +21,10 @@ allocation_count stop_counting(void) {
 #if defined(__GLIBC__) && !defined(SANITIZED)
 void require_counting(fixture *t) { (void)t; }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTBEGIN(bugprone-reserved-identifier)
 void *__libc_malloc(size_t bytes);
 void __libc_free(void *memory);
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTEND(bugprone-reserved-identifier)
 
 __attribute__((visibility("default"))) void *malloc(size_t size) {
     if (counting && ++count.made == failing_number) return NULL;

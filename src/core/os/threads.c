@@ -1,5 +1,5 @@
 // The threads that the operating system and OpenMP offer.
-#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): for affinity.
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for affinity.
 #include "core/integers.h"
 #include "core/os.h"
 #include "core/os/cgroup.h"

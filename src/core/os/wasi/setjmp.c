@@ -3,7 +3,7 @@
 
 enum { LONGJMP_TAG = 1 };
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTBEGIN(bugprone-reserved-identifier)
 void __wasm_setjmp(jmp_buf site, int label, void *frame) { *site = (struct jump_site){frame, label, {site, 0}}; }
 
 // Each function with a setjmp catches every jump, and throws it on if this gives 0.
@@ -13,7 +13,7 @@ _Noreturn void __wasm_longjmp(jmp_buf site, int value) {
     site->request = (jump_request){site, value ? value : 1};
     __builtin_wasm_throw(LONGJMP_TAG, &site->request);
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTEND(bugprone-reserved-identifier)
 
 // The tag of those exceptions, which C has no way to define.
 __asm__(".globl __c_longjmp\n"
