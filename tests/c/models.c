@@ -4,6 +4,8 @@
 #include "onnx/model.h"
 #include "tests.h"
 
+#include <stdio.h>
+
 #ifdef __linux__
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -143,11 +145,12 @@ static void callers_memory(fixture *t, int index) {
         EXPECT(t, (uint8_t)memory[bytes + i] == POISON, "the runner wrote past its memory");
 }
 
-// Loads a model and makes two runners, of which the second finds the first's weights.
-static isobit_status load_and_plan(written_model file, const model_fixture *like, uint64_t *hash) {
+// Loads a model, from `path` unless that is NULL, and makes two runners, of which the second finds the first's weights.
+static isobit_status load_and_plan(written_model file, const char *path, const model_fixture *like, uint64_t *hash) {
     isobit_model *model = NULL;
     isobit_runner *runners[2] = {NULL, NULL};
-    isobit_status status = isobit_model_load_bytes(file.bytes, file.size, &like->model->options, &model);
+    isobit_status status = path ? isobit_model_load(path, &like->model->options, &model)
+                                : isobit_model_load_bytes(file.bytes, file.size, &like->model->options, &model);
     for (int i = 0; i < 2 && status == ISOBIT_OK; i++)
         status = isobit_runner_create(NULL, model, &like->options, &runners[i]);
     *hash = runners[0] ? hash_of_run(model, runners[runners[1] != NULL]) : *hash;
@@ -156,22 +159,58 @@ static isobit_status load_and_plan(written_model file, const model_fixture *like
     return status;
 }
 
+// It can be streamed along its last axis, and is large enough for its weights to stay in its file.
+static written_model write_sequence_model(fixture *t) {
+    return write_model(t, "(x: f32[1, 8, 6]) { a = Transpose(Conv(x, f32[16, 8, 3], pads=[2, 0]), perm=[2, 0, 1])"
+                          " y = MatMul(LSTM(a, f32[1, 1024, 16]~0.1, f32[1, 1024, 256]~0.1), f32[256, 40]) } -> (y)");
+}
+
+static written_model write_looping_model(fixture *t) {
+    return write_model(t, "(x: f32[5, 3, 4]) { _, y = Loop(5, _, f32[3, 9]{0}, body=(step, going, h) {"
+                          " next = Tanh(Add(MatMul(Gather(x, step), f32[4, 9]), MatMul(h, f32[9, 9])))"
+                          " } -> (going, next, next)) } -> (y)");
+}
+
+static const struct {
+    written_model (*write)(fixture *t);
+    isobit_type precision;
+    const char *path;
+    int streams, time_axes;
+} ways_to_plan[] = {
+    {write_busy_model, .precision = ISOBIT_F32},
+    {write_busy_model, .precision = ISOBIT_I8},
+    {write_looping_model, .precision = ISOBIT_F32},
+    {write_sequence_model, ISOBIT_F16, .path = "failed_allocations.onnx"},
+    {write_sequence_model, ISOBIT_F32, .streams = 3},
+    {write_sequence_model, ISOBIT_F32, .time_axes = 1},
+};
+
+static void remove_file(void *path) { (void)remove(path); }
+
 static void failed_allocations(fixture *t, int index) {
     require_counting(t);
-    const written_model file = write_busy_model(t);
-    const model_fixture *m = set_up_model(t, file, index ? ISOBIT_I8 : ISOBIT_F32);
-    const uint64_t expected = hash_of_run(m->model, m->runner);
+    const written_model file = ways_to_plan[index].write(t);
+    const char *path = ways_to_plan[index].path;
+    if (path) save_model(file, path), add_cleanup(t, remove_file, (void *)path);
+    model_fixture *m = open_model(t, file, ways_to_plan[index].precision);
+    m->options.time_axes = &(isobit_time_axis){"x", 2};
+    m->options.time_axis_count = ways_to_plan[index].time_axes;
+    m->options.streams = ways_to_plan[index].streams;
+    if (m->options.streams) m->feeds[0].tensor = random_array(t, ISOBIT_F32, SHAPE(3, 1, 8, 6), DENSE, 0, 1)->view;
+
+    const uint64_t expected = hash_of_run(m->model, new_runner(m));
     for (int failing = 1;; failing++) {
         uint64_t hash = expected;
         start_counting(failing);
-        const isobit_status status = load_and_plan(file, m, &hash);
+        const isobit_status status = load_and_plan(file, path, m, &hash);
         const allocation_count count = stop_counting();
         EXPECT(t, count.live == 0, "%d blocks leaked when allocation %d failed", count.live, failing);
         EXPECT(t, hash == expected, "a runner had other bits when allocation %d failed", failing);
-        if (count.made >= failing) expect_error(t, status, ISOBIT_OUT_OF_MEMORY, "out of memory");
-        if (count.made >= failing) continue;
-        EXPECT(t, status == ISOBIT_OK && failing > 10, "only %d allocations were made", count.made);
-        break;
+        if (count.made < failing) {
+            EXPECT(t, status == ISOBIT_OK && failing > 10, "only %d allocations were made", count.made);
+            return;
+        }
+        expect_error(t, status, ISOBIT_OUT_OF_MEMORY, "out of memory");
     }
 }
 
@@ -322,7 +361,7 @@ const test_case model_tests[] = {
     {"model runs - no allocation", no_allocation, 4, false},
     {"model runs - no lock or system call", no_system_call, 4, false},
     {"model memory - the caller's", callers_memory, 4, false},
-    {"model memory - each allocation failing", failed_allocations, 2, false},
+    {"model memory - each allocation failing", failed_allocations, COUNT_OF(ways_to_plan), false},
     {"model memory - shared weights", shared_weights, 4, false},
     {"model refusals - loading", refused_loads, 1, false},
     {"model refusals - planning", refused_runners, 1, false},

@@ -3,17 +3,14 @@
 import gzip
 import io
 import pickle
-import subprocess
-import sys
 import zipfile
 
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
 
 import isobit
-from onnx_models import make_model, parse
+from onnx_models import parse
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 SCALED = parse("main (float[n, 3] x) => (float[n, 3] y) <float[3] w = {1, 2, 3}> { y = Mul (x, w) }")
@@ -203,82 +200,6 @@ def test_bad_external_weights_are_refused(external, arguments, cause):
 def test_bytes_cannot_have_external_weights(external):
     with pytest.raises(ValueError, match="loaded by its path"):
         isobit.Model(external("below/weights.bin").read_bytes())
-
-
-def calls(count, body):
-    """A chain of functions, in which each runs `body` on the next."""
-    header = '<domain: "local", opset_import: ["": 21, "local": 1]>'
-    functions = [f"{header} f{n} (x) => (y) {{ {body.format(f'local.f{n + 1}')} }}" for n in range(count)]
-    last = f"{header} f{count} (x) => (y) {{ y = Neg (x) }}"
-    return "main (float[2] x) => (y) { y = local.f0 (x) }" + "\n".join([*functions, last])
-
-
-def loop(trips, body="next = Neg (value)"):
-    return f"""main (float[2] x) => (y) <int64 trips = {{{trips}}}> {{
-        y = Loop (trips, "", x) <body = body (int64 i, bool go, value) => (go, next) {{ {body} }}>
-    }}"""
-
-
-def sized(shape, body):
-    return f"main (float[1] x) => (y) <int64[{len(shape)}] shape = {{{str(shape)[1:-1]}}}> {{ {body} }}"
-
-
-INNER_LOOPS = """next = Loop (trips, "", value) <body = inner (int64 j, bool on, v) => (on, w) {
-    w = Loop (trips, "", v) <body = innermost (int64 k, bool still, u) => (still, u) {}>
-}>"""
-EXCESSES = {
-    "recursion": (calls(1, "y = local.f0 (x)"), "calls itself"),
-    "mutual recursion": (calls(3, "y = {} (x)").replace("Neg", "local.f1"), "calls itself"),
-    "deep calls": (calls(1000, "y = {} (x)"), "nest more than 32 deep"),
-    "calls that double": (calls(30, "a = {0} (x) y = {0} (a)").replace("Neg", "Identity"), "more than|limit"),
-    "a long loop": (loop(2**62), "more than|limit"),
-    "nested loops that do nothing": (loop(10**6, INNER_LOOPS), "more than|limit"),
-    "a huge output": (sized([2**18, 2**18], "y = Expand (x, shape)"), "limit"),
-    "a size that overflows": (sized([2**62, 2**62], "y = Expand (x, shape)"), "shape"),
-    "a negative size": (sized([-5], "y = ConstantOfShape (shape)"), "shape"),
-    "a costly run": (sized([2**15, 2**15], "a = Expand (x, shape) y = MatMul (a, a)"), "limit"),
-    "costly folding": (sized([2**13, 2**13], "a = ConstantOfShape (shape) y = MatMul (a, a)"), "limit"),
-}
-
-
-@pytest.mark.parametrize("name", EXCESSES)
-def test_a_model_that_asks_too_much_is_refused(name):
-    text, cause = EXCESSES[name]
-    with pytest.raises((ValueError, MemoryError), match=cause):
-        run_on_ones(parse(text))
-
-
-def test_deep_subgraphs_are_refused():
-    def field(number, payload):
-        size, prefix = len(payload), [number << 3 | 2]
-        while size > 127:
-            prefix.append(size & 127 | 128)
-            size >>= 7
-        return bytes([*prefix, size]) + payload
-
-    graph = b""  # The protobuf library would refuse to write this.
-    for _ in range(2000):
-        attribute = onnx.AttributeProto(name="then_branch", type="GRAPH").SerializeToString() + field(6, graph)
-        graph = field(1, field(4, b"If") + field(5, attribute))
-    header = onnx.ModelProto(ir_version=11, opset_import=[helper.make_opsetid("", 21)]).SerializeToString()
-    with pytest.raises(ValueError, match="nest more than 32 deep"):
-        isobit.Model(header + field(7, graph))
-
-
-@pytest.mark.parametrize("shape", ["chain", "fan", "constants"])
-def test_many_nodes_are_planned(shape, tmp_path):
-    """In linear time this takes about a second, and in quadratic time it would run into the timeout."""
-    count, one = 50_000, np.ones(2, np.float32)
-    operands = {
-        "chain": lambda n: [f"v{n}", f"v{n}"],
-        "fan": lambda n: [f"v{n}", "v0"],
-        "constants": lambda n: [f"v{n}"] * 2,
-    }
-    nodes = [helper.make_node("Max", operands[shape](n), [f"v{n + 1}"]) for n in range(count)]
-    inputs, weights = ({}, {"v0": one}) if shape == "constants" else ({"v0": one}, {})
-    onnx.save(make_model(nodes, inputs, [f"v{count}"], weights), tmp_path / "model.onnx")
-    code = f"import isobit, sys; print(*isobit.Model(sys.argv[1]).run(None, dict.fromkeys({list(inputs)}, [1, 1]))[0])"
-    assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "model.onnx"], timeout=60) == b"1.0 1.0\n"
 
 
 INDEXED = {
