@@ -15,6 +15,8 @@ static const struct {
     {'s', "shape", "NAME=SIZES", "an input's shape, as in audio=1x576, or the size of a named axis"},
     {'v', "value", "NAME=LIST", "an input's elements, repeated to fill it, as in sr=16000"},
     {'S', "state", "IN=OUT", "feed this output to that input after each call"},
+    {'x', "time-axis", "NAME=N", "stream a model for whole sequences, along this axis of this input"},
+    {'c', "streams", "N", "serve N streams in each call"},
     {'p', "precision", "TYPE", "store weights as f32 (the default), bf16, f16 or int8"},
     {'T', "seconds", "S", "time calls for this long (default 1)"},
     {'n', "top", "N", "list the N costliest nodes and primitives (default 10)"},
@@ -104,6 +106,8 @@ request parse_request(int count, char **arguments, const char *letters, const ch
         case 's': add_setting(&given.shapes, "shape", optarg); break;
         case 'v': add_setting(&given.values, "value", optarg); break;
         case 'S': add_setting(&given.states, "state", optarg); break;
+        case 'x': add_setting(&given.time_axes, "time-axis", optarg); break;
+        case 'c': given.streams = parse_count("streams", optarg); break;
         case 'p': given.precision = optarg; break;
         case 'T': given.seconds = parse_seconds(optarg); break;
         case 'n': given.top = parse_count("top", optarg); break;

@@ -21,7 +21,8 @@ typedef struct request {
     int threads, rounds;
     int sweep; // A seed, or 0.
     bool json, large, bits, forward, quick, list;
-    setting_list shapes, values, states; // These and the next four are for a model.
+    setting_list shapes, values, states, time_axes; // These and the next five are for a model.
+    int streams;
     const char *precision;
     double seconds;
     int top;

@@ -58,6 +58,9 @@ ISOBIT_API const isobit_port *isobit_model_input(const isobit_model *model, int 
 ISOBIT_API const isobit_port *isobit_model_output(const isobit_model *model, int index);
 ISOBIT_API const char *isobit_model_unsupported(const isobit_model *model, int index);
 
+// A plan can depend on the value of an input only if that is so small.
+enum { ISOBIT_MAX_FIXED_ELEMENTS = 64 };
+
 // An input's type and shape. Its data may be NULL. Otherwise that is the input's first value.
 typedef struct isobit_feed {
     const char *name;
@@ -79,7 +82,7 @@ typedef struct isobit_runner_options {
     size_t size;
 
     // An input may be left out if the file gives its whole shape, and so may a state. An input that decides a shape or
-    // chooses a branch, such as a sample rate, is *fixed* at the value given here. It has at most 64 elements.
+    // chooses a branch, such as a sample rate, is *fixed* at the value given here.
     const isobit_feed *inputs;
     int input_count;
 

@@ -108,8 +108,10 @@ class Runner {
     Runner(const Model &model, const Feeds &feeds, isobit_runner_options options, isobit_context *context)
         : threads(isobit_context_threads(context)) {
         std::vector<isobit_feed> given;
-        for (size_t i = 0; i < feeds.size(); i++)
+        for (size_t i = 0; i < feeds.size(); i++) {
+            was_given.push_back(feeds[i].type);
             if (feeds[i].type) given.push_back({model.inputs.all[i]->name, feeds[i].view});
+        }
         options.inputs = given.data();
         options.input_count = int(given.size());
         isobit_runner *made;
@@ -122,9 +124,11 @@ class Runner {
         }
     }
 
-    bool suits(const Feeds &feeds, int wanted_threads) const {
+    // A stream that starts without a state needs the shape that planning chooses for it, and not one that was given.
+    bool suits(const Feeds &feeds, int wanted_threads, bool starts) const {
         for (size_t i = 0; i < feeds.size(); i++) {
             const isobit_tensor &x = feeds[i].view, &own = *inputs[i];
+            if (!x.type && starts && was_given[i]) return false;
             if (!x.type) continue;
             if (x.type != own.type || !std::equal(x.shape, x.shape + x.rank, own.shape, own.shape + own.rank))
                 return false;
@@ -159,7 +163,7 @@ class Runner {
     std::vector<const isobit_tensor *> inputs, outputs;
 
   private:
-    std::vector<bool> fixed;
+    std::vector<bool> was_given, fixed;
     int threads;
 };
 
@@ -273,17 +277,16 @@ class Session {
         return feeds;
     }
 
-    // A stream that goes on feeds its state to whichever runner comes next. One that starts needs a runner whose state
-    // has the shape that planning would choose.
+    // A stream that goes on feeds its state to whichever runner comes next.
     std::list<Runner> take_runner(Feeds &feeds) {
         isobit_context *context = context_for(CPU, false);
         const int threads = isobit_context_threads(context);
         const isobit_runner *latest = has_state ? idle.front().handle.get() : nullptr;
-        const bool stays = has_state && idle.front().suits(feeds, threads);
+        const bool stays = has_state && idle.front().suits(feeds, threads, false);
         for (size_t i = 0; has_state && !stays && i < feeds.size(); i++)
             if (!feeds[i].type) feeds[i].view = *idle.front().inputs[i], feeds[i].type = feeds[i].view.type;
         const auto found =
-            std::find_if(idle.begin(), idle.end(), [&](const Runner &runner) { return runner.suits(feeds, threads); });
+            std::find_if(idle.begin(), idle.end(), [&](const Runner &runner) { return runner.suits(feeds, threads, !has_state); });
         std::list<Runner> taken;
         if (found == idle.end()) {
             taken.emplace_back(*model, feeds, options, context);

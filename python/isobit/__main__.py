@@ -29,8 +29,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--inputs", type=Path, metavar="FILE.npz", help="arrays by name, from numpy.savez (default: random ones)")
     repeated = {"type": setting, "action": "append", "default": []}
     for option, metavar, meaning in [
-        ("--size", "AXIS=N", "a size that the file names and leaves open (default: 1)"),
-        ("--shape", "INPUT=N,N", "an input's whole shape"),
+        ("--shape", "NAME=SIZES", "an input's shape, as in audio=1x576, or the size of a named axis (default: 1)"),
         ("--value", "INPUT=N", "fills an input with an integer, such as a sample rate"),
     ]:
         add(option, metavar=metavar, help=meaning, **repeated)  # type: ignore[arg-type]
@@ -45,7 +44,7 @@ def main(words: list[str] | None = None) -> int:
     parser = make_parser()
     given = parser.parse_args(words)
     try:
-        choices = _compare.InputChoices(given.inputs, dict(given.size), dict(given.shape), dict(given.value))
+        choices = _compare.InputChoices(given.inputs, dict(given.shape), dict(given.value))
         agree = _compare.compare(given.model, choices, given.precision, given.threads, given.seconds, given.tolerance)
     except (ImportError, MemoryError, OSError, TypeError, ValueError) as error:
         parser.exit(2, f"error: {error}\n")

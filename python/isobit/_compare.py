@@ -28,16 +28,17 @@ class InputChoices:
     """What the user has said about the inputs. The rest is random."""
 
     file: Path | None
-    sizes: dict[str, list[int]]
-    shapes: dict[str, list[int]]
+    shapes: dict[str, list[int]]  # Of inputs, or of the axes that the file names.
     values: dict[str, list[int]]
 
     def feeds(self, ports: list[Port]) -> dict[str, Array]:
         given = self.read_file()
         axes = {size for port in ports for size in port.shape if isinstance(size, str)}
-        check_names("input", {*given, *self.shapes, *self.values}, {port.name for port in ports})
-        check_names("open size", set(self.sizes), axes)
-        for name, numbers in (self.sizes | self.values).items():
+        names = {port.name for port in ports}
+        check_names("input", {*given, *self.values}, names)
+        check_names("input or axis", set(self.shapes), names | axes)
+        of_axes = {name: shape for name, shape in self.shapes.items() if name not in names}
+        for name, numbers in (of_axes | self.values).items():
             if len(numbers) != 1:
                 raise ValueError(f"{name} is given {len(numbers)} numbers; expected one")
 
@@ -45,7 +46,7 @@ class InputChoices:
         for port in ports:  # An axis has the size that it has in any input whose shape is given.
             shape = given[port.name].shape if port.name in given else self.shapes.get(port.name, [])
             sizes |= {axis: size for axis, size in zip(port.shape, shape, strict=False) if axis in axes}
-        sizes |= {axis: size for axis, (size,) in self.sizes.items()}
+        sizes |= {axis: size for axis, (size,) in of_axes.items()}
         rng = np.random.default_rng(0)
         return {port.name: given[port.name] if port.name in given else self.make(port, sizes, rng) for port in ports}
 
@@ -137,7 +138,7 @@ def compare(
     try:
         ours = model.run(None, feeds)
     except ValueError as error:
-        raise ValueError(f"{error}\nTo run it on other inputs, give --size, --shape, --value or --inputs.") from error
+        raise ValueError(f"{error}\nTo run it on other inputs, give --shape, --value or --inputs.") from error
     peer, call = peer_call(path, feeds, threads)
 
     agree = True

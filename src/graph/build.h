@@ -6,8 +6,8 @@
 
 // views.c
 
-// A new buffer whose axes lie in memory in the order of the model's, which has the same rank.
-value isobit_new_like(graph *g, isobit_type type, dims shape, value model);
+// A new buffer whose axes lie in memory in the order of those of `like`, which has the same rank.
+value isobit_new_like(graph *g, isobit_type type, dims shape, value like);
 
 dims isobit_common_shape(graph *g, dims a, dims b);
 value isobit_broadcast(graph *g, value x, dims shape);

@@ -31,7 +31,7 @@ static void forget(graph *g, buffer *b) {
 
 static void run_node(graph *g, const node *n) {
     const routine *how = n->primitive->routine;
-    isobit_spend(g, n->operations);
+    isobit_charge_planning(g, n->operations);
     _Alignas(max_align_t) char state[MAX_PRIMITIVE_STATE_BYTES];
     any_problem problem;
     isobit_plan plan = {g->context, .routine = how, .problem = &problem, .state = state};
@@ -47,7 +47,7 @@ static void run_node(graph *g, const node *n) {
     if (status == ISOBIT_OK) return;
     g->on_failure->node = n->name;
     g->on_failure->op_type = n->op_type;
-    pass_on(g->on_failure, status);
+    refuse_on_error(g->on_failure, status);
 }
 
 static bool is_worth_sharing(const buffer *b) {
@@ -81,7 +81,7 @@ static void evaluate(graph *g, buffer *b) {
     b->depth = 0;
     if (found) return;
     if (!b->memory) isobit_allocate_constant(g, b); // It is empty or a variable, or has a source.
-    if (b->source) pass_on(g->on_failure, b->source->read(b->source, b->memory));
+    if (b->source) refuse_on_error(g->on_failure, b->source->read(b->source, b->memory));
     if (!b->is_needed || !is_worth_sharing(b)) return;
     b->storage = isobit_share_constant(g->store, b->storage, b->identity);
     b->memory = data_of(b->storage);
@@ -136,10 +136,11 @@ const void *isobit_elements(graph *g, value x, isobit_type type, const char *rol
     if (!is_constant(x)) {
         if (!buffer_of(x)->is_computed) g->wanted_inputs = buffer_of(x)->fixable_inputs;
         UNSUPPORTED(g, "%s depends on %s; expected it to be known when the model is planned", role,
-                    buffer_of(x)->is_computed ? "computed data" : "an input's value");
+                    buffer_of(x)->is_computed ? "computed data, or an input of more than 64 elements"
+                                              : "an input's value");
     }
     x = isobit_row_major(g, isobit_cast(g, x, type));
-    isobit_spend(g, count_of(x));
+    isobit_charge_planning(g, count_of(x));
     evaluate(g, buffer_of(x));
     return buffer_of(x)->memory + x.offset;
 }
@@ -153,8 +154,8 @@ static void count_readers(const buffer *b) {
                 count_readers(buffer_of(*input));
 }
 
-// The largest come first, so that their sources are gone before memory fills up. The rest go in the order of use, which
-// is how a run will find them best.
+// The largest come first, so that their sources are gone before memory fills up. The rest go in the order of use, for
+// locality at run time.
 static void evaluate_inputs(graph *g) {
     int64_t total = 0;
     g->is_finished = true;

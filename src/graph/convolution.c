@@ -120,7 +120,7 @@ static window_axis take_phase(graph *g, const window_axis *w, int64_t phase, val
     const int64_t divisor = greatest_common_divisor(w->stride, w->dilation), tap_step = w->stride / divisor;
     int64_t first = 0;
     while (first < w->taps && (phase + w->before - first * w->dilation) % w->stride != 0) first++;
-    isobit_spend(g, first);
+    isobit_charge_planning(g, first);
     window_axis own = {div_up(w->taps - first, tap_step), 1, w->dilation / divisor,
                        .outputs = div_up(w->outputs - phase, w->stride)};
     own.before = (own.taps - 1) * own.dilation - (phase + w->before - first * w->dilation) / w->stride;

@@ -14,13 +14,13 @@ static value new_result(graph *g, isobit_type type, value operands[3], dims *who
         operands[i] = without_repeats(operands[i]);
         shape = isobit_common_shape(g, shape, dims_of(operands[i]));
     }
-    const value *model = NULL;
+    const value *like = NULL;
     for (int i = 2; i >= 0; i--) {
         const bool has_every_axis = is_present(operands[i]) && count_of(operands[i]) == product_of(shape);
         operands[i] = isobit_broadcast(g, operands[i], shape);
-        if (has_every_axis && (!model || !is_constant(operands[i]))) model = &operands[i];
+        if (has_every_axis && (!like || !is_constant(operands[i]))) like = &operands[i];
     }
-    return model ? isobit_new_like(g, type, shape, *model) : isobit_new_value(g, type, shape);
+    return like ? isobit_new_like(g, type, shape, *like) : isobit_new_value(g, type, shape);
 }
 
 static value emit_vector_map(graph *g, map_op op, isobit_type type, value a, value b, value c) {

@@ -5,15 +5,18 @@
 
 enum { MESSAGE_BYTES = 1792 };
 
-isobit_status isobit_attempt(failure *on_failure, void (*body)(void *work), void *work) {
+isobit_status isobit_catch_refusal(failure *on_failure, void (*body)(void *work), void *work) {
+    // In a library from dlopen, a thread's message is allocated at its first use, and a failure to do so aborts.
+    const char *volatile message = isobit_last_error();
+    (void)message;
     on_failure->status = ISOBIT_OK;
     if (setjmp(on_failure->jump) == 0) body(work);
     return on_failure->status;
 }
 
-bool isobit_try(failure *on_failure, void (*body)(void *work), void *work) {
+bool isobit_succeeds(failure *on_failure, void (*body)(void *work), void *work) {
     const failure outer = *on_failure;
-    const isobit_status status = isobit_attempt(on_failure, body, work);
+    const isobit_status status = isobit_catch_refusal(on_failure, body, work);
     *on_failure = outer;
     if (status != ISOBIT_OUT_OF_MEMORY) return status == ISOBIT_OK;
     on_failure->status = status;

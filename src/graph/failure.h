@@ -16,10 +16,10 @@ typedef struct failure {
 } failure;
 
 // Returns the status of the refusal, if `body` makes one.
-isobit_status isobit_attempt(failure *on_failure, void (*body)(void *work), void *work);
+isobit_status isobit_catch_refusal(failure *on_failure, void (*body)(void *work), void *work);
 
 // Within an attempt: returns whether `body` ends without a refusal. Only a lack of memory is passed on.
-bool isobit_try(failure *on_failure, void (*body)(void *work), void *work);
+bool isobit_succeeds(failure *on_failure, void (*body)(void *work), void *work);
 
 _Noreturn COLD_PRINTF(3) void isobit_refuse(failure *on_failure, isobit_status status, const char *format, ...);
 
@@ -31,6 +31,6 @@ isobit_status isobit_blame_node(isobit_status status, const char *node, const ch
 #define UNSUPPORTED(owner, ...) isobit_refuse((owner)->on_failure, ISOBIT_UNSUPPORTED, __VA_ARGS__)
 #define CHECK(owner, condition, ...) ((condition) ? (void)0 : REFUSE(owner, __VA_ARGS__))
 
-static inline void pass_on(failure *on_failure, isobit_status status) {
+static inline void refuse_on_error(failure *on_failure, isobit_status status) {
     if (status != ISOBIT_OK) isobit_refuse(on_failure, status, "%s", isobit_last_error());
 }

@@ -24,7 +24,7 @@ static complex unit_root(int64_t k, int64_t n, bool inverse) {
 
 // [rows, columns, 2], with the root to the power of row · column.
 static value root_table(graph *g, int64_t rows, int64_t columns, int64_t n, bool inverse) {
-    isobit_spend(g, 64 * rows * columns);
+    isobit_charge_planning(g, 64 * rows * columns);
     complex *roots = NEW(&g->memory, complex, rows * columns);
     for (int64_t i = 0; i < rows * columns; i++) roots[i] = unit_root(i / columns * (i % columns), n, inverse);
     return isobit_literal(g, ISOBIT_F32, DIMS(rows, columns, 2), roots);
@@ -50,7 +50,7 @@ static value plain_transform(graph *g, value x, bool inverse) {
 // With w(j) = root^(j²/2), the transform is w times the convolution of x·w with w's conjugate. x is [batch, n, 2].
 static value chirp_transform(graph *g, value x, bool inverse) {
     const int64_t n = x.shape[1], padded = (int64_t)2 << FLOOR_LOG2(2 * n - 1);
-    isobit_spend(g, 64 * padded);
+    isobit_charge_planning(g, 64 * padded);
     complex *chirp = NEW(&g->memory, complex, n), *filter = NEW(&g->memory, complex, padded);
     for (int64_t j = 0, square = 0; j < n; square = (square + 2 * j + 1) % (2 * n), j++) {
         chirp[j] = unit_root(square, 2 * n, inverse);

@@ -6,7 +6,7 @@ const primitive isobit_skip_primitive = {"skip", sizeof(skip_problem), .tensors 
 const primitive isobit_label_primitive = {"label", sizeof(skip_problem), .tensors = 0};
 const primitive isobit_repeat_primitive = {"repeat", sizeof(repeat_problem), .tensors = 0};
 
-void isobit_spend(graph *g, int64_t operations) {
+void isobit_charge_planning(graph *g, int64_t operations) {
     const int64_t limit = g->max_operations / 256;
     g->planning_operations += imin(operations, MAX_SIZE);
     if (g->planning_operations > limit)
@@ -39,7 +39,7 @@ value isobit_new_value(graph *g, isobit_type type, dims shape) {
 value isobit_literal(graph *g, isobit_type type, dims shape, const void *elements) {
     const value y = isobit_new_value(g, type, shape);
     buffer *b = buffer_of(y);
-    isobit_spend(g, count_of(y));
+    isobit_charge_planning(g, count_of(y));
     isobit_allocate_constant(g, b);
     if (b->bytes) memcpy(b->memory, elements, (size_t)b->bytes);
     hasher h = start_hash(g->store->hash_key);

@@ -67,7 +67,12 @@ typedef struct buffer {
     bool is_needed; // By a step.
     stored_constant *storage;
 
-    int mark; // This and the uses are for the present pass.
+    // For the present pass.
+    union {
+        bool is_live, is_batched;
+        int last_writer_index;
+        int64_t absorbed_bytes; // That consumers have taken over so far.
+    };
     struct use *uses;
     struct buffer *previous;
 } buffer;
@@ -83,10 +88,13 @@ typedef struct graph {
 
     node *nodes;
     int node_count, labels;
-    bool is_in_loop; // One that is being rolled.
+    bool is_in_loop;             // One that is being rolled.
+    int64_t unrolled_iterations; // The product of the trip counts of the loops that are being unrolled.
     buffer *last_buffer;
     int64_t emitted, planning_operations;
+    uint64_t settings;          // The inputs that are one integer or bool, which are fixed if they choose a branch.
     uint64_t wanted_inputs;     // After a refusal, fixing these may help.
+    uint64_t branching_inputs;  // Or else these, which choose a branch at run time.
     bool is_finished;           // No more nodes will come.
     stored_constant *workspace; // For evaluating a node.
 } graph;
@@ -124,7 +132,7 @@ typedef struct dims {
 #define DIMS(...) ((dims){COUNT_OF(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
 
 // Takes the graph's time for planning, and refuses a model that has used it up.
-void isobit_spend(graph *g, int64_t operations);
+void isobit_charge_planning(graph *g, int64_t operations);
 
 // Refuses a model that has more than MAX_NODES.
 void isobit_count_nodes(graph *g, int64_t more);

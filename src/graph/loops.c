@@ -10,6 +10,8 @@ typedef struct roller {
     int state_count, first_initialiser, first_node;
 } roller;
 
+enum { MOST_EXACT_LOWERINGS = 8 };
+
 // Any refusal leads to unrolling, so no user sees this message.
 #define UNROLL_UNLESS(r, condition) ((condition) ? (void)0 : UNSUPPORTED((r)->g, "the loop must be unrolled"))
 
@@ -54,6 +56,17 @@ static bool lower_body(roller *r) {
     return has_learned;
 }
 
+// Along a chain of states, such as a delay line, each lowering learns of only one more. This assumes the worst of all.
+static void vary_all_states(roller *r) {
+    const value all = isobit_new_value(r->g, ISOBIT_BOOL, (dims){0});
+    for (int i = 1; i < r->state_count; i++) isobit_depend(all, r->states[i]);
+    for (int i = 1; i < r->state_count; i++) {
+        if (r->states[i].type != ISOBIT_F32) continue; // Counters and conditions must stay known.
+        if (!buffer_of(r->states[i])->is_state) r->states[i] = new_state(r->g, r->states[i]);
+        isobit_depend(r->states[i], all);
+    }
+}
+
 // Unrolling makes each induction value a constant. Indices gain nothing by that, but weights are then packed once.
 static void check_induction_values(const roller *r) {
     EACH_BODY_NODE (n, r) {
@@ -85,10 +98,10 @@ static void update_states(const roller *r) {
 
 static void run_induction_nodes(graph *g, int first, int end) {
     enum { NODE_COST = 1024 };
-    isobit_spend(g, end - first);
+    isobit_charge_planning(g, end - first);
     for (const node *n = g->nodes + first; n < g->nodes + end; n++) {
         if (depends_on_inputs(n->tensors[0])) continue;
-        isobit_spend(g, NODE_COST);
+        isobit_charge_planning(g, NODE_COST);
         isobit_run_while_planning(g, n);
     }
 }
@@ -137,7 +150,8 @@ static void roll(void *work) {
     r->states = memcpy(NEW(&g->memory, value, r->state_count), r->initial, (size_t)r->state_count * sizeof(value));
     r->states[0] = new_state(g, r->initial[0]);
     r->next = NEW(&g->memory, value, count);
-    while (lower_body(r)) continue;
+    for (int lowerings = 1; lower_body(r); lowerings++)
+        if (lowerings == MOST_EXACT_LOWERINGS) vary_all_states(r);
     check_induction_values(r);
 
     const int64_t trips = count_trips(r);
@@ -159,7 +173,7 @@ bool isobit_roll_loop(graph *g, const loop_request *request, value *values) {
                 g->node_count};
     memcpy(r.initial + 1, values, (size_t)request->states * sizeof(value));
     g->is_in_loop = true;
-    const bool is_rolled = isobit_try(g->on_failure, roll, &r);
+    const bool is_rolled = isobit_succeeds(g->on_failure, roll, &r);
     g->is_in_loop = false;
     if (is_rolled) {
         memcpy(values, r.next + 1, (size_t)(request->states + request->stacked) * sizeof(value));
@@ -168,6 +182,7 @@ bool isobit_roll_loop(graph *g, const loop_request *request, value *values) {
         g->emitted = before.emitted;
         g->labels = before.labels;
         g->wanted_inputs = before.wanted_inputs;
+        g->unrolled_iterations = before.unrolled_iterations;
     }
     return is_rolled;
 }

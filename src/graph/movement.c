@@ -79,11 +79,11 @@ value isobit_gather(graph *g, value x, value index) {
     index = isobit_broadcast(g, index, shape);
     if (index_by_strides(g, &x, index)) return x;
 
-    value model = x; // The index's axes lie where the indexed one did.
-    model.rank--;
-    for (int axis = 0; axis < model.rank; axis++)
-        if (!model.strides[axis]) model.strides[axis] = x.strides[model.rank];
-    const value y = isobit_new_like(g, x.type, shape, model);
+    value like = x; // The index's axes lie where the indexed one did.
+    like.rank--;
+    for (int axis = 0; axis < like.rank; axis++)
+        if (!like.strides[axis]) like.strides[axis] = x.strides[like.rank];
+    const value y = isobit_new_like(g, x.type, shape, like);
     EMIT(g, gather, count_of(y), y, x, index);
     return y;
 }

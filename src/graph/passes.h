@@ -4,7 +4,7 @@
 #include "graph/graph.h"
 
 void isobit_merge_constants(graph *g);
-void isobit_hoist_products(graph *g);
+void isobit_merge_gemms(graph *g);
 void isobit_remove_copies(graph *g);
 void isobit_fuse_maps(graph *g);
 void isobit_fold_epilogues(graph *g);
@@ -16,7 +16,7 @@ int isobit_hoist_from_loop(graph *g, int first, int64_t trips);
 void isobit_remove_dead_nodes(graph *g);
 
 // Gives each variable but the common inputs a first axis with so many streams. It must come before the other passes.
-void isobit_repeat_for_streams(graph *g, int64_t streams);
+void isobit_batch_streams(graph *g, int64_t streams);
 
 // Sets the offset of each variable, so that those which are alive at the same time lie apart. Returns the bytes in all.
 int64_t isobit_plan_memory(graph *g);

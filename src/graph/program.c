@@ -17,7 +17,7 @@ static void plan_step(graph *g, program *p, const node *n, program_step *s) {
     bind_problem((void *)plan->problem, n);
     g->on_failure->node = n->name;
     g->on_failure->op_type = n->op_type;
-    if (how && how->plan) pass_on(g->on_failure, how->plan(plan));
+    if (how && how->plan) refuse_on_error(g->on_failure, how->plan(plan));
     g->on_failure->op_type = NULL;
     p->scratch_bytes = imax(p->scratch_bytes, plan->scratch_bytes);
 }
@@ -29,7 +29,7 @@ static void optimise(graph *g) {
         const char *name;
         void (*run)(graph *g);
     } passes[] = {{"constants", isobit_merge_constants}, {"copies", isobit_remove_copies},
-                  {"hoisting", isobit_hoist_products},   {"maps", isobit_fuse_maps},
+                  {"gemms", isobit_merge_gemms},         {"maps", isobit_fuse_maps},
                   {"epilogues", isobit_fold_epilogues},  {"copies", isobit_remove_copies}};
     isobit_remove_dead_nodes(g);
     for (int i = 0; i < COUNT_OF(passes); i++)

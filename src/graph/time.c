@@ -67,10 +67,10 @@ static void carry_time(graph *g, const node *n) {
 }
 
 static void check_node(graph *g, const node *n) {
-    const value *model = first_in_time(g, n->tensors, n->tensors + n->primitive->tensors);
-    if (!model) return;
-    const time_axis time = isobit_find_time(g, *model);
-    const time_layout common = buffer_of(*model)->time;
+    const value *reference = first_in_time(g, n->tensors, n->tensors + n->primitive->tensors);
+    if (!reference) return;
+    const time_axis time = isobit_find_time(g, *reference);
+    const time_layout common = buffer_of(*reference)->time;
     if (common.delay < 0 && n->primitive != &isobit_copy_primitive)
         CANNOT_STREAM(g, "it computes with the padding before the first time step");
     EACH_TENSOR (tensor, n) {

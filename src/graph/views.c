@@ -2,13 +2,13 @@
 #include "graph/build.h"
 
 // An axis that does not move through the model's memory keeps its place.
-value isobit_new_like(graph *g, isobit_type type, dims shape, value model) {
+value isobit_new_like(graph *g, isobit_type type, dims shape, value like) {
     value y = isobit_new_value(g, type, shape);
     int order[ISOBIT_MAX_RANK];
-    axes_in_memory_order(&model, order);
+    axes_in_memory_order(&like, order);
     int64_t stride = 1;
     for (int place = y.rank - 1, next = place; place >= 0; place--) {
-        const int axis = pitch_of(&model, place) ? order[next--] : place;
+        const int axis = pitch_of(&like, place) ? order[next--] : place;
         y.strides[axis] = stride;
         stride *= imax(shape.at[axis], 1);
     }
@@ -95,9 +95,9 @@ void isobit_expect_type(graph *g, const char *role, value x, isobit_type type) {
 }
 
 void isobit_expect_rank(graph *g, const char *role, value x, int lowest, int highest) {
-    pass_on(g->on_failure, isobit_check_rank(role, &x, lowest, highest));
+    refuse_on_error(g->on_failure, isobit_check_rank(role, &x, lowest, highest));
 }
 
 void isobit_expect_shape(graph *g, const char *role, value x, dims shape) {
-    pass_on(g->on_failure, isobit_check_shape(role, &x, shape.rank, shape.at));
+    refuse_on_error(g->on_failure, isobit_check_shape(role, &x, shape.rank, shape.at));
 }

@@ -16,7 +16,7 @@ bool isobit_takes_attribute(const onnx_operator *operator, const char * name) {
     return isobit_place_among(name, operator->attributes) >= 0;
 }
 
-// The file's own strings are equal only if they are one. They may be very long, so they are not read.
+// The file's own strings are interned and may be very long, so their pointers are compared.
 static const onnx_attribute *find_in(attribute_list list, const char *name, bool is_from_file) {
     for (int i = 0; i < list.count; i++)
         if (is_from_file ? list.at[i].name == name : strcmp(list.at[i].name, name) == 0) return &list.at[i];
@@ -35,7 +35,7 @@ const onnx_attribute *isobit_attribute(const invocation *op, const char *name, a
                                         "a graph", "floats",  "integers",   "strings"};
     const onnx_attribute *a = resolve(op, name, false);
     CHECK(op, !a || a->type == type, "the attribute %s has the wrong type; expected %s", name, names[type]);
-    if (a) isobit_spend(op->g, a->count);
+    if (a) isobit_charge_planning(op->g, a->count);
     return a;
 }
 

@@ -1,4 +1,4 @@
-// Settles the type and shape of each of a runner's inputs, from the caller's options and the file's declarations.
+// Resolves the type and shape of each of a runner's inputs, from the caller's options and the file's declarations.
 #pragma once
 
 #include "onnx/runner.h"
@@ -14,4 +14,4 @@ typedef struct input_plan {
 } input_plan;
 
 // Also sets each of the runner's inputs' `carried_from`.
-input_plan *isobit_settle_inputs(isobit_runner *runner, const isobit_runner_options *options);
+input_plan *isobit_resolve_inputs(isobit_runner *runner, const isobit_runner_options *options);

@@ -18,7 +18,7 @@ static void call_function(const invocation *op) {
     const onnx_graph *body = op->node->function;
     CHECK(op, op->node->inputs.count <= body->inputs.count && op->node->outputs.count <= body->outputs.count,
           "it has more inputs or outputs than its function");
-    isobit_spend(op->g, 64 * (int64_t)body->inputs.count);
+    isobit_charge_planning(op->g, 64 * (int64_t)body->inputs.count);
     for (int i = 0; i < body->inputs.count; i++) bind_slot(op, body->inputs.at[i], binding_at(op, op->node->inputs, i));
     invocation inside = *op;
     inside.caller = op;
@@ -61,15 +61,16 @@ void isobit_lower_graph(const invocation *owner, const onnx_graph *body) {
     enum { NODE_COST = 4096, VALUE_COST = 64 }; // In operations, so that no loop or call is free.
     graph *g = owner->g;
     if (owner->depth > MAX_NESTING) UNSUPPORTED(g, "subgraphs and functions nest more than %d deep", MAX_NESTING);
-    isobit_spend(g, NODE_COST * (1 + (int64_t)body->initialised.count) +
-                        VALUE_COST * ((int64_t)body->inputs.count + body->outputs.count));
+    isobit_charge_planning(g, NODE_COST * (1 + (int64_t)body->initialised.count) +
+                                  VALUE_COST * ((int64_t)body->inputs.count + body->outputs.count));
     for (int i = 0; i < body->initialised.count; i++)
         bind_slot(owner, body->initialised.at[i], bound_constant(g, &body->initialisers[i]));
     for (const onnx_node *n = body->nodes; n < body->nodes + body->node_count; n++) {
         invocation op = {g, g->on_failure, n, owner->caller, owner->slots, owner->depth + 1, .stream = owner->stream};
         g->on_failure->node = n->name;
         g->on_failure->op_type = n->op_type;
-        isobit_spend(g, NODE_COST + VALUE_COST * ((int64_t)n->inputs.count + n->outputs.count + n->attributes.count));
+        isobit_charge_planning(g, NODE_COST +
+                                      VALUE_COST * ((int64_t)n->inputs.count + n->outputs.count + n->attributes.count));
         if (n->function) {
             call_function(&op);
         } else {

@@ -53,7 +53,7 @@ static void load(void *work) {
     p->model->store->hash_key = (uintptr_t)p->model ^ (uint64_t)isobit_os_nanoseconds() * 0x9E3779B97F4A7C15U;
     if (p->path) {
         int64_t size;
-        pass_on(p->on_failure, isobit_os_file_size(p->path, &size));
+        refuse_on_error(p->on_failure, isobit_os_file_size(p->path, &size));
         const char *path = memcpy(NEW(&p->model->memory, char, strlen(p->path) + 1), p->path, strlen(p->path));
         p->file = isobit_take_snapshot(p, path, (range){0, size});
         const uint8_t *bytes = (uint8_t *)data_of(p->file->copy);
@@ -63,7 +63,7 @@ static void load(void *work) {
     refuse_other_formats(p, job->file);
     isobit_parse_model(p, job->file);
     isobit_release_snapshots(p->model, true);
-    if (!p->model->options.allow_unsupported) pass_on(p->on_failure, isobit_check_supported(p->model));
+    if (!p->model->options.allow_unsupported) refuse_on_error(p->on_failure, isobit_check_supported(p->model));
 }
 
 static isobit_status create_model(const char *path, message file, const isobit_model_options *given,
@@ -81,7 +81,7 @@ static isobit_status create_model(const char *path, message file, const isobit_m
     const pool empty = {&on_failure, .limit = options.max_bytes};
     *made = (isobit_model){empty, .options = options};
     load_job job = {{&on_failure, made, path, .memory = empty}, file};
-    const isobit_status status = isobit_attempt(&on_failure, load, &job);
+    const isobit_status status = isobit_catch_refusal(&on_failure, load, &job);
     isobit_pool_release(&job.p.memory);
     made->memory.on_failure = NULL;
     if (status == ISOBIT_OK) {

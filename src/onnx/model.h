@@ -56,6 +56,7 @@ typedef struct onnx_graph {
     slot_list inputs, outputs, initialised;
     onnx_tensor *initialisers;
     int node_count;
+    int64_t inlined_nodes; // With those of the functions that they call.
     onnx_node *nodes;
     attribute_list defaults; // Of a function.
 } onnx_graph;

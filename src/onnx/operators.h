@@ -62,12 +62,12 @@ static inline binding binding_at(const invocation *op, slot_list list, int index
 }
 
 // 16-bit floats are widened when they enter the model, and computed in f32.
-static inline binding entering(graph *g, value x) {
+static inline binding widened_binding(graph *g, value x) {
     return (binding){isobit_type_size(x.type) == 2 ? isobit_cast(g, x, ISOBIT_F32) : x, .declared_type = x.type};
 }
 
 static inline binding bound_constant(graph *g, const onnx_tensor *tensor) {
-    return entering(g, isobit_model_constant(g, &tensor->elements, tensor->source));
+    return widened_binding(g, isobit_model_constant(g, &tensor->elements, tensor->source));
 }
 
 static inline value optional_input(const invocation *op, int index) {

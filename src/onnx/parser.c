@@ -34,7 +34,7 @@ typedef struct local_function {
     const char *domain, *overload;
     onnx_graph *body;
     bool is_open;
-    int namesakes;
+    int overloads;
     struct local_function *next;
 } local_function;
 
@@ -189,10 +189,15 @@ static void resolve(const scope *s, message bytes, onnx_node *n) {
     }
 }
 
+static void check_node_count(parser *p, int64_t count) {
+    if (count > MAX_NODES)
+        UNSUPPORTED(p, "a graph has more than %d nodes, with those of the functions that it calls", MAX_NODES);
+}
+
 static void parse_nodes(scope *s, message bytes, uint64_t number, onnx_graph *body) {
     parser *p = s->p;
     const int64_t count = count_fields(bytes, number);
-    if (count > MAX_NODES) UNSUPPORTED(p, "a graph has more than %d nodes", MAX_NODES);
+    check_node_count(p, count);
     body->nodes = NEW(&p->model->memory, onnx_node, count);
     EACH_FIELD (one, bytes, number) {
         onnx_node *n = &body->nodes[body->node_count++];
@@ -202,6 +207,8 @@ static void parse_nodes(scope *s, message bytes, uint64_t number, onnx_graph *bo
         EACH_FIELD (name, one, NODE_INPUTS) add_slot(p, &n->inputs, look_up(s, name));
         n->attributes = parse_attributes(s, one, NODE_ATTRIBUTES);
         resolve(s, one, n);
+        body->inlined_nodes += n->function ? n->function->inlined_nodes + 1 : 1;
+        check_node_count(p, body->inlined_nodes);
         EACH_FIELD (name, one, NODE_OUTPUTS) add_slot(p, &n->outputs, define(s, name));
     }
 }
@@ -268,8 +275,8 @@ void isobit_parse_model(parser *p, message file) {
         symbol *name = isobit_intern(p, field_of(bytes, FUNCTION_NAME));
         local_function *f = NEW(&p->memory, local_function, 1);
         *f = (local_function){bytes, text_field(p, bytes, FUNCTION_DOMAIN), text_field(p, bytes, FUNCTION_OVERLOAD),
-                              .namesakes = name->function ? name->function->namesakes + 1 : 1, name->function};
-        if (f->namesakes > MAX_OVERLOADS) UNSUPPORTED(p, "more than %d functions have one name", MAX_OVERLOADS);
+                              .overloads = name->function ? name->function->overloads + 1 : 1, name->function};
+        if (f->overloads > MAX_OVERLOADS) UNSUPPORTED(p, "more than %d functions have one name", MAX_OVERLOADS);
         name->function = f;
     }
     p->model->main = parse_graph(p, field_of(file, MODEL_GRAPH), NULL, standard_opset(p, file, MODEL_OPSETS, 0));

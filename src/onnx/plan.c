@@ -27,17 +27,14 @@ typedef struct planner {
 static void prepare(void *work) {
     planner *p = work;
     isobit_runner *runner = p->runner;
-    p->inputs = isobit_settle_inputs(runner, p->options);
+    p->inputs = isobit_resolve_inputs(runner, p->options);
     runner->outputs = NEW(&runner->steps.memory, isobit_tensor, runner->model->main->outputs.count);
     runner->delays = NEW(&runner->steps.memory, int64_t, runner->model->main->outputs.count);
 }
 
-// A probe's chunks are longer by a prime factor, which no reshape is likely to fit by chance.
 static dims shape_in_pass(const planner *p, const input_plan *own) {
-    static const int factors[] = {[FIRST_PROBE] = 13, [SECOND_PROBE] = 17, [REAL_CHUNK] = 1};
-    return own->time_axis < 0
-               ? own->shape
-               : with_size(own->shape, own->time_axis, mul_sat(own->shape.at[own->time_axis], factors[p->stream.pass]));
+    const int axis = own->time_axis;
+    return axis < 0 ? own->shape : with_size(own->shape, axis, mul_sat(own->shape.at[axis], stretch_of(&p->stream)));
 }
 
 static value new_pinned(graph *g, isobit_type type, dims shape) {
@@ -55,13 +52,14 @@ static binding bind_input(planner *p, int index) {
     if (own->time_axis >= 0 && p->stream.pass != REAL_CHUNK) isobit_set_time(x, own->time_axis, 0);
     buffer_of(x)->fixable_inputs = own->fixable;
     buffer_of(x)->is_computed = !own->fixable;
+    if (!is_floating(own->type) && count_of(x) == 1) g->settings |= own->fixable;
     if (own->fixable & p->fixed) {
-        void *elements = NEW(&p->runner->steps.memory, int64_t, MAX_FIXED_ELEMENTS);
+        void *elements = NEW(&p->runner->steps.memory, int64_t, ISOBIT_MAX_FIXED_ELEMENTS);
         const isobit_tensor copy = isobit_dense(elements, x.type, x.rank, x.shape);
         isobit_copy_tensor(&p->runner->context, &copy, own->given);
         x = isobit_literal(g, x.type, own->shape, to->fixed_value = elements);
     }
-    return entering(g, x);
+    return widened_binding(g, x);
 }
 
 static value bind_output(graph *g, const isobit_port *port, binding result) {
@@ -105,8 +103,8 @@ static void bind_memory(planner *p) {
     pool *kept = &runner->steps.memory;
     void *memory = p->options->memory;
     if (!memory)
-        pass_on(p->on_failure,
-                isobit_allocate(&runner->context.allocator, "a runner", runner->bytes, &runner->owned_memory));
+        refuse_on_error(p->on_failure,
+                        isobit_allocate(&runner->context.allocator, "a runner", runner->bytes, &runner->owned_memory));
     if (memory && p->options->memory_bytes < (uint64_t)runner->bytes)
         isobit_refuse(p->on_failure, ISOBIT_OUT_OF_MEMORY,
                       "the runner needs %" PRId64 " bytes of memory, and was given %zu", runner->bytes,
@@ -137,7 +135,8 @@ static int64_t chunk_length(const planner *p) {
 static void lower(planner *p) {
     isobit_runner *runner = p->runner;
     graph *g = &p->g;
-    isobit_spend(g, 64 * (int64_t)runner->model->slots); // A file can have this start again once for each state.
+    isobit_charge_planning(g,
+                           64 * (int64_t)runner->model->slots); // A file can have this start again once for each state.
     const onnx_graph *main = runner->model->main;
     const invocation top = {g, p->on_failure, .slots = NEW(&g->memory, binding, runner->model->slots),
                             .stream = chunk_length(p) ? &p->stream : NULL};
@@ -160,7 +159,7 @@ static void lower_and_compile(void *work) {
     planner *p = work;
     lower(p);
     if (p->guessed_wrong || p->stream.pass != REAL_CHUNK) return;
-    if (p->runner->streams) isobit_repeat_for_streams(&p->g, p->runner->streams);
+    if (p->runner->streams) isobit_batch_streams(&p->g, p->runner->streams);
     p->runner->bytes = with_slack(isobit_compile(&p->g, &p->runner->steps));
     if (p->binds) bind_memory(p);
 }
@@ -174,7 +173,7 @@ static void plan_task(void *work, int index) {
     pool timings = empty;
     const streaming_pass first_pass = p->options->time_axis_count ? FIRST_PROBE : REAL_CHUNK;
     p->stream = (streamer){&timings, .pass = first_pass};
-    p->status = isobit_attempt(p->on_failure, prepare, p);
+    p->status = isobit_catch_refusal(p->on_failure, prepare, p);
     for (bool again = p->status == ISOBIT_OK; again;) {
         p->g = (graph){p->on_failure,
                        empty,
@@ -183,10 +182,13 @@ static void plan_task(void *work, int index) {
                        model->options.precision,
                        model->options.max_operations,
                        isobit_private_environment("ISOBIT_SKIP_PASSES"),
+                       .unrolled_iterations = 1,
                        .planning_operations = p->g.planning_operations};
         p->guessed_wrong = false;
         p->on_failure->op_type = NULL;
-        p->status = isobit_attempt(p->on_failure, lower_and_compile, p);
+        p->status = isobit_catch_refusal(p->on_failure, lower_and_compile, p);
+        if (p->status != ISOBIT_OK && p->status != ISOBIT_OUT_OF_MEMORY && !p->g.wanted_inputs)
+            p->g.wanted_inputs = p->g.branching_inputs;
         const bool has_learned = p->guessed_wrong || p->g.wanted_inputs & ~p->fixed;
         again = has_learned || (p->status == ISOBIT_OK && p->stream.pass != REAL_CHUNK);
         p->stream.pass = has_learned || !again ? first_pass : p->stream.pass + 1;

@@ -4,9 +4,6 @@
 #include "graph/program.h"
 #include "onnx/model.h"
 
-// A larger input is data, and not a setting that a plan may depend on.
-enum { MAX_FIXED_ELEMENTS = 64 };
-
 typedef struct runner_input {
     isobit_tensor tensor;
     const void *fixed_value; // What the plan took it to be, or NULL.

@@ -1,4 +1,5 @@
 #include "onnx/streaming.h"
+#include "graph/constants.h"
 #include "graph/hash.h"
 
 value isobit_new_state(const invocation *op, isobit_type type, dims shape) {
@@ -142,13 +143,26 @@ void isobit_before_streamed_node(invocation *op) {
     op->replaced_inputs = aligned_inputs;
     s->checked_nodes = g->node_count;
     s->is_handled = false;
-    s->settings = 0;
+    s->time_parameters = 0;
+}
+
+// A comparison of the sequence's length may come out the same in both probes, and yet not for a longer sequence. So the
+// probes must agree on its operands.
+static void hash_compared_sizes(const invocation *op, hasher *h) {
+    if (isobit_place_among(op->node->op_type, "Less LessOrEqual Greater GreaterOrEqual Min Max Clip Relu Sign") < 0)
+        return;
+    for (int i = 0; i < op->node->inputs.count; i++) {
+        const value x = optional_input(op, i);
+        if (is_present(x) && is_constant(x) && count_of(x) <= ISOBIT_MAX_RANK)
+            hash_bytes(h, isobit_elements(op->g, x, ISOBIT_F32, "it"), (size_t)count_of(x) * sizeof(float));
+    }
 }
 
 // The masks and indices that a node makes for itself grow with the chunk, so only its inputs count then.
 static uint64_t hash_constants(const invocation *op) {
     const graph *g = op->g;
-    hasher h = start_hash(op->stream->settings);
+    hasher h = start_hash(op->stream->time_parameters);
+    hash_compared_sizes(op, &h);
     for (int i = 0; op->stream->is_handled && i < op->node->inputs.count; i++) {
         const value x = optional_input(op, i);
         if (x.type == ISOBIT_F32 && is_constant(x)) hash_word(&h, buffer_of(x)->identity + (uint64_t)x.offset);
@@ -170,7 +184,7 @@ void isobit_after_streamed_node(const invocation *op) {
         CANNOT_STREAM(op, "it depends on the sequence's length");
     op->record->constants = constants;
     s->is_handled = false;
-    s->settings = 0;
+    s->time_parameters = 0;
 }
 
 static void blame_producer(const invocation *top, const onnx_graph *main, int slot) {

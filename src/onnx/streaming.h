@@ -47,9 +47,14 @@ typedef struct streamer {
     carried_value *carried;
 
     // Of the present node.
-    bool is_handled; // It has dealt with time itself.
-    uint64_t settings;
+    bool is_handled;          // It has dealt with time itself.
+    uint64_t time_parameters; // A hash of its padding or its slice along time, on which the probes must agree.
 } streamer;
+
+// A probe's chunks are longer by a prime factor, which no reshape is likely to fit by chance.
+static inline int stretch_of(const streamer *s) {
+    return s->pass == FIRST_PROBE ? 13 : s->pass == SECOND_PROBE ? 17 : 1;
+}
 
 void isobit_start_chunk(streamer *s, graph *g, const isobit_model *model, int64_t chunk);
 

@@ -83,8 +83,8 @@ static external_data find_external(parser *p, message tensor, const char *name, 
           "found",
           name, location);
     char path[OS_PATH_BYTES];
-    pass_on(p->on_failure, isobit_find_beside(p->path, location, path));
-    pass_on(p->on_failure, isobit_os_file_size(path, &found.file_size));
+    refuse_on_error(p->on_failure, isobit_find_beside(p->path, location, path));
+    refuse_on_error(p->on_failure, isobit_os_file_size(path, &found.file_size));
     CHECK(p, bytes <= found.file_size - found.offset,
           "the file \"%.200s\" is cut short: it has %" PRId64 " bytes, and weight \"%.80s\" ends at %" PRId64, location,
           found.file_size, name, found.offset + bytes);
@@ -163,7 +163,7 @@ onnx_tensor isobit_parse_tensor(parser *p, message tensor) {
     char *data = made.elements.data = isobit_pool_take_raw(&p->model->memory, bytes + OVERREAD_BYTES);
     memset(data + bytes, 0, OVERREAD_BYTES);
     if (is_external) {
-        pass_on(p->on_failure, isobit_read_file(external.path, external.offset, bytes, data));
+        refuse_on_error(p->on_failure, isobit_read_file(external.path, external.offset, bytes, data));
     } else if (raw.at) {
         memcpy(data, raw.at, (size_t)bytes);
     } else {

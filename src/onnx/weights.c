@@ -22,18 +22,18 @@ snapshot *isobit_take_snapshot(parser *p, const char *path, range bytes) {
     if (shares_descriptor(made)) {
         made->descriptor = made->next->descriptor;
     } else {
-        pass_on(p->on_failure, isobit_os_open(path, &made->descriptor));
+        refuse_on_error(p->on_failure, isobit_os_open(path, &made->descriptor));
         p->open_files++;
     }
     model->snapshots = made;
     stored_constant *copy = isobit_create_constant(bytes.count);
     if (!copy) isobit_refuse(p->on_failure, ISOBIT_OUT_OF_MEMORY, "out of memory to read \"%.500s\"", path);
     made->copy = isobit_share_constant(model->store, copy, (uintptr_t)made);
-    pass_on(p->on_failure, read_part(made, (range){0, bytes.count}, data_of(copy)));
+    refuse_on_error(p->on_failure, read_part(made, (range){0, bytes.count}, data_of(copy)));
     return made;
 }
 
-// It has only accidents to notice, and so can be several times as fast as the keyed hash.
+// It need not resist an attacker, and so is several times as fast as the keyed hash.
 static uint64_t checksum_of(const void *bytes, size_t count) {
     uint64_t lanes[8] = {0};
     size_t done = 0;

@@ -11,7 +11,7 @@ enum { MAX_INPUTS = 32, SMALL_INPUT = 64 };
 // The passes that change no bit. Unrolling a loop can make a state into a weight, which is then rounded to the
 // precision.
 static const char *exact_passes(isobit_type precision) {
-#define IN_ANY_PRECISION "invariants constants copies hoisting maps epilogues"
+#define IN_ANY_PRECISION "invariants constants copies gemms maps epilogues"
     return precision == ISOBIT_F32 ? "loops " IN_ANY_PRECISION : IN_ANY_PRECISION;
 }
 

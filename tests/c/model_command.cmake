@@ -30,6 +30,11 @@ foreach(option "--state;h=next_h" "--precision;int8" "--value;x=1,2")
   endif()
 endforeach()
 
+expect(0 "" ${bench} --json --streams 3 --state h=next_h)
+expect_json(3 outputs 1 planned_shape 0)
+expect(1 "cannot be streamed" ${bench} --time-axis x=1)
+expect(2 "number of an axis" ${bench} --time-axis x=time)
+
 expect(0 "--state" ${ISOBIT} bench --help model.onnx)
 expect(1 "missing.onnx" ${ISOBIT} bench missing.onnx)
 expect(1 "not an ONNX model" ${ISOBIT} bench ${CMAKE_CURRENT_LIST_FILE})
@@ -40,6 +45,10 @@ expect(2 "expected sizes" ${bench} --shape x=1xx)
 expect(2 "expected numbers" ${bench} --value sr=fast)
 expect(2 "precision" ${bench} --precision f64)
 expect(2 "one model" ${ISOBIT} inspect)
+
+expect(0 "" ${WRITE} ${model} "(x: f32[1, 2, steps]) { y = Conv(x, f32[2, 2, 3]) } -> (y)")
+expect(0 "" ${ISOBIT} inspect --json --time-axis x=2 --shape steps=1 ${model})
+expect_json(1 outputs 0 planned_shape 2)
 
 # Everything unsupported is listed at once, and names stay text.
 string(ASCII 27 escape)

@@ -42,7 +42,7 @@ def compare(tmp_path, capsys, monkeypatch):
     ("words", "shown"),
     [
         ("--value column=0", "x: float32 [1, 1]"),
-        ("--value column=0 --size batch=3", "z: float32 [3, 2]"),
+        ("--value column=0 --shape batch=3", "z: float32 [3, 2]"),
         ("--shape x=5,4", "z: float32 [5, 2]"),
         ("--inputs own.npz", "p: float32 [7, 2]"),
         ("--inputs own.npz --precision bf16", "bf16 weights"),
@@ -62,11 +62,11 @@ def test_results_that_differ_fail(compare):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("", "(?s)Gather node.*give --size"),
-        ("--size rows=2", r"no open size 'rows'; it has \['batch'\]"),
-        ("--size batch=2,3", "expected one"),
-        ("--size 2", "NAME=NUMBERS"),
-        ("--shape q=2", "no input 'q'"),
+        ("", "(?s)Gather node.*give --shape"),
+        ("--shape rows=2", r"no input or axis 'rows'; it has \['batch', "),
+        ("--shape batch=2,3", "expected one"),
+        ("--shape 2", "NAME=NUMBERS"),
+        ("--value q=2", "no input 'q'"),
         ("--inputs doubles.npz", "float64"),
         ("--inputs model.onnx", "not an .npz file"),
         ("--inputs absent.npz", "No such file"),

@@ -72,6 +72,33 @@ def test_an_input_that_chooses_a_branch_may_change():
         assert bits(model.run(None, {"x": x, "sr": rate})) == bits([np.tile(x, 2) if rate == 16000 else -x])
 
 
+def test_a_small_input_that_chooses_a_branch_is_still_data():
+    """If the plan were made for its value, the spelt-out SiLU would be folded step by step, and have other bits."""
+    text = """main (float[n, 32] x) => (y) <float zero = {0}> {
+        gate = Sigmoid (x) z = Mul (x, gate) top = ReduceMax <keepdims = 0> (x) positive = Greater (top, zero)
+        y = If (positive) <then_branch = a () => (p) { p = Identity (z) }, else_branch = b () => (q) { q = Neg (z) }>
+    }"""
+    model, x = isobit.Model(parse(text)), RNG.standard_normal((3, 32), np.float32)
+    assert bits(model.run(None, {"x": x[:1]})) == bits([model.run(None, {"x": x})[0][:1]])
+
+
+def test_a_float_may_choose_between_shapes():
+    text = """main (float[4] x, float rate) => (y) <float wide = {16000}, int64[1] twice = {2}> {
+        is_wide = Equal (rate, wide)
+        y = If (is_wide) <then_branch = a () => (p) { p = Tile (x, twice) }, else_branch = b () => (q) { q = Neg (x) }>
+    }"""
+    model = isobit.Model(parse(text))
+    assert [model.run(None, {"x": [1, 2, 3, 4], "rate": rate})[0].size for rate in (16000, 8000)] == [8, 4]
+
+
+def test_a_shape_may_come_after_many_small_inputs():
+    names = [f"x{n}" for n in range(70)]
+    ports = ", ".join(f"float[4] {name}" for name in names)
+    text = f"main ({ports}, int64[2] shape) => (y) {{ s = Sum ({', '.join(names)}) y = Reshape (s, shape) }}"
+    (y,) = isobit.Model(parse(text)).run(None, {**dict.fromkeys(names, np.ones(4, np.float32)), "shape": [2, 2]})
+    assert y.tolist() == [[70, 70], [70, 70]]
+
+
 def growth_in_megabytes(tmp_path, file, shapes):
     """Of a new process's peak memory, from the first shape to the last."""
     code = f"""

@@ -141,6 +141,8 @@ def test_chunks_give_the_bits_of_the_whole_run(case, batch):
         ("y = Concat<axis=2>(x, x)", "y"),
         ('y = Pad<mode="reflect">(x, i0_0_2_0_0_0)', "y"),
         ("size = Shape<start=2>(x) n = Cast<to=1>(size) y = Div(x, n)", "y"),
+        ("size = Shape<start=2>(x) m = Min(size, i10) n = Cast<to=1>(m) y = Div(x, n)", "m"),
+        ("size = Shape<start=2>(x) long = Greater(size, i9999) n = Cast<to=1>(long) y = Add(x, n)", "long"),
     ],
 )
 def test_what_cannot_be_streamed_is_refused_by_name(body, node):
@@ -153,12 +155,31 @@ def test_a_refused_chunk_leaves_the_stream_as_it_was():
     model, x = model_of(STREAMABLE["strided"][0]), random_sequence(1)
     stream = model.stream(time_axes={"x": -1})
     first = stream.run(None, {"x": x[..., :4]})[0]
-    with pytest.raises(ValueError, match="multiple of its stride, 2"):
+    with pytest.raises(ValueError, match="with 3 time steps; expected a multiple of its stride, 2"):
         stream.run(None, {"x": x[..., 4:7]})
     with pytest.raises(ValueError, match="the stream's state"):
         stream.run(None, {"x": random_sequence(2)})
     rest = stream.run(None, {"x": x[..., 4:]})[0]
     assert np.concatenate([first, rest], axis=-1).tobytes() == model.run(None, {"x": x})[0].tobytes()
+
+
+@pytest.mark.parametrize("layer", ["GRU<hidden_size=5>(t, w1x15x6, w1x15x5", "LSTM<hidden_size=5>(t, w1x20x6, w1x20x5"])
+def test_a_run_that_fails_after_a_layer_leaves_its_state(layer):
+    """The index is in range only while the input is within 100 of zero."""
+    index = "m = ReduceMax<keepdims=0>(x, i1) f = Cast<to=7>(m) q = Div(f, i100) e = Unsqueeze(q, i1)"
+    body = f"t = Transpose<perm=[2,0,1]>(x) r = {layer}, , , w1x1x5) s = Squeeze(r, i1) u = Transpose<perm=[1,2,0]>(s)"
+    model, x = model_of(f"{body} {index} y = GatherElements<axis=1>(u, e)"), random_sequence(1)
+    stream = model.stream(time_axes={"x": 2})
+    first = stream.run(None, {"x": x[..., :24]})[0]
+    with pytest.raises(ValueError, match="index"):
+        stream.run(None, {"x": x[..., 24:] + 1000})
+    rest = stream.run(None, {"x": x[..., 24:]})[0]
+    assert np.concatenate([first, rest], axis=-1).tobytes() == model.run(None, {"x": x})[0].tobytes()
+
+
+def test_a_batch_is_not_taken_for_the_streams():
+    with pytest.raises(ValueError, match="expected one more axis in front"):
+        model_of("y = Relu(x)").stream(count=4).run(None, {"x": random_sequence(4)})
 
 
 @pytest.mark.parametrize("batch", [1, 2])

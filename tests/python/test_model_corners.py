@@ -44,3 +44,8 @@ def test_a_nan_is_quantised_to_the_lowest_value_whether_or_not_that_is_stored():
         y = DequantizeLinear (bytes, scale, zero)
     }""")
     assert isobit.Model(model).run(None, {"x": np.float32([np.nan, 1])})[0].tolist() == [(-128 - 3) * 0.5, 1]
+
+
+def test_a_whole_power_of_an_integer_is_exact_though_the_exponent_is_a_float():
+    model = isobit.Model(parse("main (int64[3] x, float[3] e) => (y) { y = Pow (x, e) }"))
+    assert model.run(None, {"x": [4097, 10, 2], "e": [2, 0.5, -1]})[0].tolist() == [4097**2, 3, 0]

@@ -10,18 +10,17 @@ from onnx import helper
 
 from onnx_models import make_model, parse
 
-SPARE_BYTES = 1 << 30
-UNDER_A_CAP = f"""
+UNDER_A_CAP = """
 import resource, sys
 import numpy as np
 import isobit
 
 mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (mapped + {SPARE_BYTES},) * 2)
+resource.setrlimit(resource.RLIMIT_AS, (mapped + int(sys.argv[3]),) * 2)
 try:
     model = isobit.Model(sys.argv[1])
-    types = {{"tensor(float)": np.float32, "tensor(int64)": np.int64}}
-    feeds = {{port.name: np.ones(port.shape, types[port.type]) for port in model.get_inputs()}}
+    types = {"tensor(float)": np.float32, "tensor(int64)": np.int64}
+    feeds = {port.name: np.ones(port.shape, types[port.type]) for port in model.get_inputs()}
     print(*model.stream(count=int(sys.argv[2]) or None).run(None, feeds)[0])
 except (ValueError, MemoryError) as error:
     print(error)
@@ -31,10 +30,11 @@ ONES = np.ones(2, np.float32)
 
 @pytest.fixture
 def run_under_a_cap(tmp_path):
-    def run(file, streams=0):
+    def run(file, streams=0, spare_bytes=2**28):
         path = tmp_path / "model.onnx"
         path.write_bytes(file)
-        return subprocess.check_output([sys.executable, "-c", UNDER_A_CAP, path, str(streams)], timeout=60, text=True)
+        command = [sys.executable, "-c", UNDER_A_CAP, path, str(streams), str(spare_bytes)]
+        return subprocess.check_output(command, timeout=60, text=True)
 
     return run
 
@@ -60,16 +60,15 @@ def sized(shape, body):
 INNER_LOOPS = """next = Loop (trips, "", value) <body = inner (int64 j, bool on, v) => (on, w) {
     w = Loop (trips, "", v) <body = innermost (int64 k, bool still, u) => (still, u) {}>
 }>"""
-NESTING, STEPS = "nest more than 32 deep", "limit of 1048576 steps"
+NESTING, NODES = "nest more than 32 deep", "more than 1048576 nodes"
 MEMORY, OPERATIONS = "limit of 17179869184 bytes", "limit of 4398046511104 operations"
 EXCESSES = {
     "recursion": (calls(1, "y = local.f0 (x)"), "calls itself"),
     "mutual recursion": (calls(3, "y = {} (x)").replace("Neg", "local.f1"), "calls itself"),
     "deep calls": (calls(1000, "y = {} (x)"), NESTING),
-    "calls that double": (calls(30, "a = {0} (x) y = {0} (a)").replace("Neg", "Identity"), STEPS),
-    "calls that double and compute": (calls(30, "a = {0} (x) y = {0} (a)"), STEPS),
+    "calls that double": (calls(30, "a = {0} (x) y = {0} (a)"), NODES),
     "a long loop": (loop(2**62), "limit of 1048576 iterations"),
-    "nested loops that do nothing": (loop(10**6, INNER_LOOPS), STEPS),
+    "nested loops that do nothing": (loop(10**6, INNER_LOOPS), "limit of 1048576 iterations"),
     "a huge output": (sized([2**18, 2**18], "y = Expand (x, shape)"), MEMORY),
     "a huge constant": (sized([2**17, 2**16], "a = ConstantOfShape (shape) y = Softmax (a)"), MEMORY),
     "too many elements": (sized([2**21, 2**20], "y = Expand (x, shape)"), "shape"),
@@ -78,7 +77,10 @@ EXCESSES = {
     "a negative size": (sized([-5], "y = ConstantOfShape (shape)"), "shape"),
     "a costly run": (sized([2**15, 2**15], "a = Expand (x, shape) y = MatMul (a, a)"), OPERATIONS),
     "costly folding": (sized([2**13, 2**13], "a = ConstantOfShape (shape) y = MatMul (a, a)"), "limit"),
-    "a large fixed input": ("main (int64[65] n) => (y) { s = ReduceMax (n) y = ConstantOfShape (s) }", "64"),
+    "a large fixed input": (
+        "main (int64[65] n) => (y) { s = ReduceMax (n) y = ConstantOfShape (s) }",
+        "more than 64 elements",
+    ),
 }
 
 
@@ -110,8 +112,15 @@ def test_deep_subgraphs(run_under_a_cap):
     assert NESTING in run_under_a_cap(file_of(graph))
 
 
+@pytest.mark.parametrize(("spare_bytes", "cause"), [(2**28, "out of memory"), (2**31, "limit of 1048576 steps")])
+def test_too_many_steps(spare_bytes, cause, run_under_a_cap):
+    """The shapes differ between iterations, so the loop is unrolled, and only that can find how many steps it has."""
+    growing = loop(2**20, "a = Sin (value) next = Concat <axis = 0> (a, x)")
+    assert cause in run_under_a_cap(parse(growing), spare_bytes=spare_bytes)
+
+
 def test_too_many_nodes(run_under_a_cap):
-    assert "more than 1048576 nodes" in run_under_a_cap(file_of(field(1, field(4, b"Neg")) * (2**20 + 1)))
+    assert NODES in run_under_a_cap(file_of(field(1, field(4, b"Neg")) * (2**20 + 1)))
 
 
 @pytest.mark.parametrize(("inputs", "outputs"), [(4097, 1), (1, 4097)])
@@ -131,7 +140,7 @@ def test_too_many_streams(run_under_a_cap):
 
 
 def test_a_model_within_the_limits_but_not_the_cap(run_under_a_cap):
-    assert "out of memory" in run_under_a_cap(parse(sized([SPARE_BYTES], "y = Expand (x, shape)")))
+    assert "out of memory" in run_under_a_cap(parse(sized([2**30], "y = Expand (x, shape)")))
 
 
 @pytest.mark.parametrize("shape", ["chain", "fan", "constants"])

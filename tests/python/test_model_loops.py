@@ -73,6 +73,28 @@ def test_a_state_is_updated_in_place():
     np.testing.assert_array_equal(y, -x)
 
 
+@pytest.mark.parametrize("direction", ["forward", "bidirectional"])
+def test_a_layer_with_options_that_the_kernels_lack(direction):
+    sides = 1 + (direction == "bidirectional")
+    model = parse(f"""main (float[T, 1, 3] x, float[{sides}, 16, 3] w, float[{sides}, 16, 4] r) => (y, h, c) {{
+        y, h, c = LSTM <hidden_size = 4, input_forget = 1, direction = "{direction}"> (x, w, r)
+    }}""")
+    feeds = {"x": noise(STEPS, 1, 3), "w": noise(sides, 16, 3), "r": noise(sides, 16, 4)}
+    assert_outputs_close(isobit.Model(model).run(None, feeds), oracle(model).run(None, feeds))
+
+
+def test_a_long_delay_line():
+    """Lowering it once for each state would pass the limit on planning."""
+    states = [f"s{n}" for n in range(3000)]
+    model = parse(f"""main (float[2] x) => (y2999) <int64 trips = {{3005}}, float[2] zero = {{0, 0}}> {{
+        {", ".join(f"y{n}" for n in range(len(states)))} = Loop (trips, "", {", ".join(["zero"] * len(states))})
+        <body = body (int64 i, bool go, {", ".join(states)}) => (go, sum, {", ".join(states[:-1])}) {{
+            sum = Add (s0, x)
+        }}>
+    }}""")
+    assert isobit.Model(model).run(None, {"x": [1, 2]})[0].tolist() == [6, 12]
+
+
 @pytest.mark.parametrize("name", MUST_BE_UNROLLED)
 def test_a_loop_whose_iterations_differ(name):
     model = parse(f"""main (float[3] x) => (y) <int64 trips = {{3}}> {{

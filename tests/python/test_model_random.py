@@ -16,7 +16,7 @@ from random_graphs import MIXES, random_case
 SEEDS = int(os.environ.get("ISOBIT_TEST_SEEDS", "60"))
 
 
-EXACT_PASSES = ["loops", "invariants", "constants", "copies", "hoisting", "maps", "epilogues"]
+EXACT_PASSES = ["loops", "invariants", "constants", "copies", "gemms", "maps", "epilogues"]
 ROUNDING_PASSES = ["idioms", "winograd"]
 
 

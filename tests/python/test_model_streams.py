@@ -57,6 +57,14 @@ def test_a_reset_starts_again(stream):
         stream.reset()
 
 
+def test_a_reset_forgets_the_shape_of_a_state_that_was_fed():
+    model = isobit.Model(parse("main (float[1] x, float[k] s) => (y, t) { t = Add (x, s) y = ReduceSum (t) }"))
+    stream = model.stream(states={"s": "t"})
+    assert stream.run(None, {"x": [1], "s": np.zeros(5, np.float32)})[0] == 5
+    stream.reset()
+    assert stream.run(None, {"x": [1]})[0] == 1
+
+
 @pytest.mark.parametrize("size", [4, 5])
 def test_feeding_a_state_sets_only_that_one(stream, size):
     feed(stream, X[:4])

@@ -90,14 +90,12 @@ static int costliest_first(const void *a, const void *b) {
     return (x->seconds < y->seconds) - (x->seconds > y->seconds);
 }
 
-static const char *or_empty(const char *text) { return text ? text : ""; }
-
 static cost_table sum_costs(const isobit_runner *runner, const double *seconds, int steps, bool by_node) {
     cost_table table = {.rows = allocate_zeroed(steps, sizeof(cost))};
     for (int index = 0; index < steps; index++) {
         const isobit_step *step = isobit_runner_step(runner, index);
-        table.rows[index] = (cost){or_empty(by_node ? step->node : step->primitive),
-                                   by_node ? or_empty(step->op_type) : "", 1, step->operations, seconds[index]};
+        table.rows[index] = (cost){by_node ? step->node : step->primitive, by_node ? step->op_type : "", 1,
+                                   step->operations, seconds[index]};
         table.seconds += seconds[index];
     }
     qsort(table.rows, (size_t)steps, sizeof(cost), by_name);
@@ -143,9 +141,9 @@ static void print_steps(const isobit_runner *runner, const double *seconds, int 
     for (int index = 0; index < steps; index++) {
         const isobit_step *step = isobit_runner_step(runner, index);
         printf("%12.2f %12" PRId64 "  %-12s ", seconds[index] * 1e6, step->operations, step->primitive);
-        print_padded(or_empty(step->op_type), 16);
+        print_padded(step->op_type, 16);
         printf(" ");
-        print_text(stdout, or_empty(step->node));
+        print_text(stdout, step->node);
         printf("\n");
     }
 }
@@ -164,7 +162,7 @@ static void print_times(const model_setup *setup, const call_times *times, int s
 }
 
 int bench_model_command(int count, char **arguments) {
-    const request given = parse_request(count, arguments, "svSpdtTnajh", help);
+    const request given = parse_request(count, arguments, "svSxcpdtTnajh", help);
     model_setup setup = load_model(&given, false);
     require(plan_model(&setup));
     const uint64_t hash = hash_outputs(&setup);

@@ -40,7 +40,7 @@ static void print_plan(const model_setup *setup) {
 }
 
 int inspect_command(int count, char **arguments) {
-    const request given = parse_request(count, arguments, "svSpdtjh", help);
+    const request given = parse_request(count, arguments, "svSxcpdtjh", help);
     model_setup setup = load_model(&given, true);
     const bool is_supported = !isobit_model_unsupported(setup.model, 0);
     const bool is_planned = is_supported && plan_model(&setup) == ISOBIT_OK;

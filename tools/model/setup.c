@@ -1,5 +1,6 @@
 #include "model/setup.h"
 #include "bench/timing.h"
+#include "core/view.h"
 #include "fixture/number.h"
 #include "model/text.h"
 
@@ -7,9 +8,6 @@
 #include <strings.h>
 
 const char setup_advice[] = "Sizes and values that the file leaves open were guessed; --shape and --value give them.\n";
-
-// A plan can depend only on inputs of this size or less, so only they need values before it is made.
-enum { MAX_FIXED_ELEMENTS = 64 };
 
 static isobit_type parse_precision(const char *name) {
     static const char *const names[] = {
@@ -21,7 +19,7 @@ static isobit_type parse_precision(const char *name) {
 
 model_setup load_model(const request *given, bool allow_unsupported) {
     if (!given->filters[0] || given->filters[1]) quit("expected one model's file; --help lists the options");
-    model_setup setup = {given, given->filters[0], .runner = NULL};
+    model_setup setup = {given, .runner = NULL};
     const device on = device_named(given->device);
     isobit_context_options context = isobit_context_defaults();
     context.threads = given->threads;
@@ -31,7 +29,7 @@ model_setup load_model(const request *given, bool allow_unsupported) {
     options.precision = parse_precision(given->precision);
     options.allow_unsupported = allow_unsupported;
     const double start = seconds_now();
-    if (isobit_model_load(setup.path, &options, &setup.model) != ISOBIT_OK) quit_with_last_error("");
+    if (isobit_model_load(given->filters[0], &options, &setup.model) != ISOBIT_OK) quit_with_last_error("");
     setup.load_seconds = seconds_now() - start;
     while (isobit_model_input(setup.model, setup.input_count)) setup.input_count++;
     while (isobit_model_output(setup.model, setup.output_count)) setup.output_count++;
@@ -99,7 +97,10 @@ static isobit_tensor choose_shape(const request *given, const isobit_port *port,
         sizes[axis] = port->shape[axis] >= 0 ? port->shape[axis] : is_batch(port, axis) ? 1 : length;
         if (named) parse_sizes(named, &sizes[axis], 1);
     }
-    return isobit_dense(NULL, port->type ? port->type : ISOBIT_F32, rank, sizes);
+    const int has_streams = given->streams && rank > 0 && rank < ISOBIT_MAX_RANK; // They share a scalar.
+    memmove(sizes + has_streams, sizes, (size_t)rank * sizeof *sizes);
+    if (has_streams) sizes[0] = given->streams;
+    return isobit_dense(NULL, port->type ? port->type : ISOBIT_F32, has_streams + rank, sizes);
 }
 
 // It saturates, since a file may declare any sizes.
@@ -126,10 +127,10 @@ static void write_values(const request *given, const char *name, const isobit_te
     fixture noise = {.random = 0};
     for (const char *letter = name; *letter; letter++) noise.random = mix(noise.random, (unsigned char)*letter);
     for (int64_t i = 0, count = count_elements(x); i < count; i++) {
-        const double value = list                    ? next_number(list, &at)
-                             : is_rate               ? 16000
-                             : x->type <= ISOBIT_F16 ? draw_signed(&noise)
-                                                     : 1;
+        const double value = list                   ? next_number(list, &at)
+                             : is_rate              ? 16000
+                             : is_floating(x->type) ? draw_signed(&noise)
+                                                    : 1;
         write_number(x->type, (char *)x->data + i * isobit_type_size(x->type), round_to(x->type, value));
     }
 }
@@ -149,14 +150,22 @@ static isobit_status plan_with_length(model_setup *setup, int64_t length) {
         if ((is_state || port->rank < 0) && !setting_for(&given->shapes, port->name)) continue;
         isobit_feed *feed = &setup->feeds[setup->options.input_count++];
         *feed = (isobit_feed){port->name, choose_shape(given, port, length)};
-        if (is_state || count_elements(&feed->tensor) > MAX_FIXED_ELEMENTS) continue;
-        feed->tensor.data = allocate_zeroed(MAX_FIXED_ELEMENTS, sizeof(int64_t));
+        if (is_state || count_elements(&feed->tensor) > ISOBIT_MAX_FIXED_ELEMENTS) continue;
+        feed->tensor.data = allocate_zeroed(ISOBIT_MAX_FIXED_ELEMENTS, sizeof(int64_t));
         write_values(given, port->name, &feed->tensor);
     }
     const double start = seconds_now();
     const isobit_status status = isobit_runner_create(setup->context, setup->model, &setup->options, &setup->runner);
     setup->plan_seconds = seconds_now() - start;
     return status;
+}
+
+static int parse_axis(const char *text) {
+    char *end;
+    const long axis = strtol(text, &end, 10);
+    if (end == text || *end || labs(axis) > ISOBIT_MAX_RANK)
+        quit("--time-axis has \"%s\"; expected the number of an axis", text);
+    return (int)axis;
 }
 
 isobit_status plan_model(model_setup *setup) {
@@ -169,6 +178,11 @@ isobit_status plan_model(model_setup *setup) {
     setup->options.state_count = given->states.count;
     for (int i = 0; i < given->states.count; i++)
         setup->states[i] = (isobit_carried_state){given->states.at[i].name, given->states.at[i].value};
+    setup->options.time_axes = setup->time_axes = allocate_zeroed(given->time_axes.count, sizeof(isobit_time_axis));
+    setup->options.time_axis_count = given->time_axes.count;
+    for (int i = 0; i < given->time_axes.count; i++)
+        setup->time_axes[i] = (isobit_time_axis){given->time_axes.at[i].name, parse_axis(given->time_axes.at[i].value)};
+    setup->options.streams = given->streams;
 
     // Tokens or frames, then a window of samples, a second of them, and one step. The first is tried again at the end,
     // so that the error is about the plainest guess.
@@ -188,6 +202,7 @@ void release_model(model_setup *setup) {
     release_feeds(setup);
     free(setup->feeds);
     free(setup->states);
+    free(setup->time_axes);
     isobit_runner_destroy(setup->runner);
     isobit_model_destroy(setup->model);
     isobit_context_destroy(setup->context);

@@ -8,12 +8,12 @@
 
 typedef struct model_setup {
     const request *given;
-    const char *path;
     isobit_context *context;
     isobit_model *model;
     int input_count, output_count;
     isobit_feed *feeds;
     isobit_carried_state *states;
+    isobit_time_axis *time_axes;
     isobit_runner_options options;
     isobit_runner *runner;
     double load_seconds, plan_seconds;

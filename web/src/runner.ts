@@ -55,7 +55,7 @@ class FixedValue {
   }
 }
 
-/** A plan can depend on the value of an input only if it is this small. */
+/** As in model.h. */
 const MAX_FIXED_ELEMENTS = 64;
 
 function plan(model: LoadedModel, given: Inputs, types: readonly ElementType[], streaming: Streaming): Pointer {
@@ -83,12 +83,14 @@ export class Runner {
   readonly handle: Pointer;
   readonly inputs: readonly View[];
   readonly outputs: readonly View[];
+  readonly #wasGiven: readonly boolean[];
   readonly #fixed: readonly (FixedValue | undefined)[];
 
   constructor(model: LoadedModel, given: Inputs, types: readonly ElementType[], streaming: Streaming) {
     const { library } = model;
     const { c } = library;
     this.handle = plan(model, given, types, streaming);
+    this.#wasGiven = given.map(Boolean);
     this.inputs = model.inputs.cNames.map((name) => new View(library, c.isobit_runner_input(this.handle, name)));
     this.outputs = model.outputs.cNames.map((name) => new View(library, c.isobit_runner_output(this.handle, name)));
     this.#fixed = model.inputs.cNames.map((name, index) =>
@@ -96,9 +98,11 @@ export class Runner {
     );
   }
 
-  suits(given: Inputs, types: readonly ElementType[]): boolean {
+  /** A stream that starts without a state needs the shape that planning chooses for it, and not one that was given. */
+  suits(given: Inputs, types: readonly ElementType[], starts: boolean): boolean {
     for (let index = 0; index < given.length; index++) {
       const x = given[index];
+      if (!x && starts && this.#wasGiven[index]) return false;
       if (!x) continue;
       if (types[index] !== this.inputs[index].type || !haveSameDims(x, this.inputs[index])) return false;
       if (this.#fixed[index]?.equals(x.data) === false) return false;

@@ -51,7 +51,7 @@ export class Session {
   run(feeds: Feeds, fetches: Fetches = this.#usualOutputs): Outputs {
     const latest = this.#hasState ? this.#runners[0] : undefined;
     const feedsState = this.#readFeeds(feeds);
-    const runner = latest?.suits(this.#given, this.#types) ? latest : this.#switchFrom(latest);
+    const runner = latest?.suits(this.#given, this.#types, false) ? latest : this.#switchFrom(latest);
     this.#checkFetches(runner, fetches);
 
     const before = feedsState && runner === latest ? this.#statesOf(runner) : undefined;
@@ -136,7 +136,7 @@ export class Session {
 
   #findRunner(): Runner | undefined {
     for (let index = 0; index < this.#runners.length; index++)
-      if (this.#runners[index].suits(this.#given, this.#types)) return this.#runners[index];
+      if (this.#runners[index].suits(this.#given, this.#types, !this.#hasState)) return this.#runners[index];
     return undefined;
   }
 

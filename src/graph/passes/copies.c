@@ -23,7 +23,7 @@ static void read_through(graph *g, node *reader, value *input) {
         value source = *input;
         if (!copy || !isobit_rebase(&source, copy->y, copy->x)) continue;
         if (!suits(reader, input, source, all.count == 2 && count_of(*input) <= count_of(copy->y))) continue;
-        if (!isobit_lasts(*input, u->n, reader) || !isobit_lasts(source, u->n, reader)) continue;
+        if (!isobit_is_unmodified(*input, u->n, reader) || !isobit_is_unmodified(source, u->n, reader)) continue;
         *input = source;
         isobit_add_use(g, reader, input);
         return;
@@ -66,12 +66,12 @@ static lifetime lifetime_of(const uses *all, const node *copy) {
     return life;
 }
 
-// Whether this use copies a loop's state to where it will be changed, and `back` then copies it home.
+// Whether this use copies a loop's state to where it will be changed, and `back` then copies it back.
 static bool starts_round_trip(const use *u, const copy_problem *back) {
     const copy_problem *out = plain_copy(u->n);
-    value home = out ? out->y : NO_VALUE;
-    return out && u->n->loop && out->y.data == back->x.data && isobit_rebase(&home, back->x, back->y) &&
-           home.data == out->x.data && isobit_same_view(&home, &out->x);
+    value state = out ? out->y : NO_VALUE;
+    return out && u->n->loop && out->y.data == back->x.data && isobit_rebase(&state, back->x, back->y) &&
+           state.data == out->x.data && isobit_same_view(&state, &out->x);
 }
 
 // Has the source's producers write to the destination. Where each element is written once, that is free for them.
@@ -80,18 +80,19 @@ static bool write_through(graph *g, node *n, const copy_problem *copy) {
     const uses source = isobit_uses_of(buffer_of(copy->x));
     const lifetime life = lifetime_of(&source, n);
     if (source.count < 0 || life.last_write > n) return false;
-    node *way_out = NULL;
+    node *copy_in = NULL;
     if (buffer_of(copy->y)->is_overwritten) {
+        if (buffer_of(copy->y)->is_pinned) return false; // A stream's state changes only once no step can fail.
         const uses target = isobit_uses_of(buffer_of(copy->y));
         if (target.count < 0 || life.last > n || life.first->loop != n->loop || g->labels) return false;
         for (const use *u = target.at; u < target.at + target.count; u++) {
             if (u->n < life.first || u->n >= n) continue;
             if (u->n != life.first || !starts_round_trip(u, copy)) return false;
-            way_out = u->n;
+            copy_in = u->n;
         }
     }
     if (!relocate(g, n, &source, copy->x, copy->y)) return false;
-    if (way_out) remove_node(way_out);
+    if (copy_in) remove_node(copy_in);
     return true;
 }
 

@@ -4,16 +4,16 @@
 static bool has_live_result(const node *n) {
     if (!n->primitive) return false; // Another pass has removed it.
     EACH_RESULT (result, n)
-        if (buffer_of(*result)->mark) return true;
+        if (buffer_of(*result)->is_live) return true;
     return false;
 }
 
-// Returns whether that is news.
+// Returns whether any of them was not live before.
 static bool mark_inputs(const node *n) {
     bool has_changed = false;
     EACH_INPUT (input, n) {
-        has_changed |= !buffer_of(*input)->mark;
-        buffer_of(*input)->mark = true;
+        has_changed |= !buffer_of(*input)->is_live;
+        buffer_of(*input)->is_live = true;
     }
     return has_changed;
 }
@@ -25,7 +25,7 @@ static bool mark_loop(graph *g, node *repeat) {
     bool is_live = false;
     for (bool has_changed = true; has_changed;) {
         has_changed = false;
-        isobit_spend(g, 64 * (repeat - first));
+        isobit_charge_planning(g, 64 * (repeat - first));
         for (const node *after = repeat; after > first; after--)
             if (has_live_result(after - 1)) has_changed |= mark_inputs(after - 1), is_live = true;
     }
@@ -33,7 +33,7 @@ static bool mark_loop(graph *g, node *repeat) {
 }
 
 void isobit_remove_dead_nodes(graph *g) {
-    EACH_BUFFER (b, g) b->mark = b->is_pinned;
+    EACH_BUFFER (b, g) b->is_live = b->is_pinned;
     int first_kept = g->node_count;
     for (int index = g->node_count - 1; index >= 0; index--) {
         node *n = &g->nodes[index];

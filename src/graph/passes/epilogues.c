@@ -62,7 +62,7 @@ static void fold(graph *g, node *n, int index) {
     if (all.count != 2 || !producer || !epilogue_of(producer).y || buffer_of(x)->is_pinned || !covers_buffer(x)) return;
     if (producer->loop != n->loop) return;
     EACH_INPUT (input, producer)
-        if (!isobit_lasts(*input, producer, n)) return;
+        if (!isobit_is_unmodified(*input, producer, n)) return;
     node folded = isobit_clone_node(g, producer);
     const epilogue e = epilogue_of(&folded);
     if (e.y->type != ISOBIT_F32 || e.activation->kind != ISOBIT_IDENTITY || is_present(*e.residual)) return;

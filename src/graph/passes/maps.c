@@ -12,7 +12,7 @@ static bool is_read_once_by_maps(const buffer *b, const uses *all) {
         if (!map_of(u->n)) return false;
         if (!is_write(u)) bytes += count_of(*u->tensor) * isobit_type_size(u->tensor->type);
     }
-    return !b->is_pinned && !b->is_overwritten && bytes + (int64_t)b->mark <= b->bytes;
+    return !b->is_pinned && !b->is_overwritten && bytes + b->absorbed_bytes <= b->bytes;
 }
 
 // These give the register, or −1 if the program is full.
@@ -46,7 +46,7 @@ static bool absorb(graph *g, node *consumer, int index, const node *producer) {
     int inner[MAP_REGISTERS], outer[MAP_REGISTERS];
     for (int i = 0; earlier && i < earlier->program.inputs; i++) {
         value x = own->x[index];
-        if (!isobit_rebase(&x, earlier->y, earlier->x[i]) || !isobit_lasts(x, producer, consumer)) return false;
+        if (!isobit_rebase(&x, earlier->y, earlier->x[i]) || !isobit_is_unmodified(x, producer, consumer)) return false;
         inner[i] = add_input(&fused, x);
     }
     for (int i = 0; i < own->program.inputs; i++)
@@ -58,19 +58,18 @@ static bool absorb(graph *g, node *consumer, int index, const node *producer) {
     return true;
 }
 
-// A buffer's mark counts the bytes that consumers have taken over so far.
 static bool absorb_any(graph *g, node *consumer) {
     const map_problem *own = map_of(consumer);
     for (int index = 0; index < own->program.inputs; index++) {
         const value x = own->x[index];
         buffer *b = buffer_of(x);
-        if (!b->is_variable || b->bytes > INT32_MAX) continue;
+        if (!b->is_variable) continue;
         const uses all = isobit_uses_of(b);
         node *producer = isobit_sole_writer(&all);
         if (!map_of(producer) || producer->loop != consumer->loop || !is_read_once_by_maps(b, &all) ||
             !absorb(g, consumer, index, producer))
             continue;
-        b->mark += (int)(count_of(x) * isobit_type_size(x.type));
+        b->absorbed_bytes += count_of(x) * isobit_type_size(x.type);
         if (all.count == 2) remove_node(producer);
         return true;
     }
@@ -79,7 +78,7 @@ static bool absorb_any(graph *g, node *consumer) {
 
 void isobit_fuse_maps(graph *g) {
     isobit_find_uses(g);
-    EACH_BUFFER (b, g) b->mark = 0;
+    EACH_BUFFER (b, g) b->absorbed_bytes = 0;
     EACH_NODE (n, g)
         if (map_of(n)) absorb(g, n, 0, NULL);
     for (int index = g->node_count - 1; index >= 0; index--)

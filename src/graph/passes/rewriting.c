@@ -38,7 +38,7 @@ node *isobit_sole_writer(const uses *all) {
     return writer;
 }
 
-bool isobit_lasts(value x, const node *from, const node *to) {
+bool isobit_is_unmodified(value x, const node *from, const node *to) {
     if (!is_present(x) || !buffer_of(x)->is_overwritten) return true;
     if (from->loop != to->loop) return false;
     const uses all = isobit_uses_of(buffer_of(x));
@@ -47,19 +47,20 @@ bool isobit_lasts(value x, const node *from, const node *to) {
     return all.count >= 0;
 }
 
-// The axes of `from` are the digits of a number system for offsets. x keeps its strides if none of its axes carries.
+// An offset into `from` is a mixed-radix number, with a digit for each axis: in a dense [3, 4], offset 6 is (1, 2). x
+// can be re-expressed with strides if no step along its axes carries from one digit into the next.
 typedef struct digit {
     int64_t extent, from, to; // The strides.
     int64_t lowest, highest;  // That x reaches.
 } digit;
 
-typedef struct number_system {
+typedef struct mixed_radix {
     int count;
     digit digits[ISOBIT_MAX_RANK]; // From the most significant.
-} number_system;
+} mixed_radix;
 
-static number_system system_of(value from, value to) {
-    number_system system = {0};
+static mixed_radix radix_of(value from, value to) {
+    mixed_radix system = {0};
     int order[ISOBIT_MAX_RANK];
     axes_in_memory_order(&from, order);
     for (int place = 0; place < from.rank; place++) {
@@ -75,7 +76,7 @@ static number_system system_of(value from, value to) {
 }
 
 // Follows `steps` moves by this distance, which may not be negative. Sets the distance that stands for it.
-static bool follow(number_system *system, int64_t *distance, int64_t steps, bool is_start) {
+static bool follow(mixed_radix *system, int64_t *distance, int64_t steps, bool is_start) {
     int64_t rest = *distance;
     *distance = 0;
     for (digit *d = system->digits; d < system->digits + system->count; d++) {
@@ -92,7 +93,7 @@ static bool follow(number_system *system, int64_t *distance, int64_t steps, bool
 bool isobit_rebase(value *x, value from, value to) {
     for (int axis = 0; axis < from.rank; axis++)
         if (from.strides[axis] < 0) from = reversed(from, axis), to = reversed(to, axis);
-    number_system system = system_of(from, to);
+    mixed_radix system = radix_of(from, to);
     int64_t start = (x->offset - from.offset) / isobit_type_size(from.type);
     if (start < 0 || is_empty(*x) || !follow(&system, &start, 1, true)) return false;
     value y = *x;

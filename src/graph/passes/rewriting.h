@@ -36,10 +36,10 @@ static inline void remove_node(node *n) { n->primitive = NULL; }
 node *isobit_sole_writer(const uses *all);
 
 // Whether what `from` reads of x is still there when `to` has run, so that `to` could read it instead.
-bool isobit_lasts(value x, const node *from, const node *to);
+bool isobit_is_unmodified(value x, const node *from, const node *to);
 
-// Given views `from` and `to` of one shape, finds the view that is to `to` what x is to `from`. It fails if x is not
-// within `from`, or if no strides can express that.
+// x is a view of some of the elements of `from`. This makes it the view of the same elements of `to`, which has from's
+// shape. It fails if x is not within `from`, or if no strides can express that.
 bool isobit_rebase(value *x, value from, value to);
 
 static inline bool covers_buffer(value x) {

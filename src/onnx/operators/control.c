@@ -17,8 +17,14 @@ static binding result_of(const invocation *op, const onnx_graph *body, int index
     return result;
 }
 
-// Whether planning can know it, perhaps by fixing a setting such as a sample rate.
-static bool is_settled(value condition) { return is_constant(condition) || !buffer_of(condition)->is_computed; }
+// Whether planning knows it, perhaps by fixing a setting such as a sample rate. Other inputs are data, however small.
+static bool is_settled(graph *g, value condition) {
+    if (is_constant(condition)) return true;
+    const buffer *b = buffer_of(condition);
+    if (b->is_computed) return false;
+    g->branching_inputs |= b->fixable_inputs & ~g->settings;
+    return !(b->fixable_inputs & ~g->settings);
+}
 
 static void skip_if(graph *g, value condition, bool when, int label) {
     isobit_expect_type(g, "the condition", condition, ISOBIT_BOOL);
@@ -44,7 +50,7 @@ static void assign(graph *g, binding *output, binding x) {
 static value lower_if(graph *g, const invocation *op) {
     const value condition = input(op, 0);
     const int count = op->node->outputs.count;
-    const bool settled = is_settled(condition);
+    const bool settled = is_settled(g, condition);
     for (int taken = 1; taken >= 0; taken--) {
         if (settled && (isobit_known_integer(op, "the condition", condition) != 0) != taken) continue;
         const onnx_graph *branch = subgraph(op, taken ? "then_branch" : "else_branch", 0, count);
@@ -132,10 +138,14 @@ static bool unroll(iteration *it, int64_t trips, bool is_conditional) {
     const invocation *op = it->op;
     graph *g = op->g;
     value **parts = NEW(&g->memory, value *, it->stacked);
+    const int64_t outer_iterations = g->unrolled_iterations;
+    if (!is_conditional) g->unrolled_iterations = mul_sat(outer_iterations, trips);
+    if (g->unrolled_iterations > MAX_ITERATIONS)
+        UNSUPPORTED(op, "with the loops around it, it has more than the limit of %d iterations", MAX_ITERATIONS);
     int exit = -1;
     int64_t done = 0;
     for (; done < trips; done++) {
-        if (is_conditional && !is_settled(it->values[0])) {
+        if (is_conditional && !is_settled(g, it->values[0])) {
             if (it->stacked || trips > MAX_ITERATIONS)
                 UNSUPPORTED(
                     op, "computed data ends the loop; expected it then to have a trip count, and no output that grows");
@@ -151,6 +161,7 @@ static bool unroll(iteration *it, int64_t trips, bool is_conditional) {
             PUSH(&g->memory, parts[i], count, unsqueezed(g, it->values[it->states + i], 0));
         }
     }
+    g->unrolled_iterations = outer_iterations;
     if (done == 0 && it->stacked) UNSUPPORTED(op, "it has no iteration, so the shapes of its outputs are unknown");
     for (int i = 0; i < it->stacked; i++) it->values[it->states + i] = isobit_concat(g, parts[i], done, 0);
     if (exit < 0) return true;

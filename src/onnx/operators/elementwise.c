@@ -50,8 +50,12 @@ static value lower_pow(graph *g, const invocation *op) {
     if (x.type == ISOBIT_F32 && is_constant(exponent) && exponent.rank <= x.rank && count_of(exponent) == 1 &&
         *(const float *)isobit_elements(g, exponent, ISOBIT_F32, "the exponent") == 2)
         return mul(g, x, x);
-    return isobit_cast(g, binary(g, OP_POW, isobit_cast(g, x, ISOBIT_F32), isobit_cast(g, exponent, ISOBIT_F32)),
-                       x.type);
+    const value power =
+        isobit_cast(g, binary(g, OP_POW, isobit_cast(g, x, ISOBIT_F32), isobit_cast(g, exponent, ISOBIT_F32)), x.type);
+    if (x.type == ISOBIT_F32) return power;
+    // f32 would round an integer's whole power.
+    const value whole = isobit_cast(g, binary(g, OP_MAX, exponent, real(g, 0)), x.type);
+    return where(g, equal(g, isobit_cast(g, whole, ISOBIT_F32), exponent), binary(g, OP_POW, x, whole), power);
 }
 
 // Unless `fmod` is set, the result has the divisor's sign.

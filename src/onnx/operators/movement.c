@@ -24,7 +24,7 @@ static value slice_axis(const invocation *op, value x, int axis, int64_t start, 
 // Dropping the first frames is a delay. Dropping the last ones concerns only the end, which a stream never reaches.
 static int64_t frames_dropped(const invocation *op, int64_t size, int64_t start, int64_t end, int64_t step) {
     if (start < 0 || start > INT32_MAX || step != 1) CANNOT_STREAM(op, "it picks or reorders time steps");
-    op->stream->settings = (uint64_t)start << 32 ^ (uint64_t)(end < 0 || end >= INT32_MAX ? 0 : end - size);
+    op->stream->time_parameters = (uint64_t)start << 32 ^ (uint64_t)(end < 0 || end >= INT32_MAX ? 0 : end - size);
     return start;
 }
 
@@ -80,7 +80,7 @@ static value pad_with_own_elements(graph *g, value x, int axis, int64_t before, 
                   size = iclamp(total - before, first, x.shape[axis]) - first;
     if (size == total) return sliced(x, axis, first, size);
     CHECK(g, size > 0, "an empty axis has no elements to pad with");
-    isobit_spend(g, 8 * total);
+    isobit_charge_planning(g, 8 * total);
     int64_t *index = NEW(&g->memory, int64_t, total);
     const int64_t period = mode == PAD_WRAP ? size : imax(2 * size - 2, 1);
     for (int64_t i = 0; i < total; i++) {
@@ -116,7 +116,7 @@ static value pad_stream(graph *g, const invocation *op, value x, dims before, di
     x = isobit_with_history(op, x, time, 0, NO_VALUE);
     const value y =
         pad(g, op, x, with_size(before, time.axis, 0), with_size(shape, time.axis, x.shape[time.axis]), fill);
-    op->stream->settings = (uint64_t)frames;
+    op->stream->time_parameters = (uint64_t)frames;
     return isobit_streamed_result(op, y, (timing){time.axis, time.delay - frames});
 }
 

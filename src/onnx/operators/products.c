@@ -103,7 +103,7 @@ static value lower_einsum(graph *g, const invocation *op) {
     const onnx_attribute *equation = isobit_required_attribute(op, "equation", STRING);
     const char *text = equation->count ? equation->strings[0] : "";
     if (op->node->inputs.count > 2) UNSUPPORTED(op, "it has %d operands; expected one or two", op->node->inputs.count);
-    isobit_spend(g, (int64_t)strlen(text));
+    isobit_charge_planning(g, (int64_t)strlen(text));
     dims labels[2] = {{0}};
     int uses[LABELS] = {0};
     for (int i = 0; i < imax(op->node->inputs.count, 1); i++) {

@@ -42,7 +42,7 @@ value isobit_dequantise(graph *g, value x, value scale, value zero_point) {
 static value lower_dequantise(graph *g, const invocation *op) {
     const value x = input(op, 0);
     const isobit_type wanted = isobit_onnx_type(int_attribute(op, "output_dtype", 0));
-    if (wanted <= ISOBIT_F16) op->outputs[0].declared_type = wanted;
+    if (is_floating(wanted)) op->outputs[0].declared_type = wanted;
     return isobit_dequantise(g, x, spread_over(g, op, input(op, 1), x), spread_over(g, op, optional_input(op, 2), x));
 }
 
@@ -74,7 +74,7 @@ static shifted_bytes shifted(graph *g, value x, value zero_point, bool is_weight
 
 // Σ (a − α)(b − β) = Σ a·b − α·Σ b − β·Σ (a − α), and this takes off one such term. The sums are exact in f32, since K
 // is at most 2¹⁶.
-static value less_term(graph *g, value products, value zero_point, value sums) {
+static value minus_zero_point_term(graph *g, value products, value zero_point, value sums) {
     const value term = mul(g, isobit_cast(g, zero_point, ISOBIT_I32), isobit_cast(g, sums, ISOBIT_I32));
     const value whole_term = isobit_broadcast(g, term, dims_of(products));
     return isobit_is_zero(g, zero_point) ? products : sub(g, products, whole_term);
@@ -90,9 +90,9 @@ static value lower_matmul_integer(graph *g, const invocation *op) {
     if (a.zero_point.rank == 1) a.zero_point = unsqueezed(g, a.zero_point, 1); // One for each row.
     value y = isobit_matmul(g, a.x, b.x, NO_VALUE);
     const value ones = isobit_broadcast(g, real(g, 1), DIMS(1, b.x.shape[b.x.rank - 2]));
-    y = less_term(g, y, a.zero_point, isobit_matmul(g, ones, b.x, NO_VALUE));
+    y = minus_zero_point_term(g, y, a.zero_point, isobit_matmul(g, ones, b.x, NO_VALUE));
     const value centred = sub(g, a.x, a.zero_point);
-    y = less_term(g, y, b.zero_point, isobit_reduce(g, OP_ADD, centred, 1U << (centred.rank - 1)));
+    y = minus_zero_point_term(g, y, b.zero_point, isobit_reduce(g, OP_ADD, centred, 1U << (centred.rank - 1)));
     if (!has_m) y = selected(y, y.rank - 2, 0);
     return has_n ? y : selected(y, y.rank - 1, 0);
 }
@@ -107,13 +107,13 @@ static value lower_conv_integer(graph *g, const invocation *op) {
     value y = isobit_convolve(g, in.x, b.x, NO_VALUE, groups, &in.w, a.zero_point);
     const dims shape = dims_of(y);
     const value weight_sums = isobit_reduce(g, OP_ADD, as_float(g, b.x), axes_from(1, b.x.rank - 1));
-    y = less_term(g, y, a.zero_point, selected(weight_sums, 1, 0));
+    y = minus_zero_point_term(g, y, a.zero_point, selected(weight_sums, 1, 0));
 
     const value channel_sums = selected(isobit_reduce(g, OP_ADD, split_axis(g, in.x, 1, groups), 1U << 2), 2, 0);
     const value centred = multiply_add(g, a.zero_point, real(g, (double)-b.x.shape[1]), channel_sums);
     const value beta = along_axis(g, isobit_broadcast(g, b.zero_point, DIMS(outputs)), 1, y.rank);
-    y = less_term(g, split_axis(g, y, 1, groups), split_axis(g, beta, 0, groups),
-                  unsqueezed(g, isobit_pool(g, OP_ADD, centred, &in.w), 2));
+    y = minus_zero_point_term(g, split_axis(g, y, 1, groups), split_axis(g, beta, 0, groups),
+                              unsqueezed(g, isobit_pool(g, OP_ADD, centred, &in.w), 2));
     return isobit_window_result(op, &in, isobit_reshaped(g, y, shape));
 }
 

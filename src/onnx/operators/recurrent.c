@@ -66,14 +66,14 @@ static void read_functions(const invocation *op, recurrent_node *r) {
 }
 
 // Microsoft's quantised LSTM has bytes of [directions, inputs, outputs], with a scale for each direction or output.
-static value dequantised_weights(graph *g, const invocation *op, int index, int scale_index, given_integers *given) {
+static value dequantised_weights(graph *g, const invocation *op, int index, int scale_index, int8_weights *given) {
     isobit_expect_rank(g, "a weight", input(op, index), 3, 3);
     const value bytes = moved(input(op, index), 2, 1);
     const dims shape = DIMS(bytes.shape[0], count_of(input(op, scale_index)) / imax(bytes.shape[0], 1), 1);
     const value scale = isobit_reshaped(g, input(op, scale_index), shape),
                 zero_point = isobit_reshaped(g, input(op, scale_index + 1), shape);
     if (bytes.type == ISOBIT_I8 && isobit_is_zero(g, zero_point))
-        *given = (given_integers){bytes, divide(g, real(g, 1), selected(scale, 2, 0))};
+        *given = (int8_weights){bytes, divide(g, real(g, 1), selected(scale, 2, 0))};
     return isobit_dequantise(g, bytes, scale, zero_point);
 }
 
@@ -97,7 +97,7 @@ static void check_tensors(graph *g, const recurrent_node *r) {
 
 static recurrent_node read_node(graph *g, const invocation *op) {
     const bool quantised = op->variant == QUANTISED_LSTM;
-    given_integers bytes[2] = {0};
+    int8_weights bytes[2] = {0};
     recurrent_node r = {time_major(g, op, "X", input(op, 0)),
                         quantised ? dequantised_weights(g, op, 1, 8, &bytes[0]) : input(op, 1),
                         quantised ? dequantised_weights(g, op, 2, 10, &bytes[1]) : input(op, 2),
@@ -157,11 +157,11 @@ static value with_dense_rows(graph *g, value x) {
 
 static recurrent_results run_network(graph *g, const recurrent_node *r) {
     isobit_network network;
-    pass_on(g->on_failure, isobit_describe_network(g->context, &r->options, &network));
+    refuse_on_error(g->on_failure, isobit_describe_network(g->context, &r->options, &network));
     const value packed = isobit_new_value(
         g, ISOBIT_U8, DIMS(round_up((int64_t)sizeof network + with_slack(network.weights.bytes), ARENA_ALIGNMENT)));
     const int64_t weights = count_of(r->input) + count_of(r->recurrent), steps = r->x.shape[0], batch = r->x.shape[1];
-    const given_integers *given = r->integers;
+    const int8_weights *given = r->integers;
     network_pack_problem pack = {packed,
                                  is_present(given[0].bytes) ? given[0].bytes : r->input,
                                  is_present(given[1].bytes) ? given[1].bytes : r->recurrent,
@@ -202,7 +202,7 @@ static value final_state(graph *g, const invocation *op, const recurrent_node *r
 
 static recurrent_results run_layer(graph *g, recurrent_node *r) {
     const bool is_native = set_activations(r) && !is_empty(r->x) && r->options.units > 0;
-    return is_native ? run_network(g, r) : isobit_unroll_recurrent(g, r);
+    return is_native ? run_network(g, r) : isobit_lower_recurrent_steps(g, r);
 }
 
 // The node's own initial state holds until the first real frame has passed.
@@ -241,6 +241,7 @@ static recurrent_results run_chunk(graph *g, const invocation *op, recurrent_nod
 
 static value lower_recurrent(graph *g, const invocation *op) {
     recurrent_node r = read_node(g, op);
+    r.is_streamed = op->stream;
     const bool is_batch_major = int_attribute(op, "layout", 0);
     const timing time = timing_of(op, 0);
     const recurrent_results results = time.axis == is_batch_major ? run_chunk(g, op, r, time.delay) : run_layer(g, &r);

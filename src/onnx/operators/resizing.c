@@ -89,7 +89,7 @@ static tap_table find_taps(graph *g, const resampler *r, const resized_axis *a) 
     const double stretch = r->antialias && a->scale < 1 ? a->scale : 1; // Shrinking widens the filter.
     tap_table t = {.taps = r->mode == NEAREST ? 1 : 2 * iclamp(-floor_of(-r->mode / stretch), 1, MAX_ELEMENTS)};
     const int64_t count = mul_sat(t.taps, a->outputs);
-    isobit_spend(g, 32 * count);
+    isobit_charge_planning(g, 32 * count);
     t.index = NEW(&g->memory, int64_t, count);
     t.weight = NEW(&g->memory, float, count);
     t.is_outside = NEW(&g->memory, uint8_t, a->outputs);

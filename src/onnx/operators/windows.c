@@ -55,13 +55,14 @@ static void count_outputs(const invocation *op, window *w, int axis, int64_t siz
 static void slide_along_time(const invocation *op, windowed *in, value fill) {
     const timing time = timing_of(op, 0);
     window_axis *a = &in->w.along[time.axis - 2];
-    CHECK(op, in->x.shape[time.axis] % a->stride == 0,
+    const int64_t steps = in->x.shape[time.axis];
+    CHECK(op, steps % a->stride == 0 && steps / stretch_of(op->stream) % a->stride == 0,
           "a chunk reaches it with %" PRId64 " time steps; expected a multiple of its stride, %" PRId64,
-          in->x.shape[time.axis], a->stride);
+          steps / stretch_of(op->stream), a->stride);
     in->time_axis = time.axis;
     in->delay = imax(span_of(a) - 1 - a->before + time.delay, 0) / a->stride;
     const int64_t history = in->delay * a->stride + a->before - time.delay;
-    a->outputs = in->x.shape[time.axis] / a->stride;
+    a->outputs = steps / a->stride;
     a->before = imin(history, 0);
     if (a->stride == 1)
         a->first_output = sub(op->g, isobit_frames_before(op, in->x, time.axis), integer(op->g, in->delay));
@@ -112,7 +113,7 @@ static void spread_along_time(const invocation *op, windowed *in) {
     const int64_t history = (span_of(a) - 1) / a->stride;
     in->time_axis = time.axis;
     in->delay = mul_sat(time.delay, a->stride) + a->before;
-    op->stream->settings = (uint64_t)a->before;
+    op->stream->time_parameters = (uint64_t)a->before;
     a->outputs = mul_sat(in->x.shape[time.axis], a->stride);
     a->before = history * a->stride;
     in->x = isobit_with_history(op, in->x, time, history, NO_VALUE);

@@ -1,4 +1,4 @@
-// Hoists a product out of an unrolled loop. Iterations that multiply evenly spaced parts of one buffer by the same
+// Merges the GEMMs of an unrolled loop. Iterations that multiply evenly spaced parts of one buffer by the same
 // weights become one GEMM, which reads those weights once.
 #include "graph/passes/rewriting.h"
 
@@ -20,8 +20,8 @@ static bool can_move(const node *n) {
 static bool can_join(const graph *g, const node *earlier, const node *later) {
     const matmul_problem *p = problem_of(earlier), *q = problem_of(later);
     return can_move(earlier) && can_move(later) && earlier->loop == later->loop && p->a.data == q->a.data &&
-           buffer_of(p->a)->mark < earlier - g->nodes && same_layout(&p->a, &q->a) && same_layout(&p->y, &q->y) &&
-           p->y.offset == q->y.offset;
+           buffer_of(p->a)->last_writer_index < earlier - g->nodes && same_layout(&p->a, &q->a) &&
+           same_layout(&p->y, &q->y) && p->y.offset == q->y.offset;
 }
 
 static int64_t step_before(const use *u) { return problem_of(u->n)->a.offset - problem_of(u->next->n)->a.offset; }
@@ -40,7 +40,7 @@ static void join(graph *g, const use *last, int64_t count) {
         if (index == 0) break;
         remove_node(u->n);
     }
-    buffer_of(results)->mark = (int)(u->n - g->nodes);
+    buffer_of(results)->last_writer_index = (int)(u->n - g->nodes);
     matmul_problem *p = problem_of(u->n);
     p->y = with_axis(g, p->y, 0, count, bytes / isobit_type_size(p->y.type));
     p->a = with_axis(g, p->a, 0, count, step / isobit_type_size(p->a.type));
@@ -62,12 +62,12 @@ static const use *join_series(graph *g, const use *last) {
     return first->next;
 }
 
-void isobit_hoist_products(graph *g) {
+void isobit_merge_gemms(graph *g) {
     if (g->labels) return; // The first product might be skipped.
     isobit_find_uses(g);
-    EACH_BUFFER (b, g) b->mark = -1;
+    EACH_BUFFER (b, g) b->last_writer_index = -1;
     EACH_NODE (n, g)
-        EACH_RESULT (result, n) buffer_of(*result)->mark = (int)(n - g->nodes);
+        EACH_RESULT (result, n) buffer_of(*result)->last_writer_index = (int)(n - g->nodes);
     EACH_BUFFER (weights, g)
         for (const use *u = weights->is_variable ? NULL : weights->uses; u;) u = join_series(g, u);
 }

@@ -3,16 +3,16 @@
 #include "graph/passes.h"
 #include "graph/shapes.h"
 
-// A buffer's mark is whether it is repeated. Its `bytes` are still those of one stream.
+// A buffer's `bytes` are still those of one stream.
 static int64_t stream_stride(value x) {
-    return is_present(x) && buffer_of(x)->mark ? buffer_of(x)->bytes / isobit_type_size(x.type) : 0;
+    return is_present(x) && buffer_of(x)->is_batched ? buffer_of(x)->bytes / isobit_type_size(x.type) : 0;
 }
 
 static void add_axis(graph *g, value *x, int axis, int64_t streams) {
     if (is_present(*x)) *x = with_axis(g, *x, axis, streams, stream_stride(*x));
 }
 
-static bool widen_network(network_problem *p, int64_t streams) {
+static bool batch_network(network_problem *p, int64_t streams) {
     if (stream_stride(p->packed) || p->x.shape[1] != 1 || (is_present(p->lengths) && stream_stride(p->lengths) != 1))
         return false;
     value *batched[] = {&p->y, &p->final_hidden, &p->final_cell, &p->x, &p->hidden, &p->cell};
@@ -23,12 +23,12 @@ static bool widen_network(network_problem *p, int64_t streams) {
 }
 
 // Returns false if the node cannot take the streams at once.
-static bool widen(graph *g, node *n, int64_t streams) {
+static bool batch_node(graph *g, node *n, int64_t streams) {
     const primitive *what = n->primitive;
     value *t = n->tensors;
     EACH_TENSOR (tensor, n)
         if (tensor->rank == ISOBIT_MAX_RANK) return false;
-    if (what == &isobit_network_primitive) return widen_network((network_problem *)t, streams);
+    if (what == &isobit_network_primitive) return batch_network((network_problem *)t, streams);
     if (what == &isobit_network_pack_primitive || what == &isobit_local_response_primitive) return false;
     if (what == &isobit_normalise_primitive) {
         normalise_problem *p = (normalise_problem *)t;
@@ -59,7 +59,7 @@ static bool widen(graph *g, node *n, int64_t streams) {
     return true;
 }
 
-static void repeat(graph *g, const node *n, int64_t streams) {
+static void clone_for_each_stream(graph *g, const node *n, int64_t streams) {
     isobit_count_nodes(g, streams);
     for (int64_t stream = 0; stream < streams; stream++) {
         const node own = isobit_clone_node(g, n);
@@ -68,11 +68,11 @@ static void repeat(graph *g, const node *n, int64_t streams) {
     }
 }
 
-void isobit_repeat_for_streams(graph *g, int64_t streams) {
+void isobit_batch_streams(graph *g, int64_t streams) {
     isobit_remove_dead_nodes(g);
     EACH_BUFFER (b, g) {
-        b->mark = b->is_variable && !b->is_common;
-        if (b->mark) isobit_check_dims(g, DIMS(streams, b->bytes));
+        b->is_batched = b->is_variable && !b->is_common;
+        if (b->is_batched) isobit_check_dims(g, DIMS(streams, b->bytes));
     }
     node *old = g->nodes;
     const int count = g->node_count;
@@ -84,12 +84,12 @@ void isobit_repeat_for_streams(graph *g, int64_t streams) {
         g->on_failure->op_type = n->op_type;
         if (is_control(n) && !is_repeat(n))
             UNSUPPORTED(g, "computed data chooses a branch, which several streams cannot share");
-        if (n->operations >= MAX_SIZE / streams / 2 || !widen(g, n, streams)) {
-            repeat(g, n, streams);
+        if (n->operations >= MAX_SIZE / streams / 2 || !batch_node(g, n, streams)) {
+            clone_for_each_stream(g, n, streams);
         } else {
             PUSH(&g->memory, g->nodes, g->node_count, *n);
         }
     }
     g->on_failure->op_type = NULL;
-    EACH_BUFFER (b, g) b->bytes *= b->mark ? streams : 1;
+    EACH_BUFFER (b, g) b->bytes *= b->is_batched ? streams : 1;
 }
