@@ -74,10 +74,8 @@ const gpu_driver isobit_cuda_driver = {
     .find_kernel = isobit_cuda_find_kernel,
     .fits_on_chip = isobit_cuda_fits_on_chip,
     .plan_on_chip = isobit_cuda_plan_on_chip,
-    .has_vendor_gemm = true,
     .gemm_workspace_bytes = BLAS_WORKSPACE_BYTES,
     .plan_vendor_gemm = isobit_cuda_plan_gemm,
-    .has_persistent_kernel = true,
     .plan_persistent = isobit_cuda_plan_persistent,
     .one_block_bytes = 1 << 16,
     .locate = locate,
@@ -141,14 +139,14 @@ isobit_status isobit_cuda_context_create(const isobit_context_options *options, 
     const bool has_target = options && options->size > offsetof(isobit_context_options, target);
     const cuda_device *device;
     TRY(isobit_cuda_find_device(ordinal, has_target ? options->target : NULL, &device));
-    const isobit_context model = {.backend = &cuda_backend,
-                                  .device = device,
-                                  .name = device->name,
-                                  .queue = calloc(1, sizeof(cuda_queue)),
-                                  .allocator = {allocate, release, (void *)device}};
-    if (!model.queue) return FAIL(ISOBIT_OUT_OF_MEMORY, "out of memory for a context");
-    const isobit_status status = isobit_private_context_create(ISOBIT_VERSION, &model, options, context);
-    if (status != ISOBIT_OK) free(model.queue);
+    const isobit_context prototype = {.backend = &cuda_backend,
+                                      .device = device,
+                                      .name = device->name,
+                                      .queue = calloc(1, sizeof(cuda_queue)),
+                                      .allocator = {allocate, release, (void *)device}};
+    if (!prototype.queue) return FAIL(ISOBIT_OUT_OF_MEMORY, "out of memory for a context");
+    const isobit_status status = isobit_private_context_create(ISOBIT_VERSION, &prototype, options, context);
+    if (status != ISOBIT_OK) free(prototype.queue);
     return status;
 }
 

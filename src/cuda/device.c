@@ -67,7 +67,7 @@ typedef struct device_targets {
 static isobit_status describe_targets(const struct cudaDeviceProp *properties, cuda_device device,
                                       device_targets *targets) {
     struct cudaFuncAttributes code;
-    const void *kernel = isobit_cuda_backward_groups_kernel((variant){ISOBIT_BF16, .packed = true});
+    const void *kernel = isobit_cuda_backward_groups_kernel((variant){ISOBIT_BF16, .vectorised = true});
     TRY(isobit_cuda_status(cudaFuncGetAttributes(&code, kernel), "load the kernels"));
     device.shared_bytes = (int)(properties->sharedMemPerBlockOptin - code.sharedSizeBytes);
     targets->general = device;

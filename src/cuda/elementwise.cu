@@ -6,9 +6,10 @@
 #include "gpu/kernels/map.h"
 #include "gpu/kernels/transpose.h"
 
-template <isobit_type type, bool packed> static __global__ void convert_kernel(const __grid_constant__ map_job job) {
+template <isobit_type type, bool vectorised>
+static __global__ void convert_kernel(const __grid_constant__ map_job job) {
     await_earlier_work();
-    convert(&job, variant{type, packed});
+    convert(&job, variant{type, vectorised});
 }
 
 template <isobit_type type>
@@ -39,10 +40,10 @@ template <int candidate = 0> static const void *bf16_vectors_for(int function) {
     return (const void *)bf16_vectors_kernel<candidate>;
 }
 
-template <isobit_type type, bool packed, int reach, bool backward>
+template <isobit_type type, bool vectorised, int reach, bool backward>
 static __global__ void __launch_bounds__(THREADS, backward ? 2 : 4)
     lrn_segments_kernel(const __grid_constant__ lrn_segments_job job) {
-    lrn_segments(&job, variant{type, packed}, reach, backward);
+    lrn_segments(&job, variant{type, vectorised}, reach, backward);
 }
 
 template <int reach> static const void *lrn_segments_for(variant v) {
@@ -58,7 +59,7 @@ static __global__ void lrn_pass_kernel(const __grid_constant__ lrn_pass_job job)
 const void *isobit_cuda_elementwise_kernel(gpu_kernel kernel, variant v) {
     switch (kernel) {
     case MAP_CONVERT: return FOR_VARIANT(v, convert_kernel);
-    case MAP_BF16: return v.packed ? bf16_vectors_for(v.form) : (const void *)bf16_element_kernel;
+    case MAP_BF16: return v.vectorised ? bf16_vectors_for(v.form) : (const void *)bf16_element_kernel;
     case TRANSPOSE: return FOR_TYPE(v.type, transpose_kernel);
     case FIT_ROWS: return (const void *)fit_kernel;
     case LRN_SEGMENTS:

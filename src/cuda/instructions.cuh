@@ -1,11 +1,11 @@
-// The instructions that only recurrent layers use.
+// Tensor cores, asynchronous copies, and accesses that are coherent across the GPU.
 #pragma once
 
 #include "cuda/cluster.cuh"
 #include "cuda/kernels.h"
 
 // Keeps a value in a register. ptxas would otherwise recompute it for each use, even from special registers.
-INLINE uint32_t settled_word(uint32_t x) { return __shfl_sync(~0U, x, threadIdx.x % WARP); }
+INLINE uint32_t opaque_word(uint32_t x) { return __shfl_sync(~0U, x, threadIdx.x % WARP); }
 
 // One MMA: sums += weights · operands, for 16 units (M) by 8 sequences (N), over half a K fragment. f32 is read as
 // TF32, by dropping its low bits.
@@ -47,7 +47,7 @@ INLINE uint32_t saturate_two(float low, float high) {
 }
 
 // An asynchronous copy from global to shared memory. Only a copy of a whole chunk can bypass the L1 cache.
-template <int bytes> INLINE void start_copy(void *to, const void *from) {
+template <int bytes> INLINE void cp_async(void *to, const void *from) {
     if constexpr (bytes == CHUNK_BYTES) {
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
     } else {
@@ -56,20 +56,20 @@ template <int bytes> INLINE void start_copy(void *to, const void *from) {
     }
 }
 
-INLINE void end_group_of_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
-template <int latest> INLINE void await_all_groups_but(void) {
+INLINE void cp_async_commit(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int latest> INLINE void cp_async_wait(void) {
     asm volatile("cp.async.wait_group %0;" ::"n"(latest) : "memory");
 }
-INLINE void await_copies(void) { asm volatile("cp.async.wait_all;" ::: "memory"); }
+INLINE void cp_async_wait_all(void) { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // A store and a load that are coherent across the GPU, and atomic for the whole chunk.
-INLINE void store_for_all(char *at, raw_chunk x) {
+INLINE void store_relaxed_gpu(char *at, raw_chunk x) {
     asm volatile("{ .reg .b128 x; mov.b128 x, {%1, %2, %3, %4}; st.relaxed.gpu.global.b128 [%0], x; }" ::"l"(at),
                  "r"(x.word[0]), "r"(x.word[1]), "r"(x.word[2]), "r"(x.word[3])
                  : "memory");
 }
 
-INLINE raw_chunk load_from_all(const char *at) {
+INLINE raw_chunk load_relaxed_gpu(const char *at) {
     raw_chunk x;
     asm volatile("{ .reg .b128 x; ld.relaxed.gpu.global.b128 x, [%4]; mov.b128 {%0, %1, %2, %3}, x; }"
                  : "=r"(x.word[0]), "=r"(x.word[1]), "=r"(x.word[2]), "=r"(x.word[3])
@@ -78,4 +78,4 @@ INLINE raw_chunk load_from_all(const char *at) {
     return x;
 }
 
-INLINE void fence_for_all(void) { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+INLINE void fence_gpu(void) { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }

@@ -23,23 +23,23 @@ static __global__ void __launch_bounds__(THREADS) quantise_rows(const __grid_con
     if (thread_index() == 0) *largest_of(&job, block_index()) = largest;
     row_scale scale = scale_of_row(ISOBIT_I8, job.whole.quantiser, &largest, 1);
     scale.whole_shift = MIDDLE;
-    for (int column = thread_index() * FOUR; column < job.whole.k; column += THREADS * FOUR) {
+    for (int column = thread_index() * QUAD; column < job.whole.k; column += THREADS * QUAD) {
         const four_terms x = load_inputs(ISOBIT_I8, row, column, scale);
         *(char4 *)(row_of(&job.integers, 0, block_index()) + column) = make_char4(x.of[0], x.of[1], x.of[2], x.of[3]);
     }
 }
 
-// A warp is 8 lanes along the columns, with FOUR columns each, by 4 lanes along K, with a chunk each. Its 32 columns
+// A warp is 8 lanes along the columns, with QUAD columns each, by 4 lanes along K, with a chunk each. Its 32 columns
 // are the M tiles of two MMAs.
 enum { K_LANES = 4, COLUMN_LANES = WARP / K_LANES, N_TILES = INT8_TILE / COLUMN_LANES };
 
-// Loads FOUR columns by 16 values of K, and transposes them, so that each column's values are one chunk.
-INLINE void load_columns(const matrices *weights, int k, int column, raw_chunk of_column[FOUR]) {
+// Loads QUAD columns by 16 values of K, and transposes them, so that each column's values are one chunk.
+INLINE void load_columns(const matrices *weights, int k, int column, raw_chunk of_column[QUAD]) {
     EACH_OF_FOUR(word) {
-        uint32_t rows[FOUR];
-        EACH_OF_FOUR(i) rows[i] = *(const uint32_t *)(row_of(weights, 0, k + FOUR * word + i) + column);
+        uint32_t rows[QUAD];
+        EACH_OF_FOUR(i) rows[i] = *(const uint32_t *)(row_of(weights, 0, k + QUAD * word + i) + column);
         EACH_OF_FOUR(i) {
-            const uint32_t bytes = i | (i + FOUR) << 4;
+            const uint32_t bytes = i | (i + QUAD) << 4;
             of_column[i].word[word] =
                 __byte_perm(__byte_perm(rows[0], rows[1], bytes), __byte_perm(rows[2], rows[3], bytes), 0x5410);
         }
@@ -48,12 +48,12 @@ INLINE void load_columns(const matrices *weights, int k, int column, raw_chunk o
 
 INLINE void add_fragment(const int8_gemm_job *job, int64_t first_row, int column, int k, int sums[N_TILES][2][4]) {
     const bool inside = k < job->whole.k;
-    raw_chunk weights[FOUR] = {};
+    raw_chunk weights[QUAD] = {};
     if (inside && column < job->whole.columns) load_columns(&job->whole.weights, k, column, weights);
     EACH_FROM (n_tile, 0, N_TILES) {
         const int64_t row = first_row + n_tile * COLUMN_LANES + thread_index() % WARP / K_LANES;
         const raw_chunk x =
-            inside && row < job->whole.rows ? load_packed(row_of(&job->integers, 0, row) + k) : raw_chunk{};
+            inside && row < job->whole.rows ? load_vector(row_of(&job->integers, 0, row) + k) : raw_chunk{};
         EACH_FROM (tile, 0, 2)
             EACH_FROM (half, 0, 2) {
                 const uint32_t *even = weights[2 * tile].word + 2 * half, *odd = weights[2 * tile + 1].word + 2 * half;
@@ -77,7 +77,7 @@ static __global__ void __launch_bounds__(THREADS) int8_gemm_tile(const __grid_co
     const int across = (job.whole.columns + INT8_TILE - 1) / INT8_TILE, lane = thread_index() % WARP,
               warp = thread_index() / WARP;
     const int first_row = block_index() / across * INT8_TILE, first_column = block_index() % across * INT8_TILE;
-    const int column = lane / K_LANES * FOUR, fragment = K_LANES * CHUNK_BYTES;
+    const int column = lane / K_LANES * QUAD, fragment = K_LANES * CHUNK_BYTES;
     for (int row = warp; row < INT8_TILE; row += THREADS / WARP) totals[row][lane] = 0;
     block_barrier();
     await_earlier_work();

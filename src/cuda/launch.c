@@ -11,19 +11,22 @@ typedef struct launch_settings {
 } launch_settings;
 
 static void configure(const isobit_context *context, launch_shape shape, launch_settings *settings) {
-    const bool has_first_attribute = (device_of(context)->hopper && !shape.spread) || shape.cooperative;
-    settings->attributes[0] = (cudaLaunchAttribute){.id = cudaLaunchAttributeProgrammaticStreamSerialization,
-                                                    .val.programmaticStreamSerializationAllowed = 1};
-    if (shape.cooperative)
-        settings->attributes[0] = (cudaLaunchAttribute){.id = cudaLaunchAttributeCooperative, .val.cooperative = 1};
-    settings->attributes[1] =
-        (cudaLaunchAttribute){.id = cudaLaunchAttributeClusterDimension, .val.clusterDim = {shape.cluster, 1, 1}};
+    cudaLaunchAttribute *next = settings->attributes;
+    if (shape.cooperative) {
+        *next++ = (cudaLaunchAttribute){.id = cudaLaunchAttributeCooperative, .val.cooperative = 1};
+    } else if (device_of(context)->hopper && !shape.spread) {
+        *next++ = (cudaLaunchAttribute){.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                                        .val.programmaticStreamSerializationAllowed = 1};
+    }
+    if (shape.cluster > 1)
+        *next++ =
+            (cudaLaunchAttribute){.id = cudaLaunchAttributeClusterDimension, .val.clusterDim = {shape.cluster, 1, 1}};
     settings->config = (cudaLaunchConfig_t){.gridDim = {(unsigned)shape.blocks, 1, 1},
                                             .blockDim = {shape.threads, shape.groups, 1},
                                             .dynamicSmemBytes = (size_t)shape.shared_bytes,
                                             .stream = queue_of(context)->stream,
                                             .attrs = settings->attributes,
-                                            .numAttrs = has_first_attribute + (shape.cluster > 1)};
+                                            .numAttrs = (unsigned)(next - settings->attributes)};
 }
 
 static isobit_status raise_limits(const cuda_device *device, const void *kernel, launch_shape shape) {

@@ -3,9 +3,10 @@
 //
 // A group of the norm is some dense runs of elements, one for each channel or sample. Its chunks are numbered through
 // all the runs. Each block takes a contiguous *portion* of them, and its threads take the portion's chunks in turn.
-// In forward, the chunks are packed and a portion is whole sum blocks.
+// In forward, the chunks are vectorised and a portion is whole sum blocks.
 #pragma once
 
+#include "cuda/instructions.cuh"
 #include "cuda/thread_group.cuh"
 
 #include "gpu/kernels/norm/arithmetic.h"
@@ -78,13 +79,10 @@ INLINE raw_chunk *shared_chunk(const on_chip_job *on_chip, const portion *p, int
 // Packed chunks go to shared memory in the background.
 INLINE void fetch(const on_chip_job *on_chip, variant v, const portion *p, int tensor, const operand *whole) {
     const operand from = from_origin(whole, v, chunk_of(on_chip, v, p, p->start)), *o = &from;
-    if (v.packed) {
+    if (v.vectorised) {
         NO_UNROLL
         EACH_OWN (at, on_chip, p)
-            asm volatile(
-                "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared_chunk(on_chip, p, tensor, at))),
-                "l"(address_of(o, v, chunk_of(on_chip, v, p, at)))
-                : "memory");
+            cp_async<CHUNK_BYTES>(shared_chunk(on_chip, p, tensor, at), address_of(o, v, chunk_of(on_chip, v, p, at)));
         return;
     }
     for (cursor at = p->start; at.index < p->steps;) {
@@ -102,7 +100,7 @@ INLINE void prefetch_group(const on_chip_job *on_chip, variant v, bool backward,
                            const portion *p, int64_t group) {
     const norm_job *job = &on_chip->norm;
     const norm_index origin = origin_of_group(job, (uint32_t)group);
-    if (!v.packed || origin.sample >= job->samples) return;
+    if (!v.vectorised || origin.sample >= job->samples) return;
     const operands all = all_from_origin(job, v, chunk_along(job, v, origin, 0, 0));
     const uint32_t steps = (uint32_t)job->split.steps;
     NO_UNROLL
@@ -131,7 +129,7 @@ INLINE void start_loads(const on_chip_job *on_chip, variant v, bool backward, co
 }
 
 INLINE void await_chunks(void) {
-    asm volatile("cp.async.wait_all;" ::: "memory");
+    cp_async_wait_all();
     block_barrier();
 }
 

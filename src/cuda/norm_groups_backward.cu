@@ -51,11 +51,11 @@ INLINE void write_gradients(const norm_job *job, variant v, const on_chip_job *o
     }
 }
 
-template <isobit_type type, bool packed>
+template <isobit_type type, bool vectorised>
 static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1)
     backward_groups(const __grid_constant__ on_chip_job on_chip) {
     const norm_job *job = &on_chip.norm;
-    const variant v = {type, packed};
+    const variant v = {type, vectorised};
     thread_group t = join_thread_group(&on_chip);
     const portion p = find_portion(&on_chip, v, true, &t);
     start_loads(&on_chip, v, true, &t, &p);

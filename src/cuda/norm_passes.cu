@@ -7,12 +7,12 @@
 #include "gpu/kernels/norm/merge.h"
 #include "gpu/kernels/norm/pass.h"
 
-template <isobit_type type, bool packed, gpu_kernel kernel, bool columns>
+template <isobit_type type, bool vectorised, gpu_kernel kernel, bool columns>
 static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM(columns))
     pass_kernel(const __grid_constant__ norm_job job) {
     __shared__ line_terms slots[THREADS];
     __shared__ sum_pair sums[columns ? THREADS * MAX_CHUNK_ELEMENTS : THREADS];
-    run_pass(&job, kernel, variant{type, packed, columns}, slots, sums);
+    run_pass(&job, kernel, variant{type, vectorised, columns}, slots, sums);
 }
 
 static __global__ void final_reduction_kernel(const __grid_constant__ norm_job job) {
@@ -23,11 +23,11 @@ static __global__ void final_reduction_kernel(const __grid_constant__ norm_job j
 static __global__ void given_statistics_kernel(const __grid_constant__ norm_job job) { find_given_statistics(&job); }
 
 // The loads that a thread has in flight take 64 registers, or 32 for quads of a 16-bit type.
-template <isobit_type type, bool packed, bool columns, bool plain>
-static __global__ void __launch_bounds__(THREADS, packed &&type != ISOBIT_F32 ? 3 : 2)
+template <isobit_type type, bool vectorised, bool columns, bool plain>
+static __global__ void __launch_bounds__(THREADS, vectorised &&type != ISOBIT_F32 ? 3 : 2)
     measure_kernel(const __grid_constant__ measure_job job) {
     __shared__ measure_memory shared;
-    measure(&job, variant{type, packed, columns, plain}, job.form, &shared);
+    measure(&job, variant{type, vectorised, columns, plain}, job.form, &shared);
 }
 
 template <gpu_kernel kernel> static const void *pass_for(variant v) {

@@ -4,20 +4,20 @@
 #include "gpu/kernels/norm/rows_backward.h"
 #include "gpu/kernels/norm/rows_forward.h"
 
-template <isobit_type type, bool packed, bool converts>
-static __global__ void __launch_bounds__(FORWARD_ROW_THREADS, packed ? 2 : 1)
+template <isobit_type type, bool vectorised, bool converts>
+static __global__ void __launch_bounds__(FORWARD_ROW_THREADS, vectorised ? 2 : 1)
     forward_kernel(const __grid_constant__ on_chip_job on_chip) {
     thread_group t = join_thread_group(&on_chip);
     const rows_form form = !converts ? ROWS_FORWARD : on_chip.norm.row_scales.data ? ROWS_FITTED : ROWS_CONVERTED;
-    forward_rows(&on_chip, variant{type, packed}, form, &t, (sum_pair *)shared_chunks);
+    forward_rows(&on_chip, variant{type, vectorised}, form, &t, (sum_pair *)shared_chunks);
 }
 
-template <isobit_type type, bool packed>
+template <isobit_type type, bool vectorised>
 static __global__ void __launch_bounds__(BACKWARD_ROW_THREADS, 1)
     backward_kernel(const __grid_constant__ on_chip_job on_chip) {
     __shared__ element_sums table;
     thread_group t = join_thread_group(&on_chip);
-    backward_rows(&on_chip, variant{type, packed}, &t, &table);
+    backward_rows(&on_chip, variant{type, vectorised}, &t, &table);
 }
 
 const void *isobit_cuda_rows_kernel(rows_form form, variant v) {

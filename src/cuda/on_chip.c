@@ -37,10 +37,10 @@ static launch_shape shape_rows(const cuda_device *device, const norm_job *job, o
     const int64_t blocks = size <= most_row_threads(mode) ? 1 : div_up(size, CLUSTERED_ROW_THREADS);
     launch_shape shape = {.cluster = power_of_two_from(blocks, device->max_cluster), .groups = 1};
     if (mode == ON_CHIP_FORWARD) {
-        shape.threads = (int)whole_sum_blocks(div_up(size, shape.cluster), job->type);
+        shape.threads = (int)threads_for_sum_blocks(div_up(size, shape.cluster), job->type);
         if (shape.threads <= WARP) shape.groups = SHARED_BLOCK / shape.threads;
         const int64_t leaves =
-            shape.groups * imax(shape.threads, threads_a_span(job->type)) * chunk_elements(job->type);
+            shape.groups * imax(shape.threads, threads_per_span(job->type)) * chunk_elements(job->type);
         shape.shared_bytes = div_up(leaves, BLOCK_LEAVES) * TILE_PAIRS * (int64_t)sizeof(sum_pair);
     } else {
         shape.threads = round_up_threads(div_up(size, shape.cluster));
@@ -184,7 +184,7 @@ bool isobit_cuda_fits_on_chip(const gpu_plan *plan, const norm_job *job, variant
     on_chip_job on_chip;
     launch_shape shape;
     return job->elementwise ? can_take_rows(job, mode, (int64_t)device->max_cluster * most_row_threads(mode))
-                            : !job->conversion.type && (v.packed || mode != ON_CHIP_FORWARD) &&
+                            : !job->conversion.type && (v.vectorised || mode != ON_CHIP_FORWARD) &&
                                   shape_groups(device, job, mode, &on_chip, &shape);
 }
 

@@ -44,14 +44,14 @@ INLINE int64_t mul_wide(int32_t a, int32_t b) {
 }
 
 // Hides how an address was computed, so that the compiler keeps it rather than recomputing it for each access.
-INLINE char *settled(char *address) {
+INLINE char *opaque_address(char *address) {
     asm("" : "+l"(address));
     __builtin_assume(__isGlobal(address));
     return address;
 }
 
 // Hides four words' values, so that the compiler cannot reuse what it has already computed from them.
-INLINE void forget_origin(uint32_t *words) {
+INLINE void opaque_words(uint32_t *words) {
     asm volatile("" : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3]));
 }
 
@@ -90,13 +90,14 @@ INLINE void await_earlier_work(void) {
 #endif
 }
 
-// The instance of a kernel template whose first two arguments are a variant's type and whether it is packed.
+// The instance of a kernel template whose first two arguments are a variant's type and whether it is vectorised.
 #define FOR_VARIANT(v, kernel, ...)                                                 \
     ((v).type == ISOBIT_F32    ? FOR_PACKING(v, kernel, ISOBIT_F32, ##__VA_ARGS__)  \
      : (v).type == ISOBIT_BF16 ? FOR_PACKING(v, kernel, ISOBIT_BF16, ##__VA_ARGS__) \
                                : FOR_PACKING(v, kernel, ISOBIT_F16, ##__VA_ARGS__))
-#define FOR_PACKING(v, kernel, type, ...) \
-    ((v).packed ? (const void *)kernel<type, true, ##__VA_ARGS__> : (const void *)kernel<type, false, ##__VA_ARGS__>)
+#define FOR_PACKING(v, kernel, type, ...)                             \
+    ((v).vectorised ? (const void *)kernel<type, true, ##__VA_ARGS__> \
+                    : (const void *)kernel<type, false, ##__VA_ARGS__>)
 
 // The instance of a kernel template whose first argument is a floating-point type.
 #define FOR_TYPE(type, kernel, ...)                                             \

@@ -12,8 +12,8 @@ static __global__ void quantise_kernel(const __grid_constant__ quantise_job job)
 static __global__ void lengths_kernel(const __grid_constant__ lengths_job job) { store_lengths(&job); }
 static __global__ void offsets_kernel(const __grid_constant__ offsets_job job) { fill_offsets(&job); }
 
-template <bool packed> static __global__ void move_kernel(const __grid_constant__ move_job job) {
-    move_rows(&job, packed);
+template <bool vectorised> static __global__ void move_kernel(const __grid_constant__ move_job job) {
+    move_rows(&job, vectorised);
 }
 
 template <isobit_type type, tile_form form, bool transposed = false>
@@ -46,7 +46,7 @@ const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v) {
     case QUANTISE_WEIGHTS: return (const void *)quantise_kernel;
     case RECURRENT_LENGTHS: return (const void *)lengths_kernel;
     case RECURRENT_OFFSETS: return (const void *)offsets_kernel;
-    case MOVE_ROWS: return v.packed ? (const void *)move_kernel<true> : (const void *)move_kernel<false>;
+    case MOVE_ROWS: return v.vectorised ? (const void *)move_kernel<true> : (const void *)move_kernel<false>;
     case TILED_GEMM:
         if (v.columns) return (const void *)gemm_kernel<ISOBIT_F32, THIN_TILE, true>;
         if (v.type == ISOBIT_I8) return (const void *)gemm_kernel<ISOBIT_I8, THIN_TILE>;

@@ -11,7 +11,7 @@
 // write to one again before all have written to the other, and so have finished reading the first.
 static __shared__ struct {
     sum_pair sums[2][MAX_CLUSTER_WARPS];
-    uint64_t arrivals[2];
+    uint64_t mbarriers[2];
 } exchange;
 
 // threadIdx.x is a thread's rank in its group, and threadIdx.y is the group's index in its block.
@@ -27,18 +27,18 @@ typedef struct thread_group {
 // In a *round*, the thread group fills a table of so many sums, and each of its blocks gets a copy.
 INLINE void open_round(const thread_group *t, int count) {
     if (t->blocks == 1) return;
-    if (t->rounds == 0) await_openings();
-    if (t->rank == 0) expect_bytes(&exchange.arrivals[t->rounds % 2], count * (int)sizeof(sum_pair));
+    if (t->rounds == 0) cluster_wait();
+    if (t->rank == 0) mbarrier_expect(&exchange.mbarriers[t->rounds % 2], count * (int)sizeof(sum_pair));
 }
 
 // Enough lanes for all the blocks call this with the same sums.
 INLINE void share(const thread_group *t, sum_pair *slot, uint32_t lane, sum_pair sums) {
     if (t->blocks == 1 && lane == 0) *slot = sums;
-    if (t->blocks > 1 && lane < t->blocks) send_floats(slot, lane, &exchange.arrivals[t->rounds % 2], sums.x, sums.xy);
+    if (t->blocks > 1 && lane < t->blocks) send_floats(slot, lane, &exchange.mbarriers[t->rounds % 2], sums.x, sums.xy);
 }
 
 INLINE void close_round(thread_group *t) {
-    t->blocks > 1       ? await_bytes(&exchange.arrivals[t->rounds % 2], t->rounds / 2)
+    t->blocks > 1       ? mbarrier_wait(&exchange.mbarriers[t->rounds % 2], t->rounds / 2)
     : t->threads > WARP ? block_barrier()
                         : __syncwarp();
     t->rounds++;
@@ -46,7 +46,7 @@ INLINE void close_round(thread_group *t) {
 
 // A thread group of several blocks has them to itself, and must take part in an all-reduce at least once.
 INLINE thread_group join_thread_group(const on_chip_job *on_chip) {
-    if (on_chip->cluster_bits) open_arrivals(exchange.arrivals);
+    if (on_chip->cluster_bits) mbarrier_init(exchange.mbarriers);
     const uint32_t blocks = 1U << on_chip->cluster_bits, cluster = block_index() >> on_chip->cluster_bits;
     return thread_group{blockDim.x,
                         blocks,
@@ -129,13 +129,13 @@ INLINE float thread_group_largest(thread_group *t, float size) { return all_redu
 
 // A sum block of f32 takes two warps.
 INLINE void await_leaves(const thread_group *t, isobit_type type) {
-    threads_a_block(type) > WARP && t->threads > WARP ? block_barrier() : __syncwarp();
+    threads_per_sum_block(type) > WARP && t->threads > WARP ? block_barrier() : __syncwarp();
 }
 
 // From each thread's lane of its sum block to the line's sum.
 INLINE sum_pair fold_and_add_blocks(thread_group *t, sum_pair lane, isobit_type type) {
     const sum_pair block = fold_in_warp(lane, t->threads);
-    return sum_of_warps(t, t->rank % threads_a_block(type) < WARP ? block : zero_sums(), false);
+    return sum_of_warps(t, t->rank % threads_per_sum_block(type) < WARP ? block : zero_sums(), false);
 }
 
 #define HOLDS_SAMPLED_ROWS

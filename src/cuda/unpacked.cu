@@ -4,10 +4,10 @@
 
 #include "gpu/kernels/recurrent/unpacked.h"
 
-template <isobit_type type, bool packed, bool backward>
+template <isobit_type type, bool vectorised, bool backward>
 static __global__ void __launch_bounds__(THREADS, 3) gemms_kernel(const __grid_constant__ unpacked_gemm_job job) {
     __shared__ unpacked_memory shared;
-    take_gemm_tile(&job, variant{type, packed, false, false, ISOBIT_IDENTITY, backward}, &shared);
+    take_gemm_tile(&job, variant{type, vectorised, false, false, ISOBIT_IDENTITY, backward}, &shared);
 }
 
 template <bool backward> static __global__ void cells_kernel(const __grid_constant__ unpacked_cell_job job) {

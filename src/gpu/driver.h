@@ -21,13 +21,11 @@ typedef struct gpu_driver {
     bool (*fits_on_chip)(const struct gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode);
     isobit_status (*plan_on_chip)(struct gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts);
 
-    // A GEMM on tensor cores. Its inputs have the weights' type, except that int8 takes f32 inputs.
-    bool has_vendor_gemm;
+    // A GEMM on tensor cores. Its inputs have the weights' type, except that int8 takes f32 inputs. Optional.
     int gemm_workspace_bytes;
     isobit_status (*plan_vendor_gemm)(struct gpu_plan *plan, const gemm_job *job, char *workspace);
 
-    // A recurrent layer with its weights on chip. It may decline, and leave `*planned` false.
-    bool has_persistent_kernel;
+    // A recurrent layer with its weights on chip. It may decline, and leave `*planned` false. Optional.
     isobit_status (*plan_persistent)(struct gpu_plan *plan, const struct layer_problem *problem, bool backward,
                                      bool *planned);
 

@@ -88,7 +88,7 @@ isobit_status isobit_gpu_plan_linear(gpu_plan *plan, const linear_problem *p) {
     bind_linear(plan, p->linear, &layer);
     const int64_t rows = element_count(p->y) / spec->outputs;
     const int64_t room = iclamp(SCRATCH_FLOATS / (layer.weights.k + layer.weights.columns), 1, imax(rows, 1));
-    linear_operand x = operand_of(plan, p->x, room, PADDING), y = operand_of(plan, p->y, room, FOUR);
+    linear_operand x = operand_of(plan, p->x, room, PADDING), y = operand_of(plan, p->y, room, QUAD);
     x.move.width = layer.weights.k;
     x.move.quantiser = (quantisation){spec->static_scale, spec->static_shift};
     y.move.outward = true;
@@ -100,7 +100,7 @@ isobit_status isobit_gpu_plan_linear(gpu_plan *plan, const linear_problem *p) {
     for (int64_t index = 0; index < div_up(rows, most); index++) {
         const range some = block_of(rows, most, index);
         gemm_job job = gemm_over(some.count, rows_at(&y, some), rows_at(&x, some), layer.weights, x.move.quantiser);
-        job.columns = round_up(spec->outputs, FOUR);
+        job.columns = round_up(spec->outputs, QUAD);
         job.bias = (float *)layer.bias.data;
         if (!x.in_place) TRY(move_some(plan, &x, some));
         TRY(is_int8 && suits_vendor(plan, &job) ? plan->driver->plan_vendor_gemm(plan, &job, workspace)

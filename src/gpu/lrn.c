@@ -27,9 +27,9 @@ static lrn_operand operand_of(const isobit_tensor *tensor, int axis) {
                          pitch_along(tensor, axes_after(axis)), (int32_t)pitch_of(tensor, axis)};
 }
 
-static bool is_packed(const lrn_operand *o, isobit_type type) {
+static bool is_vectorisable(const lrn_operand *o, isobit_type type) {
     return !o->data || (o->pitch == size_of(type) &&
-                        is_packed_offset((uintptr_t)o->data | (uint64_t)(o->outer_pitch | o->inner_pitch)));
+                        is_chunk_aligned((uintptr_t)o->data | (uint64_t)(o->outer_pitch | o->inner_pitch)));
 }
 
 static isobit_status by_segments(gpu_plan *plan, const lrn_problem *p, int axis, lrn_window window) {
@@ -45,12 +45,12 @@ static isobit_status by_segments(gpu_plan *plan, const lrn_problem *p, int axis,
         .dy = operand_of(p->dy, axis),
         .result = operand_of(p->result, axis),
     };
-    const bool packed = window.extent % chunk_elements(p->x->type) == 0 && is_packed(&job.x, p->x->type) &&
-                        is_packed(&job.dy, p->x->type) && is_packed(&job.result, p->x->type);
+    const bool vectorised = window.extent % chunk_elements(p->x->type) == 0 && is_vectorisable(&job.x, p->x->type) &&
+                            is_vectorisable(&job.dy, p->x->type) && is_vectorisable(&job.result, p->x->type);
     const int64_t blocks = job.window_innermost ? div_up(job.positions * segments, plan->threads)
                                                 : div_up(job.positions, plan->threads) * segments;
     const int reach = imax(window.before, window.after) <= LRN_SHORT_REACH ? LRN_SHORT_REACH : LRN_LONG_REACH;
-    const variant v = {p->x->type, .packed = packed, .form = reach + (p->backward ? LRN_BACKWARD : 0)};
+    const variant v = {p->x->type, .vectorised = vectorised, .form = reach + (p->backward ? LRN_BACKWARD : 0)};
     return ADD_LAUNCH(plan, LRN_SEGMENTS, v, blocks, &job);
 }
 
@@ -59,7 +59,7 @@ typedef struct passes {
     gpu_plan *plan;
     const lrn_problem *problem;
     int order[ISOBIT_MAX_RANK];
-    isobit_tensor x, dy, result, damped, sums[2];
+    isobit_tensor x, dy, result, scaled_dy, sums[2];
     const isobit_tensor *source; // What the next pass sums.
 } passes;
 
@@ -85,7 +85,7 @@ static isobit_status sum_window(passes *all, lrn_step last_step) {
         remaining &= ~axes_from(axis, 1);
         const lrn_step step = remaining ? LRN_SUM : last_step;
         const isobit_tensor *spare = &all->sums[all->source == &all->sums[0]];
-        const isobit_tensor *target = step == LRN_RESPOND || step == LRN_GRADIENT ? &all->result : spare;
+        const isobit_tensor *target = step == LRN_FORWARD || step == LRN_GRADIENT ? &all->result : spare;
         lrn_pass_job job = {
             .window = window_along(all->problem, axis),
             .step = step,
@@ -93,11 +93,11 @@ static isobit_status sum_window(passes *all, lrn_step last_step) {
             .elements = element_count(&all->x),
             .stride = extent_of(&all->x, ALL_AXES & ~axes_from(0, place + 1)),
             .source_pitch = pitch_of(all->source, place),
-            .source = flat_tensor_of(all->source, ALL_AXES),
-            .x = flat_tensor_of(&all->x, ALL_AXES),
-            .dy = flat_tensor_of(if_given(&all->dy), ALL_AXES),
-            .damped = flat_tensor_of(if_given(&all->damped), ALL_AXES),
-            .result = flat_tensor_of(target, ALL_AXES),
+            .source = flat_tensor_of(all->source),
+            .x = flat_tensor_of(&all->x),
+            .dy = flat_tensor_of(if_given(&all->dy)),
+            .scaled_dy = flat_tensor_of(if_given(&all->scaled_dy)),
+            .result = flat_tensor_of(target),
         };
         if (last_step == LRN_GRADIENT) { // The windows that contain an element reach the opposite way from it.
             const lrn_window forward = job.window;
@@ -117,11 +117,11 @@ static isobit_status by_passes(gpu_plan *plan, const lrn_problem *p) {
     all.result = permuted(p->result, all.order);
     const int pass_count = POPCOUNT(summed_axes(p)) * (p->backward ? 2 : 1);
     for (int i = 0; i < imin(pass_count - 1, 2); i++) all.sums[i] = scratch_like(plan, &all.x);
-    if (!p->backward) return sum_window(&all, LRN_RESPOND);
+    if (!p->backward) return sum_window(&all, LRN_FORWARD);
 
     all.dy = permuted(p->dy, all.order);
-    all.damped = scratch_like(plan, &all.x);
-    TRY(sum_window(&all, LRN_INFLUENCE));
+    all.scaled_dy = scratch_like(plan, &all.x);
+    TRY(sum_window(&all, LRN_RATIO));
     return sum_window(&all, LRN_GRADIENT);
 }
 

@@ -3,30 +3,28 @@
 #include "gpu/routines.h"
 #include "gpu/views.h"
 
-static bool is_packed(const flat_tensor *tensor) {
+static bool is_vectorisable(const flat_tensor *tensor) {
     return tensor->axis.levels == 1 && tensor->axis.pitch[0] == isobit_type_size(tensor->type) &&
-           is_packed_offset((uintptr_t)tensor->data);
+           is_chunk_aligned((uintptr_t)tensor->data);
 }
 
-// Whole vectors go to the packed variant if they can, and whatever is left goes one element to a thread.
+// Whole vectors go to the vectorised variant if they can, and whatever is left goes one element to a thread.
 static isobit_status map(gpu_plan *plan, gpu_kernel kernel, map_job *job, int64_t count) {
-    bool packed = is_packed(&job->result);
-    for (int i = 0; i < job->operand_count; i++) packed &= is_packed(&job->operands[i]);
-    packed &= kernel != MAP_CONVERT || (is_floating(job->operands[0].type) && is_floating(job->result.type));
-    const int64_t vectors = packed ? count / MAX_CHUNK_ELEMENTS : 0, vectorised = vectors * MAX_CHUNK_ELEMENTS;
-    job->elements = (range){0, vectorised};
-    const variant by_vectors = {job->result.type, .packed = true, .form = (int)job->function};
-    const variant by_elements = {ISOBIT_F32, .packed = false};
+    bool vectorised = is_vectorisable(&job->result);
+    for (int i = 0; i < job->operand_count; i++) vectorised &= is_vectorisable(&job->operands[i]);
+    vectorised &= kernel != MAP_CONVERT || (is_floating(job->operands[0].type) && is_floating(job->result.type));
+    const int64_t vectors = vectorised ? count / MAX_CHUNK_ELEMENTS : 0, in_vectors = vectors * MAX_CHUNK_ELEMENTS;
+    job->elements = (range){0, in_vectors};
+    const variant by_vectors = {job->result.type, .vectorised = true, .form = (int)job->function};
+    const variant by_elements = {ISOBIT_F32, .vectorised = false};
     TRY(ADD_LAUNCH(plan, kernel, by_vectors, div_up(vectors, (int64_t)plan->threads * MAPPED_VECTORS), job));
-    job->elements = (range){vectorised, count - vectorised};
-    return ADD_LAUNCH(plan, kernel, by_elements, div_up(count - vectorised, plan->threads), job);
+    job->elements = (range){in_vectors, count - in_vectors};
+    return ADD_LAUNCH(plan, kernel, by_elements, div_up(count - in_vectors, plan->threads), job);
 }
 
 static isobit_status convert(gpu_plan *plan, const isobit_tensor *from, value_change change, const isobit_tensor *to) {
-    map_job job = {.operand_count = 1,
-                   .change = change,
-                   .operands = {flat_tensor_of(from, ALL_AXES)},
-                   .result = flat_tensor_of(to, ALL_AXES)};
+    map_job job = {
+        .operand_count = 1, .change = change, .operands = {flat_tensor_of(from)}, .result = flat_tensor_of(to)};
     return map(plan, MAP_CONVERT, &job, element_count(to));
 }
 
@@ -62,12 +60,11 @@ isobit_status isobit_gpu_plan_convert(gpu_plan *plan, const convert_problem *pro
 
 isobit_status isobit_gpu_plan_bf16(gpu_plan *plan, const bf16_problem *problem) {
     const isobit_tensor result = bound(plan, &problem->result);
-    map_job job = {.function = problem->function,
-                   .operand_count = problem->operand_count,
-                   .result = flat_tensor_of(&result, ALL_AXES)};
+    map_job job = {
+        .function = problem->function, .operand_count = problem->operand_count, .result = flat_tensor_of(&result)};
     for (int i = 0; i < problem->operand_count; i++) {
         const isobit_tensor input = bound(plan, &problem->operands[i]);
-        job.operands[i] = flat_tensor_of(&input, ALL_AXES);
+        job.operands[i] = flat_tensor_of(&input);
     }
     return map(plan, MAP_BF16, &job, element_count(&result));
 }

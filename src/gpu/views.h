@@ -4,7 +4,7 @@
 #include "core/view.h"
 #include "gpu/jobs/kernel.h"
 
-static inline bool is_packed_offset(uint64_t bytes) { return bytes % CHUNK_BYTES == 0; }
+static inline bool is_chunk_aligned(uint64_t bytes) { return bytes % CHUNK_BYTES == 0; }
 
 // Whether each element lies at a multiple of its size. Only the kernels for flat tensors can do without.
 static inline bool is_aligned(const isobit_tensor *tensor) {
@@ -24,12 +24,12 @@ static inline int64_t pitch_along(const isobit_tensor *tensor, axis_set axes) {
     return flat.extent[0] > 1 ? flat.pitch[0] : 0;
 }
 
-static inline flat_tensor flat_tensor_of(const isobit_tensor *tensor, axis_set axes) {
+static inline flat_tensor flat_tensor_of(const isobit_tensor *tensor) {
     flat_tensor flat = {0};
     if (!tensor) return flat;
     flat.data = origin_of(tensor);
     flat.type = tensor->type;
-    flatten(tensor, axes, &flat.axis);
+    flatten(tensor, ALL_AXES, &flat.axis);
     return flat;
 }
 

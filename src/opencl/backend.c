@@ -39,12 +39,12 @@ isobit_status isobit_opencl_context_create(const isobit_context_options *options
     const bool has_target = options && options->size > offsetof(isobit_context_options, target);
     const opencl_device *device;
     TRY(isobit_opencl_find_device(queue, has_target ? options->target : NULL, &device));
-    const isobit_context model = {.backend = &opencl_backend,
-                                  .device = device,
-                                  .name = device->name,
-                                  .queue = queue,
-                                  .allocator = isobit_opencl_allocator(device)};
-    TRY(isobit_private_context_create(ISOBIT_VERSION, &model, options, context));
+    const isobit_context prototype = {.backend = &opencl_backend,
+                                      .device = device,
+                                      .name = device->name,
+                                      .queue = queue,
+                                      .allocator = isobit_opencl_allocator(device)};
+    TRY(isobit_private_context_create(ISOBIT_VERSION, &prototype, options, context));
     (void)clRetainCommandQueue(queue);
     isobit_opencl_keep_kernels(device);
     return ISOBIT_OK;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { FEWEST_THREADS = 32, SHARED_BYTES_A_THREAD = 128 };
+enum { FEWEST_THREADS = 32, SHARED_BYTES_PER_THREAD = 128 };
 
 isobit_status isobit_opencl_status(cl_int error, const char *action) {
     if (error == CL_SUCCESS) return ISOBIT_OK;
@@ -61,10 +61,10 @@ static isobit_status read_limits(opencl_device *device) {
 
     const int64_t most = imin((int64_t)group_size, (int64_t)extents[0]);
     for (device->gpu.threads = MAX_BLOCK_THREADS; device->gpu.threads >= FEWEST_THREADS; device->gpu.threads /= 2)
-        if (device->gpu.threads <= most && device->gpu.threads * SHARED_BYTES_A_THREAD <= (int64_t)local_bytes)
+        if (device->gpu.threads <= most && device->gpu.threads * SHARED_BYTES_PER_THREAD <= (int64_t)local_bytes)
             return ISOBIT_OK;
     return FAIL(ISOBIT_UNSUPPORTED, "%s has work-groups of %d, with %d bytes of local memory; expected %d with %d",
-                device->name, (int)most, (int)local_bytes, FEWEST_THREADS, FEWEST_THREADS * SHARED_BYTES_A_THREAD);
+                device->name, (int)most, (int)local_bytes, FEWEST_THREADS, FEWEST_THREADS * SHARED_BYTES_PER_THREAD);
 }
 
 static isobit_status apply_target(const char *target, opencl_device *device) {

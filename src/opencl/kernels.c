@@ -46,10 +46,10 @@ const kernel_source *isobit_opencl_source(gpu_kernel kernel) {
 build_options isobit_opencl_options(const opencl_device *device, gpu_kernel kernel, variant v) {
     build_options options;
     (void)snprintf(options.text, sizeof options.text,
-                   "-cl-std=CL1.2 -w -DON_CPU=%d -DTHREADS=%d -DJOB_BYTES=%d -DWHICH=%d -DTYPE=%d -DPACKED=%d "
+                   "-cl-std=CL1.2 -w -DON_CPU=%d -DTHREADS=%d -DJOB_BYTES=%d -DWHICH=%d -DTYPE=%d -DVECTORISED=%d "
                    "-DCOLUMNS=%d -DPLAIN=%d -DACTIVATION=%d -DFORM=%d%s",
                    device->is_cpu, device->gpu.threads, isobit_gpu_job_type_of(kernel)->bytes, (int)kernel, (int)v.type,
-                   v.packed, v.columns, v.plain, (int)v.activation, v.form,
+                   v.vectorised, v.columns, v.plain, (int)v.activation, v.form,
                    device->exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
     return options;
 }

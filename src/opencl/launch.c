@@ -64,7 +64,7 @@ static isobit_status check_fit(const opencl_device *device, const built_kernel *
 }
 
 static bool is_built_for(const built_kernel *built, gpu_kernel which, variant v) {
-    return built->which == which && built->v.type == v.type && built->v.packed == v.packed &&
+    return built->which == which && built->v.type == v.type && built->v.vectorised == v.vectorised &&
            built->v.columns == v.columns && built->v.plain == v.plain && built->v.activation == v.activation &&
            built->v.form == v.form;
 }

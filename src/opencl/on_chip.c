@@ -11,7 +11,7 @@ bool isobit_opencl_fits_on_chip(const gpu_plan *plan, const norm_job *job, varia
 // alone.
 isobit_status isobit_opencl_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
     // Half a span of threads would need twice the local memory for their leaves.
-    const int fewest = mode == ON_CHIP_FORWARD ? threads_a_span(job->type) : 1;
+    const int fewest = mode == ON_CHIP_FORWARD ? threads_per_span(job->type) : 1;
     const int threads = power_of_two_from(imax(div_up(job->split.steps, ROW_CHUNKS), fewest), plan->threads);
     int64_t blocks = div_up(job->lines, plan->threads / threads);
     if (mode != ON_CHIP_FORWARD) blocks = imin(blocks, backward_waves(blocks, plan->sm_count) * plan->sm_count);
@@ -21,7 +21,8 @@ isobit_status isobit_opencl_plan_on_chip(gpu_plan *plan, norm_job *job, variant 
     }
     on_chip_job on_chip = job_for_rows(job, mode);
     on_chip.thread_bits = TRAILING_ZEROS(threads);
-    v.plain = v.packed && on_chip.plain && (mode != ON_CHIP_FORWARD || (on_chip.narrow_parameters && !job->has_addend));
+    v.plain =
+        v.vectorised && on_chip.plain && (mode != ON_CHIP_FORWARD || (on_chip.narrow_parameters && !job->has_addend));
     v.form = (int)form_of_rows(job, mode);
     return ADD_LAUNCH(plan, ON_CHIP_ROWS, v, blocks, &on_chip);
 }

@@ -70,9 +70,9 @@ INLINE float hardware_reciprocal(float x) { return 1.0f / x; }
 
 INLINE int trailing_zeros(uint32_t power_of_two) { return 31 - clz(power_of_two); }
 INLINE int64_t mul_wide(int32_t a, int32_t b) { return (int64_t)a * b; }
-INLINE GLOBAL char *settled(GLOBAL char *address) { return address; }
+INLINE GLOBAL char *opaque_address(GLOBAL char *address) { return address; }
 
-INLINE void forget_origin(uint32_t *words) {}
+INLINE void opaque_words(uint32_t *words) {}
 
 INLINE float f16_to_float(uint32_t bits) {
     const uint16_t narrow = (uint16_t)bits;
@@ -99,7 +99,7 @@ INLINE void store_four_words(GLOBAL char *at, const uint32_t *words) {
 INLINE void prefetch_line(const GLOBAL char *at) {} // GPUs' drivers ignore OpenCL's own prefetch.
 INLINE void await_earlier_work(void) {}             // The queue runs in order.
 
-#define VARIANT ((variant){TYPE, PACKED, COLUMNS, PLAIN, ACTIVATION, FORM})
+#define VARIANT ((variant){TYPE, VECTORISED, COLUMNS, PLAIN, ACTIVATION, FORM})
 
 // A struct that is passed to a kernel may hold neither a pointer nor a bool. So a job comes as words, with an offset in
 // place of each pointer, and the pointers' buffers follow it. An absent one is NULL.

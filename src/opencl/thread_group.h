@@ -87,7 +87,7 @@ enum { MOST_SUM_BLOCKS = MAX_BLOCK_THREADS * ROW_CHUNKS * MAX_CHUNK_ELEMENTS / S
 // From each thread's lane of its sum block to the line's sum. With fewer threads than lanes, the first levels of the
 // fold are already done.
 INLINE sum_pair fold_and_add_blocks(thread_group *t, sum_pair lane, isobit_type type) {
-    const uint32_t first = t->index * t->threads, apart = threads_a_block(type);
+    const uint32_t first = t->index * t->threads, apart = threads_per_sum_block(type);
     t->memory->thread_sums[thread_index()] = lane;
     block_barrier();
     if (t->rank % apart == 0)

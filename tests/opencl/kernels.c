@@ -15,10 +15,10 @@ int main(void) {
                          : kernel == RECURRENT_SEQUENCE
                              ? sequence_form(ISOBIT_LSTM, 2)
                              : kernel == RECURRENT_STEPS || kernel == ON_CHIP_ROWS || kernel == TILED_GEMM;
-        print(kernel, (variant){ISOBIT_F16, .packed = kernel != MAP_BF16, .columns = kernel % 2, .form = form});
+        print(kernel, (variant){ISOBIT_F16, .vectorised = kernel != MAP_BF16, .columns = kernel % 2, .form = form});
     }
     print(ON_CHIP_ROWS, (variant){.type = ISOBIT_BF16});
-    print(ON_CHIP_ROWS, (variant){ISOBIT_BF16, .packed = true, .form = ROWS_FITTED});
+    print(ON_CHIP_ROWS, (variant){ISOBIT_BF16, .vectorised = true, .form = ROWS_FITTED});
     print(TILED_GEMM, (variant){.type = ISOBIT_I8});
     print(TILED_GEMM, (variant){ISOBIT_F32, .form = NARROW_TILE});
     print(RECURRENT_STEPS, (variant){.type = ISOBIT_I8});

@@ -7,14 +7,14 @@
 #include "cuda/persistent/exchange.cuh"
 #include "cuda/persistent/work_items.cuh"
 
-// Shared memory has a row of weights for each FOUR values of K. That has a chunk for the first unit of each chain's
+// Shared memory has a row of weights for each QUAD values of K. That has a chunk for the first unit of each chain's
 // pair, and then one for each second unit.
 template <class F> INLINE int chain_count(const persistent_config *config) { return F::gates << config->pair_bits; }
 
 template <class F> struct thread_chains {
     int chain, pair, gate;
     int first_sequence; // Its others follow, threads_down apart.
-    two bias;           // What a chain starts from if it has no inputs' sum.
+    unit_pair bias;     // What a chain starts from if it has no inputs' sum.
 };
 
 // The packed matrix is [units, gates · units]. Backward takes part of a row, and forward part of a column.
@@ -22,8 +22,8 @@ template <class F>
 INLINE raw_chunk load_four_weights(const persistent_job *job, const block_state *own, int unit, int gate, int k) {
     const char *weights = in_direction(&job->weights, own) + gate * job->width * sizeof(float);
     if (unit >= job->width) return raw_chunk{};
-    if (F::backward) return load_packed(weights + unit * job->weights.pitch + k * sizeof(float));
-    return load_strided((char *)weights + k * job->weights.pitch + unit * sizeof(float), job->weights.pitch, FOUR,
+    if (F::backward) return load_vector(weights + unit * job->weights.pitch + k * sizeof(float));
+    return load_strided((char *)weights + k * job->weights.pitch + unit * sizeof(float), job->weights.pitch, QUAD,
                         ISOBIT_F32);
 }
 
@@ -31,11 +31,11 @@ template <class F> INLINE void load_weights(const persistent_job *job, const blo
     const persistent_config *config = &job->config;
     const int chains = chain_count<F>(config), bits = config->pair_bits;
     UNROLL_BY_FOUR
-    for (uint32_t i = own->thread; i < job->width / FOUR * 2 * chains; i += THREADS) {
+    for (uint32_t i = own->thread; i < job->width / QUAD * 2 * chains; i += THREADS) {
         const uint32_t unit = i & ((2 << bits) - 1), gate = (i >> (bits + 1)) % F::gates,
                        row = (i >> (bits + 1)) / F::gates;
         ((raw_chunk *)own->shared)[(2 * row + unit % 2) * chains + (gate << bits) + unit / 2] =
-            load_four_weights<F>(job, own, own->first_unit + unit, gate, row * FOUR);
+            load_four_weights<F>(job, own, own->first_unit + unit, gate, row * QUAD);
     }
     // Neighbouring lanes share either their weights or their operands, which halves the cost of loading them.
     const uint32_t twins = config->threads_down > 1, rest = own->thread >> twins;
@@ -45,7 +45,8 @@ template <class F> INLINE void load_weights(const persistent_job *job, const blo
     s->first_sequence = (rest / chains << twins) + (own->thread & twins);
     if (s->first_sequence >= config->threads_down) s->first_sequence = INT32_MAX;
     const int unit = min(own->first_unit + 2 * s->pair, job->width - 2);
-    s->bias = *(const two *)(in_direction(&job->bias, own) + ((F::preacts - 1) * job->width + unit) * sizeof(float));
+    s->bias =
+        *(const unit_pair *)(in_direction(&job->bias, own) + ((F::preacts - 1) * job->width + unit) * sizeof(float));
 }
 
 // What a thread multiplies in one turn of its loop. With fewer sequences it takes more of K, to hide the latency of
@@ -61,17 +62,17 @@ template <int count> struct chain_terms {
         }
     }
 
-    __device__ void add_to(two *sums) const {
-        EACH_FROM (k, 0, rows * FOUR)
+    __device__ void add_to(unit_pair *sums) const {
+        EACH_FROM (k, 0, rows * QUAD)
             EACH_FROM (sequence, 0, count) EACH_OF_TWO(unit)
-        sums[sequence].of[unit] = vec_fma(as_vec(weights[k / FOUR][unit].word[k % FOUR]),
-                                          as_vec(operands[k / FOUR][sequence].word[k % FOUR]), sums[sequence].of[unit]);
+        sums[sequence].of[unit] = vec_fma(as_vec(weights[k / QUAD][unit].word[k % QUAD]),
+                                          as_vec(operands[k / QUAD][sequence].word[k % QUAD]), sums[sequence].of[unit]);
     }
 };
 
 // Each turn loads the next one's terms, and the last turn its own again.
 template <int count>
-INLINE void extend_chains(const raw_chunk *weights, int chains, const raw_chunk *const *x, int rows, two *sums) {
+INLINE void extend_chains(const raw_chunk *weights, int chains, const raw_chunk *const *x, int rows, unit_pair *sums) {
     constexpr int turn = chain_terms<count>::rows;
     chain_terms<count> even, odd;
     even.load(weights, chains, x, 0);
@@ -96,14 +97,14 @@ INLINE void each_in_window(const persistent_job *job, const block_state *own, in
     const int bits = job->config.window_bits;
     EACH_FROM (i, 0, WINDOW_CHUNKS / THREADS) {
         const int index = own->thread + i * THREADS, row = index >> bits, column = index & ((1 << bits) - 1);
-        if (row < rows && first + column < job->width / FOUR) visit(i, row, column);
+        if (row < rows && first + column < job->width / QUAD) visit(i, row, column);
     }
 }
 
 INLINE void ask_for_window(const persistent_job *job, const block_state *own, const char *ring, int rows, int first,
                            window_share *w) {
     each_in_window(job, own, rows, first, [&](int i, int row, int column) {
-        w->of[i] = load_from_all(ring + (row * (job->width / FOUR) + first + column) * CHUNK_BYTES);
+        w->of[i] = load_relaxed_gpu(ring + (row * (job->width / QUAD) + first + column) * CHUNK_BYTES);
     });
 }
 
@@ -115,7 +116,7 @@ INLINE void stage_window(const persistent_job *job, const block_state *own, cons
                          window_share *w, raw_chunk *to) {
     for (;;) {
         bool blank = false;
-        each_in_window(job, own, rows, first, [&](int i, int, int) { blank |= w->of[i].word[0] == BLANK; });
+        each_in_window(job, own, rows, first, [&](int i, int, int) { blank |= w->of[i].word[0] == SENTINEL; });
         if (!blank) break;
         ask_for_window(job, own, ring, rows, first, w);
     }
@@ -130,20 +131,20 @@ template <class F, int count>
 INLINE void chain_gemm(const persistent_job *job, const block_state *own, const thread_chains<F> *s, const char *rows,
                        time_step now) {
     const persistent_config *config = &job->config;
-    const int chains = chain_count<F>(config), all_rows = job->width / FOUR, preact = s->gate + F::preacts - F::gates;
+    const int chains = chain_count<F>(config), all_rows = job->width / QUAD, preact = s->gate + F::preacts - F::gates;
     const bool works = s->first_sequence < now.running;
     const int first_sequence = works ? s->first_sequence : 0;
     window_share asked = {};
     if (F::grid) ask_for_window(job, own, rows, now.running * F::operands, 0, &asked);
 
-    two sums[count];
+    unit_pair sums[count];
     const raw_chunk *x[count];
     raw_chunk *windows = (raw_chunk *)(own->shared + config->receive_buffer);
     EACH_FROM (i, 0, count) {
         const int sequence = min(first_sequence + i * config->threads_down, now.running - 1),
                   operand = F::backward ? s->gate : 0;
         const work_item at = {.record = record_of<F>(job, own, (sequence << config->pair_bits) + s->pair)};
-        sums[i] = F::backward ? two{} : preact < F::gates ? *staged<F>(at, now, preact) : s->bias;
+        sums[i] = F::backward ? unit_pair{} : preact < F::gates ? *staged<F>(at, now, preact) : s->bias;
         x[i] = F::grid ? windows + (sequence * F::operands + operand) * window_pitch(config)
                        : (const raw_chunk *)(rows + sequence * config->receive_pitch) + operand * all_rows;
     }
@@ -164,7 +165,7 @@ INLINE void chain_gemm(const persistent_job *job, const block_state *own, const 
     EACH_FROM (i, 0, count) {
         const int sequence = first_sequence + i * config->threads_down;
         if (works && sequence < now.running)
-            ((two *)(own->shared + sums_offset(config, sequence, s->pair)))[s->gate] = sums[i];
+            ((unit_pair *)(own->shared + sums_offset(config, sequence, s->pair)))[s->gate] = sums[i];
     }
 }
 

@@ -4,10 +4,10 @@
 // buffer. There are two buffers, used alternately. That is safe because no block can send to one again before all have
 // sent to the other, and so have finished reading the first.
 //
-// Across a grid, the rows are in global memory, and there is no barrier. A chunk reads as BLANK until it is written, so
-// one load both polls for the operands and fetches them. Successive rounds use successive slots of a ring. A block that
-// sends round r has received round r − 1 from all blocks, which have therefore finished with r − 2, so it blanks its
-// part of that slot. No block may poll the slot again until it is sure to see the blanks. Fences are slow, and come
+// Across a grid, the rows are in global memory, and there is no barrier. A chunk reads as SENTINEL until it is written,
+// so one load both polls for the operands and fetches them. Successive rounds use successive slots of a ring. A block
+// that sends round r has received round r − 1 from all blocks, which have therefore finished with r − 2, so it blanks
+// its part of that slot. No block may poll the slot again until it is sure to see the blanks. Fences are slow, and come
 // every fourth round: the writer's within three rounds, and the readers' four rounds after that. So the ring needs at
 // least nine slots.
 #pragma once
@@ -35,7 +35,7 @@ template <class F> INLINE char *rows_of_round(const persistent_job *job, const b
 
 // For tensor cores, a ring's rows are interleaved: the first K fragments of an N tile's eight rows are adjacent, then
 // the second, and so on. A warp then loads whole cache lines, which the L2 cache serves much faster than halves.
-template <class F> constexpr int interleaved_rows = F::grid &&F::rounded ? N_TILE : 1;
+template <class F> constexpr int interleaved_rows = F::grid &&F::tensor_cores ? N_TILE : 1;
 
 template <class F> INLINE int row_offset(const persistent_job *job, uint32_t sequence) {
     const uint32_t within = sequence % interleaved_rows<F>;
@@ -51,17 +51,17 @@ template <class F> INLINE void clear_receive_buffers(const persistent_job *job, 
     for (int at = job->config.receive_buffer + own->thread * CHUNK_BYTES; at < job->config.sums;
          at += THREADS * CHUNK_BYTES)
         *(raw_chunk *)(own->shared + at) = raw_chunk{};
-    if (in_cluster<F>(job)) fence_for_all(); // Initialising the mbarriers orders no other stores.
+    if (in_cluster<F>(job)) fence_gpu(); // Initialising the mbarriers orders no other stores.
     block_barrier();
 }
 
-template <class F> INLINE uint2 as_operands(two x) {
+template <class F> INLINE uint2 as_operands(unit_pair x) {
     const uint2 bits = {as_bits(x.of[0]), as_bits(x.of[1])};
     if (F::size == 2) return uint2{narrow_two(F::type, x.of[0], x.of[1]), 0};
-    return F::rounded ? uint2{round_to_tf32(bits.x), round_to_tf32(bits.y)} : bits;
+    return F::tensor_cores ? uint2{round_to_tf32(bits.x), round_to_tf32(bits.y)} : bits;
 }
 
-template <class F> INLINE void store_operands(char *to, two x) {
+template <class F> INLINE void store_operands(char *to, unit_pair x) {
     if (F::size == 2) *(uint32_t *)to = as_operands<F>(x).x;
     if (F::size == 4) *(uint2 *)to = as_operands<F>(x);
 }
@@ -69,7 +69,7 @@ template <class F> INLINE void store_operands(char *to, two x) {
 // The lanes whose pairs make up a chunk. Each of them gets the whole of it, and they share the work of sending it.
 template <class F> constexpr int chunk_lanes = CHUNK_BYTES / (2 * F::size);
 
-template <class F> INLINE raw_chunk gather_chunk(two x) {
+template <class F> INLINE raw_chunk gather_chunk(unit_pair x) {
     const uint2 own = as_operands<F>(x);
     raw_chunk all;
     EACH_FROM (word, 0, 4)
@@ -94,15 +94,15 @@ INLINE void send_to_grid(const persistent_job *job, const block_state *own, uint
     const int lane = own->thread % chunk_lanes<F>;
     char *to = rows_of_round<F>(job, own, round + lane * (RING_SLOTS - 2)) + row;
     EACH_FROM (i, 0, F::operands) {
-        x[i].word[0] = lane ? BLANK : min(x[i].word[0], BLANK - 1); // Turns BLANK into another NaN.
-        if (lane < 2) store_for_all(to + along_row<F>(byte + i * job->width * F::size), x[i]);
+        x[i].word[0] = lane ? SENTINEL : min(x[i].word[0], SENTINEL - 1); // Turns SENTINEL into another NaN.
+        if (lane < 2) store_relaxed_gpu(to + along_row<F>(byte + i * job->width * F::size), x[i]);
     }
 }
 
 // Whole warps call this, with neighbouring pairs in neighbouring lanes.
 template <class F>
 INLINE void send_operands(const persistent_job *job, const block_state *own, uint32_t round, bool wanted, int sequence,
-                          int unit, const two *x) {
+                          int unit, const unit_pair *x) {
     const int row = row_offset<F>(job, sequence), byte = unit * F::size;
     if (!F::grid && job->config.scope == ONE_BLOCK) {
         EACH_FROM (i, 0, F::operands)
@@ -121,12 +121,12 @@ INLINE void send_operands(const persistent_job *job, const block_state *own, uin
 template <class F>
 INLINE void expect_operands(const persistent_job *job, const block_state *own, uint32_t round, int running) {
     if (in_cluster<F>(job) && own->thread == THREADS - 1 && running)
-        expect_bytes(arrivals_of(job, own, round), running * F::operands * job->width * F::size);
+        mbarrier_expect(arrivals_of(job, own, round), running * F::operands * job->width * F::size);
 }
 
 template <class F> INLINE void await_operands(const persistent_job *job, const block_state *own, uint32_t round) {
-    if (in_cluster<F>(job)) await_bytes(arrivals_of(job, own, round), round / 2);
-    if (F::grid && round % FENCE_PERIOD == FENCE_PERIOD - 1) fence_for_all();
+    if (in_cluster<F>(job)) mbarrier_wait(arrivals_of(job, own, round), round / 2);
+    if (F::grid && round % FENCE_PERIOD == FENCE_PERIOD - 1) fence_gpu();
 }
 
 // A lane's operands for a *window* of K, which is as many K blocks as a warp has weights for in registers.
@@ -138,7 +138,7 @@ template <class F> INLINE void receive(const char *at, int k_blocks, operand_win
         EACH_FROM (fragment, 0, F::fragments) {
             const char *chunk = at + along_row<F>((k_block * F::fragments + fragment) * FRAGMENT_BYTES);
             if (k_block == 0 || k_block < k_blocks)
-                x->of[k_block][fragment] = F::grid ? load_from_all(chunk) : *(const raw_chunk *)chunk;
+                x->of[k_block][fragment] = F::grid ? load_relaxed_gpu(chunk) : *(const raw_chunk *)chunk;
         }
 }
 
@@ -147,5 +147,5 @@ template <class F> INLINE bool has_blanks(const operand_window<F> *x) {
     uint32_t highest = 0;
     EACH_FROM (k_block, 0, REGISTER_K_BLOCKS)
         EACH_FROM (fragment, 0, F::fragments) highest = max(highest, x->of[k_block][fragment].word[0]);
-    return F::grid && __any_sync(~0U, highest == BLANK);
+    return F::grid && __any_sync(~0U, highest == SENTINEL);
 }

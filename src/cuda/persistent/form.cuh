@@ -4,14 +4,14 @@
 #include "cuda/instructions.cuh"
 #include "cuda/persistent/job.h"
 
-// Operands that are `rounded` to their type, or from f32 to TF32, go through tensor cores. The others go through chains
-// of fmas.
+// Operands that are rounded to their type, or from f32 to TF32, go through tensor cores. The others go through
+// chains of fmas.
 template <isobit_type operand_type, bool rounded_operands, isobit_cell own_cell, bool goes_backward, bool across_grid,
           bool has_options>
 struct form {
     static constexpr isobit_type type = operand_type;
     static constexpr isobit_cell cell = own_cell;
-    static constexpr bool rounded = rounded_operands, backward = goes_backward, grid = across_grid;
+    static constexpr bool tensor_cores = rounded_operands, backward = goes_backward, grid = across_grid;
     static constexpr bool options = has_options; // Clips, or peepholes.
     static constexpr int size = type == ISOBIT_F32 ? 4 : 2;
     static constexpr int gates = GATES_OF(cell), preacts = PREACTS_OF(cell);
@@ -23,15 +23,15 @@ struct form {
 };
 
 // The values of a pair of units.
-typedef struct ALIGNED(8) two {
+typedef struct ALIGNED(8) unit_pair {
     float of[2];
-} two;
+} unit_pair;
 
 #define EACH_OF_TWO(i) EACH_FROM (i, 0, 2)
 
 // A pair's sums from one part of K.
-template <class F> struct alignas(F::sums > 1 ? CHUNK_BYTES : sizeof(two)) part_sums {
-    two of[PART_BYTES(F::sums) / sizeof(two)];
+template <class F> struct alignas(F::sums > 1 ? CHUNK_BYTES : sizeof(unit_pair)) part_sums {
+    unit_pair of[PART_BYTES(F::sums) / sizeof(unit_pair)];
 };
 
 typedef struct block_state {
@@ -44,8 +44,8 @@ INLINE block_state own_block(const persistent_job *job) {
     const uint32_t group = job->first_group + block_index() / job->config.blocks,
                    block = block_index() % job->config.blocks;
     return block_state{(int)(group % job->directions), (int)(group / job->directions),
-                       2 * (int)block << job->config.pair_bits, settled_word(threadIdx.x),
-                       (char *)__cvta_shared_to_generic(settled_word(shared_address(shared_chunks)))};
+                       2 * (int)block << job->config.pair_bits, opaque_word(threadIdx.x),
+                       (char *)__cvta_shared_to_generic(opaque_word(shared_address(shared_chunks)))};
 }
 
 INLINE char *in_direction(const matrices *rows, const block_state *own) {

@@ -37,7 +37,8 @@ enum {
 
 typedef enum group_scope { ONE_BLOCK, CLUSTER, GRID } group_scope;
 
-#define BLANK 0xFFFFFFFFU // The first word of a chunk of the ring that is not yet written. It is a NaN in every type.
+#define SENTINEL \
+    0xFFFFFFFFU // The first word of a chunk of the ring that is not yet written. It is a NaN in every type.
 
 typedef struct persistent_config {
     bool small; // The kernel of small.h is faster.
@@ -51,7 +52,7 @@ typedef struct persistent_config {
     // On tensor cores, a block has whole M tiles. K is split into `parts`, of `k_blocks` each, and a warp takes one
     // part of one tile. The first K blocks are in registers, then come the *spare* ones in shared memory, and a grid
     // may *stream* the rest from the L2 cache. Zeros pad a row of operands to fill the parts.
-    int parts, k_blocks, spare_k_blocks, streamed_k_blocks;
+    int parts, k_blocks, shared_k_blocks, streamed_k_blocks;
     bool may_stream; // It does if it has enough sequences.
 
     // In exact f32, a thread takes the chains of one gate of one pair, in so many sequences. `threads_down` threads

@@ -7,7 +7,7 @@
 
 #include <type_traits>
 
-template <class F> using own_weights = std::conditional_t<F::rounded, warp_weights<F>, thread_chains<F>>;
+template <class F> using own_weights = std::conditional_t<F::tensor_cores, warp_weights<F>, thread_chains<F>>;
 
 // This follows a barrier, after which the cells have finished with the previous sums.
 template <class F>
@@ -15,87 +15,88 @@ INLINE void round_gemm(const persistent_job *job, const block_state *own, const 
                        time_step now) {
     await_operands<F>(job, own, round);
     block_gemm(job, own, weights, rows_of_round<F>(job, own, round), now);
-    await_copies();
+    cp_async_wait_all();
     block_barrier();
 }
 
 template <class F>
-INLINE void run_forward(const persistent_job *job, const block_state *own, const thread_state *d,
+INLINE void run_forward(const persistent_job *job, const block_state *own, const thread_state *thread,
                         const own_weights<F> *weights) {
-    two bias[F::preacts + F::peepholes] = {};
-    load_peepholes<F>(job, own, d, bias + F::preacts);
+    unit_pair bias[F::preacts + F::peepholes] = {};
+    load_peepholes<F>(job, own, thread, bias + F::preacts);
     EACH_FROM (preact, 0, F::preacts)
-        if (d->unit < job->width)
-            bias[preact] = *(const two *)(in_direction(&job->bias, own) + (preact * job->width + d->unit) * 4);
-    time_step now = time_step_at(job, own, d, 0), next = time_step_at(job, own, d, 1);
+        if (thread->unit < job->width)
+            bias[preact] =
+                *(const unit_pair *)(in_direction(&job->bias, own) + (preact * job->width + thread->unit) * 4);
+    time_step now = time_step_at(job, own, thread, 0), next = time_step_at(job, own, thread, 1);
     const int running = now.running;
     expect_operands<F>(job, own, 0, running);
-    load_state<F>(job, own, d, running);
-    fetch_inputs<F>(job, own, d, now);
-    if (!F::rounded) await_copies();
+    load_state<F>(job, own, thread, running);
+    fetch_inputs<F>(job, own, thread, now);
+    if (!F::tensor_cores) cp_async_wait_all();
     while (now.running) {
         block_barrier();
         // Chains start from the inputs' sums, so those are fetched a whole step ahead.
-        if (!F::rounded) fetch_inputs<F>(job, own, d, next);
+        if (!F::tensor_cores) fetch_inputs<F>(job, own, thread, next);
         round_gemm<F>(job, own, weights, now.step, now);
         expect_operands<F>(job, own, next.step, next.running);
-        step_cells<F>(job, own, d, now, next.running, bias);
-        if (F::rounded) fetch_inputs<F>(job, own, d, next);
-        now = next, next = time_step_at(job, own, d, next.step + 1);
+        step_cells<F>(job, own, thread, now, next.running, bias);
+        if (F::tensor_cores) fetch_inputs<F>(job, own, thread, next);
+        now = next, next = time_step_at(job, own, thread, next.step + 1);
     }
-    store_state<F>(job, own, d, running, bias);
+    store_state<F>(job, own, thread, running, bias);
 }
 
 template <class F>
-INLINE void run_backward(const persistent_job *job, const block_state *own, const thread_state *d,
+INLINE void run_backward(const persistent_job *job, const block_state *own, const thread_state *thread,
                          const own_weights<F> *weights) {
-    two bias[F::preacts + F::peepholes] = {}; // The gradients of the biases, and then of the peepholes.
-    time_step now = time_step_at(job, own, d, job->offsets.steps - 1);
-    while (!now.running && now.step > 0) now = time_step_at(job, own, d, now.step - 1);
-    load_state<F>(job, own, d, time_step_at(job, own, d, 0).running);
-    fetch_inputs<F>(job, own, d, now);
-    await_copies();
+    unit_pair bias[F::preacts + F::peepholes] = {}; // The gradients of the biases, and then of the peepholes.
+    time_step now = time_step_at(job, own, thread, job->offsets.steps - 1);
+    while (!now.running && now.step > 0) now = time_step_at(job, own, thread, now.step - 1);
+    load_state<F>(job, own, thread, time_step_at(job, own, thread, 0).running);
+    fetch_inputs<F>(job, own, thread, now);
+    cp_async_wait_all();
     block_barrier();
     int later = 0;
     for (uint32_t round = 0; now.running; round++) {
         expect_operands<F>(job, own, round, now.running);
-        backward_cells<F>(job, own, d, now, later, round, bias);
-        later = now.running, now = time_step_at(job, own, d, now.step - 1);
-        fetch_inputs<F>(job, own, d, now);
+        backward_cells<F>(job, own, thread, now, later, round, bias);
+        later = now.running, now = time_step_at(job, own, thread, now.step - 1);
+        fetch_inputs<F>(job, own, thread, now);
         block_barrier();
         round_gemm<F>(job, own, weights, round, time_step{.running = later});
     }
-    store_state<F>(job, own, d, later, bias);
+    store_state<F>(job, own, thread, later, bias);
 }
 
 template <class F>
 static __global__ void __launch_bounds__(THREADS, 1) persistent_kernel(const __grid_constant__ persistent_job job) {
     const block_state own = own_block(&job);
-    const thread_state d = own_thread<F>(&job, &own);
+    const thread_state thread = own_thread<F>(&job, &own);
     if (!F::grid) clear_receive_buffers<F>(&job, &own);
-    if (in_cluster<F>(&job)) open_arrivals(arrivals_of(&job, &own, 0));
+    if (in_cluster<F>(&job)) mbarrier_init(arrivals_of(&job, &own, 0));
     await_earlier_work();
     own_weights<F> weights;
     load_weights(&job, &own, &weights);
-    if (in_cluster<F>(&job)) await_openings();
-    if constexpr (F::backward) run_backward<F>(&job, &own, &d, &weights);
-    if constexpr (!F::backward) run_forward<F>(&job, &own, &d, &weights);
+    if (in_cluster<F>(&job)) cluster_wait();
+    if constexpr (F::backward) run_backward<F>(&job, &own, &thread, &weights);
+    if constexpr (!F::backward) run_forward<F>(&job, &own, &thread, &weights);
 }
 
-template <isobit_type type, bool rounded, isobit_cell cell, bool backward, bool options>
+template <isobit_type type, bool tensor_cores, isobit_cell cell, bool backward, bool options>
 static const void *kernel_for(bool grid) {
-    return grid ? (const void *)persistent_kernel<form<type, rounded, cell, backward, true, options>>
-                : (const void *)persistent_kernel<form<type, rounded, cell, backward, false, options>>;
+    return grid ? (const void *)persistent_kernel<form<type, tensor_cores, cell, backward, true, options>>
+                : (const void *)persistent_kernel<form<type, tensor_cores, cell, backward, false, options>>;
 }
 
-template <isobit_type type, bool rounded, isobit_cell cell = ISOBIT_RNN>
+template <isobit_type type, bool tensor_cores, isobit_cell cell = ISOBIT_RNN>
 static const void *kernel_for(persistent_variant v) {
     if constexpr (cell != LAST_PERSISTENT_CELL)
-        if (v.cell != cell) return kernel_for<type, rounded, (isobit_cell)(cell + 1)>(v);
+        if (v.cell != cell) return kernel_for<type, tensor_cores, (isobit_cell)(cell + 1)>(v);
     constexpr bool may = cell != ISOBIT_RNN; // An RNN reads its rules at run time anyway.
     if (v.has_options)
-        return v.backward ? kernel_for<type, rounded, cell, true, may>(v.across_grid)
-                          : kernel_for<type, rounded, cell, false, may>(v.across_grid);
-    return v.backward ? kernel_for<type, rounded, cell, true, false>(v.across_grid)
-                      : kernel_for<type, rounded, cell, false, false>(v.across_grid);
+        return v.backward ? kernel_for<type, tensor_cores, cell, true, may>(v.across_grid)
+                          : kernel_for<type, tensor_cores, cell, false, may>(v.across_grid);
+    return v.backward ? kernel_for<type, tensor_cores, cell, true, false>(v.across_grid)
+                      : kernel_for<type, tensor_cores, cell, false, false>(v.across_grid);
 }

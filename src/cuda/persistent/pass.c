@@ -293,7 +293,7 @@ isobit_status isobit_cuda_plan_persistent(gpu_plan *plan, const layer_problem *p
     if (!configure(plan, problem, backward, &p, &worthwhile) || !(worthwhile || plan->covers_smaller)) return ISOBIT_OK;
     TRY(isobit_gpu_lay_out_pass(plan, problem, backward, true, &p.pass));
     take_scratch(&p);
-    *planned = worthwhile && (!problem->tape || is_packed_offset((uintptr_t)origin_of(&problem->tape->hidden)));
+    *planned = worthwhile && (!problem->tape || is_chunk_aligned((uintptr_t)origin_of(&problem->tape->hidden)));
     if (!*planned) return ISOBIT_OK;
     TRY(isobit_gpu_begin_pass(&p.pass));
     return backward ? plan_backward(&p) : plan_forward(&p);

@@ -10,12 +10,13 @@ enum { FETCHED_STEPS = 8 }; // So many steps take about as long as a load from m
 template <isobit_cell own_cell, int own_capacity> struct small_form {
     static constexpr isobit_cell cell = own_cell;
     static constexpr int capacity = own_capacity, gates = GATES_OF(cell), preacts = PREACTS_OF(cell);
-    static constexpr int lanes = LANES_A_UNIT(cell, capacity), sums = preacts / lanes; // For each unit, and each lane.
+    static constexpr int lanes = LANES_PER_UNIT(cell, capacity),
+                         sums = preacts / lanes; // For each unit, and each lane.
     static constexpr int threads = capacity * lanes, block_threads = threads <= WARP ? SMALL_BLOCK_THREADS : threads;
 };
 
 template <class F> struct small_memory {
-    raw_chunk hidden[2][F::block_threads / F::threads][F::capacity / FOUR]; // Steps use the two alternately.
+    raw_chunk hidden[2][F::block_threads / F::threads][F::capacity / QUAD]; // Steps use the two alternately.
     float input_sums[FETCHED_STEPS][F::sums][F::block_threads];
 };
 
@@ -76,20 +77,20 @@ INLINE void fetch_step(const small_job *job, const unit_lane<F> *own, int step, 
                        small_memory<F> *shared) {
     EACH_FROM (sum, 0, F::sums)
         if (step < job->steps && own->has_input_sum(sum))
-            start_copy<sizeof(float)>(&shared->input_sums[step % FETCHED_STEPS][sum][threadIdx.x],
-                                      row + sum * job->width * sizeof(float));
-    end_group_of_copies();
+            cp_async<sizeof(float)>(&shared->input_sums[step % FETCHED_STEPS][sum][threadIdx.x],
+                                    row + sum * job->width * sizeof(float));
+    cp_async_commit();
 }
 
 template <class F>
 INLINE void find_preacts(const unit_lane<F> *own, const raw_chunk *hidden, const float *initial, unit *u) {
     float sums[F::sums];
     EACH_FROM (sum, 0, F::sums) sums[sum] = initial[sum];
-    EACH_FROM (four, 0, F::capacity / FOUR) {
+    EACH_FROM (four, 0, F::capacity / QUAD) {
         const raw_chunk h = hidden[four];
-        EACH_FROM (i, 0, FOUR)
+        EACH_FROM (i, 0, QUAD)
             EACH_FROM (sum, 0, F::sums)
-                sums[sum] = vec_fma(own->weights[sum][four * FOUR + i], as_vec(h.word[i]), sums[sum]);
+                sums[sum] = vec_fma(own->weights[sum][four * QUAD + i], as_vec(h.word[i]), sums[sum]);
     }
     EACH_FROM (sum, 0, F::sums)
         if (!own->has_chain(sum)) sums[sum] = initial[sum];
@@ -111,7 +112,7 @@ INLINE void take_steps(const small_job *job, const unit_lane<F> *own, cell_rules
     for (uint32_t step = 0; step < job->steps; step++, y += y_pitch, row += rows_pitch) {
         raw_chunk *hidden = shared->hidden[step % 2][threadIdx.x / F::threads];
         ((float *)hidden)[own->unit] = u->hidden;
-        await_all_groups_but<FETCHED_STEPS - 1>();
+        cp_async_wait<FETCHED_STEPS - 1>();
         float initial[F::sums];
         EACH_FROM (sum, 0, F::sums)
             initial[sum] = own->has_input_sum(sum)
@@ -157,7 +158,7 @@ static __global__ void __launch_bounds__(F::block_threads, 1) small_kernel(const
     write_state(&tensors->after[1], &own, u.cell);
 }
 
-template <isobit_cell cell, int candidate = FOUR> static const void *small_kernel_for(int capacity) {
+template <isobit_cell cell, int candidate = QUAD> static const void *small_kernel_for(int capacity) {
     if constexpr (candidate < LARGEST_CAPACITY(cell))
         if (capacity > candidate) return small_kernel_for<cell, NEXT_CAPACITY(cell, candidate)>(capacity);
     return (const void *)small_kernel<small_form<cell, candidate>>;

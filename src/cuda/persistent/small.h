@@ -14,7 +14,7 @@ enum {
 #define LARGEST_CAPACITY(cell) ((cell) == ISOBIT_RNN ? MOST_LANE_WEIGHTS : MOST_LANE_WEIGHTS / 2)
 #define NEXT_CAPACITY(cell, capacity) \
     (2 * (capacity) < LARGEST_CAPACITY(cell) ? 2 * (capacity) : LARGEST_CAPACITY(cell))
-#define LANES_A_UNIT(cell, capacity) (PREACTS_OF(cell) * (capacity) > MOST_LANE_WEIGHTS ? 2 : 1)
+#define LANES_PER_UNIT(cell, capacity) (PREACTS_OF(cell) * (capacity) > MOST_LANE_WEIGHTS ? 2 : 1)
 
 // [batch, units], at the span's first step.
 typedef struct small_direction {

@@ -18,7 +18,7 @@ static bool suits_small_kernel(const layer_problem *problem) {
 }
 
 static int capacity_for(const layer_spec *spec) {
-    int capacity = FOUR;
+    int capacity = QUAD;
     while (capacity < spec->units) capacity = NEXT_CAPACITY(spec->cell, capacity);
     return capacity;
 }
@@ -29,8 +29,8 @@ double isobit_cuda_small_cycles(const gpu_device *device, const layer_problem *p
     enum { SPARED_CYCLES = 10000 };
     if (!suits_small_kernel(problem)) return INFINITY;
     const layer_spec *spec = problem->spec;
-    const int64_t capacity = capacity_for(spec), lanes = LANES_A_UNIT(spec->cell, capacity);
-    const int64_t weights = spec->preacts / lanes * capacity, others = capacity / FOUR + 50 * (int64_t)spec->gates + 30;
+    const int64_t capacity = capacity_for(spec), lanes = LANES_PER_UNIT(spec->cell, capacity);
+    const int64_t weights = spec->preacts / lanes * capacity, others = capacity / QUAD + 50 * (int64_t)spec->gates + 30;
     const int64_t threads = problem->batch * direction_count(problem->direction) * capacity * lanes;
     const int64_t warps = div_up(div_up(threads, WARP), device->sm_count), waves = div_up(warps, 2048 / (weights + 64));
     const int64_t latency = 100 + imax(4 * capacity, 2 * weights) + 2 * others;
@@ -71,7 +71,7 @@ isobit_status isobit_cuda_plan_small_steps(const layer_pass *pass, matrices inpu
         own->y = plane_of(y, first_time_step(pass, direction));
         own->step_pitch = runs_reversed(problem, direction) ? -pitch_of(y, 0) : pitch_of(y, 0);
     }
-    const int capacity = capacity_for(spec), threads = capacity * LANES_A_UNIT(spec->cell, capacity);
+    const int capacity = capacity_for(spec), threads = capacity * LANES_PER_UNIT(spec->cell, capacity);
     const int block_threads = threads <= WARP ? SMALL_BLOCK_THREADS : threads;
     const launch_shape shape = {div_up(job.batch, block_threads / threads) * job.directions, block_threads, 1,
                                 .cluster = 1, .spread = job.steps > 16};

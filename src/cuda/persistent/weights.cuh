@@ -24,7 +24,7 @@ template <class F>
 INLINE void load_rows(const persistent_job *job, const char *weights, int unit, int sum, int byte, raw_chunk rows[2]) {
     const int64_t pitch = job->weights.pitch;
     if (F::backward) {
-        EACH_FROM (row, 0, 2) rows[row] = load_packed(weights + (unit + row) * pitch + byte);
+        EACH_FROM (row, 0, 2) rows[row] = load_vector(weights + (unit + row) * pitch + byte);
         return;
     }
     const char *at = weights + byte / F::size * pitch + (sum * job->width + unit) * F::size;
@@ -61,7 +61,7 @@ INLINE k_block_weights<F> load_k_block(const persistent_job *job, const block_st
 
 // The lane's first chunk of a K block that is not in registers. The others follow, a warp apart.
 template <class F> INLINE raw_chunk *spare_weights(const persistent_job *job, const block_state *own, int k_block) {
-    const int spare = k_block - REGISTER_K_BLOCKS, streamed = spare - job->config.spare_k_blocks;
+    const int spare = k_block - REGISTER_K_BLOCKS, streamed = spare - job->config.shared_k_blocks;
     const int k_block_bytes = k_block_weights<F>::mmas * WARP * CHUNK_BYTES,
               warps = job->config.parts << tile_bits(&job->config);
     const int within = own->thread / WARP * k_block_bytes + own->thread % WARP * CHUNK_BYTES;
@@ -77,8 +77,8 @@ template <class F> INLINE void load_weights(const persistent_job *job, const blo
     s->k_blocks = __shfl_sync(~0U, part < config->parts && unit < job->width ? config->k_blocks : 0,
                               0); // Shows the compiler that lanes agree.
     s->first_byte =
-        settled_word(part * config->k_blocks * F::fragments * FRAGMENT_BYTES + lane % FRAGMENT_CHUNKS * CHUNK_BYTES);
-    s->sums = settled_word(sums_offset(config, lane % FRAGMENT_CHUNKS * 2, pair) + part * PART_BYTES(F::sums));
+        opaque_word(part * config->k_blocks * F::fragments * FRAGMENT_BYTES + lane % FRAGMENT_CHUNKS * CHUNK_BYTES);
+    s->sums = opaque_word(sums_offset(config, lane % FRAGMENT_CHUNKS * 2, pair) + part * PART_BYTES(F::sums));
     EACH_FROM (k_block, 0, REGISTER_K_BLOCKS) s->in_registers[k_block] = load_k_block(job, own, s, unit, k_block);
     for (int k_block = REGISTER_K_BLOCKS; k_block < s->k_blocks; k_block++) {
         const k_block_weights<F> weights = load_k_block(job, own, s, unit, k_block);

@@ -53,7 +53,7 @@ static inline packed_matrix float_weights(matrices weights, int64_t k_size, int6
     return (packed_matrix){weights, k_size, columns, NULL, NULL};
 }
 
-static inline packed_matrix packed_rows(packed_matrix m, range rows) {
+static inline packed_matrix slice_of_k(packed_matrix m, range rows) {
     return float_weights(matrices_from(m.weights, rows.first, 0), rows.count, m.columns);
 }
 

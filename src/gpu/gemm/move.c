@@ -5,14 +5,14 @@ bool isobit_gpu_moves_fours(const move_job *job) {
     int64_t offsets = (int64_t)(uintptr_t)job->data | job->step_pitch;
     for (int level = 0; level < job->sequences.levels; level++) offsets |= job->sequences.pitch[level];
     return job->data && !is_byte(job->type) && !job->added.count && job->columns == job->width &&
-           job->width % FOUR == 0 && job->pitch == size && offsets % (FOUR * size) == 0;
+           job->width % QUAD == 0 && job->pitch == size && offsets % (QUAD * size) == 0;
 }
 
-// A thread takes up to FOUR turns, unless its row is wider than its block can take so.
+// A thread takes up to QUAD turns, unless its row is wider than its block can take so.
 isobit_status isobit_gpu_move(gpu_plan *plan, move_job *job) {
     if (job->width == 0) return ISOBIT_OK;
-    const variant v = {ISOBIT_F32, .packed = isobit_gpu_moves_fours(job)};
-    const int64_t across = div_up(job->width, v.packed ? FOUR * FOUR : FOUR);
+    const variant v = {ISOBIT_F32, .vectorised = isobit_gpu_moves_fours(job)};
+    const int64_t across = div_up(job->width, v.vectorised ? QUAD * QUAD : QUAD);
     job->across_bits = TRAILING_ZEROS(power_of_two_from(across, plan->threads));
     if (!job->step_offsets) job->count = job->offsets.steps * job->offsets.batch;
     return ADD_LAUNCH(plan, MOVE_ROWS, v, div_up(job->count, plan->threads >> job->across_bits), job);

@@ -14,7 +14,7 @@ static inline move_job rows_job(matrices to, int64_t rows, int64_t columns) {
                       .rows = to,     .columns = columns,     .width = columns};
 }
 
-// Whether the job suits the packed variant.
+// Whether the job suits the vectorised variant.
 bool isobit_gpu_moves_fours(const move_job *job);
 isobit_status isobit_gpu_move(gpu_plan *plan, move_job *job);
 

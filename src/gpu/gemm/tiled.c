@@ -16,7 +16,7 @@ static int64_t tiles_of(const gpu_device *device, const gemm_job *job, tile_form
 // Only the thin form is compiled for every GEMM. Where there is a vendor's, it takes the large ones that sum over rows.
 static bool has_form(const gpu_device *device, const gemm_job *job, tile_form form) {
     if (form == THIN_TILE || job->weights.type == ISOBIT_I8) return form == THIN_TILE;
-    return form == SQUARE_TILE ? !(job->transposed && device->driver->has_vendor_gemm)
+    return form == SQUARE_TILE ? !(job->transposed && device->driver->plan_vendor_gemm)
                                : !job->transposed && device->threads == MAX_BLOCK_THREADS;
 }
 

@@ -18,7 +18,7 @@ static inline gemm_job gemm_rows(gemm_job job, range rows) {
 
 // Whether there is a vendor's GEMM, and this one is large enough to pay for calling it and narrowing its inputs.
 static inline bool suits_vendor(const gpu_plan *plan, const gemm_job *job) {
-    return plan->driver->has_vendor_gemm && mul_sat(mul_sat(job->rows, job->k), job->columns) >= 1 << 20;
+    return plan->driver->plan_vendor_gemm && mul_sat(mul_sat(job->rows, job->k), job->columns) >= 1 << 20;
 }
 
 isobit_status isobit_gpu_tiled_gemm(gpu_plan *plan, const gemm_job *job);

@@ -3,9 +3,9 @@
 
 #include "gpu/jobs/kernel.h"
 
-// Every width is padded with zeros to a multiple of this, which is K of a 16-bit MMA. So a kernel takes FOUR elements
-// at a time, and never meets a tail.
-enum { PADDING = 16, FOUR = 4 };
+// Every width is padded with zeros to a multiple of this, which is K of a 16-bit MMA. So a kernel takes a QUAD of
+// elements at a time, and never meets a tail.
+enum { PADDING = 16 };
 
 // A row-major matrix for each direction. Pitches are in bytes.
 typedef struct matrices {

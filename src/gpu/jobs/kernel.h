@@ -61,11 +61,11 @@ typedef enum gpu_kernel {
     UNPACKED_CELLS,
 } gpu_kernel;
 
-// A kernel's compile-time parameters. Packed or not, it gives the same bits.
+// A kernel's compile-time parameters. Vectorised or not, it gives the same bits.
 typedef struct variant {
     isobit_type type;
-    bool packed;  // Every chunk is whole, dense and aligned, and moves in one access.
-    bool columns; // A chunk lies across a norm's lines. Otherwise it lies along one.
+    bool vectorised; // Every chunk is whole, dense and aligned, and moves in one access.
+    bool columns;    // A chunk lies across a norm's lines. Otherwise it lies along one.
 
     // A norm's kernel has further copies of its inner loop for the plain case: a weight for each line, no addend, one
     // result, and this activation.

@@ -33,7 +33,7 @@ typedef struct lrn_segments_job {
 #define LRN_SEGMENTS_POINTERS(X) X(x, x.data) X(dy, dy.data) X(result, result.data)
 
 // What a pass computes from each element's window sum.
-typedef enum lrn_step { LRN_SUM, LRN_RESPOND, LRN_INFLUENCE, LRN_GRADIENT } lrn_step;
+typedef enum lrn_step { LRN_SUM, LRN_FORWARD, LRN_RATIO, LRN_GRADIENT } lrn_step;
 
 typedef struct lrn_pass_job {
     lrn_window window;
@@ -41,8 +41,8 @@ typedef struct lrn_pass_job {
     bool squared;
     int64_t elements, stride; // Neighbours in a window are `stride` apart in the count of elements.
     int64_t source_pitch;
-    flat_tensor source, x, dy, damped, result;
+    flat_tensor source, x, dy, scaled_dy, result;
 } lrn_pass_job;
 
 #define LRN_PASS_POINTERS(X) \
-    X(source, source.data) X(x, x.data) X(dy, dy.data) X(damped, damped.data) X(result, result.data)
+    X(source, source.data) X(x, x.data) X(dy, dy.data) X(scaled_dy, scaled_dy.data) X(result, result.data)

@@ -13,7 +13,7 @@ typedef struct value_change {
     bool flushes; // Subnormals become zero.
 } value_change;
 
-// For bfloat16 math on packed tensors, the form is the function.
+// For bfloat16 math on vectorised tensors, the form is the function.
 typedef struct map_job {
     range elements;
     isobit_bf16_function function;

@@ -50,7 +50,7 @@ typedef struct final_reduction {
 // For a y that has another type than x.
 typedef struct conversion {
     isobit_type type; // Otherwise ISOBIT_ABSENT.
-    bool packed;      // Each QUAD of a packed chunk can go in one access.
+    bool vectorised;  // Each QUAD of a vectorised chunk can go in one access.
     float inverse_scale;
 } conversion;
 
@@ -84,8 +84,8 @@ typedef struct norm_job {
 } norm_job;
 
 static inline HOST_DEVICE bool is_plain(const norm_job *job, variant v, isobit_activation_kind activation) {
-    return v.packed && !job->elementwise && !job->has_addend && !job->second_result.data && !job->fixed_statistics &&
-           !job->conversion.type && job->activation.kind == activation;
+    return v.vectorised && !job->elementwise && !job->has_addend && !job->second_result.data &&
+           !job->fixed_statistics && !job->conversion.type && job->activation.kind == activation;
 }
 
 // clang-format off
@@ -105,7 +105,7 @@ typedef enum measure_form { WHOLE_GROUPS, ONE_ROUND, FINISH_GROUPS } measure_for
 
 enum { NODE_BITS = 4, NODE_TERMS = 1 << NODE_BITS }; // What a thread adds up of a group's tree at a time.
 
-static inline HOST_DEVICE int measured_at_once(variant v) { return v.packed ? QUAD : 1; }
+static inline HOST_DEVICE int measured_at_once(variant v) { return v.vectorised ? QUAD : 1; }
 static inline HOST_DEVICE int round_blocks(variant v, int threads) { return threads * measured_at_once(v) / SUM_LANES; }
 
 // Here a line is whole, as the order of arithmetic has it. It is some *runs* of evenly spaced elements: one for each
@@ -134,8 +134,10 @@ enum {
     TILE_PAIRS = BLOCK_LEAVES + SUM_LANES
 };
 
-static inline HOST_DEVICE int threads_a_span(isobit_type type) { return SUM_SPAN / ROW_CHUNKS / chunk_elements(type); }
-static inline HOST_DEVICE int threads_a_block(isobit_type type) { return BLOCK_SPANS * threads_a_span(type); }
+static inline HOST_DEVICE int threads_per_span(isobit_type type) {
+    return SUM_SPAN / ROW_CHUNKS / chunk_elements(type);
+}
+static inline HOST_DEVICE int threads_per_sum_block(isobit_type type) { return BLOCK_SPANS * threads_per_span(type); }
 
 // Forward may convert y, and may also fit a scale to each row.
 typedef enum rows_form { ROWS_FORWARD, ROWS_BACKWARD, ROWS_CONVERTED, ROWS_FITTED } rows_form;

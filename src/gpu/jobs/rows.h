@@ -40,8 +40,8 @@ typedef struct offsets_job {
     sequence_offsets offsets;
 } offsets_job;
 
-// Copies between a [steps, batch, columns] tensor of any type, strides and alignment, and rows. The packed variant
-// takes FOUR dense and aligned floating-point elements at a time, and neither adds nor pads.
+// Copies between a [steps, batch, columns] tensor of any type, strides and alignment, and rows. The vectorised variant
+// takes QUAD dense and aligned floating-point elements at a time, and neither adds nor pads.
 typedef struct move_job {
     sequence_offsets offsets;
     bool outward, reversed;

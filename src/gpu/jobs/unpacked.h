@@ -35,7 +35,7 @@ typedef struct unpacked_gemm_job {
 // clang-format on
 
 // A block computes a tile of one GEMM's result, with this many columns and a row for every so many of its threads.
-enum { UNPACKED_TILE_COLUMNS = 32, THREADS_AN_UNPACKED_ROW = 8 };
+enum { UNPACKED_TILE_COLUMNS = 32, THREADS_PER_UNPACKED_ROW = 8 };
 
 typedef struct state_tables {
     table hidden, cell;
@@ -96,6 +96,6 @@ static inline HOST_DEVICE int tiles_across(unpacked_gemm g) {
 }
 
 static inline HOST_DEVICE int64_t tile_count(unpacked_gemm g, int threads) {
-    const uint32_t rows = threads / THREADS_AN_UNPACKED_ROW;
+    const uint32_t rows = threads / THREADS_PER_UNPACKED_ROW;
     return (int64_t)((g.rows + rows - 1) / rows) * tiles_across(g);
 }

@@ -11,6 +11,8 @@
     UNROLL                       \
     for (int i = (first); i < (end); i++)
 
+INLINE int64_t grid_index(void) { return (int64_t)block_index() * THREADS + thread_index(); }
+
 // A chunk of f32 uses only half of the values. Nothing stores the others, so the compiler drops their arithmetic.
 #define EACH_ELEMENT(e) EACH_FROM (e, 0, MAX_CHUNK_ELEMENTS)
 
@@ -98,18 +100,18 @@ INLINE float read_element(const flat_tensor *tensor, int64_t index) {
 
 // Chunks.
 
-INLINE raw_chunk load_packed(const GLOBAL char *at) {
+INLINE raw_chunk load_vector(const GLOBAL char *at) {
     raw_chunk raw;
     load_four_words(at, raw.word);
     return raw;
 }
 
-INLINE void store_packed(GLOBAL char *at, raw_chunk raw) { store_four_words(at, raw.word); }
+INLINE void store_vector(GLOBAL char *at, raw_chunk raw) { store_four_words(at, raw.word); }
 
 // The bits of elements that lie `pitch` apart. Elements from `count` on load as zero.
 INLINE void load_elements(GLOBAL char *at, int64_t pitch, int count, isobit_type type, uint32_t *bits) {
     EACH_ELEMENT (e) {
-        at = settled(e ? at + pitch : at);
+        at = opaque_address(e ? at + pitch : at);
         bits[e] = e < count ? load_bits(at, size_of(type)) : 0;
     }
 }
@@ -129,7 +131,7 @@ INLINE uint32_t element_bits(isobit_type type, raw_chunk raw, int e) {
 
 INLINE void store_strided(GLOBAL char *at, int64_t pitch, int count, isobit_type type, raw_chunk raw) {
     EACH_ELEMENT (e) {
-        at = settled(e ? at + pitch : at);
+        at = opaque_address(e ? at + pitch : at);
         if (e < chunk_elements(type) && e < count) store_bits(at, size_of(type), element_bits(type, raw, e));
     }
 }
@@ -150,8 +152,8 @@ INLINE raw_chunk pack(isobit_type type, chunk x) {
 // Loads MAX_CHUNK_ELEMENTS of f32, which is two chunks, from dense and aligned memory.
 INLINE chunk load_wide(const GLOBAL char *at) {
     const isobit_type type = ISOBIT_F32;
-    chunk x = unpack(type, load_packed(at));
-    const chunk rest = unpack(type, load_packed(at + CHUNK_BYTES));
+    chunk x = unpack(type, load_vector(at));
+    const chunk rest = unpack(type, load_vector(at + CHUNK_BYTES));
     EACH_ELEMENT (e)
         if (e >= chunk_elements(type)) x.value[e] = rest.value[e - chunk_elements(type)];
     return x;
@@ -160,7 +162,7 @@ INLINE chunk load_wide(const GLOBAL char *at) {
 // Conversions take four elements at a time, so that neighbouring threads' accesses are side by side in either type.
 
 INLINE raw_chunk load_quad(const GLOBAL char *at, isobit_type type) {
-    if (type == ISOBIT_F32) return load_packed(at);
+    if (type == ISOBIT_F32) return load_vector(at);
     const uint64_t halves = *(const GLOBAL uint64_t *)at;
     const raw_chunk raw = {{(uint32_t)halves, (uint32_t)(halves >> 32), 0, 0}};
     return raw;
@@ -170,6 +172,6 @@ INLINE void store_quad(GLOBAL char *at, isobit_type type, chunk x) {
     uint64_t halves = 0;
     EACH_ELEMENT (e)
         if (e < QUAD) halves |= (uint64_t)converted(type, x.value[e]) << 16 * e;
-    if (type == ISOBIT_F32) store_packed(at, pack(type, x));
+    if (type == ISOBIT_F32) store_vector(at, pack(type, x));
     if (type != ISOBIT_F32) *(GLOBAL uint64_t *)at = halves;
 }

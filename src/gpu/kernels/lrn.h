@@ -24,7 +24,7 @@ typedef struct segment {
 
 // Neighbouring threads take neighbours in memory.
 INLINE segment find_segment(const lrn_segments_job *job) {
-    const uint64_t across = job->window_innermost ? (uint64_t)block_index() * THREADS + thread_index() : block_index();
+    const uint64_t across = job->window_innermost ? (uint64_t)grid_index() : block_index();
     segment s;
     s.position = job->window_innermost ? across / job->segments : across / job->segments * THREADS + thread_index();
     s.place = (int64_t)(across % job->segments) * LRN_SEGMENT - LRN_HALO;
@@ -42,13 +42,13 @@ INLINE GLOBAL char *start_of(const lrn_segments_job *job, const lrn_operand *o, 
 
 // What lies outside the tensor loads as zero.
 INLINE void load_segment(const GLOBAL char *start, int32_t pitch, variant v, segment s, int halo, float *values) {
-    const int elements = v.packed ? chunk_elements(v.type) : 1;
+    const int elements = v.vectorised ? chunk_elements(v.type) : 1;
     EACH_WITHIN (i, (halo + elements - 1) / elements * elements) {
-        if (!v.packed)
+        if (!v.vectorised)
             values[i] = widen(v.type, is_present(s, i) ? load_bits(start + mul_wide(i, pitch), size_of(v.type)) : 0);
-        if (!v.packed || i % elements) continue;
+        if (!v.vectorised || i % elements) continue;
         raw_chunk raw = {{0, 0, 0, 0}};
-        if (is_present(s, i)) raw = load_packed(start + i * size_of(v.type));
+        if (is_present(s, i)) raw = load_vector(start + i * size_of(v.type));
         EACH_ELEMENT (e)
             if (e < elements) values[i + e] = widen(v.type, element_bits(v.type, raw, e));
     }
@@ -56,11 +56,11 @@ INLINE void load_segment(const GLOBAL char *start, int32_t pitch, variant v, seg
 
 INLINE void store_segment(GLOBAL char *start, int32_t pitch, variant v, segment s, const float *values) {
     EACH_WITHIN (i, 0) {
-        if (!v.packed && is_present(s, i)) store_element(start + mul_wide(i, pitch), v.type, values[i]);
-        if (!v.packed || i % chunk_elements(v.type)) continue;
+        if (!v.vectorised && is_present(s, i)) store_element(start + mul_wide(i, pitch), v.type, values[i]);
+        if (!v.vectorised || i % chunk_elements(v.type)) continue;
         chunk part;
         EACH_ELEMENT (e) part.value[e] = values[i + e % chunk_elements(v.type)];
-        if (is_present(s, i)) store_packed(start + i * size_of(v.type), pack(v.type, part));
+        if (is_present(s, i)) store_vector(start + i * size_of(v.type), pack(v.type, part));
     }
 }
 
@@ -76,12 +76,12 @@ INLINE float window_sum(const float *terms, bool squared, int i, int reach, int 
 }
 
 // An element whose x and dy are both zero has none, even where its base is zero too.
-INLINE float influence_of(float damped, float x, float dy, float base) {
-    return x == 0.0f && dy == 0.0f ? 0.0f : lrn_influence(damped, x, base);
+INLINE float ratio_of(float scaled_dy, float x, float dy, float base) {
+    return x == 0.0f && dy == 0.0f ? 0.0f : lrn_ratio(scaled_dy, x, base);
 }
 
-INLINE void damp_segment(const float *base, float beta, int halo, const float *values, float *damped) {
-    EACH_WITHIN (i, halo) damped[i] = lrn_damp(values[i], base[i], beta);
+INLINE void scale_segment(const float *base, float beta, int halo, const float *values, float *scaled_dy) {
+    EACH_WITHIN (i, halo) scaled_dy[i] = lrn_scale(values[i], base[i], beta);
 }
 
 // `reach` and `backward` are constants.
@@ -92,22 +92,23 @@ INLINE void lrn_segments(const lrn_segments_job *job, variant v, int reach, bool
     await_earlier_work();
     if (s.position >= job->positions) return;
 
-    float x[LRN_SPAN], dy[LRN_SPAN], base[LRN_SPAN], damped[LRN_SPAN], terms[LRN_SPAN];
+    float x[LRN_SPAN], dy[LRN_SPAN], base[LRN_SPAN], scaled_dy[LRN_SPAN], terms[LRN_SPAN];
     const GLOBAL char *x_start = start_of(job, &job->x, s), *dy_start = backward ? start_of(job, &job->dy, s) : x_start;
     load_segment(x_start, job->x.pitch, v, s, halo + reach, x);
     if (backward) load_segment(dy_start, job->dy.pitch, v, s, halo, dy);
     GLOBAL char *result = start_of(job, &job->result, s);
 
     EACH_WITHIN (i, halo) base[i] = lrn_base(constants, window_sum(x, true, i, reach, before, after));
-    constants.beta == 0.75f ? damp_segment(base, 0.75f, halo, backward ? dy : x, damped)
-                            : damp_segment(base, constants.beta, halo, backward ? dy : x, damped);
+    constants.beta == 0.75f ? scale_segment(base, 0.75f, halo, backward ? dy : x, scaled_dy)
+                            : scale_segment(base, constants.beta, halo, backward ? dy : x, scaled_dy);
     if (backward) {
-        EACH_WITHIN (i, halo) terms[i] = influence_of(damped[i], x[i], dy[i], base[i]);
+        EACH_WITHIN (i, halo) terms[i] = ratio_of(scaled_dy[i], x[i], dy[i], base[i]);
         // The windows that contain an element reach the opposite way from it.
         EACH_WITHIN (i, 0)
-            damped[i] = lrn_gradient(constants, damped[i], x[i], window_sum(terms, false, i, reach, after, before));
+            scaled_dy[i] =
+                lrn_gradient(constants, scaled_dy[i], x[i], window_sum(terms, false, i, reach, after, before));
     }
-    store_segment(result, job->result.pitch, v, s, damped);
+    store_segment(result, job->result.pitch, v, s, scaled_dy);
 }
 
 // Passes, for any other window: one element to each thread.
@@ -116,15 +117,15 @@ INLINE float finish_pass(const lrn_pass_job *job, int64_t index, float sum) {
     if (job->step == LRN_SUM) return sum;
     const lrn_constants constants = constants_of(&job->window);
     const float x = read_element(&job->x, index), base = lrn_base(constants, sum);
-    if (job->step == LRN_GRADIENT) return lrn_gradient(constants, read_element(&job->damped, index), x, sum);
-    if (job->step == LRN_RESPOND) return lrn_damp(x, base, constants.beta);
-    const float dy = read_element(&job->dy, index), damped = lrn_damp(dy, base, constants.beta);
-    write_bits(&job->damped, index, as_bits(damped));
-    return influence_of(damped, x, dy, base);
+    if (job->step == LRN_GRADIENT) return lrn_gradient(constants, read_element(&job->scaled_dy, index), x, sum);
+    if (job->step == LRN_FORWARD) return lrn_scale(x, base, constants.beta);
+    const float dy = read_element(&job->dy, index), scaled_dy = lrn_scale(dy, base, constants.beta);
+    write_bits(&job->scaled_dy, index, as_bits(scaled_dy));
+    return ratio_of(scaled_dy, x, dy, base);
 }
 
 INLINE void lrn_pass(const lrn_pass_job *job) {
-    const int64_t index = (int64_t)block_index() * THREADS + thread_index();
+    const int64_t index = grid_index();
     if (index >= job->elements) return;
     const int64_t place = index / job->stride % job->window.extent;
     const int64_t last = min(job->window.after, job->window.extent - 1 - place);

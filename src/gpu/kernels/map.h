@@ -1,4 +1,4 @@
-// Conversions and bfloat16 math: a few vectors for each thread where tensors are packed, and otherwise one element.
+// Conversions and bfloat16 math: a few vectors for each thread where tensors are vectorised, and otherwise one element.
 #pragma once
 
 #include "formulas/bf16.h"
@@ -15,9 +15,7 @@ INLINE int64_t vector_start(int i) {
     return (((int64_t)block_index() * MAPPED_VECTORS + i) * THREADS + thread_index()) * MAX_CHUNK_ELEMENTS;
 }
 
-INLINE int64_t own_element(const map_job *job) {
-    return job->elements.first + (int64_t)block_index() * THREADS + thread_index();
-}
+INLINE int64_t own_element(const map_job *job) { return job->elements.first + grid_index(); }
 
 INLINE bool has_element(const map_job *job) { return own_element(job) < job->elements.first + job->elements.count; }
 
@@ -78,7 +76,7 @@ INLINE void convert_quads(const map_job *job, isobit_type from, isobit_type to) 
 // The variant's type is the result's.
 INLINE void convert(const map_job *job, variant v) {
     const isobit_type from = job->operands[0].type;
-    if (!v.packed) {
+    if (!v.vectorised) {
         convert_element(job);
     } else if (from == ISOBIT_F32) {
         convert_quads(job, ISOBIT_F32, v.type);
@@ -110,7 +108,7 @@ INLINE void bf16_vectors(const map_job *job, isobit_bf16_function function) {
     raw_chunk in[MAPPED_VECTORS][MAX_OPERANDS] = {{{{0}}}};
     EACH_VECTOR (job, i) {
         EACH_FROM (operand, 0, operand_count)
-            in[i][operand] = load_packed(job->operands[operand].data + vector_start(i) * 2);
+            in[i][operand] = load_vector(job->operands[operand].data + vector_start(i) * 2);
     }
     EACH_VECTOR (job, i) {
         raw_chunk result;
@@ -119,7 +117,7 @@ INLINE void bf16_vectors(const map_job *job, isobit_bf16_function function) {
         if (function == ISOBIT_BF16_ISNAN) {
             store_flags(job->result.data + vector_start(i), result);
         } else {
-            store_packed(job->result.data + vector_start(i) * 2, result);
+            store_vector(job->result.data + vector_start(i) * 2, result);
         }
     }
 }

@@ -183,7 +183,7 @@ static int64_t arrange_axes(norm_layout *layout) {
     return layout->batch ? part_batch_from_space(layout) : 1;
 }
 
-bool isobit_gpu_is_packed(const operand *o, isobit_type type, bool columns, int elements) {
+bool isobit_gpu_is_vectorisable(const operand *o, isobit_type type, bool columns, int elements) {
     const int64_t size = isobit_type_size(type), inner = columns ? o->line_pitch : o->element_pitch,
                   outer = columns ? o->element_pitch : o->line_pitch;
     return inner == size &&
@@ -237,21 +237,21 @@ isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *proble
     job->second_result = operand_of(p, is_backward(p) ? p->dresidual : p->sum);
     if (p->y && p->y->type != job->type)
         job->conversion =
-            (conversion){p->y->type, isobit_gpu_is_packed(&job->result, p->y->type, layout->columns, QUAD),
+            (conversion){p->y->type, isobit_gpu_is_vectorisable(&job->result, p->y->type, layout->columns, QUAD),
                          p->y_scale != 0 ? 1 / p->y_scale : 0};
     return ISOBIT_OK;
 }
 
 variant isobit_gpu_norm_variant(const norm_job *job, bool columns, const table *const *element_tables) {
-    bool packed = (columns ? job->lines : job->length) % chunk_elements(job->type) == 0;
+    bool vectorised = (columns ? job->lines : job->length) % chunk_elements(job->type) == 0;
     const operand *operands[] = {&job->x, &job->dy, &job->addend, &job->result, &job->second_result};
     for (int i = 0; i < COUNT_OF(operands); i++)
         if (operands[i]->data && !(operands[i] == &job->result && job->conversion.type))
-            packed &= isobit_gpu_is_packed(operands[i], job->type, columns, chunk_elements(job->type));
+            vectorised &= isobit_gpu_is_vectorisable(operands[i], job->type, columns, chunk_elements(job->type));
     for (; !columns && *element_tables; element_tables++) {
         const table *t = *element_tables;
-        packed &= !t->data || (t->pitch == isobit_type_size(t->type) &&
-                               is_packed_offset((uintptr_t)t->data | (uint64_t)t->row_pitch));
+        vectorised &= !t->data || (t->pitch == isobit_type_size(t->type) &&
+                                   is_chunk_aligned((uintptr_t)t->data | (uint64_t)t->row_pitch));
     }
-    return (variant){job->type, .packed = packed, .columns = columns};
+    return (variant){job->type, .vectorised = vectorised, .columns = columns};
 }

@@ -28,7 +28,7 @@ isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *proble
 isobit_status isobit_gpu_deliver_norm(gpu_plan *plan, const norm_layout *layout);
 
 // Whether so many elements at a time can move in one access.
-bool isobit_gpu_is_packed(const operand *o, isobit_type type, bool columns, int elements);
+bool isobit_gpu_is_vectorisable(const operand *o, isobit_type type, bool columns, int elements);
 
 line_split isobit_gpu_split_line(int64_t length, isobit_type type, bool columns);
 

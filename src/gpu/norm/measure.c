@@ -32,7 +32,7 @@ static measure_job with_whole_lines(const norm_job *given) {
 static bool has_quads(const measure_job *job, bool columns) {
     const norm_job *norm = &job->norm;
     return (columns ? norm->lines : job->run) % QUAD == 0 && job->run_pitch % (QUAD * size_of(norm->type)) == 0 &&
-           isobit_gpu_is_packed(&norm->x, norm->type, columns, QUAD);
+           isobit_gpu_is_vectorisable(&norm->x, norm->type, columns, QUAD);
 }
 
 // The lines that make loads efficient: a sector, or half of one if that would leave SMs idle.
@@ -57,7 +57,7 @@ static int64_t lines_of_tile(const measure_job *job, variant v, int blocks, int6
     const int64_t group = job->tree.lines;
     const int64_t wanted = imin(imax(blocks / power_of_two_from(job->tree.line_blocks, blocks), fewest), blocks);
     int64_t lines = imax(wanted / group, 1) * group;
-    while (v.packed && v.columns && lines % QUAD) lines += group;
+    while (v.vectorised && v.columns && lines % QUAD) lines += group;
     return imin(lines, job->lines);
 }
 
@@ -90,8 +90,8 @@ isobit_status isobit_gpu_measure(gpu_plan *plan, const norm_job *given, bool col
     const variant single = {job.norm.type, .columns = columns && one_run, .plain = one_run};
     variant v = single;
     // Quads take a quarter of the threads, so they must still fill the chip.
-    v.packed = has_quads(&job, v.columns);
-    v.packed &= blocks >= (int64_t)plan->sm_count * round_blocks(v, plan->threads);
+    v.vectorised = has_quads(&job, v.columns);
+    v.vectorised &= blocks >= (int64_t)plan->sm_count * round_blocks(v, plan->threads);
     const int64_t group_blocks = (int64_t)job.tree.lines * job.tree.line_blocks;
     if (job.norm.count <= UNSAMPLED_GROUP && group_blocks <= (int64_t)MOST_ROUNDS * round_blocks(v, plan->threads))
         return add_launch(plan, job, v, WHOLE_GROUPS);

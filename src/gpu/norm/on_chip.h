@@ -13,10 +13,10 @@ static inline bool can_take_rows(const norm_job *job, on_chip_mode mode, int64_t
 static inline int64_t backward_waves(int64_t blocks, int64_t wave) { return div_up(blocks, wave * 256); }
 
 // The threads that hold a row in forward: whole spans, or for a short row half of one.
-static inline int64_t whole_sum_blocks(int64_t threads, isobit_type type) {
-    const int block = threads_a_block(type);
+static inline int64_t threads_for_sum_blocks(int64_t threads, isobit_type type) {
+    const int block = threads_per_sum_block(type);
     return threads > block ? round_up(threads, block)
-                           : power_of_two_from(imax(threads, threads_a_span(type) / 2), block);
+                           : power_of_two_from(imax(threads, threads_per_span(type) / 2), block);
 }
 
 static inline rows_form form_of_rows(const norm_job *job, on_chip_mode mode) {

@@ -30,11 +30,11 @@ static variant variant_for(const norm_job *job, bool columns) {
 }
 
 // Splits the lines into segments so that the blocks make whole waves across the chip.
-static int64_t segments_in_waves(const gpu_plan *plan, int64_t blocks_a_segment, int64_t fewest, int64_t most,
+static int64_t segments_in_waves(const gpu_plan *plan, int64_t blocks_per_segment, int64_t fewest, int64_t most,
                                  int blocks_per_sm) {
     const int64_t wave = (int64_t)plan->sm_count * blocks_per_sm;
-    const int64_t waves = div_up(mul_sat(blocks_a_segment, fewest), wave);
-    return iclamp(waves * wave / imax(blocks_a_segment, 1), fewest, most);
+    const int64_t waves = div_up(mul_sat(blocks_per_segment, fewest), wave);
+    return iclamp(waves * wave / imax(blocks_per_segment, 1), fewest, most);
 }
 
 // A row of a layer norm must have the same gradient in any batch, so there the split depends on the length alone.
@@ -154,7 +154,7 @@ static isobit_status apply_and_fit(gpu_plan *plan, const norm_layout *layout, no
     const int64_t rows = job.samples * job.lines, size = sizeof(float);
     char *wide = (char *)TAKE(&plan->scratch, float, mul_sat(rows, job.length));
     job.result = (operand){wide, job.lines * job.length * size, job.length * size, size};
-    job.conversion = (conversion){job.type == ISOBIT_F32 ? ISOBIT_ABSENT : ISOBIT_F32, .packed = false};
+    job.conversion = (conversion){job.type == ISOBIT_F32 ? ISOBIT_ABSENT : ISOBIT_F32, .vectorised = false};
     TRY(apply(plan, PASS_APPLY, job, layout->columns));
 
     int order[ISOBIT_MAX_RANK], placed = 0;
@@ -162,8 +162,7 @@ static isobit_status apply_and_fit(gpu_plan *plan, const norm_layout *layout, no
         for (int axis = 0; axis < p->y->rank; axis++)
             if (has_axis(p->reduced_axes, axis) == reduced) order[placed++] = axis;
     const isobit_tensor from = isobit_vector(wide, ISOBIT_F32, rows * job.length), to = permuted(p->y, order);
-    const fit_job fit = {job.length, flat_tensor_of(&from, ALL_AXES), flat_tensor_of(&to, ALL_AXES),
-                         table_of(p->row_scales)};
+    const fit_job fit = {job.length, flat_tensor_of(&from), flat_tensor_of(&to), table_of(p->row_scales)};
     return ADD_LAUNCH(plan, FIT_ROWS, (variant){0}, rows, &fit);
 }
 

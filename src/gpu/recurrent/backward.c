@@ -45,7 +45,7 @@ static isobit_status transpose(const layer_pass *pass, packed_matrix m, const pa
 static gemm_job through_recurrent(const backward_pass *b, int first, int preacts, int column) {
     const layer_pass *pass = &b->pass;
     return gemm_of(pass, part_of(pass->gradients, column), preacts_of(pass, pass->gradients, first),
-                   packed_rows(b->transposed.recurrent, recurrent_columns(pass, first, preacts)));
+                   slice_of_k(b->transposed.recurrent, recurrent_columns(pass, first, preacts)));
 }
 
 static isobit_status backward_steps(const backward_pass *b) {

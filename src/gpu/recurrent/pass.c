@@ -40,7 +40,7 @@ static void take_rows(layer_pass *pass, bool persistent) {
     pass->carried = persistent ? 0 : pass->room;
     pass->values = take_rows_of(pass, ISOBIT_F32, pass->carried + batch, pass->at.end);
     if (pass->backward) pass->gradients = take_rows_of(pass, ISOBIT_F32, pass->carried + batch, pass->at.end);
-    if (!driver->has_vendor_gemm) return;
+    if (!driver->plan_vendor_gemm) return;
     pass->workspace = TAKE(&pass->plan->scratch, char, driver->gemm_workspace_bytes);
     if (!persistent && isobit_type_size(precision) == 2)
         pass->narrowed = take_rows_of(pass, precision, pass->room, pass->at.end);

@@ -32,7 +32,7 @@ static isobit_status visit_layer(stack_visitor *visitor, const layer_problem *gi
     for (int side = 0; side < 2; side++)
         layer.weights[side] = packed_address(plan, &s->problem->network->weights, given->weights[side]);
     bool persistent = false;
-    if (plan->driver->has_persistent_kernel && !plan->independent)
+    if (plan->driver->plan_persistent && !plan->independent)
         TRY(plan->driver->plan_persistent(plan, &layer, backward, &persistent));
     restart_scratch(s);
     if (persistent) return isobit_gpu_reserve_general_path(plan, &layer, backward); // See run_anywhere in routines.c.

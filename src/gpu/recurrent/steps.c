@@ -25,7 +25,7 @@ static isobit_status launch_steps(const layer_pass *pass, bool backward, const s
 static bool fits_one_block(const gpu_plan *plan, const steps_job *job) {
     int64_t bytes = 0;
     for (const stage *now = job->stages; now < job->stages + job->stage_count; now++) {
-        if (now->gemm.columns > (int64_t)plan->threads * FOUR) return false;
+        if (now->gemm.columns > (int64_t)plan->threads * QUAD) return false;
         bytes += now->gemm.k * now->gemm.columns * isobit_type_size(now->gemm.weights.type);
     }
     return bytes <= plan->driver->one_block_bytes;
@@ -42,7 +42,7 @@ static isobit_status plan_one_launch(const layer_pass *pass, bool backward, step
     const int64_t sequences = isobit_gpu_rows_at(pass, 0).count;
     job.sequences = (int)iclamp(div_up(sequences * pass->directions, pass->plan->sm_count), 1, MAX_SEQUENCES);
     if (takes_whole_sequences(pass, backward, &job)) {
-        const int thread_columns = power_of_two_from(div_up(job.stages->gemm.columns, pass->plan->threads), FOUR);
+        const int thread_columns = power_of_two_from(div_up(job.stages->gemm.columns, pass->plan->threads), QUAD);
         const variant v = {pass->spec->precision, .form = sequence_form(job.cell, thread_columns)};
         return ADD_LAUNCH(pass->plan, RECURRENT_SEQUENCE, v, sequences * pass->directions, &job);
     }
@@ -59,7 +59,7 @@ static bool keeps_gemm(const layer_pass *pass, const steps_job *job, int64_t row
     const gemm_job *gemm = &job->stages->gemm;
     const int64_t readings = div_up(rows, MAX_SEQUENCES);
     if (gemm->ordered && gemm->k > LONG_CHAIN) return false;
-    if (readings <= 1 || (pass->plan->driver->has_vendor_gemm && !gemm->ordered)) return readings <= 1;
+    if (readings <= 1 || (pass->plan->driver->plan_vendor_gemm && !gemm->ordered)) return readings <= 1;
     return readings * job->tiles * pass->directions <= pass->plan->sm_count;
 }
 

@@ -23,7 +23,7 @@ static inline gemm_job overwriting_gemm(const layer_pass *pass, matrices sums, m
 
 // For a GEMM of the forward pass. Integer sums need no order, and tensor cores keep none.
 static inline gemm_job in_order(const layer_pass *pass, gemm_job job) {
-    job.ordered = is_exact(pass->spec) || (pass->spec->precision != ISOBIT_I8 && !pass->plan->driver->has_vendor_gemm);
+    job.ordered = is_exact(pass->spec) || (pass->spec->precision != ISOBIT_I8 && !pass->plan->driver->plan_vendor_gemm);
     return job;
 }
 

@@ -34,9 +34,9 @@ static gated_table take_floats(gpu_plan *plan, const layer_problem *p, int count
 static bool is_aligned_table(table t) { return !t.type || (uintptr_t)t.data % (unsigned)size_of(t.type) == 0; }
 
 static isobit_status add_gemms(gpu_plan *plan, const layer_spec *spec, const unpacked_gemm_job *job, bool backward) {
-    variant v = {spec->precision, .packed = true, .form = backward};
+    variant v = {spec->precision, .vectorised = true, .form = backward};
     for (int part = 0; part < PARTS; part++)
-        v.packed &= is_aligned_table(job->inputs[part]) && is_aligned_table(job->weights[part].first);
+        v.vectorised &= is_aligned_table(job->inputs[part]) && is_aligned_table(job->weights[part].first);
     int64_t tiles = 0;
     for (int index = 0; index < unpacked_gemm_count(job, backward); index++)
         tiles += tile_count(unpacked_gemm_at(job, backward, index), plan->threads);

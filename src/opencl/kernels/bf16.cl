@@ -4,7 +4,7 @@
 
 KERNEL(map_job, MAP_POINTERS) {
     OPEN_JOB(map_job, MAP_POINTERS);
-    if (PACKED) {
+    if (VECTORISED) {
         bf16_vectors(&job, FORM);
     } else {
         bf16_element(&job);

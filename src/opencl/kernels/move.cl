@@ -4,5 +4,5 @@
 
 KERNEL(move_job, MOVE_POINTERS) {
     OPEN_JOB(move_job, MOVE_POINTERS);
-    move_rows(&job, PACKED);
+    move_rows(&job, VECTORISED);
 }

@@ -10,7 +10,7 @@ KERNEL(on_chip_job, NESTED_NORM_POINTERS) {
         element_sums table;
         sum_pair tiles[THREADS * MAX_CHUNK_ELEMENTS / BLOCK_LEAVES * TILE_PAIRS];
     } shared;
-    const variant v = {TYPE, PACKED};
+    const variant v = {TYPE, VECTORISED};
     job.plain = job.narrow_parameters = PLAIN;
     if (PLAIN) job.norm.has_addend = false;
     thread_group t = join_thread_group(&job, &memory);

@@ -3,7 +3,7 @@
 
 #include "formulas/packing.h"
 #include "gpu/jobs/pack.h"
-#include "gpu/kernels/recurrent/rows.h"
+#include "gpu/kernels/gemm/terms.h"
 
 INLINE float read_weight(const table *weights, int64_t column, int64_t k) {
     const GLOBAL char *at = weights->data + column * weights->row_pitch + k * weights->pitch;

@@ -10,10 +10,10 @@
 typedef uint32_t term;
 
 typedef struct ALIGNED(CHUNK_BYTES) four_terms {
-    term of[FOUR];
+    term of[QUAD];
 } four_terms;
 
-#define EACH_OF_FOUR(i) EACH_FROM (i, 0, FOUR)
+#define EACH_OF_FOUR(i) EACH_FROM (i, 0, QUAD)
 
 INLINE four_terms zero_terms(void) {
     const four_terms zeros = {{0, 0, 0, 0}};
@@ -119,7 +119,7 @@ INLINE four_terms load_balanced(input_row row, int64_t column) {
 // One thread's part of the search for a row's largest balanced magnitude.
 INLINE uint32_t largest_in(input_row row, int64_t k_size, int part, int parts) {
     uint32_t largest = 0;
-    for (int64_t k = part * FOUR; k < k_size; k += parts * FOUR) {
+    for (int64_t k = part * QUAD; k < k_size; k += parts * QUAD) {
         const four_terms inputs = load_balanced(row, k);
         EACH_OF_FOUR(i) largest = larger_bits(largest, inputs.of[i] & 0x7FFFFFFF);
     }

@@ -16,17 +16,17 @@ typedef struct tile_shape {
 
 INLINE tile_shape shape_of_tile(tile_form form) {
     const int rows = tile_rows(form, THREADS), columns = tile_columns(form);
-    const tile_shape square = {rows, columns, max(THREADS / 16, 2 * FOUR), MOST_SQUARES, FOUR, THREADS};
-    const tile_shape thin = {rows, columns, max(THREADS / 8, 2 * FOUR), 1, FOUR, THREADS / 2};
+    const tile_shape square = {rows, columns, max(THREADS / 16, 2 * QUAD), MOST_SQUARES, QUAD, THREADS};
+    const tile_shape thin = {rows, columns, max(THREADS / 8, 2 * QUAD), 1, QUAD, THREADS / 2};
     const tile_shape narrow = {rows, columns, THREADS / 2, 1, 1, THREADS / 2};
     return form == SQUARE_TILE ? square : form == THIN_TILE ? thin : narrow;
 }
 
 // A buffer has a K tile of the inputs, transposed, and then one of the weights. The spare four in a row of inputs puts
 // neighbouring values of K in different banks.
-INLINE int input_pitch(tile_shape shape) { return shape.rows / FOUR + 1; }
-INLINE int buffer_fours(tile_shape shape) { return shape.k * (input_pitch(shape) + shape.columns / FOUR); }
-INLINE int threads_across(tile_shape shape) { return shape.columns / (shape.squares * FOUR); }
+INLINE int input_pitch(tile_shape shape) { return shape.rows / QUAD + 1; }
+INLINE int buffer_fours(tile_shape shape) { return shape.k * (input_pitch(shape) + shape.columns / QUAD); }
+INLINE int threads_across(tile_shape shape) { return shape.columns / (shape.squares * QUAD); }
 
 typedef struct gemm_memory {
     four_terms buffers[7 * (THREADS > 64 ? THREADS : 64)]; // Room for those of any form.
@@ -62,7 +62,7 @@ typedef struct tile_share {
 
 INLINE tile_share share_across(const matrices *m, isobit_type type, tile_shape shape, int direction, int64_t first,
                                int64_t end, int width) {
-    const int fours = width / FOUR, k = fetcher_index(shape) / fours, place = fetcher_index(shape) % fours * FOUR;
+    const int fours = width / QUAD, k = fetcher_index(shape) / fours, place = fetcher_index(shape) % fours * QUAD;
     const GLOBAL char *at = row_of(m, direction, k) + (first + place) * term_bytes(type);
     const tile_share s = {k, shape.fetchers / fours, place, first + place < end, at, m->pitch};
     return s;
@@ -72,15 +72,15 @@ INLINE tile_share share_across(const matrices *m, isobit_type type, tile_shape s
 INLINE tile_share share_along(const gemm_job *job, tile_origin tile, tile_shape shape) {
     const int rows = shape.rows;
     const int row = fetcher_index(shape) / 2 % rows,
-              k = (fetcher_index(shape) / (2 * rows) * 2 + fetcher_index(shape) % 2) * FOUR;
+              k = (fetcher_index(shape) / (2 * rows) * 2 + fetcher_index(shape) % 2) * QUAD;
     const GLOBAL char *at = row_of(&job->inputs, tile.direction, tile.row + row) + k * sizeof(float);
-    const tile_share s = {k, shape.fetchers / rows * FOUR, row, tile.row + row < job->rows, at, sizeof(float)};
+    const tile_share s = {k, shape.fetchers / rows * QUAD, row, tile.row + row < job->rows, at, sizeof(float)};
     return s;
 }
 
 #define EACH_FETCHED(i, shape, width) \
     EACH_FROM (i, 0, MOST_FETCHED)    \
-        if (i * (shape).fetchers * FOUR < (shape).k * (width))
+        if (i * (shape).fetchers * QUAD < (shape).k * (width))
 
 // Adding −0 times a zero weight changes no sum, not even −0.
 INLINE term input_padding(isobit_type type) { return type == ISOBIT_I8 ? 0 : as_bits(-0.0f); }
@@ -98,7 +98,7 @@ INLINE void fetch_share(tile_share *s, isobit_type type, tile_shape shape, int w
 INLINE void store_across(const tile_share *s, isobit_type type, tile_shape shape, int width, const four_terms *from,
                          LOCAL four_terms *to, int pitch) {
     EACH_FETCHED(i, shape, width)
-    if (s->k + i * s->k_step < shape.k) to[(s->k + i * s->k_step) * pitch + s->place / FOUR] = as_terms(type, from[i]);
+    if (s->k + i * s->k_step < shape.k) to[(s->k + i * s->k_step) * pitch + s->place / QUAD] = as_terms(type, from[i]);
 }
 
 INLINE void store_along(const gemm_job *job, const tile_share *s, isobit_type type, tile_shape shape, input_row row,
@@ -108,7 +108,7 @@ INLINE void store_along(const gemm_job *job, const tile_share *s, isobit_type ty
         four_terms inputs = from[i];
         if (type == ISOBIT_I8 && first + k < job->k) inputs = quantised_inputs(balanced(inputs, row, first + k), scale);
         EACH_OF_FOUR(e)
-        if (k < shape.k) to[(k + e) * input_pitch(shape) + s->place / FOUR].of[s->place % FOUR] = inputs.of[e];
+        if (k < shape.k) to[(k + e) * input_pitch(shape) + s->place / QUAD].of[s->place % QUAD] = inputs.of[e];
     }
 }
 
@@ -117,7 +117,7 @@ INLINE int own_down(tile_shape shape) { return thread_index() / (2 * threads_acr
 INLINE int own_across(tile_shape shape) { return thread_index() / 2 % threads_across(shape); }
 
 typedef struct tile_sums {
-    four_terms of[MOST_SQUARES * FOUR][MOST_SQUARES];
+    four_terms of[MOST_SQUARES * QUAD][MOST_SQUARES];
 } tile_sums;
 
 #define EACH_SUM(row, square, shape)                     \
@@ -125,11 +125,11 @@ typedef struct tile_sums {
         EACH_FROM (square, 0, (shape).squares)
 
 INLINE int row_in_tile(tile_shape shape, int row) {
-    return row / FOUR * (shape.rows / 2) + own_down(shape) * shape.height + row % FOUR;
+    return row / QUAD * (shape.rows / 2) + own_down(shape) * shape.height + row % QUAD;
 }
 
 INLINE int column_in_tile(tile_shape shape, int square) {
-    return (square * threads_across(shape) + own_across(shape)) * FOUR;
+    return (square * threads_across(shape) + own_across(shape)) * QUAD;
 }
 
 INLINE bool has_sums(tile_origin tile, tile_shape shape, int row, int square) {
@@ -159,13 +159,13 @@ INLINE void multiply_k_tile(isobit_type type, tile_shape shape, const LOCAL four
     EACH_FROM (k, 0, shape.k) {
         four_terms a[MOST_SQUARES], b[MOST_SQUARES];
         EACH_FROM (square, 0, shape.squares) {
-            const LOCAL four_terms *row = inputs + k * input_pitch(shape) + square * (shape.rows / (2 * FOUR));
-            if (shape.height == FOUR) a[square] = row[own_down(shape)];
+            const LOCAL four_terms *row = inputs + k * input_pitch(shape) + square * (shape.rows / (2 * QUAD));
+            if (shape.height == QUAD) a[square] = row[own_down(shape)];
             if (shape.height == 1) a[square].of[0] = ((const LOCAL term *)row)[own_down(shape)];
             b[square] = weights[(k * shape.squares + square) * threads_across(shape) + own_across(shape)];
         }
         EACH_SUM (row, square, shape)
-            sums->of[row][square] = add_products(type, sums->of[row][square], a[row / FOUR].of[row % FOUR], b[square]);
+            sums->of[row][square] = add_products(type, sums->of[row][square], a[row / QUAD].of[row % QUAD], b[square]);
     }
 }
 
@@ -218,7 +218,7 @@ INLINE void gemm_tile(const gemm_job *job, variant v, LOCAL gemm_memory *shared)
                 store_along(job, &a, type, shape, input_row_of(job, tile.direction, 0), first, scale, next_inputs,
                             inputs);
             store_across(&b, type, shape, shape.columns, next_weights, inputs + shape.k * input_pitch(shape),
-                         shape.columns / FOUR);
+                         shape.columns / QUAD);
             fetch_share(&a, ISOBIT_F32, shape, shape.rows, k - first - shape.k, input_padding(type), next_inputs);
             fetch_share(&b, type, shape, shape.columns, k - first - shape.k, 0, next_weights);
         }

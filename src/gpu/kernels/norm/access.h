@@ -26,10 +26,10 @@ typedef struct chunk_index {
 
 INLINE chunk_index chunk_along(const norm_job *job, variant v, norm_index origin, uint32_t line, uint32_t step) {
     const line_split split = job->split;
-    const chunk_index packed = {origin, line, step, chunk_elements(v.type), 1, chunk_elements(v.type)};
+    const chunk_index vectorised = {origin, line, step, chunk_elements(v.type), 1, chunk_elements(v.type)};
     const chunk_index strided = {origin,       line,          step,
                                  split.stride, split.spacing, split.elements + (origin.step + step < split.longer)};
-    return v.packed ? packed : strided;
+    return v.vectorised ? vectorised : strided;
 }
 
 INLINE bool has_element_at(variant v, chunk_index s, int e) { return e < chunk_elements(v.type) && e < s.count; }
@@ -37,18 +37,18 @@ INLINE bool has_element_at(variant v, chunk_index s, int e) { return e < chunk_e
 INLINE int64_t position_of(chunk_index s, int e) { return (s.origin.step + s.step) * s.stride + e * s.spacing; }
 
 INLINE int64_t line_pitch_of(const operand *o, variant v) {
-    return v.packed && v.columns ? size_of(v.type) : o->line_pitch;
+    return v.vectorised && v.columns ? size_of(v.type) : o->line_pitch;
 }
 
 INLINE int64_t step_pitch_of(const operand *o, variant v, chunk_index s) {
-    return s.stride * (v.packed && !v.columns ? size_of(v.type) : o->element_pitch);
+    return s.stride * (v.vectorised && !v.columns ? size_of(v.type) : o->element_pitch);
 }
 
 // Moves a tensor's pointer to the chunk's origin, as loads and stores expect. This is done once, outside of loops.
 INLINE operand from_origin(const operand *o, variant v, chunk_index s) {
     operand moved = *o;
-    moved.data = settled(o->data + s.origin.sample * o->sample_pitch + s.origin.line * line_pitch_of(o, v) +
-                         s.origin.step * step_pitch_of(o, v, s));
+    moved.data = opaque_address(o->data + s.origin.sample * o->sample_pitch + s.origin.line * line_pitch_of(o, v) +
+                                s.origin.step * step_pitch_of(o, v, s));
     return moved;
 }
 
@@ -72,15 +72,15 @@ INLINE int64_t pitch_in_chunk(const operand *o, variant v, chunk_index s) {
 
 // Testing `wanted` here, and not around the call, lets the loads of several chunks be in flight together.
 INLINE raw_chunk load(const operand *o, variant v, chunk_index s, bool wanted) {
-    if (!v.packed) return load_strided(address_of(o, v, s), pitch_in_chunk(o, v, s), wanted ? s.count : 0, v.type);
+    if (!v.vectorised) return load_strided(address_of(o, v, s), pitch_in_chunk(o, v, s), wanted ? s.count : 0, v.type);
     raw_chunk raw = {{0, 0, 0, 0}};
-    if (wanted) raw = load_packed(address_of(o, v, s));
+    if (wanted) raw = load_vector(address_of(o, v, s));
     return raw;
 }
 
 INLINE void store_raw(const operand *o, variant v, chunk_index s, raw_chunk x) {
-    if (v.packed) {
-        store_packed(address_of(o, v, s), x);
+    if (v.vectorised) {
+        store_vector(address_of(o, v, s), x);
     } else {
         store_strided(address_of(o, v, s), pitch_in_chunk(o, v, s), s.count, v.type, x);
     }
@@ -88,42 +88,44 @@ INLINE void store_raw(const operand *o, variant v, chunk_index s, raw_chunk x) {
 
 INLINE void store(const operand *o, variant v, chunk_index s, chunk x) { store_raw(o, v, s, pack(v.type, x)); }
 
-INLINE void store_as(isobit_type type, GLOBAL char *at, int64_t pitch, bool packed, variant v, chunk_index s, chunk y) {
+INLINE void store_as(isobit_type type, GLOBAL char *at, int64_t pitch, bool vectorised, variant v, chunk_index s,
+                     chunk y) {
     EACH_FROM (first, 0, chunk_elements(v.type) / QUAD) {
         chunk quad;
         EACH_ELEMENT (e) quad.value[e] = y.value[first * QUAD + e % QUAD];
-        if (packed) store_quad(at + first * QUAD * size_of(type), type, quad);
+        if (vectorised) store_quad(at + first * QUAD * size_of(type), type, quad);
     }
     EACH_ELEMENT (e)
-        if (!packed && has_element_at(v, s, e)) store_element(at + e * pitch, type, y.value[e]);
+        if (!vectorised && has_element_at(v, s, e)) store_element(at + e * pitch, type, y.value[e]);
 }
 
-INLINE void store_bytes(GLOBAL char *at, int64_t pitch, bool packed, variant v, chunk_index s, const uint32_t *bytes) {
+INLINE void store_bytes(GLOBAL char *at, int64_t pitch, bool vectorised, variant v, chunk_index s,
+                        const uint32_t *bytes) {
     EACH_FROM (first, 0, chunk_elements(v.type) / QUAD) {
         const uint32_t *quad = bytes + first * QUAD;
-        if (packed) ((GLOBAL uint32_t *)at)[first] = quad[0] | quad[1] << 8 | quad[2] << 16 | quad[3] << 24;
+        if (vectorised) ((GLOBAL uint32_t *)at)[first] = quad[0] | quad[1] << 8 | quad[2] << 16 | quad[3] << 24;
     }
     EACH_ELEMENT (e)
-        if (!packed && has_element_at(v, s, e)) at[e * pitch] = (char)bytes[e];
+        if (!vectorised && has_element_at(v, s, e)) at[e * pitch] = (char)bytes[e];
 }
 
-// Stores a chunk of a y that has another type than x, and so has its own pitches even in a packed variant.
+// Stores a chunk of a y that has another type than x, and so has its own pitches even in a vectorised variant.
 INLINE void store_converted(const norm_job *job, variant v, chunk_index s, chunk y, float inverse_scale) {
     const isobit_type type = job->conversion.type;
-    const bool packed = v.packed && job->conversion.packed;
+    const bool vectorised = v.vectorised && job->conversion.vectorised;
     variant strided = v;
-    strided.packed = false;
-    if (v.packed) s.spacing = 1;
+    strided.vectorised = false;
+    if (v.vectorised) s.spacing = 1;
     const operand result = from_origin(&job->result, strided, s);
     GLOBAL char *at = address_of(&result, strided, s);
     const int64_t pitch = pitch_in_chunk(&result, v, s);
-    if (type == ISOBIT_F32) store_as(ISOBIT_F32, at, pitch, packed, v, s, y);
-    if (type == ISOBIT_BF16) store_as(ISOBIT_BF16, at, pitch, packed, v, s, y);
-    if (type == ISOBIT_F16) store_as(ISOBIT_F16, at, pitch, packed, v, s, y);
+    if (type == ISOBIT_F32) store_as(ISOBIT_F32, at, pitch, vectorised, v, s, y);
+    if (type == ISOBIT_BF16) store_as(ISOBIT_BF16, at, pitch, vectorised, v, s, y);
+    if (type == ISOBIT_F16) store_as(ISOBIT_F16, at, pitch, vectorised, v, s, y);
     if (!is_byte(type)) return;
     uint32_t bytes[MAX_CHUNK_ELEMENTS];
     EACH_ELEMENT (e) bytes[e] = quantise_to_byte(y.value[e], inverse_scale, type == ISOBIT_I8);
-    store_bytes(at, pitch, packed, v, s, bytes);
+    store_bytes(at, pitch, vectorised, v, s, bytes);
 }
 
 // Parameters, which may be absent, and are of x's type or f32.
@@ -138,9 +140,9 @@ INLINE void set_parameter(const table *t, int64_t index, float x) {
 
 // The entries that go with a chunk, from a row that has one for each position along a line.
 INLINE chunk entries(GLOBAL char *row, int64_t pitch, isobit_type type, variant v, chunk_index s) {
-    GLOBAL char *at = row + position_of(s, 0) * (v.packed && !v.columns ? size_of(type) : pitch);
+    GLOBAL char *at = row + position_of(s, 0) * (v.vectorised && !v.columns ? size_of(type) : pitch);
     if (v.columns) return splat(load_element(at, type));
-    if (v.packed) return type == v.type ? unpack(type, load_packed(at)) : load_wide(at);
+    if (v.vectorised) return type == v.type ? unpack(type, load_vector(at)) : load_wide(at);
     uint32_t bits[MAX_CHUNK_ELEMENTS];
     load_elements(at, s.spacing * pitch, s.count, type, bits);
     chunk all;

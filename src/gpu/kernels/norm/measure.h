@@ -1,9 +1,9 @@
 // Finds the statistics of groups of any size and layout.
 //
-// A thread takes one lane of a sum block, so all of its chains stay in registers. If the variant is packed, it takes a
-// QUAD of neighbours in memory: lanes of one line, or in the column layout one lane of several lines. A *round* gives
-// each thread one such item of work, and leaves each sum block's total in scratch. The variant is plain if a line is
-// one run.
+// A thread takes one lane of a sum block, so all of its chains stay in registers. If the variant is vectorised, it
+// takes a QUAD of neighbours in memory: lanes of one line, or in the column layout one lane of several lines. A *round*
+// gives each thread one such item of work, and leaves each sum block's total in scratch. The variant is plain if a line
+// is one run.
 #pragma once
 
 #include "gpu/kernels/norm/access.h"
@@ -88,8 +88,8 @@ INLINE bool is_in_tile(const measure_job *job, line_tile tile, sum_block block) 
 
 INLINE void load_span(const measure_job *job, variant v, int left, lane_cursor *c, raw_chunk *terms) {
     EACH_FROM (j, 0, LANE_TERMS) {
-        if (v.packed && j * SUM_LANES < left) terms[j] = load_quad(c->at, v.type);
-        if (!v.packed && j * SUM_LANES < left) terms[j].word[0] = load_bits(c->at, size_of(v.type));
+        if (v.vectorised && j * SUM_LANES < left) terms[j] = load_quad(c->at, v.type);
+        if (!v.vectorised && j * SUM_LANES < left) terms[j].word[0] = load_bits(c->at, size_of(v.type));
         advance(job, v, c);
     }
 }
@@ -98,7 +98,7 @@ INLINE void sum_lanes(const measure_job *job, variant v, sum_block block, int la
                       sum_pair *sums) {
     const int64_t position = (int64_t)block.index * SUM_BLOCK + lane;
     lane_cursor c = cursor_at(job, v, block.line, position);
-    const int spans = v.packed ? 1 : BLOCK_SPANS; // Whose loads are in flight together.
+    const int spans = v.vectorised ? 1 : BLOCK_SPANS; // Whose loads are in flight together.
     NO_UNROLL
     for (int left = (int)min(job->norm.length - position, (int64_t)SUM_BLOCK - lane); left > 0;
          left -= spans * SUM_SPAN) {

@@ -28,7 +28,7 @@ INLINE void merge_moments(const norm_job *job, int64_t channel) {
 }
 
 INLINE void find_given_statistics(const norm_job *job) {
-    const int64_t channel = (int64_t)block_index() * THREADS + thread_index();
+    const int64_t channel = grid_index();
     await_earlier_work();
     if (channel >= job->lines) return;
     if (job->running) save_statistics(job, channel, running_statistics(job, channel));

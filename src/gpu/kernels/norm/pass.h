@@ -9,7 +9,7 @@
 typedef struct line_terms {
     statistics statistics;
     float weight, bias; // Neutral if they vary along the line.
-    float mean_gradient, mean_projection;
+    float mean_gradient, mean_dy_xhat;
 } line_terms;
 
 // Each line of the tile has a slot in shared memory. The thread with the slot's index owns it.
@@ -24,36 +24,36 @@ typedef struct thread_state {
 
 INLINE thread_state own_state(const norm_job *job, variant v, uint32_t block) {
     const pass_shape shape = job->pass;
-    const uint32_t part = block / shape.tiles, thread = thread_index();
+    const uint32_t part = block / shape.tiles, rank = thread_index();
     const int elements = v.columns ? chunk_elements(v.type) : 1;
-    thread_state w;
-    w.across = 1 << shape.across_bits;
-    w.along = THREADS >> shape.across_bits;
-    w.slots = w.across * elements;
-    w.sample = part / shape.segments;
-    w.first_line = (int64_t)(block % shape.tiles) * w.slots;
-    w.first_step = (int64_t)(part % shape.segments) * shape.segment_steps;
-    w.lines = (int)min(job->lines - w.first_line, (int64_t)w.slots);
-    w.steps = (int)min(job->split.steps - w.first_step, (int64_t)shape.segment_steps);
-    w.first_partial = part * job->lines + w.first_line;
+    thread_state thread;
+    thread.across = 1 << shape.across_bits;
+    thread.along = THREADS >> shape.across_bits;
+    thread.slots = thread.across * elements;
+    thread.sample = part / shape.segments;
+    thread.first_line = (int64_t)(block % shape.tiles) * thread.slots;
+    thread.first_step = (int64_t)(part % shape.segments) * shape.segment_steps;
+    thread.lines = (int)min(job->lines - thread.first_line, (int64_t)thread.slots);
+    thread.steps = (int)min(job->split.steps - thread.first_step, (int64_t)shape.segment_steps);
+    thread.first_partial = part * job->lines + thread.first_line;
 
     // Neighbouring threads take neighbours in memory.
-    w.first_slot = v.columns ? thread & (w.across - 1) : thread * w.across / THREADS;
-    w.own_step = v.columns ? thread >> shape.across_bits : thread & (w.along - 1);
-    const bool adjacent = v.columns && v.packed; // A thread's lines are neighbours.
-    w.line = adjacent ? w.first_slot * elements : w.first_slot;
-    w.count = v.packed ? elements : (w.lines - w.line + w.across - 1) >> shape.across_bits;
-    w.slot_line = adjacent && (int)thread < w.slots ? w.first_slot * elements + w.own_step : thread;
-    return w;
+    thread.first_slot = v.columns ? rank & (thread.across - 1) : rank * thread.across / THREADS;
+    thread.own_step = v.columns ? rank >> shape.across_bits : rank & (thread.along - 1);
+    const bool adjacent = v.columns && v.vectorised; // A thread's lines are neighbours.
+    thread.line = adjacent ? thread.first_slot * elements : thread.first_slot;
+    thread.count = v.vectorised ? elements : (thread.lines - thread.line + thread.across - 1) >> shape.across_bits;
+    thread.slot_line = adjacent && (int)rank < thread.slots ? thread.first_slot * elements + thread.own_step : rank;
+    return thread;
 }
 
-INLINE int slot_of(variant v, const thread_state *w, int e) {
-    return w->first_slot + (v.columns ? e % chunk_elements(v.type) * w->across : 0);
+INLINE int slot_of(variant v, const thread_state *thread, int e) {
+    return thread->first_slot + (v.columns ? e % chunk_elements(v.type) * thread->across : 0);
 }
 
-INLINE chunk_index chunk_of(const norm_job *job, variant v, const thread_state *w, int step) {
-    const norm_index origin = {w->sample, w->first_line + w->line, w->first_step};
-    const chunk_index in_columns = {origin, 0, (uint32_t)step, 1, w->across, w->count};
+INLINE chunk_index chunk_of(const norm_job *job, variant v, const thread_state *thread, int step) {
+    const norm_index origin = {thread->sample, thread->first_line + thread->line, thread->first_step};
+    const chunk_index in_columns = {origin, 0, (uint32_t)step, 1, thread->across, thread->count};
     return v.columns ? in_columns : chunk_along(job, v, origin, 0, step);
 }
 
@@ -101,7 +101,7 @@ INLINE void store_gradients(const norm_job *job, variant v, const operands *all,
     EACH_ELEMENT (e) {
         const line_terms t = terms[e];
         dx.value[e] = standardise_gradient(gradient.value[e] * t.weight, standard.value[e], t.statistics.rstd,
-                                           t.mean_gradient, t.mean_projection);
+                                           t.mean_gradient, t.mean_dy_xhat);
     }
     if (is_elementwise(job, v) && job->has_addend) dx = added(dx, unpack(v.type, addend));
     if (v.plain || job->result.data) store(&all->result, v, s, dx);
@@ -141,66 +141,68 @@ enum { MAX_IN_FLIGHT = 4 };
 
 // How many steps are loaded before any is used. Memory is only kept busy by many loads, but each costs registers.
 INLINE int steps_in_flight(gpu_kernel which, variant v) {
-    return !v.packed ? 1 : v.plain || which == PASS_APPLY ? MAX_IN_FLIGHT : 2;
+    return !v.vectorised ? 1 : v.plain || which == PASS_APPLY ? MAX_IN_FLIGHT : 2;
 }
 
 #define EACH_IN_FLIGHT(i, which, v) EACH_FROM (i, 0, steps_in_flight(which, v))
 
-INLINE void load_steps(const norm_job *job, gpu_kernel which, variant v, const operands *all, const thread_state *w,
-                       int first, inputs *in) {
-    const int steps = w->line < w->lines ? w->steps : 0;
+INLINE void load_steps(const norm_job *job, gpu_kernel which, variant v, const operands *all,
+                       const thread_state *thread, int first, inputs *in) {
+    const int steps = thread->line < thread->lines ? thread->steps : 0;
     EACH_IN_FLIGHT (i, which, v) {
-        const int step = first + i * w->along;
-        const chunk_index s = chunk_of(job, v, w, step);
+        const int step = first + i * thread->along;
+        const chunk_index s = chunk_of(job, v, thread, step);
         in[i].x = load(&all->x, v, s, step < steps);
         if (which > PASS_APPLY) in[i].dy = load(&all->dy, v, s, step < steps);
         if (!v.plain) in[i].addend = load(&all->addend, v, s, step < steps && job->has_addend);
     }
 }
 
-INLINE void prefetch_steps(const norm_job *job, gpu_kernel which, variant v, const operands *all, const thread_state *w,
-                           int first) {
+INLINE void prefetch_steps(const norm_job *job, gpu_kernel which, variant v, const operands *all,
+                           const thread_state *thread, int first) {
     EACH_IN_FLIGHT (i, which, v) {
-        const int step = first + i * w->along;
-        if (!v.packed || step >= w->steps || w->line >= w->lines) continue;
-        prefetch_line(address_of(&all->x, v, chunk_of(job, v, w, step)));
-        if (which > PASS_APPLY) prefetch_line(address_of(&all->dy, v, chunk_of(job, v, w, step)));
+        const int step = first + i * thread->along;
+        if (!v.vectorised || step >= thread->steps || thread->line >= thread->lines) continue;
+        prefetch_line(address_of(&all->x, v, chunk_of(job, v, thread, step)));
+        if (which > PASS_APPLY) prefetch_line(address_of(&all->dy, v, chunk_of(job, v, thread, step)));
     }
 }
 
 // `own` has the terms of the slot that this thread owns. The first steps are loaded before those terms are needed, so
 // that the two latencies overlap.
-INLINE void stream_segment(const norm_job *job, variant v, gpu_kernel which, const thread_state *w, line_terms own,
+INLINE void stream_segment(const norm_job *job, variant v, gpu_kernel which, const thread_state *thread, line_terms own,
                            LOCAL line_terms *slots, sum_pair *sums) {
-    const operands all = all_from_origin(job, v, chunk_of(job, v, w, 0));
+    const operands all = all_from_origin(job, v, chunk_of(job, v, thread, 0));
     inputs in[MAX_IN_FLIGHT];
-    load_steps(job, which, v, &all, w, w->own_step, in);
+    load_steps(job, which, v, &all, thread, thread->own_step, in);
     line_terms terms[MAX_CHUNK_ELEMENTS];
-    if (thread_index() < w->slots) slots[thread_index()] = own;
+    if (thread_index() < thread->slots) slots[thread_index()] = own;
     block_barrier();
-    EACH_ELEMENT (e) terms[e] = slots[slot_of(v, w, e)];
+    EACH_ELEMENT (e) terms[e] = slots[slot_of(v, thread, e)];
     EACH_ELEMENT (e) sums[e].x = sums[e].xy = 0.0f;
-    if (w->line >= w->lines) return;
+    if (thread->line >= thread->lines) return;
 
-    for (int first = w->own_step;;) {
-        if (which == PASS_APPLY) prefetch_steps(job, which, v, &all, w, first + steps_in_flight(which, v) * w->along);
+    for (int first = thread->own_step;;) {
+        if (which == PASS_APPLY)
+            prefetch_steps(job, which, v, &all, thread, first + steps_in_flight(which, v) * thread->along);
         EACH_IN_FLIGHT (i, which, v) {
-            const int step = first + i * w->along;
-            if (step < w->steps) take_step(job, which, v, &all, chunk_of(job, v, w, step), &in[i], terms, sums);
+            const int step = first + i * thread->along;
+            if (step < thread->steps)
+                take_step(job, which, v, &all, chunk_of(job, v, thread, step), &in[i], terms, sums);
         }
-        first += steps_in_flight(which, v) * w->along;
-        if (first >= w->steps) return;
-        load_steps(job, which, v, &all, w, first, in);
+        first += steps_in_flight(which, v) * thread->along;
+        if (first >= thread->steps) return;
+        load_steps(job, which, v, &all, thread, first, in);
     }
 }
 
 // Gives each thread the sums of the slot that it owns.
-INLINE sum_pair sum_slots(variant v, const thread_state *w, sum_pair *sums, LOCAL sum_pair *shared_sums) {
+INLINE sum_pair sum_slots(variant v, const thread_state *thread, sum_pair *sums, LOCAL sum_pair *shared_sums) {
     if (!v.columns) sums[0] = add_pairs(sums[0], sums[1]);
     EACH_ELEMENT (e)
         if (e < (v.columns ? chunk_elements(v.type) : 1))
-            shared_sums[w->own_step * w->slots + slot_of(v, w, e)] = sums[e];
-    tree_sum(shared_sums, w->slots, w->along);
+            shared_sums[thread->own_step * thread->slots + slot_of(v, thread, e)] = sums[e];
+    tree_sum(shared_sums, thread->slots, thread->along);
     return shared_sums[thread_index()];
 }
 
@@ -214,11 +216,11 @@ INLINE line_terms terms_of_line(const norm_job *job, gpu_kernel which, int64_t s
     t.bias = job->elementwise ? NEUTRAL_BIAS : parameter(&job->bias, weight, NEUTRAL_BIAS);
     if (which != PASS_GRADIENT_APPLY || job->fixed_statistics) return t;
 
-    const sum_pair sums = {*cell(&job->sums, SUMS_GRADIENT, group), *cell(&job->sums, SUMS_PROJECTION, group)};
+    const sum_pair sums = {*cell(&job->sums, SUMS_GRADIENT, group), *cell(&job->sums, SUMS_DY_XHAT, group)};
     const sum_pair means = means_of(sums, *cell(&job->sums, SUMS_COUNT, group), job->centred);
     const float lacking = job->sample_groups ? 1.0f : t.weight; // Batch norm's sums come without the weight.
     t.mean_gradient = means.x * lacking;
-    t.mean_projection = means.xy * lacking;
+    t.mean_dy_xhat = means.xy * lacking;
     return t;
 }
 
@@ -226,28 +228,28 @@ INLINE line_terms terms_of_line(const norm_job *job, gpu_kernel which, int64_t s
 INLINE void run_pass(const norm_job *job, gpu_kernel which, variant v, LOCAL line_terms *slots,
                      LOCAL sum_pair *shared_sums) {
     // A second pass starts where the first one ended, which is still in cache.
-    const thread_state w = own_state(job, v, applies(which) ? block_count() - 1 - block_index() : block_index());
-    const operands all = all_from_origin(job, v, chunk_of(job, v, &w, 0));
+    const thread_state thread = own_state(job, v, applies(which) ? block_count() - 1 - block_index() : block_index());
+    const operands all = all_from_origin(job, v, chunk_of(job, v, &thread, 0));
     // The first wave of blocks is launched early, and prefetches while it waits.
     if (block_index() < job->pass.early_blocks)
-        prefetch_steps(job, which, made_plain(v, ISOBIT_IDENTITY), &all, &w, w.own_step);
+        prefetch_steps(job, which, made_plain(v, ISOBIT_IDENTITY), &all, &thread, thread.own_step);
     await_earlier_work();
 
-    const bool owner = w.slot_line < w.lines;
+    const bool owner = thread.slot_line < thread.lines;
     line_terms own = {{0.0f, 0.0f}};
-    if (owner) own = terms_of_line(job, which, w.sample, w.first_line + w.slot_line);
+    if (owner) own = terms_of_line(job, which, thread.sample, thread.first_line + thread.slot_line);
     sum_pair sums[MAX_CHUNK_ELEMENTS];
     if (which == PASS_WEIGHT_SUMS) {
-        stream_segment(job, v, which, &w, own, slots, sums);
+        stream_segment(job, v, which, &thread, own, slots, sums);
     } else {
-        WITH_OPTIONS_FIXED(stream_segment, job, v, which, &w, own, slots, sums);
+        WITH_OPTIONS_FIXED(stream_segment, job, v, which, &thread, own, slots, sums);
     }
     if (applies(which)) return;
 
-    const sum_pair total = sum_slots(v, &w, sums, shared_sums);
+    const sum_pair total = sum_slots(v, &thread, sums, shared_sums);
     if (!owner) return;
     const float weight = slots[thread_index()].weight;
     const sum_pair weighted_total = {total.x * weight, total.xy * weight};
-    if (job->weight_sums) job->weight_sums[w.first_partial + w.slot_line] = total;
-    if (job->group_sums) job->group_sums[w.first_partial + w.slot_line] = weighted_total;
+    if (job->weight_sums) job->weight_sums[thread.first_partial + thread.slot_line] = total;
+    if (job->group_sums) job->group_sums[thread.first_partial + thread.slot_line] = weighted_total;
 }

@@ -17,41 +17,43 @@ typedef struct row_fragment {
 
 INLINE row_fragment fragment_of(const norm_job *job, const thread_group *t, int64_t row) {
     const uint32_t rank = t->block * t->threads + t->rank;
-    const row_fragment h = {row, rank, rank, t->blocks * t->threads, row < job->lines ? (uint32_t)job->split.steps : 0,
-                            0};
-    return h;
+    const row_fragment fragment = {
+        row, rank, rank, t->blocks * t->threads, row < job->lines ? (uint32_t)job->split.steps : 0, 0};
+    return fragment;
 }
 
-INLINE bool has_chunk(row_fragment h, int i) { return h.first_step + i * h.stride < h.steps; }
+INLINE bool has_chunk(row_fragment fragment, int i) {
+    return fragment.first_step + i * fragment.stride < fragment.steps;
+}
 
 INLINE chunk_index chunk_in_row(const norm_job *job, variant v, int64_t row, uint32_t step) {
     const norm_index start = {0, row, 0};
     return chunk_along(job, v, start, 0, step);
 }
 
-INLINE chunk_index chunk_of(const norm_job *job, variant v, row_fragment h, int i) {
-    chunk_index s = chunk_in_row(job, v, h.row, h.first_step + i * h.stride);
-    if (v.packed || !h.spacing) return s;
+INLINE chunk_index chunk_of(const norm_job *job, variant v, row_fragment fragment, int i) {
+    chunk_index s = chunk_in_row(job, v, fragment.row, fragment.first_step + i * fragment.stride);
+    if (v.vectorised || !fragment.spacing) return s;
     s.stride = 1;
-    s.spacing = h.spacing;
-    s.count = (int)(h.steps - s.step + h.spacing - 1) >> trailing_zeros(h.spacing);
+    s.spacing = fragment.spacing;
+    s.count = (int)(fragment.steps - s.step + fragment.spacing - 1) >> trailing_zeros(fragment.spacing);
     return s;
 }
 
-INLINE operand row_of(const norm_job *job, variant v, row_fragment h, const operand *o) {
-    return from_origin(o, v, chunk_of(job, v, h, 0));
+INLINE operand row_of(const norm_job *job, variant v, row_fragment fragment, const operand *o) {
+    return from_origin(o, v, chunk_of(job, v, fragment, 0));
 }
 
 // Chunks that the thread lacks are zero.
-INLINE void load_row(const norm_job *job, variant v, row_fragment h, const operand *o, raw_chunk *into) {
-    const operand row = row_of(job, v, h, o);
-    EACH_CHUNK (i) into[i] = load(&row, v, chunk_of(job, v, h, i), has_chunk(h, i));
+INLINE void load_row(const norm_job *job, variant v, row_fragment fragment, const operand *o, raw_chunk *into) {
+    const operand row = row_of(job, v, fragment, o);
+    EACH_CHUNK (i) into[i] = load(&row, v, chunk_of(job, v, fragment, i), has_chunk(fragment, i));
 }
 
 // Prefetches a later row into the L2 cache, to keep memory busy while this thread group computes.
-INLINE void prefetch_row(const norm_job *job, variant v, row_fragment h, int64_t row, const operand *o) {
-    const uint32_t step = h.rank * PREFETCHED_CHUNKS;
+INLINE void prefetch_row(const norm_job *job, variant v, row_fragment fragment, int64_t row, const operand *o) {
+    const uint32_t step = fragment.rank * PREFETCHED_CHUNKS;
     const GLOBAL char *address = o->data + row * o->line_pitch + (int64_t)step * CHUNK_BYTES;
-    const bool dense = v.packed || o->element_pitch == size_of(v.type);
+    const bool dense = v.vectorised || o->element_pitch == size_of(v.type);
     if (dense && step < (uint32_t)job->split.steps && row < job->lines) prefetch_line(address);
 }

@@ -15,47 +15,47 @@ typedef struct weight_state {
     sum_pair sums[ROW_CHUNKS][MAX_CHUNK_ELEMENTS];
 } weight_state;
 
-INLINE void load_inputs(const norm_job *job, variant v, row_fragment h, row_inputs *in) {
-    load_row(job, v, h, &job->x, in->x);
-    load_row(job, v, h, &job->dy, in->dy);
-    if (h.steps) in->saved = saved_statistics(job, h.row);
+INLINE void load_inputs(const norm_job *job, variant v, row_fragment fragment, row_inputs *in) {
+    load_row(job, v, fragment, &job->x, in->x);
+    load_row(job, v, fragment, &job->dy, in->dy);
+    if (fragment.steps) in->saved = saved_statistics(job, fragment.row);
 }
 
-INLINE void prefetch_inputs(const norm_job *job, variant v, row_fragment h, int64_t row) {
-    prefetch_row(job, v, h, row, &job->x);
-    prefetch_row(job, v, h, row, &job->dy);
+INLINE void prefetch_inputs(const norm_job *job, variant v, row_fragment fragment, int64_t row) {
+    prefetch_row(job, v, fragment, row, &job->x);
+    prefetch_row(job, v, fragment, row, &job->dy);
 }
 
 INLINE void take_rows(const norm_job *job, variant v, thread_group *t, row_inputs *in, weight_state *w) {
     const int64_t stride = thread_group_count(t);
     // A block's thread groups loop while any has a row, since they share its barrier.
     for (int64_t row = t->number; row - t->index < job->lines; row += stride) {
-        const row_fragment h = fragment_of(job, t, row);
+        const row_fragment fragment = fragment_of(job, t, row);
         const statistics saved = in->saved;
         chunk standard[ROW_CHUNKS], gradient[ROW_CHUNKS];
         EACH_CHUNK (i) standard[i] = unpack(v.type, in->x[i]), gradient[i] = unpack(v.type, in->dy[i]);
         load_inputs(job, v, fragment_of(job, t, row + stride), in);
-        prefetch_inputs(job, v, h, row + 2 * stride);
+        prefetch_inputs(job, v, fragment, row + 2 * stride);
         raw_chunk dsum[ROW_CHUNKS];
-        if (has_addend(job, v)) load_row(job, v, h, &job->addend, dsum);
+        if (has_addend(job, v)) load_row(job, v, fragment, &job->addend, dsum);
 
         sum_pair sums[2] = {{0.0f, 0.0f}, {0.0f, 0.0f}};
         EACH_CHUNK (i) {
-            if (!has_chunk(h, i)) break;
+            if (!has_chunk(fragment, i)) break;
             standard[i] = all_standardised(standard[i], saved);
             EACH_ELEMENT (e) w->sums[i][e] = add_term(w->sums[i][e], gradient[i].value[e], standard[i].value[e]);
             gradient[i] = multiplied(gradient[i], w->weight[i]);
-            add_terms(&sums[i % 2], v, chunk_of(job, v, h, i), gradient[i], standard[i]);
+            add_terms(&sums[i % 2], v, chunk_of(job, v, fragment, i), gradient[i], standard[i]);
         }
         const sum_pair means =
             gradient_means(thread_group_sum(t, add_pairs(sums[0], sums[1])), job->inverse_count, job->centred);
-        const operands all = all_from_origin(job, v, chunk_of(job, v, h, 0));
+        const operands all = all_from_origin(job, v, chunk_of(job, v, fragment, 0));
         EACH_CHUNK (i) {
-            if (!has_chunk(h, i)) break;
+            if (!has_chunk(fragment, i)) break;
             chunk dx = input_gradient(gradient[i], standard[i], saved, means);
             if (has_addend(job, v)) dx = added(dx, unpack(v.type, dsum[i]));
-            if (v.plain || job->result.data) store(&all.result, v, chunk_of(job, v, h, i), dx);
-            if (!v.plain && job->second_result.data) store(&all.second_result, v, chunk_of(job, v, h, i), dx);
+            if (v.plain || job->result.data) store(&all.result, v, chunk_of(job, v, fragment, i), dx);
+            if (!v.plain && job->second_result.data) store(&all.second_result, v, chunk_of(job, v, fragment, i), dx);
         }
     }
 }
@@ -102,7 +102,7 @@ INLINE void backward_rows(const on_chip_job *on_chip, variant v, thread_group *t
         const chunk_index s = chunk_in_row(job, v, 0, has_chunk(first, i) ? chunk_of(job, v, first, i).step : 0);
         w.weight[i] = parameters(&job->weight, v, s, NEUTRAL_WEIGHT);
     }
-    if (v.packed && on_chip->plain) {
+    if (v.vectorised && on_chip->plain) {
         take_rows(job, made_plain(v, ISOBIT_IDENTITY), t, &in, &w);
     } else {
         take_rows(job, v, t, &in, &w);

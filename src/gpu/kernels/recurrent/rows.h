@@ -7,8 +7,6 @@
 #include "gpu/jobs/rows.h"
 #include "gpu/kernels/gemm/terms.h"
 
-INLINE int64_t grid_index(void) { return (int64_t)block_index() * THREADS + thread_index(); }
-
 // The steps on either side of the span have no rows.
 INLINE int start_of(const sequence_offsets *offsets, int step) {
     const int inside = step < 0 ? 0 : step > offsets->steps ? offsets->steps : step;
@@ -63,7 +61,7 @@ INLINE void move_fours(const move_job *job, GLOBAL char *given, GLOBAL char *row
     const GLOBAL char *from = job->outward ? row : given;
     GLOBAL char *to = job->outward ? given : row;
     const int across = 1 << job->across_bits;
-    for (int column = (thread_index() & (across - 1)) * FOUR; column < job->width; column += across * FOUR) {
+    for (int column = (thread_index() & (across - 1)) * QUAD; column < job->width; column += across * QUAD) {
         chunk x = running ? unpack(from_type, load_quad(from + column * size_of(from_type), from_type)) : splat(0.0f);
         EACH_OF_FOUR(i) x.value[i] = on_the_way(job, x.value[i]);
         store_quad(to + column * size_of(to_type), to_type, x);
@@ -100,7 +98,7 @@ INLINE int step_of_row(const sequence_offsets *offsets, int row) {
     return low;
 }
 
-INLINE void move_rows(const move_job *job, bool packed) {
+INLINE void move_rows(const move_job *job, bool vectorised) {
     const sequence_offsets *offsets = &job->offsets;
     const int64_t index = grid_index() >> job->across_bits;
     await_earlier_work();
@@ -117,7 +115,7 @@ INLINE void move_rows(const move_job *job, bool packed) {
                            flat_offset(&job->sequences, job->first_sequence + sequence);
     const int place = offsets->places ? offsets->places[sequence] : sequence;
     GLOBAL char *row = row_of(&job->rows, 0, running ? start_of(offsets, step) + place : 0);
-    if (packed) {
+    if (vectorised) {
         move_fours(job, job->data + offset, row, running);
     } else {
         move_elements(job, offset, row, running, added);

@@ -1,5 +1,5 @@
 // The general path's time steps. With few rows a GEMM is bound by reading its weights, so as many of a block's threads
-// as possible read them. Each takes FOUR columns, and where the order of the sum is free, a part of K. Where it is
+// as possible read them. Each takes QUAD columns, and where the order of the sum is free, a part of K. Where it is
 // not, a thread takes a single chain if there are enough threads.
 #pragma once
 
@@ -35,8 +35,8 @@ INLINE gemm_part part_of_stage(const stage *now, bool chained, int direction, in
     gemm_part own = {direction, tile * now->tile, rows, (int)now->gemm.columns / now->width, 1, 0};
     if (own.gates == 0) own.rows.count = 0;
     if (own.rows.count <= 0) return own;
-    own.fours = own.gates * now->tile / FOUR;
-    own.parts = chained ? 1 : (int)now->gemm.k / FOUR;
+    own.fours = own.gates * now->tile / QUAD;
+    own.parts = chained ? 1 : (int)now->gemm.k / QUAD;
     if (own.parts > THREADS / own.fours) own.parts = THREADS / own.fours;
     return own;
 }
@@ -61,7 +61,7 @@ enum { CHAIN_WINDOW = 4 * PADDING };
 
 INLINE void sum_chain(const stage *now, isobit_type type, gemm_part own, LOCAL steps_memory *shared) {
     const gemm_job *gemm = &now->gemm;
-    const int row = thread_index() / (own.fours * FOUR), index = thread_index() % (own.fours * FOUR);
+    const int row = thread_index() / (own.fours * QUAD), index = thread_index() % (own.fours * QUAD);
     const int column = column_of(now, own, index), k_size = (int)gemm->k;
     const GLOBAL char *inputs = row_of(&gemm->inputs, own.direction, own.rows.first + row);
     const GLOBAL char *weights = row_of(&gemm->weights, own.direction, 0) + column * size_of(type);
@@ -69,29 +69,29 @@ INLINE void sum_chain(const stage *now, isobit_type type, gemm_part own, LOCAL s
     NO_UNROLL
     for (int first = 0; first < k_size; first += CHAIN_WINDOW) {
         uint32_t bits[CHAIN_WINDOW];
-        four_terms values[CHAIN_WINDOW / FOUR];
+        four_terms values[CHAIN_WINDOW / QUAD];
         // A window that would pass the end starts earlier, and leaves out what the one before took.
         const int start = min(first, k_size - CHAIN_WINDOW);
         EACH_FROM (k, 0, CHAIN_WINDOW) {
             const int at = max(start + k / PADDING * PADDING, 0) + k % PADDING;
             bits[k] = load_bits(weights + mul_wide(at, (int)gemm->weights.pitch), size_of(type));
-            if (k % FOUR == 0) values[k / FOUR] = load_terms(ISOBIT_F32, inputs, at);
+            if (k % QUAD == 0) values[k / QUAD] = load_terms(ISOBIT_F32, inputs, at);
         }
         EACH_FROM (part, 0, CHAIN_WINDOW / PADDING) {
             float longer = sum;
             EACH_FROM (k, part * PADDING, (part + 1) * PADDING)
-                longer = vec_fma(as_vec(values[k / FOUR].of[k % FOUR]), widen(type, bits[k]), longer);
+                longer = vec_fma(as_vec(values[k / QUAD].of[k % QUAD]), widen(type, bits[k]), longer);
             sum = start + part * PADDING >= first ? longer : sum;
         }
     }
-    shared->parts[row][index / FOUR].of[index % FOUR] = as_bits(sum);
+    shared->parts[row][index / QUAD].of[index % QUAD] = as_bits(sum);
 }
 
 // `height` is a constant. Any rows that the block lacks repeat its first.
 INLINE void sum_part(const stage *now, isobit_type type, gemm_part own, int height, bool chained, bool upward,
                      LOCAL steps_memory *shared) {
     const gemm_job *gemm = &now->gemm;
-    const int part = thread_index() / own.fours, column = column_of(now, own, thread_index() % own.fours * FOUR);
+    const int part = thread_index() / own.fours, column = column_of(now, own, thread_index() % own.fours * QUAD);
     input_row inputs[MAX_SEQUENCES];
     row_scale scales[MAX_SEQUENCES];
     four_terms sums[MAX_SEQUENCES];
@@ -103,9 +103,9 @@ INLINE void sum_part(const stage *now, isobit_type type, gemm_part own, int heig
     }
     const int k_size = (int)gemm->k;
     UNROLL_BY_FOUR
-    for (int ahead = part * FOUR; ahead < k_size; ahead += own.parts * FOUR) {
-        const int k = upward ? k_size - FOUR - ahead : ahead;
-        four_terms weights[FOUR];
+    for (int ahead = part * QUAD; ahead < k_size; ahead += own.parts * QUAD) {
+        const int k = upward ? k_size - QUAD - ahead : ahead;
+        four_terms weights[QUAD];
         EACH_OF_FOUR(i) weights[i] = load_terms(type, row_of(&gemm->weights, own.direction, k + i), column);
         EACH_FROM (row, 0, height) {
             const four_terms values = load_inputs(type, inputs[row], k, scales[row]);
@@ -129,7 +129,7 @@ INLINE void add_parts(const stage *now, isobit_type type, gemm_part own, bool ch
         const int index = g * now->tile + within_tile;
         term sum = 0;
         for (int part = 0; part < own.parts; part++)
-            sum = add_terms(type, sum, shared->parts[row][part * own.fours + index / FOUR].of[index % FOUR]);
+            sum = add_terms(type, sum, shared->parts[row][part * own.fours + index / QUAD].of[index % QUAD]);
         sums[g * now->width] = finish_sum(gemm, type, own.direction, g * now->width + column, scale, sum, before[g]);
     }
 }
@@ -155,7 +155,7 @@ INLINE void take_steps(const steps_job *job, variant v, LOCAL steps_memory *shar
             search_rows(&now->gemm, own, shared);
             block_barrier();
         }
-        const int chains = own.rows.count * own.fours * FOUR;
+        const int chains = own.rows.count * own.fours * QUAD;
         const bool singly = !v.plain && chained && chains <= THREADS,
                    by_fours = !v.plain && !singly && thread_index() < own.parts * own.fours;
         if (singly && thread_index() < chains) sum_chain(now, type, own, shared);
@@ -171,11 +171,11 @@ INLINE void take_steps(const steps_job *job, variant v, LOCAL steps_memory *shar
             if (!v.plain && row < own.rows.count) add_parts(now, type, own, chained, row, within_tile, shared);
             if (row >= rows.count) continue;
             const int next = row + (row < later.count ? later.first : job->carried + first_place);
-            const work_item s = {direction, column, now->width, rows.first + row, next, column >= now->units};
+            const work_item item = {direction, column, now->width, rows.first + row, next, column >= now->units};
             if (backward) {
-                backward_unit(job, now->formula, rules, s);
+                backward_unit(job, now->formula, rules, item);
             } else {
-                step_unit(job, now->formula, rules, s);
+                step_unit(job, now->formula, rules, item);
             }
         }
         if (!v.plain) block_memory_barrier();

@@ -31,7 +31,7 @@ INLINE void write_table(table t, int row, int column, float x) {
 // The cells: a thread takes one unit of one sequence.
 
 INLINE void take_cells(const unpacked_cell_job *job, bool backward) {
-    const int64_t index = (int64_t)block_index() * THREADS + thread_index();
+    const int64_t index = grid_index();
     const int row = (int)(index / job->units), column = (int)(index % job->units);
     await_earlier_work();
     if (row >= job->batch) return;
@@ -57,7 +57,7 @@ INLINE void take_cells(const unpacked_cell_job *job, bool backward) {
 
 // The GEMMs: a thread has two rows by two columns of the tile, each half a tile apart.
 
-enum { A_ROWS = THREADS / THREADS_AN_UNPACKED_ROW, B_ROWS = UNPACKED_TILE_COLUMNS, K_BLOCK = 64 };
+enum { A_ROWS = THREADS / THREADS_PER_UNPACKED_ROW, B_ROWS = UNPACKED_TILE_COLUMNS, K_BLOCK = 64 };
 enum { A_SHARE = A_ROWS * K_BLOCK / THREADS, B_SHARE = B_ROWS * K_BLOCK / THREADS };
 
 typedef struct ALIGNED(CHUNK_BYTES) float_quad {
@@ -215,8 +215,8 @@ INLINE tile_sums add_gemm_term(gemm_term term, variant v, range rows, range colu
         const range ks = {first, term.k - first};
         const int before = term.k - first + K_BLOCK;
         uint32_t a[A_SHARE], b[B_SHARE];
-        fetch_share(term.a, v.packed, a_share, A_SHARE, rows, ks, a);
-        fetch_share(term.b, v.packed, b_share, B_SHARE, columns, ks, b);
+        fetch_share(term.a, v.vectorised, a_share, A_SHARE, rows, ks, a);
+        fetch_share(term.b, v.vectorised, b_share, B_SHARE, columns, ks, b);
         sums = multiply_block(shared, first == 0 ? 0 : before < K_BLOCK ? before : K_BLOCK, sums);
         block_barrier();
         store_share(shared->a, term.a.type, ISOBIT_F32, a_share, A_SHARE, a);
@@ -230,7 +230,7 @@ INLINE tile_sums add_gemm_term(gemm_term term, variant v, range rows, range colu
     return sums;
 }
 
-// The variant's type is the precision of the weights, and it is packed if every element is aligned.
+// The variant's type is the precision of the weights, and it is vectorised if every element is aligned.
 INLINE void take_gemm_tile(const unpacked_gemm_job *job, variant v, LOCAL unpacked_memory *shared) {
     uint32_t tile = block_index();
     unpacked_gemm g = unpacked_gemm_at(job, v.form, 0);
