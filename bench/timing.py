@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 Work = Callable[[], Any]
-SECONDS_A_TURN = 0.01
+SECONDS_PER_TURN = 0.01
 WARM_UP_TURNS = 5
 
 
@@ -61,11 +61,11 @@ def own_processor() -> Iterator[None]:
 
 
 def time_calls(
-    works: Sequence[Work], rounds: int, threaded: bool = False, turn: float = SECONDS_A_TURN
+    works: Sequence[Work], rounds: int, threaded: bool = False, turn: float = SECONDS_PER_TURN
 ) -> list[list[float]]:
     """Each work's seconds a call in each round."""
 
-    def calls_a_turn(work: Work) -> int:
+    def calls_per_turn(work: Work) -> int:
         """From the fastest call of a warm-up: the first ones wait for threads to start."""
         if threaded:
             wait_for_idle_threads()
@@ -78,7 +78,7 @@ def time_calls(
             work()  # Refills the cache after the other calls, and wakes the threads.
         return seconds(work, calls)
 
-    counts = list(map(calls_a_turn, works))
+    counts = list(map(calls_per_turn, works))
     with own_processor() if threaded else contextlib.nullcontext():
         turns = [list(map(take_turn, works, counts)) for _ in range(rounds)]
     return [list(times) for times in zip(*turns, strict=True)]

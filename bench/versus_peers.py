@@ -21,7 +21,7 @@ from peers.runtime import LIKE_ORT
 from timing import Work, keep_freed_memory, median_ratio, record, time_calls
 from workloads import Workload, listed, time_all_from_c
 
-ROUNDS, SECONDS_A_TURN = 5, 0.002
+ROUNDS, SECONDS_PER_TURN = 5, 0.002
 RECORDED = ["name", "threads", "microseconds", "limit", "over_limit", "peers"]
 
 
@@ -46,7 +46,7 @@ def time_in_python(w: Workload, threads: int) -> dict[str, float]:
     works = {"norm": norms, "linear": linear, "recurrent": recurrent}[w.family].functions(w)
     check(w, works)
     for rounds in (ROUNDS, 3 * ROUNDS):
-        times = dict(zip(works, time_calls(list(works.values()), rounds, threads > 1, SECONDS_A_TURN), strict=True))
+        times = dict(zip(works, time_calls(list(works.values()), rounds, threads > 1, SECONDS_PER_TURN), strict=True))
         ours = {"PyTorch": times["Isobit"], "ORT": times.get(LIKE_ORT, times["Isobit"])}
         ratios = {peer: median_ratio(times[peer], ours[peer]) for peer in ours if peer in times}
         if min(ratios.values(), default=1) >= BEHIND:

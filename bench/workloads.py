@@ -50,5 +50,5 @@ def time_all_from_c(command: Sequence[str], *filters: str) -> dict[str, dict[str
     return {row["name"]: row for row in _rows(command, *filters)}
 
 
-def time_from_c(command: Sequence[str], workload: Workload, threads: int = 1) -> dict[str, Any]:
-    return time_all_from_c([*command, "--threads", str(threads)], workload.name)[workload.name]
+def time_from_c(command: Sequence[str], workload: Workload) -> dict[str, Any]:
+    return time_all_from_c(command, workload.name)[workload.name]

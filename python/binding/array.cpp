@@ -92,26 +92,26 @@ Array view_array(const char *name, nb::handle object) {
     return array;
 }
 
-Array new_array(const Array &model, const isobit_tensor &layout) {
-    Array array = view_either("the result", model.from_torch ? pytorch::create(model, layout) : new_numpy(layout));
+Array new_array(const Array &like, const isobit_tensor &layout) {
+    Array array = view_either("the result", like.from_torch ? pytorch::create(like, layout) : new_numpy(layout));
     if (array.type == ISOBIT_BOOL) array.view.type = ISOBIT_U8;
     return array;
 }
 
-isobit_tensor in_order_of(const isobit_tensor &model, isobit_type type, const int64_t *shape) {
+isobit_tensor in_order_of(const isobit_tensor &like, isobit_type type, const int64_t *shape) {
     // A broadcast axis, or one of a single element, says nothing about the order, and stays where it is.
-    const auto pitch = [&](int axis) { return model.shape[axis] > 1 ? std::abs(model.strides[axis]) : 0; };
+    const auto pitch = [&](int axis) { return like.shape[axis] > 1 ? std::abs(like.strides[axis]) : 0; };
     int order[ISOBIT_MAX_RANK];
-    for (int place = 0; place < model.rank; place++) {
+    for (int place = 0; place < like.rank; place++) {
         order[place] = place;
         for (int earlier = 0; earlier < place && pitch(place); earlier++)
             if (pitch(order[earlier]) && pitch(order[earlier]) < pitch(order[place]))
                 std::swap(order[earlier], order[place]);
     }
 
-    isobit_tensor layout = {nullptr, 0, type, model.rank, {}, {}};
+    isobit_tensor layout = {nullptr, 0, type, like.rank, {}, {}};
     uint64_t stride = 1; // If this overflows, so does the size, which the allocation refuses.
-    for (int place = model.rank - 1; place >= 0; place--) {
+    for (int place = like.rank - 1; place >= 0; place--) {
         layout.shape[order[place]] = shape[order[place]];
         layout.strides[order[place]] = int64_t(stride);
         stride *= uint64_t(std::max<int64_t>(shape[order[place]], 1));
@@ -119,14 +119,14 @@ isobit_tensor in_order_of(const isobit_tensor &model, isobit_type type, const in
     return layout;
 }
 
-Array new_array_like(const Array &model, isobit_type type) {
-    return new_array(model, in_order_of(model.view, type, model.view.shape));
+Array new_array_like(const Array &like, isobit_type type) {
+    return new_array(like, in_order_of(like.view, type, like.view.shape));
 }
 
-isobit_tensor rows_like(const isobit_tensor &model, int64_t width) {
-    isobit_tensor rows = model;
+isobit_tensor rows_like(const isobit_tensor &like, int64_t width) {
+    isobit_tensor rows = like;
     rows.shape[rows.rank - 1] = width;
-    return in_order_of(model, rows.type, rows.shape);
+    return in_order_of(like, rows.type, rows.shape);
 }
 
 void bind_arrays(nb::module_ &module) {
@@ -139,8 +139,8 @@ void bind_arrays(nb::module_ &module) {
     module.def(
         "empty_like",
         [](nb::handle x) {
-            const Array model = view_array("x", x);
-            return new_array_like(model, model.type).object;
+            const Array like = view_array("x", x);
+            return new_array_like(like, like.type).object;
         },
         "x"_a.none());
 }

@@ -22,25 +22,25 @@ struct Array {
 // Never copies: what the library cannot read where it lies is refused.
 Array view_array(const char *name, nb::handle object);
 
-// For a model. Anything that NumPy takes as an array will do, and is copied if it is not row-major. Python's own
+// For an ONNX model. Anything that NumPy takes as an array will do, and is copied if it is not row-major. Python's own
 // numbers become the `expected` type, if they are of its kind.
 Array row_major_array(const char *name, nb::handle object, isobit_type expected);
 
 // Uninitialised, with the type, shape and strides of `layout`.
 Array new_numpy_array(const isobit_tensor &layout);
 
-// An uninitialised array of the model's kind and device, with the type, shape and strides of `layout`. PyTorch
-// makes one twice as fast from a model that has that very layout.
-Array new_array(const Array &model, const isobit_tensor &layout);
+// An uninitialised array of the kind and device of `like`, with the type, shape and strides of `layout`. PyTorch
+// makes one twice as fast from one that has that very layout.
+Array new_array(const Array &like, const isobit_tensor &layout);
 
-// Strides that put this shape, of the model's rank, densely in the model's memory order.
-isobit_tensor in_order_of(const isobit_tensor &model, isobit_type type, const int64_t *shape);
+// Strides that put this shape, of the same rank as `like`, densely in its memory order.
+isobit_tensor in_order_of(const isobit_tensor &like, isobit_type type, const int64_t *shape);
 
-// The same for the model's own type and shape, but for the length of its last axis.
-isobit_tensor rows_like(const isobit_tensor &model, int64_t width);
+// The same for the type and shape of `like`, but for the length of its last axis.
+isobit_tensor rows_like(const isobit_tensor &like, int64_t width);
 
-// An uninitialised array like the model but for its type.
-Array new_array_like(const Array &model, isobit_type type);
+// An uninitialised array that differs from `like` only in its type.
+Array new_array_like(const Array &like, isobit_type type);
 
 // Helpers of the two kinds of array.
 void check_rank(const char *name, int rank);

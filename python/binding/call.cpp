@@ -49,8 +49,8 @@ isobit_tensor Call::optional_output(const char *name, nb::handle object) {
     return object.is_none() ? isobit_tensor{} : output(name, object).view;
 }
 
-Array Call::result(nb::handle out, const Array &model, isobit_type type) {
-    if (out.is_none()) return new_array_like(model, type);
+Array Call::result(nb::handle out, const Array &like, isobit_type type) {
+    if (out.is_none()) return new_array_like(like, type);
     Array array = output("out", out);
     if (array.type != type) fail(PyExc_TypeError, "out is %s; expected %s", DTYPE_NAMES[array.type], DTYPE_NAMES[type]);
     if (array.from_torch) overwritten = out;

@@ -19,8 +19,8 @@ class Call {
     isobit_tensor optional_input(const char *name, nb::handle object);
     isobit_tensor optional_output(const char *name, nb::handle object);
 
-    // `out`, or without one a new array like the model.
-    Array result(nb::handle out, const Array &model, isobit_type type);
+    // `out`, or without one a new array like the given one.
+    Array result(nb::handle out, const Array &like, isobit_type type);
 
     // This thread's context for the arrays.
     isobit_context *context() const;

@@ -22,7 +22,7 @@ struct OwnedTensor {
 struct ExchangeTable {
     uint32_t major, minor;
     const void *older;
-    int (*allocate)(nb::dlpack::dltensor *model, OwnedTensor **tensor, void *user,
+    int (*allocate)(nb::dlpack::dltensor *like, OwnedTensor **tensor, void *user,
                     void (*report)(void *user, const char *kind, const char *message));
     const void *export_owned, *import_owned;
     int (*view)(void *object, nb::dlpack::dltensor *view);
@@ -108,10 +108,10 @@ void run_tasks(void *, int count, isobit_task task, void *work) {
 void *allocate(void *device, size_t bytes) {
     int64_t length = int64_t(bytes), stride = 1;
     const nb::dlpack::device place = {nb::device::cuda::value, int32_t(intptr_t(device))};
-    nb::dlpack::dltensor model = {nullptr, place, 1, nb::dtype<uint8_t>(), &length, &stride, 0};
+    nb::dlpack::dltensor like = {nullptr, place, 1, nb::dtype<uint8_t>(), &length, &stride, 0};
     OwnedTensor *tensor;
     const auto leave_to_library = [](void *, const char *, const char *) {};
-    if (torch.exchange->allocate(&model, &tensor, nullptr, leave_to_library)) return nullptr;
+    if (torch.exchange->allocate(&like, &tensor, nullptr, leave_to_library)) return nullptr;
     const std::lock_guard lock(blocks.mutex);
     blocks.tensors[tensor->view.data] = tensor;
     return tensor->view.data;
@@ -163,11 +163,11 @@ Array view(const char *name, nb::handle tensor) {
     return {nb::borrow(tensor), view, type, device_of(name, tensor, packed.device), true, false};
 }
 
-nb::object create(const Array &model, const isobit_tensor &layout) {
-    if (model.type == layout.type && same_layout(model.view, layout)) return torch.empty_like(model.object);
+nb::object create(const Array &like, const isobit_tensor &layout) {
+    if (like.type == layout.type && same_layout(like.view, layout)) return torch.empty_like(like.object);
     const nb::object shape = as_tuple(layout.shape, layout.rank), strides = as_tuple(layout.strides, layout.rank);
-    if (model.type == layout.type) return torch.new_empty_strided(model.object, shape, strides);
-    return torch.new_empty_strided(model.object, shape, strides, "dtype"_a = torch.types[layout.type]);
+    if (like.type == layout.type) return torch.new_empty_strided(like.object, shape, strides);
+    return torch.new_empty_strided(like.object, shape, strides, "dtype"_a = torch.types[layout.type]);
 }
 
 void check_plain(const char *name, nb::handle tensor) {

@@ -11,7 +11,7 @@ void attach(nb::handle module);
 bool is_tensor(nb::handle object);
 
 Array view(const char *name, nb::handle tensor);
-nb::object create(const Array &model, const isobit_tensor &layout);
+nb::object create(const Array &like, const isobit_tensor &layout);
 
 // Refuses a tensor whose memory does not hold its values.
 void check_plain(const char *name, nb::handle tensor);

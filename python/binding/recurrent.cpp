@@ -88,7 +88,7 @@ std::vector<int64_t> read_lengths(nb::handle given, const isobit_tensor &x, isob
         fail(PyExc_TypeError, "lengths is %R; expected an integer for each sequence", given.ptr());
     for (const nb::handle length : listed) lengths.push_back(to_integer("an element of lengths", length));
     if (x.rank == 2) {
-        run.packed_batch = int64_t(lengths.size());
+        run.packed_sequences = int64_t(lengths.size());
     } else if (int64_t(lengths.size()) != x.shape[1]) {
         fail(PyExc_ValueError, "lengths has %zu elements; expected one for each of the %lld sequences", lengths.size(),
              (long long)x.shape[1]);

@@ -70,10 +70,13 @@ def torch_names(layers: int | None, biased: bool, bidirectional: bool = False, p
     return [f"{stem}_l{layer}{side}" for layer in range(layers) for side in sides for stem in stems]
 
 
-def _read_module(module: Any, options: dict[str, Any]) -> dict[str, Array]:
+def _read_module(cell: str, module: Any, options: dict[str, Any]) -> dict[str, Array]:
     """Adds its settings to the options. Attributes, unlike a state_dict, also give parametrised weights."""
     if not hasattr(module, "hidden_size"):
         raise TypeError(f"weights is of type {type(module).__name__}; expected a recurrent module or its state_dict()")
+    kinds = {base.__name__.removesuffix("Cell").lower() for base in type(module).__mro__} & {"rnn", "lstm", "gru"}
+    if kinds - {cell}:
+        raise TypeError(f"weights is of type {type(module).__name__}; expected a module for isobit.{cell.upper()}")
     for name in ("batch_first", "nonlinearity"):
         if hasattr(module, name) and options.setdefault(name, own := getattr(module, name)) != own:
             raise ValueError(f"{name} is {options[name]!r}; expected {own!r}, as in the module")
@@ -90,7 +93,7 @@ def _read_module(module: Any, options: dict[str, Any]) -> dict[str, Array]:
 
 
 def read_torch(cell: str, source: Any, options: dict[str, Any]) -> dict[str, Any]:
-    weights = source if isinstance(source, Mapping) else _read_module(source, options)
+    weights = source if isinstance(source, Mapping) else _read_module(cell, source, options)
     suffixes = _torch_suffixes(list(weights))
     stems = ["weight_ih", "weight_hh"]
     # What one layer has, all have.

@@ -118,6 +118,8 @@ class Model:
         With `count`, each call serves so many streams. Inputs and outputs get a first axis for them, and an input that
         is fed without it is common to all.
         """
+        if states is None and time_axes is None:
+            raise TypeError("the stream would carry nothing; expected states or time_axes, or states={} for no state")
         return Stream(self._model, states or {}, time_axes or {}, count)
 
     def __reduce__(self) -> tuple[Any, ...]:

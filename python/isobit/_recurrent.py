@@ -46,6 +46,7 @@ class Recurrent:
     _gates: ClassVar[int]
     _roles: ClassVar[Mapping[str, int]]  # As numbered in isobit/constants.h.
     _repeats_last_output = False  # In the padding, as Keras does.
+    _is_from_cell = False
 
     def __init__(
         self,
@@ -120,7 +121,9 @@ class Recurrent:
     @classmethod
     def from_torch(cls, weights: Module | Mapping[str, Array], precision: Precision = "f32", **options: Any) -> Self:
         """From a PyTorch layer or cell, or from its `state_dict()`, which lacks `batch_first` and `nonlinearity`."""
-        return cls(**_frameworks.read_torch(cls._cell, weights, options), precision=precision)
+        network = cls(**_frameworks.read_torch(cls._cell, weights, options), precision=precision)
+        network._is_from_cell = not isinstance(weights, Mapping) and not hasattr(weights, "num_layers")
+        return network
 
     @classmethod
     def from_onnx(
@@ -157,6 +160,10 @@ class Recurrent:
         zeros. Passing it back in gives the same bits as one long call. Past a sequence's length, x is not read and the
         output is zero.
         """
+        if self._is_from_cell and len(shape_of("x", x)) == 2:
+            raise ValueError(
+                "x has rank 2, which is a batch to a cell and a sequence here; expected [steps, batch, inputs]"
+            )
         swapped = self._batch_first and len(shape_of("x", x)) == 3
         y, final = self._network.infer(x.swapaxes(0, 1) if swapped else x, state, lengths)
         if lengths is not None and self._repeats_last_output:

@@ -179,7 +179,7 @@ def test_a_run_that_fails_after_a_layer_leaves_its_state(layer):
 
 def test_a_batch_is_not_taken_for_the_streams():
     with pytest.raises(ValueError, match="expected one more axis in front"):
-        model_of("y = Relu(x)").stream(count=4).run(None, {"x": random_sequence(4)})
+        model_of("y = Relu(x)").stream(states={}, count=4).run(None, {"x": random_sequence(4)})
 
 
 @pytest.mark.parametrize("batch", [1, 2])
@@ -205,7 +205,9 @@ def test_bad_options_are_named():
     with pytest.raises(ValueError, match="has no axis 3"):
         model.stream(time_axes={"x": 3}).run(None, feed)
     with pytest.raises(ValueError, match="count is 0"):
-        model.stream(count=0)
+        model.stream(states={}, count=0)
+    with pytest.raises(TypeError, match="would carry nothing"):
+        model.stream(count=2)
     many = model.stream(time_axes={"x": 2}, count=4)
     with pytest.raises(RuntimeError, match="until the stream has run"):
         assert many.delay

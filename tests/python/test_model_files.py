@@ -74,7 +74,7 @@ def test_later_overwriting_refuses_only_a_plan_that_needs_more_weights(save, tmp
     with pytest.raises(ValueError, match="has been overwritten"):
         expect_weights(model, 0, 1)
     expect_weights(model, 0, 0)
-    (y,) = model.stream(count=3).run(None, {"x": np.stack([X] * 3), "second": np.array(False)})
+    (y,) = model.stream(states={}, count=3).run(None, {"x": np.stack([X] * 3), "second": np.array(False)})
     np.testing.assert_array_equal(y[2], weights_of(0)[0, :2])
 
 

@@ -21,7 +21,7 @@ try:
     model = isobit.Model(sys.argv[1])
     types = {"tensor(float)": np.float32, "tensor(int64)": np.int64}
     feeds = {port.name: np.ones(port.shape, types[port.type]) for port in model.get_inputs()}
-    print(*model.stream(count=int(sys.argv[2]) or None).run(None, feeds)[0])
+    print(*model.stream(states={}, count=int(sys.argv[2]) or None).run(None, feeds)[0])
 except (ValueError, MemoryError) as error:
     print(error)
 """
@@ -76,7 +76,7 @@ EXCESSES = {
     "a size that overflows": (sized([2**62, 2**62], "y = Expand (x, shape)"), "shape"),
     "a negative size": (sized([-5], "y = ConstantOfShape (shape)"), "shape"),
     "a costly run": (sized([2**15, 2**15], "a = Expand (x, shape) y = MatMul (a, a)"), OPERATIONS),
-    "costly folding": (sized([2**13, 2**13], "a = ConstantOfShape (shape) y = MatMul (a, a)"), "limit"),
+    "costly folding": (sized([2**12, 2**12], "a = ConstantOfShape (shape) y = MatMul (a, a)"), "planning takes"),
     "a large fixed input": (
         "main (int64[65] n) => (y) { s = ReduceMax (n) y = ConstantOfShape (s) }",
         "more than 64 elements",

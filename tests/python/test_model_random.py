@@ -52,7 +52,7 @@ def check_streams(case, alone):
     first, second = case.feeds
     feed = {name: x if x is second[name] else np.stack([x, second[name]]) for name, x in first.items()}
     try:
-        together = isobit.Model(case.model.SerializeToString()).stream(count=2).run(None, feed)
+        together = isobit.Model(case.model.SerializeToString()).stream(states={}, count=2).run(None, feed)
     except ValueError as error:
         if "computed data chooses a branch" not in str(error):
             raise

@@ -297,3 +297,13 @@ def test_linear(seed):
 def test_linear_takes_every_activation(activation, function):
     x, weight = torch.randn(1, 2, 1, 2, 1, 2, 3, 9), torch.randn(20, 9)
     assert_close_in_norm(isobit.Linear(weight, activation=activation)(x), function(exact(x) @ exact(weight).T), 1e-6)
+
+
+def test_a_cells_batch_is_not_taken_for_a_sequence():
+    with pytest.raises(ValueError, match="a batch to a cell"):
+        isobit.GRU.from_torch(nn.GRUCell(4, 4))(np.zeros((3, 4), np.float32))
+
+
+def test_another_kind_of_module_is_named():
+    with pytest.raises(TypeError, match="of type GRU; expected"):
+        isobit.LSTM.from_torch(nn.GRU(4, 4))

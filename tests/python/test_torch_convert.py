@@ -5,6 +5,7 @@ import io
 import pickle
 import subprocess
 import sys
+import types
 
 import pytest
 import torch
@@ -122,7 +123,6 @@ def test_a_child_named_refresh_is_kept():
     module.refresh = nn.Identity()
     ours = converted(module, frozen=True)
     assert [type(each.refresh) for each in (ours, copy.deepcopy(ours))] == [nn.Identity] * 2
-    assert not hasattr(ours, "frozen")
 
 
 @pytest.mark.parametrize("method", ["check_input", "__deepcopy__"])
@@ -289,3 +289,25 @@ def test_printing_a_model_shows_what_is_converted():
     model = convert(nn.Sequential(nn.GRUCell(2, 3), Doubled(3)))
     assert ["backend=isobit" in line for line in repr(copy.deepcopy(model)).splitlines()] == [False, True, False, False]
     assert "isobit" not in repr(revert(model))
+
+
+def test_frozen_can_be_read_until_the_module_is_reverted():
+    module = nn.GRU(3, 4)
+    assert [isobit.torch.convert(module, frozen=frozen).frozen for frozen in (False, True)] == [False, True]
+    assert not hasattr(isobit.torch.revert(module), "frozen")
+
+
+def test_compare_leaves_a_cache_among_the_inputs_as_it_was():
+    class Caching(nn.Sequential):
+        def forward(self, x, cache):
+            cache.seen.append(x)
+            return super().forward(torch.cat(cache.seen))
+
+    cache = types.SimpleNamespace(seen=[])
+    assert isobit.torch.compare(Caching(nn.RMSNorm(4)), torch.randn(2, 4), cache).model.difference < 1e-5
+    assert cache.seen == []
+
+
+def test_compare_asks_for_lazy_modules_to_be_run_first():
+    with pytest.raises(ValueError, match="run once"):
+        isobit.torch.compare(nn.LazyBatchNorm1d(), torch.randn(2, 4))

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import isobit.torch
-from modules import NEEDS_CUDA, assert_all_close, converted, count_nodes
+from modules import NEEDS_CUDA, assert_all_close, converted, count_nodes, train_once
 from scenarios import SCENARIOS, Host, assert_same, play
 
 C = 8
@@ -351,3 +351,32 @@ def test_a_fused_block_in_each_scenario(scenario):
     except Exception as error:
         pytest.skip(f"PyTorch itself refuses this, with {type(error).__name__}: {str(error)[:80]!r}")
     assert_same(play(scenario, ours, inputs), expected, 0.05 if "autocast" in scenario else 1e-4)
+
+
+class ChangesTheShortcut(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.bn = nn.BatchNorm2d(C)
+
+    def forward(self, x):
+        shortcut = x * 2
+        y = self.bn(x) + shortcut
+        return y + shortcut.relu_()
+
+
+def test_a_residual_may_change_after_it_is_added():
+    theirs, x = ChangesTheShortcut(), torch.randn(4, C, 6, 6)
+    assert_all_close(train_once(converted(theirs), [x]), train_once(theirs, [x]), 1e-4)
+
+
+def test_an_activation_function_that_is_replaced_is_called(monkeypatch):
+    theirs, x = nn.Sequential(nn.RMSNorm(6), nn.ReLU()), torch.randn(4, 6)
+    ours = converted(theirs)
+    monkeypatch.setattr(F, "relu", lambda x, inplace: -x)
+    assert_all_close([ours(x)], [theirs(x)])
+
+
+def test_a_fused_norm_warns_when_it_is_left_to_pytorch(monkeypatch):
+    monkeypatch.setattr(isobit.torch._dispatch, "_warned", set())
+    with pytest.warns(isobit.torch.FallbackWarning, match="float64"):
+        converted(nn.Sequential(nn.RMSNorm(6), nn.ReLU()).double())(torch.randn(4, 6, dtype=torch.float64))

@@ -81,6 +81,22 @@ def test_results_have_the_classs_values_types_and_layouts(kind, weight_type, x_t
         assert (found - expected).float().norm() < 0.02 * expected.float().norm()
 
 
+class Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x
+
+    @staticmethod
+    def backward(ctx, dy):
+        return -dy
+
+
+def with_constant_scale(self, x):
+    with torch.no_grad():
+        scale = torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + self.eps)
+    return x * scale * self.gain
+
+
 def count_calls(self, x):
     self.calls = getattr(self, "calls", 0) + 1
     return self.rms(x) * self.gain
@@ -101,6 +117,10 @@ def count_calls(self, x):
         lambda self, x: x.mul_(torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + self.eps)) * self.gain,
         lambda self, x: (self.rms(x) * self.gain, x),
         lambda self, x, other: self.rms(x + other) * self.gain,
+        lambda self, x: x / (x.pow(2).mean(-1, keepdim=True).sqrt() + 1e-12) * self.gain,
+        lambda self, x: Reversed.apply(self.rms(x) * self.gain),
+        lambda self, x: self.rms(x) * Reversed.apply(self.gain),
+        with_constant_scale,
         count_calls,
     ],
 )
@@ -163,3 +183,44 @@ def test_a_compiler_gets_the_plain_operations():
     compiled = torch.compile(converted(theirs), fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)
     assert torch.equal(compiled(x), theirs(x))
     assert "rsqrt" in graphs[0].code
+
+
+def test_a_tiny_eps_is_kept_for_rows_of_zeros():
+    y = converted(CastFirst(1e-18))(torch.zeros(2, WIDTH))
+    assert is_isobits(y)
+    assert not y.any()
+
+
+def test_a_change_to_an_attribute_of_the_class_is_noticed():
+    theirs = type("Shared", (CastFirst,), {"eps": 1e-6})()
+    del theirs.eps
+    ours, x = converted(theirs), 0.01 * torch.randn(2, WIDTH)
+    for type(theirs).eps in (1e-6, 1e-2):
+        assert is_isobits(ours(x))
+        assert_all_close([ours(x)], [theirs(x)])
+
+
+@pytest.mark.parametrize("mode", ["inference", "checkpoint"])
+def test_the_first_call_may_come_in_any_mode(mode):
+    ours, x = converted(CastFirst(0.123 if mode == "inference" else 0.234)), torch.randn(2, WIDTH, requires_grad=True)
+    if mode == "checkpoint":
+        torch.utils.checkpoint.checkpoint(ours, x, use_reentrant=False).sum().backward()
+    with torch.inference_mode(mode == "inference"):
+        ours(x)
+    assert is_isobits(ours(x))
+
+
+EPS = 1e-6
+
+
+def test_a_change_to_a_global_is_noticed(monkeypatch):
+    class Global(CastFirst):
+        def rms(self, x):
+            return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + EPS)
+
+    theirs, x = Global(), 0.01 * torch.randn(2, WIDTH)
+    ours = converted(theirs)
+    for eps in (1e-6, 1e-2):
+        monkeypatch.setitem(globals(), "EPS", eps)
+        assert is_isobits(ours(x))
+        assert_all_close([ours(x)], [theirs(x)])

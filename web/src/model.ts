@@ -89,6 +89,8 @@ export class Model {
 
   stream(options: StreamOptions = {}): Stream {
     checkOptions(options, "states", "timeAxes", "count");
+    if (!options.states && !options.timeAxes)
+      throw new TypeError("the stream would carry nothing; expected states or timeAxes, or states: {} for no state");
     const { states = {}, timeAxes = {}, count } = options;
     const { inputs, outputs } = this.#loaded;
     const session = new Session(this.#loaded, {

@@ -1,6 +1,7 @@
 """Measures what converting a model would gain."""
 
 import contextlib
+import copy
 import functools
 import math
 import re
@@ -87,9 +88,15 @@ def _difference(first: Any, second: Any) -> float:
     return _largest([float(torch.where(a == b, 0, a - b).abs().max()) for a, b in tensors])
 
 
+def _clone(leaf: Any) -> Any:
+    if isinstance(leaf, Tensor):
+        return leaf.clone()
+    return copy.deepcopy(leaf) if hasattr(leaf, "__dict__") and not callable(leaf) else leaf
+
+
 def _cloned(arguments: Any) -> Any:
-    """A model may write to its inputs."""
-    return tree_map(lambda leaf: leaf.clone() if isinstance(leaf, Tensor) else leaf, arguments)
+    """A model may write to its inputs, and to objects among them, such as a cache."""
+    return tree_map(_clone, arguments)
 
 
 def _now() -> float:
@@ -194,6 +201,8 @@ def compare(
     `frozen` and `extra` are as for `convert`; by default a converted layer keeps its own setting.
     """
     adapters, whole = check_arguments(model, extra), Timing("whole model", "")
+    if any(map(torch.nn.parameter.is_lazy, (*model.parameters(), *model.buffers()))):
+        raise ValueError("the model has lazy modules that have no weights yet; expected it to have been run once")
     with _restored(model):
         layers, skipped = _convert_layers(model, adapters, frozen)
         _measure(

@@ -19,7 +19,7 @@ from torch.nn.utils import parametrize
 from isobit.torch import _frozen, _fusion, _policy, _private, nn
 from isobit.torch._dispatch import ADAPTER, is_bound, is_recorded
 from isobit.torch._recognise import is_spelt_out_norm, spelt_out_norm
-from isobit.torch._rewrite import Roles, rewrite
+from isobit.torch._rewrite import FusionSites, rewrite
 from isobit.torch.nn._base import change_class
 from isobit.torch.nn.normalisation import FUSING
 from isobit.torch.nn.recurrent import move
@@ -62,16 +62,16 @@ def _converted_method(
     return method
 
 
-def _rewritten_methods(kind: type[Module], roles: Roles) -> dict[str, Callable[..., Any]]:
+def _rewritten_methods(kind: type[Module], sites: FusionSites) -> dict[str, Callable[..., Any]]:
     if kind.forward is torch.nn.Sequential.forward:
         return {"forward": _converted_method("forward", kind.forward, _fusion.sequence, _policy.unless_compiling)}
     methods = {}
     for name in {name for base in kind.__mro__ if not base.__module__.startswith("torch.nn.") for name in vars(base)}:
         own = inspect.getattr_static(kind, name)
-        if inspect.isfunction(own) and not name.startswith("__") and (found := rewrite(own, roles)):
+        if inspect.isfunction(own) and not name.startswith("__") and (found := rewrite(own, sites)):
             methods[name] = _converted_method(name, own, found.function, _policy.unless_compiling)
             if name == "forward" and found.open_function:
-                _fusion.open_forwards[methods[name]] = _converted_method(
+                _fusion.deferring_forwards[methods[name]] = _converted_method(
                     name, own, found.open_function, _policy.unless_compiling
                 )
     return methods
@@ -85,14 +85,14 @@ def _adapted(own_forward: Callable[..., Any], adapter: Adapter) -> Callable[...,
     return forward
 
 
-def _methods(kind: type[Module], adapter: Adapter | Roles | None) -> dict[str, Callable[..., Any]]:
+def _methods(kind: type[Module], adapter: Adapter | FusionSites | None) -> dict[str, Callable[..., Any]]:
     """What a converted module of this class has bound to it."""
     own = kind.forward
     methods: dict[str, Callable[..., Any]] = {"__reduce_ex__": _reduce, _private.REPLICATE_METHOD: _replicate}
     methods["extra_repr"] = _extra_repr
     if not hasattr(kind, "__prepare_scriptable__"):
         methods["__prepare_scriptable__"] = _scriptable
-    if isinstance(adapter, Roles):
+    if isinstance(adapter, FusionSites):
         return methods | _rewritten_methods(kind, adapter)
     if adapter is not None:
         methods["forward"] = _converted_method("forward", own, _adapted(own, adapter), _policy.always)
@@ -105,7 +105,7 @@ def _methods(kind: type[Module], adapter: Adapter | Roles | None) -> dict[str, C
     return methods
 
 
-def _bind(module: _Model, adapter: Adapter | Roles | None, owns_refresh: bool) -> _Model:
+def _bind(module: _Model, adapter: Adapter | FusionSites | None, owns_refresh: bool) -> _Model:
     for name, function in _methods(type(module), adapter).items():
         if name != "refresh" or not owns_refresh:
             vars(module).setdefault(name, types.MethodType(function, module))
@@ -132,7 +132,7 @@ def _reduce(self: Module, protocol: int) -> tuple[Any, ...]:
 
 
 def _create(
-    adapter: Adapter | Roles | None, owns_refresh: bool, create: Callable[..., Module], *arguments: Any
+    adapter: Adapter | FusionSites | None, owns_refresh: bool, create: Callable[..., Module], *arguments: Any
 ) -> Module:
     """Saved models name this function."""
     return _bind(create(*arguments), adapter, owns_refresh)
@@ -169,6 +169,8 @@ def _revert_one(module: Module) -> None:
         return
     _frozen.refresh(module)
     settings = {ADAPTER, _frozen.SETTING, _frozen.OWNS_FROZEN}
+    if isinstance(module, _RECURRENT) and _frozen.OWNS_FROZEN not in vars(module):
+        settings.add("frozen")
     for name in (members.keys() - _unbound(members).keys()) | (members.keys() & settings):
         del members[name]
 
@@ -178,7 +180,7 @@ def _is_fusing_norm(module: Module) -> bool:
     return is_bound(forward) and _fusion.can_defer(module, forward.__func__)
 
 
-def _roles_in(module: Module) -> Roles | None:
+def _fusion_sites_in(module: Module) -> FusionSites | None:
     """Those of its children, if one of its methods calls a norm that Isobit could take over or fuse."""
     kind, children = type(module), _private.own_children(module)
     if hasattr(kind, "__prepare_scriptable__") or isinstance(module, torch.jit.ScriptModule):
@@ -186,11 +188,11 @@ def _roles_in(module: Module) -> Roles | None:
     if kind.forward is torch.nn.Sequential.forward:
         pairs = itertools.pairwise(cast(torch.nn.Sequential, module))
         fuses = any(_is_fusing_norm(first) and type(second).forward in _fusion.FOLLOWERS for first, second in pairs)
-        return Roles(frozenset(), frozenset(), False) if fuses else None
+        return FusionSites(frozenset(), frozenset(), False) if fuses else None
     norms = frozenset(name for name, child in children if _is_fusing_norm(child))
     followers = frozenset(name for name, child in children if type(child).forward in _fusion.FOLLOWERS)
-    roles = Roles(norms, followers, any(vars(base).get("forward") in FUSING for base in kind.__mro__))
-    return roles if _rewritten_methods(kind, roles) else None
+    sites = FusionSites(norms, followers, any(vars(base).get("forward") in FUSING for base in kind.__mro__))
+    return sites if _rewritten_methods(kind, sites) else None
 
 
 def convert_one(module: Module, extra: Extra, frozen: bool | None) -> bool:
@@ -199,12 +201,12 @@ def convert_one(module: Module, extra: Extra, frozen: bool | None) -> bool:
     Its children must have had their turn.
     """
     kind = parametrize.type_before_parametrizations(module)
-    adapter: Adapter | Roles | None = extra.get(kind)
+    adapter: Adapter | FusionSites | None = extra.get(kind)
     # A class that copies itself might leave the copy with methods that are bound to the original.
     if "forward" in _unbound(vars(module)) or hasattr(kind, "__deepcopy__") or hasattr(kind, "__copy__"):
         return False
     if adapter is None and not is_converted(module) and _counterpart(type(module)) is None:
-        adapter = spelt_out_norm if is_spelt_out_norm(module) else _roles_in(module)
+        adapter = spelt_out_norm if is_spelt_out_norm(module) else _fusion_sites_in(module)
         if adapter is None:
             return False
     if adapter is not None:
@@ -225,8 +227,8 @@ def both_sides(module: Module) -> tuple[dict[str, Any], dict[str, Any]] | None:
     if isinstance(module, tuple(_ORIGINALS)):
         ours = next(base for base in kind.__mro__ if base in _ORIGINALS)
         theirs = {"forward": _ORIGINALS[ours].forward} if kind.forward is ours.forward else None
-    elif isinstance(roles := vars(module)[ADAPTER], Roles):
-        theirs = {name: getattr(kind, name) for name in _rewritten_methods(kind, roles)}
+    elif isinstance(sites := vars(module)[ADAPTER], FusionSites):
+        theirs = {name: getattr(kind, name) for name in _rewritten_methods(kind, sites)}
     else:
         theirs = {"forward": kind.forward}
     if theirs is None:
@@ -237,8 +239,8 @@ def both_sides(module: Module) -> tuple[dict[str, Any], dict[str, Any]] | None:
 
 def only_fuses(module: Module) -> bool:
     """Whether a converted module holds norms, rather than being one."""
-    roles = vars(module).get(ADAPTER)
-    return isinstance(roles, Roles) and bool(roles.norms or not _is_fusing_norm(module))
+    sites = vars(module).get(ADAPTER)
+    return isinstance(sites, FusionSites) and bool(sites.norms or not _is_fusing_norm(module))
 
 
 def takes(module: Module, x: Any) -> bool:
@@ -305,11 +307,11 @@ def refresh(model: Module) -> None:
         _frozen.refresh(module)
 
 
-def _meet_in_compiler(module: Module) -> bool:
+def _register_with_dynamo(module: Module) -> bool:
     is_ours = isinstance(module, _RECURRENT) and is_converted(module)
     if is_ours:
         _frozen.compiled_modules[id(module)] = module
     return is_ours
 
 
-_private.let_compiler_trace(_meet_in_compiler)
+_private.let_compiler_trace(_register_with_dynamo)

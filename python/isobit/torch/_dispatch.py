@@ -21,7 +21,7 @@ from isobit.torch import _private
 
 PRECISIONS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 
-# A converted module has this attribute. It holds its adapter, the `Roles` of its children, or None.
+# A converted module has this attribute. It holds its adapter, the `FusionSites` of its children, or None.
 ADAPTER = "_isobit_adapter"
 
 # Any other subclass may give operations a meaning of its own, or have no memory to read.
@@ -36,7 +36,7 @@ class FallbackWarning(UserWarning):
     """A call went to PyTorch's own kernel. Each reason is given once."""
 
 
-class Unserved(Exception):
+class Unsupported(Exception):
     """Leaves a call to PyTorch. Its argument completes "Isobit leaves ..."."""
 
 
@@ -116,40 +116,45 @@ def is_eager(x: object) -> bool:
     return type(x) is Tensor and not is_dynamo_compiling() and not is_recorded(x)
 
 
-def is_served(x: Tensor) -> bool:
+def is_supported(x: Tensor) -> bool:
     return _obstacle(x) is None
 
 
-def require_served(x: Tensor, *others: Tensor | None, most_axes: int = 8, dtype: torch.dtype | None = None) -> None:
-    """Raises Unserved unless Isobit takes this input with these parameters, which may be float32 or of `dtype`."""
+def require_supported(x: Tensor, *others: Tensor | None, most_axes: int = 8, dtype: torch.dtype | None = None) -> None:
+    """Raises Unsupported unless Isobit takes this input with these parameters, which may be float32 or of `dtype`."""
     if x.ndim > most_axes:
-        raise Unserved(f"tensors of more than {most_axes} axes")
+        raise Unsupported(f"tensors of more than {most_axes} axes")
     dtype = dtype or x.dtype
     for other in others:
         if other is not None:
             if type(other) not in _PLAIN:
-                raise Unserved(f"tensors of class {type(other).__name__}")
+                raise Unsupported(f"tensors of class {type(other).__name__}")
             if other.dtype is not dtype and other.dtype is not torch.float32:
-                raise Unserved(f"{dtype} mixed with {other.dtype}")
+                raise Unsupported(f"{dtype} mixed with {other.dtype}")
+
+
+def run_or_fall_back(ours: Callable[..., _Result], theirs: Callable[..., _Result], *arguments: Any) -> _Result:
+    """What the library refuses goes to PyTorch, which then gives its own result or its own error."""
+    try:
+        return ours(*arguments)
+    except Unsupported as unsupported:
+        reason, detail = unsupported.args[0], ""
+    except (TypeError, ValueError) as refusal:
+        reason, detail = "arguments that it refuses", f": {refusal.args[0]}"
+    result = theirs(*arguments)
+    _warn_once(reason, detail)
+    return result
 
 
 def route(x: Tensor, ours: Callable[..., _Result], theirs: Callable[..., _Result], *arguments: Any) -> _Result:
-    """Calls Isobit's function or PyTorch's with the arguments, among which x is the input.
-
-    What the library refuses also goes to PyTorch, which then gives its own result or its own error.
-    """
+    """Calls Isobit's function or PyTorch's with the arguments, among which x is the input."""
     if is_recorded(x):
         return theirs(*arguments)
-    reason, detail = _obstacle(x), ""
+    reason = _obstacle(x)
     if reason is None:
-        try:
-            return ours(*arguments)
-        except Unserved as unserved:
-            reason = unserved.args[0]
-        except (TypeError, ValueError) as refusal:
-            reason, detail = "arguments that it refuses", f": {refusal.args[0]}"
+        return run_or_fall_back(ours, theirs, *arguments)
     result = theirs(*arguments)
-    _warn_once(reason, detail)
+    _warn_once(reason)
     return result
 
 
@@ -179,9 +184,9 @@ def _has_plain_memory(tensor: Tensor) -> bool:
         return False
 
 
-def blank_gradients(models: Iterable[Tensor | None], needs: Iterable[bool]) -> list[Tensor | None]:
-    pairs = zip(models, needs, strict=True)
-    return [torch.empty_like(model) if need and model is not None else None for model, need in pairs]
+def empty_gradients(likes: Iterable[Tensor | None], needs: Iterable[bool]) -> list[Tensor | None]:
+    pairs = zip(likes, needs, strict=True)
+    return [torch.empty_like(like) if need and like is not None else None for like, need in pairs]
 
 
 def without_gaps(tensors: Iterable[Tensor | None]) -> list[Tensor]:

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from isobit import _core
-from isobit.torch._dispatch import blank_gradients, needs_reference
-from isobit.torch._norm import bind, blank_statistics
+from isobit.torch._dispatch import empty_gradients, needs_reference
+from isobit.torch._norm import bind, empty_statistics
 
 
 class _SyncedBatchNorm(torch.autograd.Function):
@@ -18,7 +18,7 @@ class _SyncedBatchNorm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, *arguments: Any) -> Tensor:
         weight, bias, mean, var, momentum, ctx.options, ctx.group = arguments
-        statistics = blank_statistics(ctx.options, x)
+        statistics = empty_statistics(ctx.options, x)
         own = statistics.new_empty((_core.MOMENTS_ROWS, x.shape[1]))
         everyones = own.new_empty((distributed.get_world_size(ctx.group), *own.shape))
         _core.batch_moments(x, own)
@@ -35,7 +35,7 @@ class _SyncedBatchNorm(torch.autograd.Function):
         x, weight, bias, statistics = ctx.saved_tensors
         if needs_reference(dy):  # There is none that communicates, but a copy is plain memory.
             dy = torch.empty_like(x).copy_(dy)
-        dx, dweight, dbias = blank_gradients((x, weight, bias), ctx.needs_input_grad[:3])
+        dx, dweight, dbias = empty_gradients((x, weight, bias), ctx.needs_input_grad[:3])
         gradients = (dy, None, dx, None, dweight, dbias)
         norm = bind(ctx.options, weight, bias, None, None, statistics)
         sums = statistics.new_empty((_core.SUMS_ROWS, x.shape[1]))

@@ -16,7 +16,7 @@ from isobit.torch._dispatch import needs_gradient
 from isobit.torch._private import version_of
 from isobit.torch._reference import Structure
 
-# The module's attributes. Setting `frozen` overrides SETTING, unless the module has that name for something of its own.
+# The module's attributes. SETTING stands in for `frozen` if the module has that name for something of its own.
 PACKED, SETTING, OWNS_FROZEN = "_isobit_packed", "_isobit_frozen", "_isobit_owns_frozen"
 
 # The modules that torch.compile has met, by their ids, which are all that a graph can hold of them.
@@ -57,13 +57,12 @@ def _steps_so_far() -> int:
 
 def is_frozen(module: Module) -> bool:
     members = vars(module)
-    setting = members.get(SETTING, False)
-    return bool(setting if OWNS_FROZEN in members else members.get("frozen", setting))
+    return bool(members.get(SETTING if OWNS_FROZEN in members else "frozen"))
 
 
 def set_frozen(module: Module, frozen: bool) -> None:
     members = vars(module)
-    members["frozen" if "frozen" in members and OWNS_FROZEN not in members else SETTING] = frozen
+    members[SETTING if OWNS_FROZEN in members else "frozen"] = frozen
     refresh(module)
 
 
@@ -89,7 +88,8 @@ def packed_weights(
         return None
     precision = _recurrent.precision_for(structure, x, products)
     try:
-        stamp = [structure, precision, _steps_so_far()]
+        # Packing is only queued, so its result serves only the same stream.
+        stamp = [structure, precision, _steps_so_far(), x.is_cuda and torch.cuda.current_stream(x.device).cuda_stream]
         stamp += [(id(weight), weight.data_ptr(), weight.stride(), version_of(weight)) for weight in weights]
     except RuntimeError:  # A tensor that was made in inference mode has no version.
         return None

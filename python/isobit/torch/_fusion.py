@@ -17,13 +17,13 @@ from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
 from isobit._types import Activation
-from isobit.torch import _like_torch
+from isobit.torch import _torch_norms
 from isobit.torch._conventions import autocast_type
-from isobit.torch._dispatch import ADAPTER, Unserved, is_eager, is_served
-from isobit.torch._like_torch import ALONE, Fused
+from isobit.torch._dispatch import ADAPTER, Unsupported, is_eager, is_supported, route, run_or_fall_back
 from isobit.torch._policy import is_large
 from isobit.torch._private import is_called_plainly, own_buffers, own_parameters
 from isobit.torch._recognise import normalise
+from isobit.torch._torch_norms import ALONE, Fused
 from isobit.torch.nn.normalisation import FUSING
 
 SPELT_OUT, SPELT_OUT_BATCH = "spelt out", "spelt-out batch"  # The kinds of norm that _recognise.py finds.
@@ -31,10 +31,10 @@ _SUMMING = ("layer", "rms", SPELT_OUT)  # These add a residual first.
 _ADDING = ("batch", SPELT_OUT_BATCH)  # And these add it afterwards.
 
 NORM_FUNCTIONS: dict[Any, tuple[str, Callable[..., Any]]] = {
-    F.layer_norm: ("layer", _like_torch.layer_norm),
-    F.rms_norm: ("rms", _like_torch.rms_norm),
-    F.group_norm: ("group", _like_torch.group_norm),
-    F.batch_norm: ("batch", _like_torch.batch_norm),
+    F.layer_norm: ("layer", _torch_norms.layer_norm),
+    F.rms_norm: ("rms", _torch_norms.rms_norm),
+    F.group_norm: ("group", _torch_norms.group_norm),
+    F.batch_norm: ("batch", _torch_norms.batch_norm),
 }
 
 # Each takes the arguments after the input. It gives the activation, or None for one that Isobit lacks.
@@ -46,14 +46,20 @@ ACTIVATION_FUNCTIONS: dict[Any, Callable[..., Activation]] = {
     F.leaky_relu: lambda negative_slope=0.01, inplace=False: ("leaky_relu", negative_slope),
 }
 
+
+def _activation_of(function: Any, *arguments: Any) -> Activation:
+    """None if somebody has replaced the function."""
+    return ACTIVATION_FUNCTIONS[function](*arguments) if function in ACTIVATION_FUNCTIONS else None
+
+
 # Modules are known by their class's forward, which covers the subclasses that keep it.
 _ACTIVATIONS: dict[Any, Callable[[Any], Activation]] = {
     nn.Identity.forward: lambda module: "identity",
     nn.Dropout.forward: lambda module: None if module.training and module.p != 0 else "identity",
-    nn.ReLU.forward: lambda module: "relu",
-    nn.SiLU.forward: lambda module: "silu",
-    nn.GELU.forward: lambda module: ACTIVATION_FUNCTIONS[F.gelu](module.approximate),
-    nn.LeakyReLU.forward: lambda module: ACTIVATION_FUNCTIONS[F.leaky_relu](module.negative_slope),
+    nn.ReLU.forward: lambda module: _activation_of(F.relu),
+    nn.SiLU.forward: lambda module: _activation_of(F.silu),
+    nn.GELU.forward: lambda module: _activation_of(F.gelu, module.approximate),
+    nn.LeakyReLU.forward: lambda module: _activation_of(F.leaky_relu, module.negative_slope),
 }
 _CASTING = {kind.forward for kind in (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)}  # Autocast casts their inputs.
 _HARMLESS = _CASTING | {
@@ -64,7 +70,7 @@ FOLLOWERS = _ACTIVATIONS.keys() | _CASTING
 # The forwards that `convert` has bound: to norms, and to classes that call a norm function. Each of the latter has a
 # version whose result may be pending.
 norm_forwards: weakref.WeakSet[Any] = weakref.WeakSet()
-open_forwards: weakref.WeakKeyDictionary[Any, Callable[..., Any]] = weakref.WeakKeyDictionary()
+deferring_forwards: weakref.WeakKeyDictionary[Any, Callable[..., Any]] = weakref.WeakKeyDictionary()
 
 
 class Pending:
@@ -93,29 +99,32 @@ def _are_alike(x: Tensor, other: Any) -> bool:
     return (other.shape, other.stride(), other.dtype, other.device) == (x.shape, x.stride(), x.dtype, x.device)
 
 
-def finish(value: Any) -> Any:
-    if type(value) is not Pending:
-        return value
-    try:
-        return value.ours(*value.arguments, **value.keywords, fused=value.fused)
-    except (Unserved, TypeError, ValueError):
-        pass  # PyTorch gives its own result or its own error.
+def _run_fused(value: Pending) -> Any:
+    return value.ours(*value.arguments, **value.keywords, fused=value.fused)
+
+
+def _run_apart(value: Pending) -> Any:
     y = value.theirs(*value.arguments, **value.keywords)
     for step in value.steps:
         y = step(y)
     return y
 
 
-def _takes(kind: str, x: Any) -> bool:
-    return is_eager(x) and is_large(kind, x) and is_served(x)
+def finish(value: Any) -> Any:
+    return run_or_fall_back(_run_fused, _run_apart, value) if type(value) is Pending else value
+
+
+def _is_worth_taking(kind: str, x: Any) -> bool:
+    return is_eager(x) and is_large(kind, x)
 
 
 def _defer(
     kind: str, x: Any, ours: Callable[..., Any], theirs: Callable[..., Any], arguments: Any, keywords: Any
 ) -> Any:
-    if _takes(kind, x):
-        return Pending(kind, x, ours, theirs, arguments, keywords)
-    return theirs(*arguments, **keywords)
+    if not _is_worth_taking(kind, x):
+        return theirs(*arguments, **keywords)
+    pending = Pending(kind, x, ours, theirs, arguments, keywords)
+    return pending if is_supported(x) else route(x, _run_fused, _run_apart, pending)
 
 
 def _forward_of(module: Any) -> Any:
@@ -136,7 +145,7 @@ def _norm_of(module: Any, forward: Any) -> tuple[str, Callable[..., Any]] | None
 
 
 def can_defer(module: nn.Module, forward: Any) -> bool:
-    return forward in open_forwards or _norm_of(module, forward) is not None
+    return forward in deferring_forwards or _norm_of(module, forward) is not None
 
 
 def start(callee: Any, x: Any, /, *rest: Any, **keywords: Any) -> Any:
@@ -152,7 +161,9 @@ def start(callee: Any, x: Any, /, *rest: Any, **keywords: Any) -> Any:
     forward = _forward_of(callee)
     if found := _norm_of(callee, forward):
         return _defer(found[0], x, found[1], type(callee).forward, (callee, x), keywords)
-    return open_forwards[forward](callee, x) if forward is not None and forward in open_forwards else callee(x)
+    return (
+        deferring_forwards[forward](callee, x) if forward is not None and forward in deferring_forwards else callee(x)
+    )
 
 
 def _is_channels_last(weight: Tensor | None) -> bool:
@@ -221,11 +232,12 @@ def normalise_sum(norm: Any, first: Any, second: Any) -> tuple[list[Any], Any]:
     if (
         found
         and found[0] in _SUMMING
-        and _takes(found[0], first)
+        and _is_worth_taking(found[0], first)
+        and is_supported(first)
         and first.is_contiguous()
         and _are_alike(first, second)
     ):
-        with contextlib.suppress(Unserved, TypeError, ValueError):
+        with contextlib.suppress(Unsupported, TypeError, ValueError):
             y, total = found[1](norm, first, Fused(second))
             return [y], total
     total = first + second

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from isobit import _core
 from isobit.torch import _conventions, _reference
-from isobit.torch._dispatch import is_traced, needs_gradient, needs_reference, require_served
+from isobit.torch._dispatch import is_traced, needs_gradient, needs_reference, require_supported
 from isobit.torch._reference import WindowOptions
 
 _OPTIONS = "int size, float alpha, float beta, float k, bool within_channel, str convention"
@@ -53,7 +53,7 @@ _backward_operator.register_fake(lambda x, *_: torch.empty_like(x))
 
 
 def lrn(options: WindowOptions, x: Tensor) -> Tensor:
-    require_served(x, most_axes=5)
+    require_supported(x, most_axes=5)
     if _conventions.result_type("lrn", x) is not x.dtype:
         x = x.float()
     if is_traced():

@@ -13,11 +13,11 @@ from isobit._types import Activation
 from isobit.torch import _conventions, _reference
 from isobit.torch._dispatch import (
     PRECISIONS,
-    blank_gradients,
+    empty_gradients,
     is_traced,
     needs_gradient,
     needs_reference,
-    require_served,
+    require_supported,
     with_gaps,
     without_gaps,
 )
@@ -49,11 +49,11 @@ def _is_summed(options: NormOptions, residual: Tensor | None) -> bool:
     return residual is not None and options.kind in _OVER_AXES
 
 
-def _blank_total(options: NormOptions, x: Tensor, residual: Tensor | None) -> Tensor | None:
+def _empty_total(options: NormOptions, x: Tensor, residual: Tensor | None) -> Tensor | None:
     return torch.empty_like(x) if _is_summed(options, residual) else None
 
 
-def blank_statistics(options: NormOptions, x: Tensor) -> Tensor:
+def empty_statistics(options: NormOptions, x: Tensor) -> Tensor:
     """A bad shape or option is left for the binding to name."""
     shape = tuple(x.shape)
     if options.kind in _OVER_AXES:
@@ -80,7 +80,7 @@ def _save(
     if total is not None:
         ctx.set_materialize_grads(False)
         x, residual = total, None
-    elif y is not None:
+    elif y is not None or options.activation is None:  # The residual's gradient is then dy, after any ReLU.
         ctx.options, residual = options._replace(activation=None), None
     running = () if mean is None or options.training else (mean, var)
     ctx.save_for_backward(x, weight, bias, residual, statistics, y, *running)
@@ -105,7 +105,7 @@ def _gradients(
     # bfloat16 has the range of float32, and dx is rounded to it anyway.
     if (x.dtype is torch.bfloat16 and dy.dtype is not x.dtype) or (dy.stride() != x.stride() and _are_crossed(x, dy)):
         dy = torch.empty_like(x, dtype=x.dtype if x.dtype is torch.bfloat16 else dy.dtype).copy_(dy)
-    dx, dweight, dbias, dresidual = found = blank_gradients(inputs, needs)
+    dx, dweight, dbias, dresidual = found = empty_gradients(inputs, needs)
     bind(options, weight, bias, residual, None, statistics).backward(x, (dy, dtotal, dx, dresidual, dweight, dbias))
     return found
 
@@ -114,10 +114,11 @@ def _backward(ctx: Any, dy: Tensor | None, dtotal: Tensor | None = None) -> list
     """The gradients of x, weight, bias and residual."""
     saved, options, needs = ctx.saved_tensors, ctx.options, ctx.needs_input_grad[:4]
     inputs, statistics, y, given = saved[:4], saved[4], saved[5], saved[6:]
+    passes_dy = needs[3] and inputs[3] is None
     if y is not None:
-        dy, needs = torch.ops.aten.threshold_backward.default(dy, y, 0), (*needs[:3], False)
-    if ctx.summed:  # x and the residual share the sum's gradient.
-        needs = (needs[0] or needs[3], needs[1], needs[2], False)
+        dy = torch.ops.aten.threshold_backward.default(dy, y, 0)
+    if passes_dy:  # If there is a sum, x and the residual share its gradient.
+        needs = (needs[0] or ctx.summed, needs[1], needs[2], False)
 
     if dy is None:
         found = [dtotal, None, None, None]
@@ -130,14 +131,14 @@ def _backward(ctx: Any, dy: Tensor | None, dtotal: Tensor | None = None) -> list
         found = with_gaps(_backward_operator(dy, dtotal, *inputs, statistics, needs, *_flatten(options)), needs)
     else:
         found = _gradients(options, inputs, needs, statistics, dy, dtotal)
-    return [*found[:3], found[0] if ctx.summed else found[3] if y is None else dy]
+    return [*found[:3], found[0] if ctx.summed else dy if passes_dy else found[3]]
 
 
 def _forward(
     options: NormOptions, dtype: torch.dtype, inputs: Sequence[Any], momentum: float, statistics: Tensor | None
 ) -> tuple[Tensor, Tensor | None]:
     x, weight, bias, residual, mean, var = inputs
-    total = None if residual is None else _blank_total(options, x, residual)
+    total = None if residual is None else _empty_total(options, x, residual)
     other_type = None if dtype is x.dtype else PRECISIONS[dtype]
     return bind(options, weight, bias, residual, total, statistics, mean, var, momentum).forward(
         x, None, other_type
@@ -150,7 +151,7 @@ class _Eager(torch.autograd.Function):
         inputs, (momentum, options, dtype, saves_y) = arguments[:6], arguments[6]
         x, mean = inputs[0], inputs[4]
         remeasured = mean is None and x.numel() < (_FEW_ON_A_GPU if x.is_cuda else _FEW_ON_A_CPU)
-        statistics = None if remeasured else blank_statistics(options, x)
+        statistics = None if remeasured else empty_statistics(options, x)
         y, total = _forward(options, dtype, inputs, momentum, statistics)
         _save(ctx, options, inputs, total, statistics, y if saves_y else None)
         return y if total is None else (y, total)
@@ -180,13 +181,13 @@ def _unflatten(flat: Sequence[Any]) -> NormOptions:
     return NormOptions(flat[0], flat[1], activation, *flat[4:])
 
 
-def _blank_results(*arguments: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _empty_results(*arguments: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """y, the sum, the statistics, and the batch's mean and variance if there are running ones to update."""
     x, _, _, residual, mean, _ = arguments[:6]
     options = _unflatten(arguments[6:])
-    total, channels = _blank_total(options, x, residual), x.shape[1] if options.training and mean is not None else 0
+    total, channels = _empty_total(options, x, residual), x.shape[1] if options.training and mean is not None else 0
     measured = x.new_zeros((2, channels), dtype=torch.float32)
-    return torch.empty_like(x), x.new_empty(0) if total is None else total, blank_statistics(options, x), measured
+    return torch.empty_like(x), x.new_empty(0) if total is None else total, empty_statistics(options, x), measured
 
 
 @torch.library.custom_op(
@@ -197,7 +198,7 @@ def _blank_results(*arguments: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 def _operator(*arguments: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     x, weight, bias, residual, mean, var = arguments[:6]
     options = _unflatten(arguments[6:])
-    y, total, statistics, measured = _blank_results(*arguments)
+    y, total, statistics, measured = _empty_results(*arguments)
     if options.training and mean is not None:
         mean, var = measured
     summed = _is_summed(options, residual)
@@ -228,9 +229,9 @@ def _differentiate_operator(ctx: Any, dy: Tensor | None, dtotal: Tensor | None, 
     return *found, *[None] * (len(ctx.needs_input_grad) - len(found))
 
 
-_operator.register_fake(_blank_results)
+_operator.register_fake(_empty_results)
 _operator.register_autograd(_differentiate_operator, setup_context=_save_operator)
-_backward_operator.register_fake(lambda *arguments: without_gaps(blank_gradients(arguments[2:6], arguments[7])))
+_backward_operator.register_fake(lambda *arguments: without_gaps(empty_gradients(arguments[2:6], arguments[7])))
 
 
 def _widen(tensor: Tensor | None) -> Tensor | None:
@@ -254,7 +255,7 @@ def norm(
     `dtype` is that of y, and by default follows autocast. With `saves_y`, backward takes the slope of a ReLU from y, as
     PyTorch's does, and so does not need the residual.
     """
-    require_served(x, weight, bias, residual, mean, var, most_axes=8 if options.kind in _OVER_AXES else 5)
+    require_supported(x, weight, bias, residual, mean, var, most_axes=8 if options.kind in _OVER_AXES else 5)
     if dtype is None:
         dtype = _conventions.result_type(options.kind, x)
         if residual is not None and not dtype is x.dtype is residual.dtype:

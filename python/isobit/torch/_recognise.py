@@ -2,39 +2,43 @@
 
 The class's forward runs on a stand-in for the module. It may use only smooth arithmetic, and may ask for no shape and
 no value, so it is one analytic function of its inputs. If that agrees with a norm at random points, it is that norm.
+Its gradients are compared too, since a class may give autograd rules of its own.
 """
 
 import functools
+import inspect
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 from torch.nn import Module
 from torch.overrides import TorchFunctionMode
 
 from isobit.torch import _private, _reference
 from isobit.torch._conventions import autocast_type
-from isobit.torch._dispatch import ADAPTER, Unserved, is_bound, is_traced, needs_gradient, route
-from isobit.torch._like_torch import ALONE, Fused, fused_norm
+from isobit.torch._dispatch import ADAPTER, Unsupported, is_bound, is_traced, needs_gradient, route
 from isobit.torch._reference import NormOptions
+from isobit.torch._torch_norms import ALONE, Fused, fused_norm
 
 _ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "truediv", "rdiv", "pow", "square", "sqrt", "rsqrt", "reciprocal"}
 _ALLOWED = _ARITHMETIC | {"mean", "sum", "var", "to", "float", "type", "type_as", "unsqueeze", "dtype"}
 _PLAIN_TYPES = (bool, int, float, str, type(None), torch.dtype)
 _NOT_SETTINGS = (vars(Module()).keys() - {"training"}) | {ADAPTER}
-_SCALES = (1e-6, 1e-3, 1.0, 30.0)  # Of the samples. Any usual eps matters at one of them.
+_SCALES = (1.0, 1e-6, 1e-3, 30.0, 0.0)  # Of the samples. Any eps matters at one of them.
 
 
 class _Description(NamedTuple):
-    """All that a module's forward can read."""
+    """What a module's forward can read."""
 
     kind: Any
     settings: frozenset[tuple[str, Any]]
     parameters: tuple[tuple[str, torch.dtype | None], ...]  # Buffers too. None stands for one that is absent.
     width: int
     has_buffers: bool  # Then it can only be a batch norm.
+    global_values: tuple[Any, ...]
 
 
 class _Formula(NamedTuple):
@@ -64,11 +68,11 @@ class _Recorder(TorchFunctionMode):
         name = function.__self__.__name__ if function.__name__ == "__get__" else function.__name__
         name, keywords = name.removeprefix("__").removesuffix("__"), keywords or {}
         if not _is_allowed(name, inputs) or keywords.keys() & {"out", "rounding_mode"}:
-            raise Unserved(name)
+            raise Unsupported(name)
         self.constants |= {value for value in inputs if isinstance(value, float) and 0 < value < 1}
         result = function(*inputs, **keywords)
         if isinstance(result, Tensor) and not result.is_floating_point():
-            raise Unserved(name)
+            raise Unsupported(name)
         return result
 
 
@@ -80,16 +84,40 @@ def _tensors_of(module: Module) -> dict[str, Any]:
     return _private.own_parameters(module) | _private.own_buffers(module)
 
 
+@functools.cache
+def _class_settings(kind: type) -> list[str]:
+    own = {name for base in kind.__mro__ for name, value in vars(base).items() if _is_plain(value)}
+    return [name for name in own - set(dir(Module)) if not name.startswith("__")]
+
+
+@functools.cache
+def _globals_read_by(kind: Any) -> list[tuple[dict[str, Any], str]]:
+    """The plain global variables that its forward names, itself or through the methods and functions that it names."""
+    functions, found = [kind.forward], []
+    for function in functions:
+        scope = getattr(function, "__globals__", {})
+        for name in function.__code__.co_names if scope else ():
+            if name in scope and _is_plain(scope[name]):
+                found.append((scope, name))
+            for named in (scope.get(name), *(vars(base).get(name) for base in kind.__mro__)):
+                if inspect.isfunction(named) and named not in functions and named.__module__.split(".")[0] != "torch":
+                    functions.append(named)
+    return found
+
+
 def _describe(module: Module) -> _Description | None:
     members, parameters, has_buffers = vars(module), _tensors_of(module), bool(_private.own_buffers(module))
     settings = [(name, members[name]) for name in members.keys() - _NOT_SETTINGS if not is_bound(members[name])]
+    kind: type = type(module)
+    settings += [(name, getattr(module, name)) for name in _class_settings(kind)]
     shapes = {parameter.shape for parameter in parameters.values() if parameter is not None}
     if len(shapes) != 1 or len(shape := shapes.pop()) != 1 or len(parameters) not in ((4,) if has_buffers else (1, 2)):
         return None
     if not all(_is_plain(value) for _, value in settings):
         return None
     types = tuple((name, None if parameter is None else parameter.dtype) for name, parameter in parameters.items())
-    return _Description(type(module), frozenset(settings), types, shape[0], has_buffers)
+    global_values = tuple(scope.get(name) for scope, name in _globals_read_by(kind))
+    return _Description(kind, frozenset(settings), types, shape[0], has_buffers, global_values)
 
 
 def _run(of: _Description, parameters: dict[str, Tensor], x: Tensor) -> tuple[Tensor, set[float]]:
@@ -102,7 +130,7 @@ def _run(of: _Description, parameters: dict[str, Tensor], x: Tensor) -> tuple[Te
         y = of.kind.forward(stand_in, x)
     has_state = any(before.get(name, before) is not value for name, value in vars(stand_in).items())
     if has_state or y.shape != x.shape or y.device != x.device:
-        raise Unserved("a forward that does more than normalise")
+        raise Unsupported("a forward that does more than normalise")
     return y, recorder.constants
 
 
@@ -123,6 +151,31 @@ def _candidates(of: _Description, axis: int, constants: set[float]) -> Iterator[
             yield _Formula(NormOptions("batch", eps), names, False)
 
 
+def _evaluate(formula: _Formula, parameters: dict[str, Tensor], x: Tensor) -> Tensor:
+    weight, bias, *running = _operands(formula, parameters, x.float())
+    return _reference.norm(formula.options, x.float(), weight, bias, None, *running)[0]
+
+
+def _is_close(found: Tensor, expected: Tensor, tolerance: float) -> bool:
+    """Without an eps, both are NaN where x is zero."""
+    if expected.isnan().all():
+        return bool(found.isnan().all())
+    return bool((found - expected).norm() <= tolerance * expected.norm())
+
+
+def _has_gradients_of(formula: _Formula, of: _Description, parameters: dict[str, Tensor], x: Tensor) -> bool:
+    # The hooks keep these tensors from those of a checkpoint that the call may be inside.
+    with torch.inference_mode(False), torch.enable_grad(), saved_tensors_hooks(Tensor.detach, Tensor.detach):
+        x = x.clone().requires_grad_()
+        parameters = {name: each.clone().requires_grad_(not of.has_buffers) for name, each in parameters.items()}
+        leaves = [each for each in (x, *parameters.values()) if each.requires_grad]
+        dy = x.detach().flip(0)
+        found, expected = (
+            torch.autograd.grad(y, leaves, dy) for y in (_run(of, parameters, x)[0], _evaluate(formula, parameters, x))
+        )
+    return all(_is_close(one, other, 1e-3) for one, other in zip(found, expected, strict=True))
+
+
 def _agreeing(of: _Description, shape: list[int], axis: int, dtype: torch.dtype | None) -> set[_Formula]:
     """The formulas that give the class's results, in these types or else all in float32."""
     generator = torch.Generator().manual_seed(0)
@@ -141,20 +194,18 @@ def _agreeing(of: _Description, shape: list[int], axis: int, dtype: torch.dtype 
         }
         return parameters, ((draw(*shape) + 1) * (1 if of.has_buffers else scale)).to(dtype or torch.float32)
 
-    # In 16 bits the class may underflow where Isobit does not.
-    samples = list(map(sample, (1.0,) if dtype else _SCALES))
-    runs = [_run(of, *each) for each in samples]
-
     def agrees(formula: _Formula, parameters: dict[str, Tensor], x: Tensor, y: Tensor) -> bool:
         tolerance = 16 * max(torch.finfo(tensor.dtype).eps for tensor in (x, *parameters.values()))
-        weight, bias, *running = _operands(formula, parameters, x.float())
-        expected = _reference.norm(formula.options, x.float(), weight, bias, None, *running)[0]
-        return bool((y - expected).norm() <= tolerance * expected.norm())
+        return _is_close(y, _evaluate(formula, parameters, x), tolerance)
 
+    # In 16 bits the class may underflow where Isobit does not.
+    samples = list(map(sample, _SCALES[:1] if dtype else _SCALES))
+    runs = [_run(of, *each) for each in samples]
     return {
         formula
         for formula in _candidates(of, axis, runs[0][1])
         if all(agrees(formula, *each, y) for each, (y, _) in zip(samples, runs, strict=True))
+        and (dtype or _has_gradients_of(formula, of, *samples[0]))
     }
 
 
@@ -191,13 +242,13 @@ def normalise(module: Module, x: Tensor, fused: Fused = ALONE) -> Any:
     of = _describe(module)
     found = of and _recognise(of, x.ndim, x.dtype, x.device, autocast_type(x))
     if not found:
-        raise Unserved(f"a {type(module).__name__} whose settings or input it does not recognise")
+        raise Unsupported(f"a {type(module).__name__} whose settings or input it does not recognise")
     formula, result_type = found
     options = formula.options if fused.activation is None else formula.options._replace(activation=fused.activation)
     fused = fused._replace(dtype=fused.dtype or result_type)
     operands = _operands(formula, _tensors_of(module), x)
     if needs_gradient(*operands[2:]):
-        raise Unserved("a mean or a variance that needs its gradient")
+        raise Unsupported("a mean or a variance that needs its gradient")
     return fused_norm(options, fused, x, *operands)
 
 

@@ -19,7 +19,7 @@ from isobit._types import Activation, Weights
 from isobit.torch import _reference
 from isobit.torch._dispatch import (
     PRECISIONS,
-    blank_gradients,
+    empty_gradients,
     is_traced,
     needs_gradient,
     needs_reference,
@@ -116,7 +116,7 @@ def _state(structure: Structure, hidden: Tensor | None, cell: Tensor | None) -> 
     return (hidden, cell) if structure.mode == "LSTM" else hidden
 
 
-def blank_results(
+def empty_results(
     structure: Structure, lengths: Tensor | None, x: Tensor, weights: Sequence[Tensor], types: Types
 ) -> Results:
     sums, outputs = weights[1].shape
@@ -155,7 +155,7 @@ def gradients(
     tape: Tensor,
 ) -> list[Tensor | None]:
     """Those of the inputs (x, the state and the weights), given those of y and the final state."""
-    found = blank_gradients(inputs, needs)
+    found = empty_gradients(inputs, needs)
     dfinal, dinitial = _state(structure, *upstream[1:]), _state(structure, found[1], found[2])
     dweights, weights = _by_plane(structure, found[3:]), _given(network, structure, inputs[3:])
     network.backward(inputs[0], upstream[0], dfinal, found[0], dinitial, dweights, lengths, tape, False, weights)
@@ -179,7 +179,7 @@ class _Eager(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Results:
         (network, structure, lengths, types), inputs = arguments[:4], arguments[4:]
-        results = blank_results(structure, lengths, inputs[0], inputs[3:], types)
+        results = empty_results(structure, lengths, inputs[0], inputs[3:], types)
         tape = inputs[0].new_empty(network.tape_size(row_count(inputs[0]), 1), dtype=torch.uint8)
         forward(network, structure, inputs, results, lengths, tape)
         ctx.save_for_backward(lengths, tape, *inputs)
@@ -220,6 +220,6 @@ def run(
         )
         results = (y, final[0], final[1]) if structure.mode == "LSTM" else (y, final, None)
     else:
-        results = blank_results(structure, lengths, x, weights, types)
+        results = empty_results(structure, lengths, x, weights, types)
         forward(network, structure, (x, hidden, cell, *weights), results, lengths, None)
     return results

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from isobit import _core
 from isobit.torch import _frozen
-from isobit.torch._dispatch import blank_gradients, needs_gradient, without_gaps
+from isobit.torch._dispatch import empty_gradients, needs_gradient, without_gaps
 from isobit.torch._recurrent import (
     F32,
     Results,
     Types,
     backward,
-    blank_results,
+    empty_results,
     forward,
     gradients,
     network_for,
@@ -47,16 +47,16 @@ def _tape_room(structure: Structure, x: Tensor, weights: Sequence[Tensor]) -> in
     return pages * _page_bytes(structure, tuple(tuple(map(int, weight.shape)) for weight in weights))
 
 
-def _blank_operator_results(*arguments: Any, wide: bool = False) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _empty_operator_results(*arguments: Any, wide: bool = False) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     x, _, _, weights, lengths, taping, *flat = arguments
-    y, hidden, cell = blank_results(Structure(*flat), lengths, x, weights, F32 if wide else Types(*[x.dtype] * 4))
+    y, hidden, cell = empty_results(Structure(*flat), lengths, x, weights, F32 if wide else Types(*[x.dtype] * 4))
     tape = x.new_zeros(_tape_room(Structure(*flat), x, weights) if taping else 0, dtype=torch.uint8)
     return x.new_empty(0) if y is None else y, hidden, x.new_empty(0) if cell is None else cell, tape
 
 
 def _run(network: _core.Network | None, wide: bool, *arguments: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     x, hidden, cell, weights, lengths, taping, *flat = arguments
-    structure, results = Structure(*flat), _blank_operator_results(*arguments, wide=wide)
+    structure, results = Structure(*flat), _empty_operator_results(*arguments, wide=wide)
     network = network or network_for(structure, x, weights, lengths, x.dtype)
     tape = results[3][: network.tape_size(row_count(x), 1)] if taping else None
     written = None if structure.is_cell else results[0], *results[1:3]
@@ -102,8 +102,8 @@ def _backward_operator(*arguments: Any) -> list[Tensor]:
     return without_gaps(gradients(network, structure, [x, hidden, cell, *weights], needs, upstream, lengths, tape))
 
 
-def _blank_operator_gradients(*arguments: Any) -> list[Tensor]:
-    return without_gaps(blank_gradients([*arguments[:3], *arguments[3]], arguments[9]))
+def _empty_operator_gradients(*arguments: Any) -> list[Tensor]:
+    return without_gaps(empty_gradients([*arguments[:3], *arguments[3]], arguments[9]))
 
 
 def _save_operator(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor], keyword_only_inputs: Any) -> None:
@@ -120,10 +120,10 @@ def _differentiate_operator(ctx: Any, *upstream: Tensor | None) -> tuple[Any, ..
     return *found[:3], found[3:], *[None] * (len(ctx.needs_input_grad) - 4)
 
 
-_operator.register_fake(_blank_operator_results)
+_operator.register_fake(_empty_operator_results)
 _operator.register_autograd(_differentiate_operator, setup_context=_save_operator)
-_frozen_operator.register_fake(lambda _, wide, *arguments: _blank_operator_results(*arguments, wide=wide))
-_backward_operator.register_fake(_blank_operator_gradients)
+_frozen_operator.register_fake(lambda _, wide, *arguments: _empty_operator_results(*arguments, wide=wide))
+_backward_operator.register_fake(_empty_operator_gradients)
 
 
 def trace(

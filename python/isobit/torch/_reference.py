@@ -176,7 +176,7 @@ def recurrent(
             structure._replace(is_cell=False), None, torch.atleast_2d(x)[None], lifted[0], lifted[1], *weights
         )
         return [y, *(part[(0,) * (3 - x.ndim)] for part in final)]
-    steps: Sequence[Tensor] = x.unbind() if lengths is None else x.split(conjugate(lengths).tolist())
+    steps: Sequence[Tensor] = x.unbind() if lengths is None else x.split(transposed_counts(lengths).tolist())
     each, sides = structure.weights_a_plane, 1 + structure.bidirectional
     gate_rows, outputs = weights[1].shape
     widths = [outputs, gate_rows // 4][: 1 + (structure.mode == "LSTM")]
@@ -197,7 +197,7 @@ def recurrent(
     return [y, *map(torch.stack, zip(*finals, strict=True))]
 
 
-def conjugate(counts: Tensor) -> Tensor:
+def transposed_counts(counts: Tensor) -> Tensor:
     """Turns the lengths of packed sequences into the number of sequences in each step, and back."""
     return counts.bincount()[1:].flip(0).cumsum(0).flip(0)
 

@@ -28,7 +28,7 @@ _INTROSPECTING = {"locals", "vars", "eval", "exec"}
 _NORM_NAMES = {function.__name__ for function in _fusion.NORM_FUNCTIONS}
 
 
-class Roles(NamedTuple):
+class FusionSites(NamedTuple):
     """The names of a module's children that are worth looking at. Saved models name this class."""
 
     norms: frozenset[str]
@@ -70,9 +70,9 @@ def _is_quiet(test: ast.expr, pending: str | None) -> bool:
 
 
 class _Rewriter:
-    def __init__(self, definition: ast.FunctionDef, names: dict[str, Any], roles: Roles) -> None:
+    def __init__(self, definition: ast.FunctionDef, names: dict[str, Any], sites: FusionSites) -> None:
         parameters = [*definition.args.posonlyargs, *definition.args.args]
-        self.own, self.names, self.roles = parameters[0].arg, names, roles
+        self.own, self.names, self.sites = parameters[0].arg, names, sites
         self.parameters = {parameter.arg for parameter in parameters}
         self.fuses = self.calls_norm_function = False
 
@@ -90,13 +90,13 @@ class _Rewriter:
         return any(resolve(node) is function for function in functions)
 
     def is_norm_function(self, node: ast.expr) -> bool:
-        inherited = self.roles.inherits_norm and ast.unparse(node) == "super().forward"
+        inherited = self.sites.inherits_norm and ast.unparse(node) == "super().forward"
         return inherited or self.is_among(node, _fusion.NORM_FUNCTIONS)
 
     def is_norm_call(self, node: Any) -> bool:
         """Of a child, on one argument."""
         is_call = isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords
-        return is_call and self.child(node.func) in self.roles.norms
+        return is_call and self.child(node.func) in self.sites.norms
 
     def chain(self, node: ast.expr, pending: str | None) -> ast.expr | None:
         """The expression as one that may be pending, if it starts from that variable or else from a norm."""
@@ -117,7 +117,7 @@ class _Rewriter:
             return self.popped(
                 ast.Subscript(_helper("normalise_sum", callee, first.left, first.right), ast.Constant(0), ast.Load())
             )
-        follows = self.child(callee) in self.roles.followers or self.is_among(callee, _fusion.ACTIVATION_FUNCTIONS)
+        follows = self.child(callee) in self.sites.followers or self.is_among(callee, _fusion.ACTIVATION_FUNCTIONS)
         options = [*rest, *(keyword.value for keyword in node.keywords)]
         if (
             follows
@@ -284,16 +284,16 @@ class Rewritten(NamedTuple):
     open_function: Callable[..., Any] | None  # If it calls a norm function: a version whose result may be pending.
 
 
-def _rewrite_source(function: types.FunctionType, roles: Roles) -> Rewritten | None:
+def _rewrite_source(function: types.FunctionType, sites: FusionSites) -> Rewritten | None:
     code = function.__code__
     names = set(code.co_names)
-    has_norm = names & (roles.norms | _NORM_NAMES) or (roles.inherits_norm and "super" in names)
+    has_norm = names & (sites.norms | _NORM_NAMES) or (sites.inherits_norm and "super" in names)
     if not has_norm or names & _INTROSPECTING or code.co_argcount == 0 or not (parsed := _parse(code)):
         return None
     tree, definition = parsed
     if any(isinstance(node, (ast.Global, ast.Nonlocal, ast.Delete)) for node in ast.walk(definition)):
         return None
-    rewriter = _Rewriter(definition, function.__globals__, roles)
+    rewriter = _Rewriter(definition, function.__globals__, sites)
     definition.body = rewriter.whole(definition.body, rewriter.parameters)
     if not rewriter.fuses and not rewriter.calls_norm_function:
         return None
@@ -311,20 +311,20 @@ def _rewrite_source(function: types.FunctionType, roles: Roles) -> Rewritten | N
 
 
 @functools.lru_cache(maxsize=8192)
-def rewrite(function: types.FunctionType, roles: Roles) -> Rewritten | None:
+def rewrite(function: types.FunctionType, sites: FusionSites) -> Rewritten | None:
     """None if nothing would be gained, or the function's source is not to be had."""
     inner = getattr(function, "__wrapped__", None)
     if not isinstance(inner, types.FunctionType):
         with warnings.catch_warnings(), contextlib.suppress(OSError, SyntaxError):
             warnings.simplefilter("ignore")  # The file has given its warnings once.
-            return _rewrite_source(function, roles)
+            return _rewrite_source(function, sites)
         return None
     # A decorator's wrapper is copied, with the new function in its closure.
     cells, old = function.__closure__ or (), []
     for cell in cells:
         with contextlib.suppress(ValueError):  # It is empty.
             old += [id(cell)] if cell.cell_contents is inner else []
-    if not old or not (found := rewrite(inner, roles)):
+    if not old or not (found := rewrite(inner, sites)):
         return None
     new = types.CellType(functools.wraps(inner)(found.function))
     return Rewritten(

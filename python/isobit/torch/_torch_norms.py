@@ -8,7 +8,7 @@ from torch import Tensor
 
 from isobit._types import Activation
 from isobit.torch._conventions import laid_out, result_type
-from isobit.torch._dispatch import Unserved
+from isobit.torch._dispatch import Unsupported
 from isobit.torch._norm import norm
 from isobit.torch._reference import NormOptions
 
@@ -28,7 +28,7 @@ ALONE = Fused()
 def require(is_usual: bool) -> None:
     """PyTorch has an error or a warning for each of the other shapes."""
     if not is_usual:
-        raise Unserved("inputs of an unexpected shape")
+        raise Unsupported("inputs of an unexpected shape")
 
 
 def fused_norm(

@@ -10,13 +10,13 @@ import torch.distributed as distributed
 from torch import Tensor, nn
 
 from isobit.torch._conventions import laid_out
-from isobit.torch._dispatch import Unserved, is_traced, require_served
+from isobit.torch._dispatch import Unsupported, is_traced, require_supported
 from isobit.torch._distributed import synced_batch_norm
-from isobit.torch._like_torch import ALONE, Fused, batch_norm, group_norm, layer_norm, require, rms_norm
 from isobit.torch._lrn import lrn
 from isobit.torch._norm import norm
 from isobit.torch._private import attributes, buffers
 from isobit.torch._reference import NormOptions, WindowOptions
+from isobit.torch._torch_norms import ALONE, Fused, batch_norm, group_norm, layer_norm, require, rms_norm
 from isobit.torch.nn._base import change_class, forward
 
 _AFFINE = ("weight", "bias")
@@ -89,10 +89,10 @@ def _batch_norm(module: Any, x: Tensor, fused: Fused = ALONE) -> Any:
     try:
         if not is_synced(module):
             return batch_norm(x, mean, var, weight, bias, training, momentum, module.eps, fused=fused)
-        require_served(x, weight, bias, mean, var, most_axes=5)
+        require_supported(x, weight, bias, mean, var, most_axes=5)
         options = NormOptions("batch", module.eps, training=True)
         return synced_batch_norm(laid_out("batch", x), weight, bias, mean, var, momentum, options, module.process_group)
-    except (Unserved, TypeError, ValueError):
+    except (Unsupported, TypeError, ValueError):
         if counter is not None:  # PyTorch gets the call, and counts it again.
             counter.sub_(1)
         raise
@@ -190,13 +190,13 @@ def _synced_class(synced: Any, kind: Any) -> type[nn.Module]:
         return either
 
     def reduce(self: nn.Module, protocol: int) -> tuple[Any, ...]:
-        return _blank_synced, (synced, kind), self.__getstate__()
+        return _empty_synced, (synced, kind), self.__getstate__()
 
     members = {"forward": synced.forward, "__reduce_ex__": reduce, "__module__": kind.__module__}
     return type(kind.__name__, (kind, synced), members)
 
 
-def _blank_synced(synced: Any, kind: Any) -> nn.Module:
+def _empty_synced(synced: Any, kind: Any) -> nn.Module:
     """For unpickling, as the subclass cannot be found by name."""
     derived = _synced_class(synced, kind)
     return derived.__new__(derived)

@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from isobit import _frameworks
 from isobit.torch import _conventions, _frozen, _private, _recurrent, _recurrent_operators, _reference
-from isobit.torch._dispatch import Unserved, is_exporting, needs_gradient, require_served, run_while_tracing
+from isobit.torch._dispatch import Unsupported, is_exporting, needs_gradient, require_supported, run_while_tracing
 from isobit.torch._recurrent import F32, Results, Types
 from isobit.torch._reference import Structure
 from isobit.torch.nn._base import forward
@@ -34,7 +34,7 @@ def _parts(state: Any, paired: bool) -> tuple[Tensor | None, Tensor | None]:
     if state is None or not paired:
         return state, None
     if not isinstance(state, (tuple, list)) or len(state) != 2 or state[0] is None or state[1] is None:
-        raise Unserved("an LSTM's state that is not a pair")
+        raise Unsupported("an LSTM's state that is not a pair")
     return state[0], state[1]
 
 
@@ -69,7 +69,7 @@ def _run_with_dropout(
 ) -> Results:
     layers, sides = module.num_layers, 1 + structure.bidirectional
     if any(part is not None and part.shape[0] != layers * sides for part in (hidden, cell)):
-        raise Unserved("a state of an unexpected shape")
+        raise Unsupported("a state of an unexpected shape")
     each, finals = len(weights) // layers, []
     for layer in range(layers):
         own = [None if part is None else part[layer * sides : (layer + 1) * sides] for part in (hidden, cell)]
@@ -100,7 +100,7 @@ def _run_stack(
         # A cell takes float32 as it is, since a cast would cost as much as the step.
         if x.dtype is not types.products and (layers is not None or x.dtype is not torch.float32):
             x = x.to(types.products)
-    require_served(x, hidden, cell, *weights, dtype=types.products)
+    require_supported(x, hidden, cell, *weights, dtype=types.products)
 
     has_dropout = layers is not None and layers > 1 and module.training and module.dropout > 0
     y, hidden, cell = (_run_with_dropout if has_dropout else _run)(
@@ -122,7 +122,7 @@ def _squeezed(result: Tensor | None, axis: int) -> Any:
 
 def _lifted(state: Tensor | None, axis: int) -> Tensor | None:
     if state is not None and not isinstance(state, Tensor):
-        raise Unserved("a state that is not a tensor")
+        raise Unsupported("a state that is not a tensor")
     return None if state is None else state.unsqueeze(axis)
 
 
@@ -137,8 +137,8 @@ def _reordered(state: Tensor | None, order: Tensor | None) -> Any:
 def _run_packed(module: nn.RNNBase, packed: PackedSequence, *state: Tensor | None) -> Any:
     """Its shapes depend on its data, which a compiler cannot follow."""
     if packed.data.ndim != 2 or bool((packed.batch_sizes.diff() > 0).any()):
-        raise Unserved("a PackedSequence that is not well formed")
-    lengths = _reference.conjugate(packed.batch_sizes)
+        raise Unsupported("a PackedSequence that is not well formed")
+    lengths = _reference.transposed_counts(packed.batch_sizes)
     initial = [_reordered(part, packed.sorted_indices) for part in state]
     y, *final = _run_stack(module, _structure_of(module), module.num_layers, lengths, packed.data, *initial)
     return packed._replace(data=y), *(_reordered(part, packed.unsorted_indices) for part in final)
@@ -155,7 +155,7 @@ def _layers(module: nn.RNNBase, x: Any, hx: Any) -> Any:
             _squeezed(each, 1) for each in _run_stack(module, structure, module.num_layers, None, *lifted)
         )
     elif x.ndim != 3:
-        raise Unserved("inputs of an unexpected shape")
+        raise Unsupported("inputs of an unexpected shape")
     elif module.batch_first:
         y, hidden, cell = _run_stack(module, structure, module.num_layers, None, x.transpose(0, 1), hidden, cell)
         y.transpose_(0, 1)
@@ -183,7 +183,7 @@ def _mode_of(cell: nn.RNNCellBase) -> str:
     if not isinstance(cell, nn.RNNCell):
         return "LSTM" if isinstance(cell, nn.LSTMCell) else "GRU"
     if cell.nonlinearity not in ("tanh", "relu"):
-        raise Unserved("an unknown nonlinearity")
+        raise Unsupported("an unknown nonlinearity")
     return f"RNN_{cell.nonlinearity.upper()}"
 
 
@@ -191,7 +191,7 @@ def _cell(module: nn.RNNCellBase, x: Tensor, hx: Any) -> Any:
     structure = Structure(_mode_of(module), bool(module.bias), is_cell=True)
     hidden, cell = _parts(hx, structure.mode == "LSTM")
     if x.ndim not in (1, 2):
-        raise Unserved("inputs of an unexpected shape")
+        raise Unsupported("inputs of an unexpected shape")
     _, hidden, cell = _run_stack(module, structure, None, None, x, hidden, cell)
     return hidden if cell is None else (hidden, cell)
 
