@@ -22,6 +22,10 @@ if(NOT BUILD_SHARED_LIBS AND TARGET isobit_opencl)
   set(needs_opencl TRUE)
 endif()
 
+if(NOT BUILD_SHARED_LIBS)
+  set(static_flags "-lm ${OpenMP_C_FLAGS}")
+endif()
+
 set(packages ${CMAKE_INSTALL_LIBDIR}/cmake/isobit)
 install(EXPORT isobit NAMESPACE isobit:: FILE isobit-targets.cmake DESTINATION ${packages})
 configure_file(cmake/isobit-config.cmake.in isobit-config.cmake @ONLY)

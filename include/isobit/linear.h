@@ -18,7 +18,7 @@ typedef struct isobit_linear_options {
     isobit_tensor bias;           // [outputs], optional.
     isobit_tensor scale;          // For int8, as in isobit_weights.
 
-    // For int8, as in isobit_network_options. With them, x may be uint8 or int8.
+    // For int8, as in isobit_network_options. With them, x may be uint8, or int8 that holds q − 128.
     float static_scale, static_shift;
 } isobit_linear_options;
 

@@ -122,7 +122,7 @@ ISOBIT_API isobit_status isobit_runner_size(const isobit_context *context, const
 
 // Dense tensors in the runner's memory, which never move. Write to the inputs, which start as zeros and keep their
 // values, and read the outputs after a run. For an unknown name these give NULL, and set isobit_last_error.
-ISOBIT_API const isobit_tensor *isobit_runner_input(const isobit_runner *runner, const char *name);
+ISOBIT_API const isobit_tensor *isobit_runner_input(isobit_runner *runner, const char *name);
 ISOBIT_API const isobit_tensor *isobit_runner_output(const isobit_runner *runner, const char *name);
 
 // Checks a tensor's type and shape, and copies it to an input.
@@ -131,8 +131,9 @@ ISOBIT_API isobit_status isobit_runner_feed(isobit_runner *runner, const char *n
 // Whether the plan depends on this input's value, so that another value needs another runner.
 ISOBIT_API bool isobit_runner_is_fixed(const isobit_runner *runner, const char *name);
 
-// On one thread this makes no allocation, lock or system call. It fails only if a fixed input has changed, or for a bad
-// value: an index or a length out of range, or an integer division by zero. The state is then as it was.
+// On one thread this makes no allocation, lock or system call. It fails only if an input has been forgotten or a fixed
+// one has changed, or for an index or a length out of range, or an integer division by zero. The state is then as it
+// was.
 ISOBIT_API isobit_status isobit_runner_run(isobit_runner *runner);
 
 // Starts again, with a state of zero.

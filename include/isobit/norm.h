@@ -33,7 +33,7 @@ typedef struct isobit_norm {
     isobit_tensor statistics;     // Forward writes them and backward reads them.
 
     // Group, instance, batch: if this is not 0, every tensor of x's shape has so many channels in blocks of 4, 8 or 16,
-    // as isobit_blocked describes. Inputs may hold anything in the last block's padding, and outputs get zeros there.
+    // as isobit_blocked sets it. Inputs may hold anything in the last block's padding, and outputs get zeros there.
     int64_t blocked_channels;
 
     // An 8-bit x or y needs its scale: value = integer · scale. y is rounded to nearest even, and saturates.

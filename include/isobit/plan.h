@@ -10,7 +10,7 @@
 //     isobit_plan_run(plan, (void *[]){values}, NULL);
 //
 // The context, and any network or linear layer, must outlive the plan. Like a context, a plan serves one thread at a
-// time. It uses no more threads than the context had when it was made.
+// time. It is made for the context's number of threads, so make another after changing that.
 #ifndef ISOBIT_PLAN_H
 #define ISOBIT_PLAN_H
 

@@ -43,8 +43,8 @@ typedef struct isobit_network_options {
     float static_scale, static_shift;
 
     // The network keeps no weights. Each run is a single step, and reads those in isobit_run.weights where they lie.
-    // That suits weights that may change between any two steps. It takes an RNN, LSTM or GRU in one direction, without
-    // int8, peepholes, a projection or lengths.
+    // That suits weights that may change between any two steps. It takes ISOBIT_RNN, ISOBIT_LSTM or ISOBIT_GRU in one
+    // direction, without int8, peepholes, a projection or lengths. The weights' values are `unchecked`.
     bool unpacked;
 } isobit_network_options;
 
@@ -144,7 +144,7 @@ typedef struct isobit_run {
     // If this is not 0, so many sequences are packed, without padding, as in PyTorch's PackedSequence. x, y and their
     // gradients are then [rows, ·]: the first step of every sequence, then the second step of those that have one, and
     // so on. `lengths` is required, and must not increase. The tape is that of `rows` steps with a batch of 1.
-    int64_t packed_batch;
+    int64_t packed_sequences;
 
     isobit_tensor attention; // An AUGRU needs it: as x, but with one element in each row.
 

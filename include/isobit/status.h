@@ -2,7 +2,7 @@
 #ifndef ISOBIT_STATUS_H
 #define ISOBIT_STATUS_H
 
-#define ISOBIT_VERSION "0.1.0"
+#define ISOBIT_VERSION "0.2.0"
 
 // A static library exports nothing, so two plug-ins in one process can each have their own version.
 #if defined(ISOBIT_BUILDING_DLL)

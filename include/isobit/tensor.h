@@ -54,7 +54,9 @@ ISOBIT_API isobit_tensor isobit_select(isobit_tensor tensor, int axis, int64_t i
 ISOBIT_API isobit_tensor isobit_reshape(isobit_tensor tensor, int rank, const int64_t *shape);
 
 // Memory in oneDNN's nCw8c, nChw16c and the like, for norms and LRN. `shape` is [batch, channels, space…], and the view
-// is [batch, ⌈channels / block⌉, space…, block].
-ISOBIT_API isobit_tensor isobit_blocked(const void *data, isobit_type type, int rank, const int64_t *shape, int block);
+// is [batch, ⌈channels / block⌉, space…, block]. `blocked_channels` points to that member of the call's options, which
+// this sets. Without it the call would take the view for a plain tensor.
+ISOBIT_API isobit_tensor isobit_blocked(const void *data, isobit_type type, int rank, const int64_t *shape, int block,
+                                        int64_t *blocked_channels);
 
 #endif

@@ -5,9 +5,9 @@
 isobit_status isobit_context_create(const isobit_context_options *options, isobit_context **context) {
     isobit_context_options chosen = isobit_context_defaults();
     TRY(isobit_read_options("options", options, &chosen));
-    const isobit_context *model;
-    TRY(isobit_cpu_context(chosen.target, &model));
-    return isobit_private_context_create(ISOBIT_VERSION, model, options, context);
+    const isobit_context *prototype;
+    TRY(isobit_cpu_context(chosen.target, &prototype));
+    return isobit_private_context_create(ISOBIT_VERSION, prototype, options, context);
 }
 
 const char *isobit_context_name(const isobit_context *context) {

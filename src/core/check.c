@@ -130,17 +130,17 @@ isobit_status isobit_check_floating(const char *name, const isobit_tensor *tenso
     return FAIL(ISOBIT_BAD_TYPE, "%s is %s; expected f32, bf16 or f16", name, isobit_type_name(tensor->type));
 }
 
-isobit_status isobit_check_alike(const char *name, const isobit_tensor *tensor, const isobit_tensor *model) {
-    TRY(isobit_check_type(name, tensor, model->type, model->type));
-    return isobit_check_shape(name, tensor, model->rank, model->shape);
+isobit_status isobit_check_alike(const char *name, const isobit_tensor *tensor, const isobit_tensor *like) {
+    TRY(isobit_check_type(name, tensor, like->type, like->type));
+    return isobit_check_shape(name, tensor, like->rank, like->shape);
 }
 
-isobit_status isobit_check_rows(const char *name, const isobit_tensor *tensor, const isobit_tensor *model,
+isobit_status isobit_check_rows(const char *name, const isobit_tensor *tensor, const isobit_tensor *like,
                                 int64_t width) {
     int64_t shape[ISOBIT_MAX_RANK];
-    memcpy(shape, model->shape, sizeof shape);
-    shape[model->rank - 1] = width;
-    return isobit_check_shape(name, tensor, model->rank, shape);
+    memcpy(shape, like->shape, sizeof shape);
+    shape[like->rank - 1] = width;
+    return isobit_check_shape(name, tensor, like->rank, shape);
 }
 
 isobit_status isobit_check_channels(const isobit_tensor *x, int least_rank, int64_t blocked_channels, int *block) {

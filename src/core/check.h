@@ -40,9 +40,9 @@ isobit_status isobit_check_rank(const char *name, const isobit_tensor *tensor, i
 isobit_status isobit_check_shape(const char *name, const isobit_tensor *tensor, int rank, const int64_t *shape);
 isobit_status isobit_check_type(const char *name, const isobit_tensor *tensor, isobit_type one, isobit_type other);
 isobit_status isobit_check_floating(const char *name, const isobit_tensor *tensor);
-isobit_status isobit_check_alike(const char *name, const isobit_tensor *tensor, const isobit_tensor *model);
-// It has the shape of `model`, but for a last axis of `width`.
-isobit_status isobit_check_rows(const char *name, const isobit_tensor *tensor, const isobit_tensor *model,
+isobit_status isobit_check_alike(const char *name, const isobit_tensor *tensor, const isobit_tensor *like);
+// It has the shape of `like`, but for a last axis of `width`.
+isobit_status isobit_check_rows(const char *name, const isobit_tensor *tensor, const isobit_tensor *like,
                                 int64_t width);
 
 // x is [batch, channels, space…], or with blocked channels as isobit_blocked makes it. Finds a block's size, or 1.

@@ -43,7 +43,6 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define IS_KNOWN(condition) (__builtin_constant_p(condition) && (condition)) // To hold, when it is compiled.
-#define ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
 #define ASSUME_ALIGNED(pointer, bytes) __builtin_assume_aligned(pointer, bytes)
 #define UNROLL_FULLY _Pragma("GCC unroll 32")
 

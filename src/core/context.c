@@ -11,7 +11,7 @@ isobit_status isobit_check_context(const isobit_context *context) {
     return ISOBIT_OK;
 }
 
-isobit_status isobit_private_context_create(const char *version, const isobit_context *model,
+isobit_status isobit_private_context_create(const char *version, const isobit_context *prototype,
                                             const isobit_context_options *options, isobit_context **context) {
     if (strcmp(version, ISOBIT_VERSION) != 0)
         return FAIL(ISOBIT_UNSUPPORTED, "the GPU library is version %.20s; expected libisobit's " ISOBIT_VERSION,
@@ -22,7 +22,7 @@ isobit_status isobit_private_context_create(const char *version, const isobit_co
     REQUIRE(!chosen.allocator.allocate == !chosen.allocator.release,
             "options.allocator has only one of allocate and release; expected both or neither");
 
-    isobit_context made = *model;
+    isobit_context made = *prototype;
     made.parallel_for = chosen.parallel_for;
     if (chosen.allocator.allocate) made.allocator = chosen.allocator;
     TRY(isobit_context_set_threads(&made, chosen.threads));

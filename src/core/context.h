@@ -30,9 +30,9 @@ struct isobit_context {
     int64_t measured;
 };
 
-// Makes a context from `model`, which a back end has filled in. The GPU libraries share these structs, and so must be
-// of the same version.
-EXPORTED isobit_status isobit_private_context_create(const char *version, const isobit_context *model,
+// Makes a context from `prototype`, which a back end has filled in. The GPU libraries share these structs, and so must
+// be of the same version.
+EXPORTED isobit_status isobit_private_context_create(const char *version, const isobit_context *prototype,
                                                      const isobit_context_options *options, isobit_context **context);
 
 isobit_status isobit_check_context(const isobit_context *context);

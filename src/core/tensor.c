@@ -33,9 +33,12 @@ static isobit_tensor invalid(isobit_tensor tensor) {
     return tensor;
 }
 
-isobit_tensor isobit_blocked(const void *data, isobit_type type, int rank, const int64_t *shape, int block) {
+isobit_tensor isobit_blocked(const void *data, isobit_type type, int rank, const int64_t *shape, int block,
+                             int64_t *blocked_channels) {
     isobit_tensor plain = isobit_dense(data, type, rank, shape);
-    if (plain.rank < 2 || plain.rank >= ISOBIT_MAX_RANK || block < 1 || !is_size(shape[1])) return invalid(plain);
+    if (plain.rank < 2 || plain.rank >= ISOBIT_MAX_RANK || block < 1 || !is_size(shape[1]) || !blocked_channels)
+        return invalid(plain);
+    *blocked_channels = shape[1];
     plain.shape[1] = div_up(shape[1], block);
     plain.shape[rank] = block;
     return isobit_dense(data, type, rank + 1, plain.shape);

@@ -32,7 +32,7 @@ static void run_thread(void *work, int thread) {
 static bool run_in_parallel(const isobit_context *context, int count, isobit_task task, void *work) {
     const isobit_parallel_for pool = context->parallel_for.run ? context->parallel_for : isobit_os_thread_pool();
     if (!pool.run) return false;
-    backoff *state = (backoff *)&context->backoff; // No context is defined const, and each serves one caller at a time.
+    backoff *state = (backoff *)&context->backoff; // Only contexts of one thread are const, and each serves one caller.
     const int64_t start = isobit_os_nanoseconds();
     region shared = {task, work, count, allowed_threads(state, (int)imin(count, context->threads), start), 0};
     if (shared.threads == 1) return false;

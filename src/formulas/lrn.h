@@ -26,7 +26,7 @@ FORMULA vec inverse_three_quarters(vec base) {
 FORMULA vec_bits outside_normal(vec x) { return (as_bits(x) - 0x00800000U) | (as_bits(x) + 0x00800000U); }
 
 // x · base^−beta
-FORMULA vec lrn_damp(vec x, vec base, float beta) {
+FORMULA vec lrn_scale(vec x, vec base, float beta) {
     if (beta == 0.5f) return x / vec_sqrt(base);
     if (beta != 0.75f) return x * power(base, -beta);
     const vec usual = x * inverse_three_quarters(base);
@@ -35,9 +35,9 @@ FORMULA vec lrn_damp(vec x, vec base, float beta) {
     return vec_select(outside_normal(base) >> 31 != 0U, x / (root * vec_sqrt(root)), usual);
 }
 
-// An element's dy · x · base^(−beta − 1), from its damped dy. It reaches every element of its window.
-FORMULA vec lrn_influence(vec damped, vec x, vec base) { return damped * x / base; }
+// An element's *ratio*, as Caffe calls it: dy · x · base^(−beta − 1). It reaches every element of its window.
+FORMULA vec lrn_ratio(vec scaled_dy, vec x, vec base) { return scaled_dy * x / base; }
 
-FORMULA vec lrn_gradient(lrn_constants constants, vec damped, vec x, vec influences) {
-    return vec_fma(x * (-2.0f * constants.scale * constants.beta), influences, damped);
+FORMULA vec lrn_gradient(lrn_constants constants, vec scaled_dy, vec x, vec ratios) {
+    return vec_fma(x * (-2.0f * constants.scale * constants.beta), ratios, scaled_dy);
 }

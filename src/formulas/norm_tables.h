@@ -8,4 +8,4 @@
 enum { MOMENTS_DEVIATION = 2, MOMENTS_COUNT = 3 };
 
 // The gradient sums: of dy, of dy·x̂, and how many elements went into them.
-enum { SUMS_GRADIENT, SUMS_PROJECTION, SUMS_COUNT };
+enum { SUMS_GRADIENT, SUMS_DY_XHAT, SUMS_COUNT };

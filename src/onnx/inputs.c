@@ -42,8 +42,8 @@ static void take_feed(const input_resolver *s, const isobit_feed *feed) {
     bool fits = port->rank < 0 || port->rank == own->shape.rank;
     for (int axis = 0; axis < port->rank; axis++)
         fits &= port->shape[axis] < 0 || port->shape[axis] == own->shape.at[axis] || axis == own->time_axis;
-    CHECK(s, fits, "the input \"%s\" has shape %s; expected %s, where -1 is any size", port->name,
-          DIMS_TEXT(own->shape), SHAPE_TEXT(*port));
+    CHECK(s, fits, "the input \"%s\" has shape %s; expected %s%s, where -1 is any size", port->name, SHAPE_TEXT(*x),
+          streams ? "an axis for the streams and then " : "", SHAPE_TEXT(*port));
 }
 
 // That of an axis with the same name among the given inputs, or −1.

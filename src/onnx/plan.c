@@ -5,7 +5,7 @@
 #include "core/memory.h"
 #include "core/os.h"
 #include "core/threads.h"
-#include "cpu/elementwise/convert.h"
+#include "cpu/primitives/copy.h"
 #include "graph/passes.h"
 #include "onnx/inputs.h"
 #include "onnx/streaming.h"
@@ -115,9 +115,11 @@ static void bind_memory(planner *p) {
     for (int index = 0; index < runner->model->main->inputs.count; index++) {
         isobit_tensor *x = &runner->inputs[index].tensor;
         bind_tensor(p, x);
-        if (p->inputs[index].given && p->inputs[index].given->data)
-            isobit_copy_tensor(&runner->context, x, p->inputs[index].given);
-        if (runner->inputs[index].carried_from >= 0) PUSH(kept, runner->states, runner->state_count, *x);
+        const isobit_tensor *given = p->inputs[index].given;
+        const bool has_value = given && given->data, is_state = runner->inputs[index].carried_from >= 0;
+        if (has_value) isobit_copy_tensor(&runner->context, x, given);
+        if (is_state) PUSH(kept, runner->states, runner->state_count, *x);
+        runner->inputs[index].is_supplied = has_value || is_state || is_empty(*x);
     }
     for (int i = 0; i < p->stream.carried_count; i++) {
         PUSH(kept, runner->states, runner->state_count, p->stream.carried[i].state);

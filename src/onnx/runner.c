@@ -3,7 +3,7 @@
 #include "core/check.h"
 #include "core/threads.h"
 #include "cpu/backend.h"
-#include "cpu/elementwise/convert.h"
+#include "cpu/primitives/copy.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -81,9 +81,11 @@ static isobit_status find(const isobit_runner *runner, bool is_output, const cha
     return isobit_find_port(runner->model, is_output, name, index);
 }
 
-const isobit_tensor *isobit_runner_input(const isobit_runner *runner, const char *name) {
+const isobit_tensor *isobit_runner_input(isobit_runner *runner, const char *name) {
     int index;
-    return find(runner, false, name, &index) == ISOBIT_OK ? &runner->inputs[index].tensor : NULL;
+    if (find(runner, false, name, &index) != ISOBIT_OK) return NULL;
+    runner->inputs[index].is_supplied = true;
+    return &runner->inputs[index].tensor;
 }
 
 const isobit_tensor *isobit_runner_output(const isobit_runner *runner, const char *name) {
@@ -104,6 +106,7 @@ isobit_status isobit_runner_feed(isobit_runner *runner, const char *name, const 
     TRY(isobit_check_arguments(&(checker){&runner->context, POINTERS}, arguments, COUNT_OF(arguments)));
     TRY(isobit_check_alike(name, tensor, own));
     isobit_copy_tensor(&runner->context, own, tensor);
+    runner->inputs[index].is_supplied = true;
     return ISOBIT_OK;
 }
 
@@ -125,6 +128,10 @@ static isobit_status run(isobit_runner *runner, double *seconds) {
     TRY(check_runner(runner));
     for (int index = 0; index < runner->model->main->inputs.count; index++) {
         const runner_input *x = &runner->inputs[index];
+        REQUIRE(
+            x->is_supplied,
+            "nothing has been given for the input \"%s\"; expected it to be written or fed, or to be among the states",
+            runner->model->inputs[index].name);
         REQUIRE(!x->fixed_value || memcmp(x->tensor.data, x->fixed_value, bytes_of(&x->tensor)) == 0,
                 "the input \"%s\" has changed, but the plan depends on its value; expected a new runner",
                 runner->model->inputs[index].name);

@@ -7,6 +7,7 @@
 typedef struct runner_input {
     isobit_tensor tensor;
     const void *fixed_value; // What the plan took it to be, or NULL.
+    bool is_supplied;        // It is carried or has a first value, or the caller has fed it or asked where it is.
     int carried_from;        // The output that feeds it, or −1.
 } runner_input;
 

@@ -221,7 +221,7 @@ static isobit_status check_shapes(const norm_problem *p) {
 }
 
 // What each call has to compute, which depends on which results the caller wants.
-static unsigned steps_of(const norm_problem *p) {
+static unsigned required_steps(const norm_problem *p) {
     const unsigned statistics = p->source == MEASURE_INPUT ? NORM_REDUCE : 0;
     const bool input_gradients = p->dx || p->dresidual, weight_gradients = p->dweight || p->dbias;
     switch (p->pass) {
@@ -247,8 +247,11 @@ isobit_status isobit_describe_norm(const checker *check, const norm_arguments *c
     TRY(refuse_unused(call->kind, &options->norm, &options->gradients));
 
     *p = select_tensors(call, &options->norm, &options->gradients);
-    p->steps = steps_of(p);
+    p->steps = required_steps(p);
     TRY(check_views(check, p));
+    const isobit_tensor *sum = &options->norm.sum;
+    REQUIRE(p->pass != NORM_BACKWARD || !is_given(sum) || (sum->data == p->x->data && sum->offset == p->x->offset),
+            "x is not norm.sum; expected what was normalised, which is that sum");
     TRY(split_axes(call->kind, &options->norm, p));
     return check_shapes(p);
 }

@@ -40,7 +40,6 @@ isobit_status isobit_check_precision(isobit_type precision) {
     return FAIL(ISOBIT_BAD_TYPE, "precision is %s; expected f32, bf16, f16 or int8", isobit_type_name(precision));
 }
 
-// 65,536 products of 128 · 127 still fit in 32 bits.
 isobit_status isobit_check_static_scale(isobit_type precision, float scale, float shift) {
     if (scale == 0) {
         REQUIRE(shift == 0 || isnan(shift), "static_shift is set; expected it only with a static_scale");
@@ -59,6 +58,7 @@ isobit_status isobit_check_values_type(const char *name, const isobit_tensor *te
     return has_static_scale && is_quantised(tensor->type) ? ISOBIT_OK : isobit_check_floating(name, tensor);
 }
 
+// 65,536 products of 255 · 128 still fit in 32 bits.
 int64_t isobit_max_features(isobit_type precision) { return precision == ISOBIT_I8 ? 65536 : 1 << 24; }
 
 isobit_status isobit_check_matrix(const char *name, const isobit_tensor *weights, const char *scale_name,

@@ -35,11 +35,11 @@ static void norms(fixture *t, int index) {
                           OPTION(o->unbiased), OPTION(o->momentum), OPTION(d->size)}};
     if (one_in(t, 2)) {
         CALL(t, run_norm(n));
+        o->sum = (isobit_tensor){0}; // Otherwise x must be that very view.
         isobit_tensor *const read[] = {&(n->sum ? n->sum : n->x)->view,
                                        &o->weight,
                                        &o->bias,
                                        &o->residual,
-                                       &o->sum,
                                        &o->mean,
                                        &o->variance,
                                        &o->statistics,

@@ -12,6 +12,9 @@ static isobit_status load_plan_and_run(fixture *t, written_model file) {
     const void *guarded = memcpy(take_guarded(t, file.size), file.bytes, file.size);
     isobit_status status = isobit_model_load_bytes(guarded, file.size, &options, &model);
     if (status == ISOBIT_OK) status = isobit_runner_create(t->context, model, NULL, &runner);
+    const isobit_port *port;
+    for (int index = 0; runner && (port = isobit_model_input(model, index)); index++)
+        isobit_runner_input(runner, port->name);
     if (status == ISOBIT_OK) status = isobit_runner_run(runner);
     isobit_runner_destroy(runner);
     isobit_model_destroy(model);
@@ -38,7 +41,8 @@ static const struct {
     {"(x: f32[1]) { y = Exp(Expand(x, [1048576, 1048576])) } -> (y)", "limit"},
     {"() { y = ReduceSum(ConstantOfShape([1048576, 1048576])) } -> (y)", "planning takes more"},
     {"(x: f32[1]) { y = Loop(_, _, x, body=(i, c, v) {} -> (c, v)) } -> (y)", "limit of 1048576 iterations"},
-    {"(x: f32[1099511627776, 0]) { y = Scan(x, num_scan_inputs=1, body=(v) {} -> (v)) } -> (y)", "planning takes more"},
+    {"(x: f32[1099511627776, 0]) { y = Scan(x, num_scan_inputs=1, body=(v) {} -> (v)) } -> (y)",
+     "limit of 1048576 iterations"},
     {"(x: f32[4]) { y = Gather(x, [4]) } -> (y)", "an index is 4"},
     {"(x: f32[4], i: i64[1, 1]) { y = ScatterND(x, Sub(i, 5), [1.0]) } -> (y)", "an index is -5"},
     {"(x: f32[4]) { y = Pad(x, [9223372036854775807, 9223372036854775807]) } -> (y)", "2^40"},
@@ -79,7 +83,7 @@ static void exponential_calls(fixture *t, int index) {
         (void)snprintf(text + strlen(text), sizeof text - strlen(text),
                        " function f.F%d (a) { b = f.F%d(f.F%d(a)) } -> (b)", level, level + 1, level + 1);
     expect_refusal(t, load_plan_and_run(t, write_model(t, "%s (x: f32[1]) { y = f.F0(x) } -> (y)", text)),
-                   "planning takes more");
+                   "more than 1048576 nodes");
 }
 
 static void cut_files(fixture *t, int index) {

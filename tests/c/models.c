@@ -324,6 +324,9 @@ static void refused_runners(fixture *t, int index) {
     expect_no_runner(m, (isobit_runner_options){sizeof m->options, .state_count = -1}, ISOBIT_BAD_ARGUMENT,
                      "state_count");
     expect_no_runner(m, (isobit_runner_options){0}, ISOBIT_BAD_ARGUMENT, "size");
+
+    m->options.state_count = 0;
+    REFUSED(isobit_runner_run(new_runner(m)), "nothing has been given for the input \"h\"");
 }
 
 static void refused_runs(fixture *t, int index) {

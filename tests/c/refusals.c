@@ -34,6 +34,7 @@ static void any_norm(fixture *t, int kind) {
     NORM(n->norm.eps = -1, ISOBIT_BAD_ARGUMENT, "eps is -1");
     NORM(n->norm.eps = NAN, ISOBIT_BAD_ARGUMENT, "eps is nan");
     NORM(n->norm.activation.kind = ISOBIT_TANH, ISOBIT_BAD_ARGUMENT, "activation is tanh");
+    NORM((n->norm.activation = (isobit_activation){ISOBIT_RELU, 0.1f, 0}), ISOBIT_BAD_ARGUMENT, "ReLU with an alpha");
     NORM(n->norm.size += 8, ISOBIT_BAD_ARGUMENT, "norm.size is");
     NORM(n->y->view.type = ISOBIT_I32, ISOBIT_BAD_TYPE, "y is int32; expected f32");
     NORM(n->x->view.type = n->y->view.type = ISOBIT_I32, ISOBIT_BAD_TYPE, "x is int32; expected f32");
@@ -79,6 +80,8 @@ static void each_norm(fixture *t, int index) {
     ONE_NORM(BATCH, n->norm.variance.shape[0] = 5, "variance has shape [5]; expected [6]");
     ONE_NORM(BATCH, n->norm.variance = n->norm.mean, "variance overlaps mean");
     ONE_NORM(BATCH, (n->norm.training = false, n->norm.mean = (isobit_tensor){0}), "mean is missing");
+    REFUSED(norm, images(t, LAYER, true), (n->norm.residual = n->x->view, n->norm.sum = n->y->view),
+            ISOBIT_BAD_ARGUMENT, "x is not norm.sum");
 }
 
 static uint64_t sum_lrn(const lrn_fixture *n) { return CHECKSUM(n->x, n->result); }
@@ -118,8 +121,8 @@ static void runs(fixture *t, int backward) {
     RUN(n->in[SEQUENCE]->view.shape[2] = 5, "x has shape [4, 3, 5]; expected [4, 3, 6]");
     RUN(n->in[SEQUENCE]->view.data = NULL, "x has a null pointer");
     RUN(n->network = NULL, "is NULL");
-    RUN(n->run.packed_batch = -1, "packed_batch is -1");
-    RUN(n->run.packed_batch = 3, "x has rank 3; expected 2");
+    RUN(n->run.packed_sequences = -1, "packed_sequences is -1");
+    RUN(n->run.packed_sequences = 3, "x has rank 3; expected 2");
     RUN(n->run.attention = n->in[SEQUENCE]->view, "attention is given; expected it only for an AUGRU");
     network_config augru = small_network(ISOBIT_GRU, 4, 3);
     augru.attends = true;
@@ -168,7 +171,7 @@ static network_fixture *packed(fixture *t) {
     network_fixture *n = streamed(t, ISOBIT_F32, false);
     n->in[SEQUENCE] = random_array(t, ISOBIT_F32, SHAPE(7, 6), DENSE, 0, 1);
     n->out[SEQUENCE] = new_array(t, ISOBIT_F32, SHAPE(7, 5), DENSE);
-    n->run.packed_batch = 3;
+    n->run.packed_sequences = 3;
     memcpy(n->lengths, (int64_t[]){3, 3, 1}, 3 * sizeof(int64_t));
     CALL(t, run_network(n));
     return n;
@@ -181,7 +184,7 @@ static void packed_runs(fixture *t, int index) {
     PACKED((n->lengths[0] = 2, n->lengths[2] = 2), "lengths[1] is 3; expected 0 to 2, as packed");
     PACKED(n->lengths[2] = 2, "x has 7 rows; expected 8");
     PACKED(n->out[SEQUENCE]->view.shape[0] = 6, "y has shape [6, 5]; expected [7, 5]");
-    PACKED(n->run.packed_batch = 2, "hidden has shape [1, 3, 5]; expected [1, 2, 5]");
+    PACKED(n->run.packed_sequences = 2, "hidden has shape [1, 3, 5]; expected [1, 2, 5]");
 }
 
 static void loads(fixture *t, int index) {
@@ -205,6 +208,13 @@ static void loads(fixture *t, int index) {
     weights.recurrent = random_array(t, ISOBIT_F32, SHAPE(5, 3, 5), DENSE, 0, 1)->view;
     expect_error(t, isobit_network_load(t->context, set_up_network(t, c)->network, 0, 0, &weights), ISOBIT_BAD_ARGUMENT,
                  "layout is oneDNN's");
+
+    weights = isobit_weights_defaults(ISOBIT_LAYOUT_KERAS);
+    weights.input = random_array(t, ISOBIT_F32, SHAPE(6, 15), DENSE, 0, 1)->view;
+    weights.recurrent = random_array(t, ISOBIT_F32, SHAPE(5, 15), DENSE, 0, 1)->view;
+    weights.bias = random_array(t, ISOBIT_F32, SHAPE(2, 15), DENSE, 0, 1)->view;
+    isobit_network *reset_first = set_up_network(t, small_network(ISOBIT_GRU_RESET_FIRST, 1, 1))->network;
+    expect_error(t, isobit_network_load(t->context, reset_first, 0, 0, &weights), ISOBIT_BAD_ARGUMENT, "reset_after");
 }
 
 // Tensors whose ranges of addresses overlap, but whose elements do not, must be accepted.
@@ -264,6 +274,9 @@ static void networks(fixture *t, int index) {
     CREATE(o.units = INT64_MAX, ISOBIT_BAD_ARGUMENT, "units is 9223372036854775807");
     CREATE(o.layers = ISOBIT_MAX_LAYERS + 1, ISOBIT_BAD_ARGUMENT, "layers is 65");
     CREATE(o.projection = 2, ISOBIT_BAD_ARGUMENT, "projection is set");
+    CREATE(o.activations[0][ISOBIT_RESET_GATE].kind = ISOBIT_HARD_SIGMOID, ISOBIT_BAD_ARGUMENT, "no defaults");
+    CREATE(o.activations[0][ISOBIT_OUTPUT_GATE].kind = ISOBIT_RELU, ISOBIT_BAD_ARGUMENT, "activations[0][3] is set");
+    CREATE(o.activations[1][ISOBIT_CANDIDATE].kind = ISOBIT_RELU, ISOBIT_BAD_ARGUMENT, "activations[1][2] is set");
     CREATE(o.clip = -1, ISOBIT_BAD_ARGUMENT, "clip is -1");
     CREATE((o.precision = ISOBIT_I8, o.inputs = 65537), ISOBIT_BAD_ARGUMENT, "inputs is 65537");
     CREATE((o.cell = ISOBIT_AUGRU, o.layers = 2), ISOBIT_BAD_ARGUMENT, "the AUGRU has several layers");

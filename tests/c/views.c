@@ -28,7 +28,8 @@ static void parts(fixture *t, int index) {
                                  isobit_select(isobit_select(whole, -1, 0), 0, 0),
                                  isobit_reshape(whole, 1, &(int64_t){61}),
                                  isobit_reshape(whole, 9, whole.shape),
-                                 isobit_blocked(NULL, ISOBIT_F32, 3, whole.shape, 0)};
+                                 isobit_blocked(NULL, ISOBIT_F32, 3, whole.shape, 0, &(int64_t){0}),
+                                 isobit_blocked(NULL, ISOBIT_F32, 3, whole.shape, 8, NULL)};
     for (int i = 0; i < COUNT_OF(bad); i++) EXPECT(t, bad[i].rank == -1, "bad view %d has rank %d", i, bad[i].rank);
 }
 

@@ -24,14 +24,14 @@ static void call_gemm(void *work) {
 static float expected_at(const gemm_case *c, int64_t row, int64_t column) {
     const float *a = c->term.a.data + (c->term.a_offsets ? c->term.a_offsets[row] : row * c->term.a.stride);
     const float bias = c->problem.initial.data[column];
-    float sum = c->with.chains_from_zero ? 0 : bias;
+    float sum = c->with.adds_initial_last ? 0 : bias;
     for (int64_t k = 0; k < c->b.k; k++) {
         const char *weight = row_at(c->weights, column) + k * isobit_type_size(c->b.type);
         const a_segments parts = c->term.segments;
         sum = vec_fma(a[parts.count ? parts.offsets[k / parts.length] + k % parts.length : k],
                       (float)read_number(c->b.type, weight), sum);
     }
-    if (c->with.chains_from_zero) sum += bias;
+    if (c->with.adds_initial_last) sum += bias;
     return c->problem.epilogue ? fmaxf(sum + *matrix_at(c->epilogue.residual, row, column).data, 0) : sum;
 }
 
@@ -49,7 +49,7 @@ static void test_gemm(fixture *t, const cpu_kernels *kernels, int variant) {
     const int64_t m = variant == ONE_ROW ? 1 : variant == LONG_K ? 16 + draw_size(t, 8) : draw_size(t, 24);
     const int64_t n = draw_size(t, variant == LONG_K ? 32 : 160), piece = draw_size(t, 128);
     const int64_t k = variant == SEGMENTS ? SEGMENT_COUNT * piece : variant == LONG_K ? 1024 + piece : piece;
-    gemm_case c = {{t->context, kernels, .reversed = one_in(t, 2), .chains_from_zero = variant == FROM_ZERO}, .n = n};
+    gemm_case c = {{t->context, kernels, .reversed = one_in(t, 2), .adds_initial_last = variant == FROM_ZERO}, .n = n};
     c.weights = draw_matrix(t, type == ISOBIT_I8 ? ISOBIT_F32 : type, n, k, 1);
     c.b = pack_weights(t, kernels, type, c.weights, n, k);
     c.term = (gemm_term){.a = draw_floats(t, m, k, 1), .b = &c.b};

@@ -19,14 +19,14 @@ static void call_statistics(const norm_case *c) {
     const statistics_kernels *k = c->kernels->statistics;
     const norm_tile *t = &c->tile;
     const measurement measured = {t->sums, c->lines, 3, t->centred, t->eps};
-    k->pool(t->sums.x, t->mean_gradient, c->lines, c->lines % 3 ? c->lines : c->lines / 3);
+    k->sum_groups(t->sums.x, t->mean_gradient, c->lines, c->lines % 3 ? c->lines : c->lines / 3);
     k->repeat(t->lines.shift, c->lines / 3, 3);
     k->improve_frames(&t->lines, &measured);
     k->take_given(&t->lines, t->sums.xy, c->lines, t->eps);
     k->update_running(t->mean_gradient, 0.9f, t->lines.rstd, 0.1f, c->lines);
     k->take_saved(&t->lines, c->lines, c->lines % 3 ? 1 : 3);
     k->finalise(&t->lines, &measured);
-    k->find_spread(t->mean_projection, t->centred, &t->lines, &measured);
+    k->find_spread(t->mean_dy_xhat, t->centred, &t->lines, &measured);
     k->find_means(t->sums, &measured);
 }
 
@@ -66,7 +66,7 @@ static float_matrix draw_line_arrays(fixture *t, int64_t lines, norm_tile *tile)
                           &s->rstd,
                           &s->offset,
                           &tile->mean_gradient,
-                          &tile->mean_projection,
+                          &tile->mean_dy_xhat,
                           &tile->sums.x,
                           &tile->sums.xy,
                           &tile->lane_sums.x};

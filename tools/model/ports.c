@@ -65,11 +65,12 @@ static void print_object(const isobit_port *port, const isobit_tensor *planned, 
 }
 
 static void print_side(const model_setup *setup, bool outputs) {
-    const isobit_runner *runner = setup->runner;
+    isobit_runner *runner = setup->runner;
     for (int index = 0; index < (outputs ? setup->output_count : setup->input_count); index++) {
         const isobit_port *port = (outputs ? isobit_model_output : isobit_model_input)(setup->model, index);
-        const isobit_tensor *planned =
-            runner ? (outputs ? isobit_runner_output : isobit_runner_input)(runner, port->name) : NULL;
+        const isobit_tensor *planned = !runner   ? NULL
+                                       : outputs ? isobit_runner_output(runner, port->name)
+                                                 : isobit_runner_input(runner, port->name);
         const bool is_fixed = runner && !outputs && isobit_runner_is_fixed(runner, port->name);
         if (setup->given->json) {
             printf("%s", index ? ", " : "");

@@ -50,7 +50,7 @@ float *order_lrn(fixture *t, const isobit_lrn_options *o, const shape *of, const
     const lrn_constants constants = constants_of(o, w);
     float *y = sum_windows(t, w, of, x, true);
     for (int64_t i = 0; i < product_of(of, 0, of->rank); i++)
-        y[i] = lrn_damp(x[i], lrn_base(constants, y[i]), constants.beta);
+        y[i] = lrn_scale(x[i], lrn_base(constants, y[i]), constants.beta);
     return y;
 }
 
@@ -59,13 +59,13 @@ float *order_lrn_backward(fixture *t, const isobit_lrn_options *o, const shape *
     const lrn_constants constants = constants_of(o, w);
     const int64_t count = product_of(of, 0, of->rank);
     const float *squares = sum_windows(t, w, of, x, true);
-    float *dx = take_floats(t, count), *influences = take_floats(t, count);
+    float *dx = take_floats(t, count), *ratios = take_floats(t, count);
     for (int64_t i = 0; i < count; i++) {
         const float base = lrn_base(constants, squares[i]);
-        dx[i] = lrn_damp(dy[i], base, constants.beta);
-        influences[i] = x[i] == 0 && dy[i] == 0 ? 0 : lrn_influence(dx[i], x[i], base);
+        dx[i] = lrn_scale(dy[i], base, constants.beta);
+        ratios[i] = x[i] == 0 && dy[i] == 0 ? 0 : lrn_ratio(dx[i], x[i], base);
     }
-    const float *sums = sum_windows(t, mirrored(w), of, influences, false);
+    const float *sums = sum_windows(t, mirrored(w), of, ratios, false);
     for (int64_t i = 0; i < count; i++) dx[i] = lrn_gradient(constants, dx[i], x[i], sums[i]);
     return dx;
 }

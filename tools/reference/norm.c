@@ -14,7 +14,8 @@ static void next_element(const norm_reference *r, element *e) {
         e->middle = 0;
         e->outer++;
     }
-    e->group = e->outer * r->groups_by_outer + (r->middles_a_group < r->middle ? e->middle / r->middles_a_group : 0);
+    e->group =
+        e->outer * r->groups_by_outer + (r->middles_per_group < r->middle ? e->middle / r->middles_per_group : 0);
 }
 
 static int64_t count_of(const norm_reference *r) { return r->outer * r->middle * r->inner; }

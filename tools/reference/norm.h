@@ -6,8 +6,8 @@
 // x is [outer, middle, inner], and a parameter goes with `middle`.
 typedef struct norm_reference {
     int64_t outer, middle, inner;
-    // An element's group is outer · groups_by_outer + middle / middles_a_group + inner · groups_by_inner.
-    int64_t groups, groups_by_outer, middles_a_group, groups_by_inner;
+    // An element's group is outer · groups_by_outer + middle / middles_per_group + inner · groups_by_inner.
+    int64_t groups, groups_by_outer, middles_per_group, groups_by_inner;
     bool centred, fixed;
     double eps;
     isobit_activation activation;

@@ -26,7 +26,7 @@ static inline gemm_block block_of_term(const gemm_context *with, const gemm *pro
                         .initial = matrix_at(index ? problem->c : problem->initial, 0, term->column),
                         .c = matrix_at(problem->c, 0, term->column),
                         .missing_lanes = problem->missing_lanes,
-                        .chains_from_zero = with->chains_from_zero,
+                        .adds_initial_last = with->adds_initial_last,
                         .reversed = with->reversed,
                         .integer_result = with->integer_result};
 }
@@ -55,7 +55,7 @@ static inline void multiply_block(const cpu_kernels *kernels, const gemm_block *
 
 // A few rows gain nothing from it. Integer sums, and chains from zero, cannot resume from C.
 static bool blocks_over_k(const gemm_block *block) {
-    return block->b.k > LONGEST_WHOLE_K && block->m > 16 && block->b.type != ISOBIT_I8 && !block->chains_from_zero &&
+    return block->b.k > LONGEST_WHOLE_K && block->m > 16 && block->b.type != ISOBIT_I8 && !block->adds_initial_last &&
            !block->segments.count;
 }
 

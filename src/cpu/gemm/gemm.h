@@ -11,10 +11,10 @@
 typedef struct gemm_context {
     const isobit_context *context;
     const cpu_kernels *kernels;
-    bool parallel;                         // The context's other threads are free to share a large product.
-    bool reversed;                         // Reads B from its end. See resume_order.
-    bool chains_from_zero, integer_result; // As in gemm_block.
-    quantised_rows quantised;              // For int8: room for the rows of all the terms of any one GEMM.
+    bool parallel;                          // The context's other threads are free to share a large product.
+    bool reversed;                          // Reads B from its end. See resume_order.
+    bool adds_initial_last, integer_result; // As in gemm_block.
+    quantised_rows quantised;               // For int8: room for the rows of all the terms of any one GEMM.
 } gemm_context;
 
 // A·B, which is added to the columns of C from `column` on. That is a whole number of vectors.

@@ -38,7 +38,7 @@ static inline packed_matrix packed_columns(const cpu_kernels *kernels, const pac
 }
 
 // Some of K. Not for int8.
-static inline packed_matrix packed_rows(const cpu_kernels *kernels, const packed_matrix *whole, range rows) {
+static inline packed_matrix slice_of_k(const cpu_kernels *kernels, const packed_matrix *whole, range rows) {
     packed_matrix part = *whole;
     part.data += rows.first * kernels->lanes * isobit_type_size(part.type);
     part.k = rows.count;

@@ -47,8 +47,8 @@ typedef struct gemm_block {
     float_matrix initial, c; // `initial` may be c, or one row with a stride of 0.
     int missing_lanes;       // Those of the last panel that `initial` and c have no room for.
 
-    bool chains_from_zero; // For f32: adds `initial` last, which keeps a sum over many calls accurate.
-    bool reversed;         // Takes the panels from the last to the first.
+    bool adds_initial_last; // For f32: adds `initial` last, which keeps a sum over many calls accurate.
+    bool reversed;          // Takes the panels from the last to the first.
 
     // Only for int8.
     const float *a_scales;

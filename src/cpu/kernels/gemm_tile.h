@@ -145,7 +145,7 @@ INLINE void finish_tile(const gemm_block *block, tile t, const tile_place *at, v
 }
 
 INLINE void multiply_tile(const gemm_block *block, tile t, tile_place *at) {
-    const bool from_zero = t.type == ISOBIT_I8 || (t.type == ISOBIT_F32 && block->chains_from_zero);
+    const bool from_zero = t.type == ISOBIT_I8 || (t.type == ISOBIT_F32 && block->adds_initial_last);
     vec sums[TALLEST_TILE][WIDEST_TILE];
     EACH_SUM (t, row, column) sums[row][column] = vec_splat(0.0f);
     if (t.type == ISOBIT_I8) start_integer_tile(block, t, at, sums);
@@ -245,7 +245,7 @@ static NOINLINE void multiply_columns(const gemm_block *block) {
     const int widest = width_for(tall, WIDEST_TILE), heading = block->reversed ? -widest : widest;
     const int64_t iterations = iterations_of(block, block->b.type);
     const int64_t used_bytes = iterations * iteration_bytes(block->b.type); // Of a panel, if K is only a block.
-    const int64_t bytes_a_tile = widest * used_bytes / tiles;
+    const int64_t bytes_per_tile = widest * used_bytes / tiles;
     tile_place at = {.prefetch_step = widest * iteration_bytes(block->b.type) / tiles};
     for (int64_t left = block->b.panels, width = 0; left > 0; left -= width) {
         width = next_column(block, left, widest, &at);
@@ -258,7 +258,7 @@ static NOINLINE void multiply_columns(const gemm_block *block) {
             if (at.row < at.end_row) multiply_tiles(block, tall - 1, (int)width, &at);
             continue;
         }
-        for (int64_t index = 0, offset = 0; index < tiles; index++, offset += bytes_a_tile) {
+        for (int64_t index = 0, offset = 0; index < tiles; index++, offset += bytes_per_tile) {
             for (; offset > used_bytes; offset -= used_bytes) next_panel += block->b.panel_bytes;
             at.prefetched = next_panel + offset;
             const int height = index < tall_tiles ? tall : tall - 1;
@@ -273,7 +273,7 @@ static void multiply(const gemm_block *block) {
     ASSERT(block->m >= 1 && block->m <= INT32_MAX && (uintptr_t)block->a.data % sizeof(float) == 0);
     ASSERT(block->b.panel_bytes >= iterations_of(block, block->b.type) * iteration_bytes(block->b.type));
     ASSERT(!block->segments.count || block->segments.count * block->segments.length == block->b.k);
-    ASSERT(!block->chains_from_zero || block->b.type == ISOBIT_F32);
+    ASSERT(!block->adds_initial_last || block->b.type == ISOBIT_F32);
     if (block->m > rows_for(block->m, block->b.panels)) {
         multiply_columns(block);
         return;

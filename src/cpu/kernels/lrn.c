@@ -3,7 +3,7 @@
 #include "formulas/lrn.h"
 #include "formulas/order.h"
 
-typedef enum lrn_step { RESPOND, INFLUENCE, GRADIENT } lrn_step;
+typedef enum lrn_step { FORWARD, RATIO, GRADIENT } lrn_step;
 
 // An element is one long chain of dependent operations, so four vectors go side by side.
 enum { VECTORS = 4, QUAD = VECTORS * LANES };
@@ -156,30 +156,30 @@ static void sum(lrn_window window, float *sums, int64_t count) {
     }
 }
 
-static NOINLINE void damp_any(quad *x, const quad *base, float beta) {
-    for (int p = 0; p < VECTORS; p++) x->part[p] = lrn_damp(x->part[p], base->part[p], beta);
+static NOINLINE void scale_any(quad *x, const quad *base, float beta) {
+    for (int p = 0; p < VECTORS; p++) x->part[p] = lrn_scale(x->part[p], base->part[p], beta);
 }
 
-// lrn_damp has a branch for each vector, which would keep them from going side by side.
-INLINE quad damp(quad x, quad base, float beta) {
+// lrn_scale has a branch for each vector, which would keep them from going side by side.
+INLINE quad scale_quad(quad x, quad base, float beta) {
     vec_bits unusual = bits_splat(0);
     EACH_VECTOR (p) unusual |= outside_normal(base.part[p]);
     if (UNLIKELY(beta != 0.75f || any_bit(unusual, 0x80000000U))) {
-        quad damped = x, own_base = base;
-        damp_any(&damped, &own_base, beta);
-        return damped;
+        quad scaled_dy = x, own_base = base;
+        scale_any(&scaled_dy, &own_base, beta);
+        return scaled_dy;
     }
     EACH_VECTOR (p) x.part[p] *= inverse_three_quarters(base.part[p]);
     return x;
 }
 
-INLINE quad influence_of(const lrn_rows *r, int64_t at, quad x, quad base) {
-    const quad dy = load_quad(r->dy + at), damped = damp(dy, base, r->beta);
-    store_quad(ISOBIT_F32, (char *)(r->damped + at), damped, false);
+INLINE quad ratio_of(const lrn_rows *r, int64_t at, quad x, quad base) {
+    const quad dy = load_quad(r->dy + at), scaled_dy = scale_quad(dy, base, r->beta);
+    store_quad(ISOBIT_F32, (char *)(r->scaled_dy + at), scaled_dy, false);
     // The padding has none, even where k = 0 makes its base zero.
     EACH_VECTOR (p)
         x.part[p] = vec_select((x.part[p] == 0.0f) & (dy.part[p] == 0.0f), vec_splat(0.0f),
-                               lrn_influence(damped.part[p], x.part[p], base.part[p]));
+                               lrn_ratio(scaled_dy.part[p], x.part[p], base.part[p]));
     return x;
 }
 
@@ -188,19 +188,19 @@ INLINE quad compute(const lrn_rows *r, lrn_step step, int64_t at, line_place *pl
     quad sums = sum_next_window(r->window, at, place);
     const quad x = load_quad(r->x + at);
     if (step == GRADIENT) {
-        const quad damped = load_quad(r->damped + at);
-        EACH_VECTOR (p) sums.part[p] = lrn_gradient(constants, damped.part[p], x.part[p], sums.part[p]);
+        const quad scaled_dy = load_quad(r->scaled_dy + at);
+        EACH_VECTOR (p) sums.part[p] = lrn_gradient(constants, scaled_dy.part[p], x.part[p], sums.part[p]);
         return sums;
     }
     EACH_VECTOR (p) sums.part[p] = lrn_base(constants, sums.part[p]);
-    return step == RESPOND ? damp(x, sums, r->beta) : influence_of(r, at, x, sums);
+    return step == FORWARD ? scale_quad(x, sums, r->beta) : ratio_of(r, at, x, sums);
 }
 
 INLINE void run_rows(const lrn_rows *given, lrn_step step, const prefetch_rows next[2]) {
     lrn_rows r = *given;
-    ASSERT(r.window.taps >= 1 && r.window.taps <= LRN_CHAIN && (step == RESPOND || r.damped));
+    ASSERT(r.window.taps >= 1 && r.window.taps <= LRN_CHAIN && (step == FORWARD || r.scaled_dy));
     ASSERT(!r.window.period || r.rows == 1);
-    if (step == INFLUENCE) r.result_type = ISOBIT_F32, r.stream = false;
+    if (step == RATIO) r.result_type = ISOBIT_F32, r.stream = false;
     prefetcher f[2] = {start_prefetching(&next[0]), start_prefetching(&next[1])};
     line_place place = start_of(r.window);
     for (int64_t row = 0; row < r.rows; row++) {
@@ -222,8 +222,8 @@ INLINE void run_rows(const lrn_rows *given, lrn_step step, const prefetch_rows n
     if (r.stream) stream_fence();
 }
 
-static void respond(const lrn_rows *rows, const prefetch_rows *next) { run_rows(rows, RESPOND, next); }
-static void influence(const lrn_rows *rows, const prefetch_rows *next) { run_rows(rows, INFLUENCE, next); }
+static void forward(const lrn_rows *rows, const prefetch_rows *next) { run_rows(rows, FORWARD, next); }
+static void ratio(const lrn_rows *rows, const prefetch_rows *next) { run_rows(rows, RATIO, next); }
 static void gradient(const lrn_rows *rows, const prefetch_rows *next) { run_rows(rows, GRADIENT, next); }
 
-const lrn_kernels FOR_TARGET(lrn) = {sum, respond, influence, gradient};
+const lrn_kernels FOR_TARGET(lrn) = {sum, forward, ratio, gradient};

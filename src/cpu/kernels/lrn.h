@@ -34,7 +34,7 @@ typedef struct lrn_rows {
     int64_t stride;    // From row to row, in every f32 array.
     lrn_window window; // No longer than LRN_CHAIN.
     const float *x, *dy;
-    float *damped; // dy · base^−beta
+    float *scaled_dy; // dy · base^−beta
 
     matrix result;
     isobit_type result_type;
@@ -45,7 +45,7 @@ typedef void (*lrn_kernel)(const lrn_rows *rows, const prefetch_rows next[2]);
 
 typedef struct lrn_kernels {
     void (*sum)(lrn_window window, float *sums, int64_t count); // Without a period.
-    lrn_kernel respond;                                         // y, from windows of squares.
-    lrn_kernel influence; // Each element's influence, from windows of squares. It also sets `damped`.
-    lrn_kernel gradient;  // dx, from windows of influences and `damped`.
+    lrn_kernel forward;                                         // y, from windows of squares.
+    lrn_kernel ratio;    // Each element's ratio, from windows of squares. It also sets `scaled_dy`.
+    lrn_kernel gradient; // dx, from windows of ratios and `scaled_dy`.
 } lrn_kernels;

@@ -53,8 +53,8 @@ typedef struct norm_tile {
     matrix spans;
 
     line_statistics lines;
-    float *mean_gradient, *mean_projection; // For each line: its group's means of dx̂ and of dx̂·x̂.
-    const void *weight, *bias;              // f32, of any alignment.
+    float *mean_gradient, *mean_dy_xhat; // For each line: its group's means of dx̂ and of dx̂·x̂.
+    const void *weight, *bias;           // f32, of any alignment.
 
     // A reduction along rows sets one of `sums` for each line. One down columns does so at the end of a block. Until
     // then it keeps SUM_LANES rows of `lane_sums`, which lie `lane_stride` apart. With joined rows, that is the number
@@ -69,7 +69,7 @@ typedef struct norm_tile {
 static inline void skip_lines(norm_tile *t, int64_t count) {
     t->lines = statistics_from(&t->lines, count);
     t->mean_gradient += count;
-    t->mean_projection += count;
+    t->mean_dy_xhat += count;
     if (t->elementwise) return;
     t->weight = (const float *)t->weight + count;
     t->bias = (const float *)t->bias + count;

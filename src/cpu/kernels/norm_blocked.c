@@ -73,8 +73,9 @@ INLINE void sum_blocked_rows(const norm_tile *tile, variant v) {
                 const line_terms line = terms_at(&t, v, at);
                 const sum_pair before = first ? load_pair(lanes, at.column) : zero;
                 store_pair(lanes, at.column,
-                           v.usual && v.linear && count == span ? add_whole_leaves(&view, v, &line, at, before)
-                                                                : add_leaves(&view, v, &line, at, count, before));
+                           v.usual && v.no_activation && count == span
+                               ? add_whole_leaves(&view, v, &line, at, before)
+                               : add_leaves(&view, v, &line, at, count, before));
             }
         }
         fold_lanes(lanes, t.block, sums_from(t.sums, row * t.block));
@@ -132,9 +133,10 @@ INLINE void sum_short_runs(const norm_tile *tile, variant v) {
 
 INLINE void sum_with_type(const norm_tile *t, step which, isobit_type type, bool usual) {
     ASSERT(t->block > 1 && t->block <= MAX_CHANNEL_BLOCK && t->columns <= (int64_t)SUM_BLOCK * t->block);
-    const variant linear = {which, type, true, .usual = usual, .linear = true};
+    const variant no_activation = {which, type, true, .usual = usual, .no_activation = true};
     if (which == REDUCE || (usual && t->activation.kind == ISOBIT_IDENTITY)) {
-        LANES > 1 && usual &&has_short_runs(t, linear) ? sum_short_runs(t, linear) : sum_blocked_rows(t, linear);
+        LANES > 1 && usual &&has_short_runs(t, no_activation) ? sum_short_runs(t, no_activation)
+                                                              : sum_blocked_rows(t, no_activation);
     } else {
         sum_blocked_rows(t, (variant){which, type, true, .usual = usual});
     }

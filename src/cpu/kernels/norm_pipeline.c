@@ -20,7 +20,7 @@ static NOINLINE bool finalise_rows(const norm_tile *t, step writer, range rows, 
     for (int at = 0; at < rows.count; at += LANES) {
         const sum_pair means = means_at(&measured, at);
         if (writer == INPUT_GRADIENT) {
-            store_pair((sum_arrays){t->mean_gradient, t->mean_projection}, rows.first + at, means);
+            store_pair((sum_arrays){t->mean_gradient, t->mean_dy_xhat}, rows.first + at, means);
             continue;
         }
         if (any_lane(lanes_below((int)rows.count - at) & is_doubtful(means, t->eps))) return false;
@@ -46,7 +46,7 @@ INLINE void take_two_rows(const norm_tile *t, variant v, int64_t first_row, int6
             add_span_in_order(t, adder, &terms, summed, span, &lanes, &writer);
             first += span.count;
             if (first != t->columns && LIKELY(first & (SUM_BLOCK - 1))) continue;
-            fold_block(&batch->folded, block++, lanes, !v.bare);
+            fold_block(&batch->folded, block++, lanes, !v.no_mean_or_bias);
             if (LIKELY(first == t->columns)) break;
             lanes = zero_lanes();
         }
@@ -80,8 +80,9 @@ INLINE int64_t take_rows(const norm_tile *tile, variant writer) {
 }
 
 INLINE int64_t choose_centring(const norm_tile *t, step which, isobit_type type) {
-    return t->centred ? take_rows(t, (variant){which, type, true, true, true, .linear = true, .bare = false})
-                      : take_rows(t, (variant){which, type, true, true, true, .linear = true, .bare = true});
+    return t->centred
+               ? take_rows(t, (variant){which, type, true, true, true, .no_activation = true, .no_mean_or_bias = false})
+               : take_rows(t, (variant){which, type, true, true, true, .no_activation = true, .no_mean_or_bias = true});
 }
 
 INLINE int64_t choose_type(const norm_tile *t, step which) {

@@ -42,7 +42,7 @@ INLINE void add_narrow_leaves(const norm_tile *t, variant v, range rows, int64_t
         if (v.step != REDUCE) chains = add_factors(chains, f), f = weighted(t, v, &line, at, f);
         const sum_pair sums =
             add_pairs(starts ? zero : (sum_pair){lanes->x[index], lanes->xy[index]}, add_factors(empty_leaves(), f));
-        if (!v.bare) lanes->x[index] = sums.x;
+        if (!v.no_mean_or_bias) lanes->x[index] = sums.x;
         lanes->xy[index] = sums.xy;
     }
     if (sums_chains(t, v)) store_pair(t->weight_sums, column, chains);
@@ -59,7 +59,7 @@ INLINE void sum_narrow_rows(const norm_tile *t, variant v, range rows, folded_bl
     for (int64_t half = LANE_PARTS / 2; half > 0; half /= 2) {
         for (int64_t p = 0; p < imin(half, parts - half); p++) {
             for (int64_t index = 0; index < rows.count; index++) {
-                if (!v.bare) lanes[p].x[index] += lanes[p + half].x[index];
+                if (!v.no_mean_or_bias) lanes[p].x[index] += lanes[p + half].x[index];
                 lanes[p].xy[index] += lanes[p + half].xy[index];
             }
         }
@@ -76,17 +76,17 @@ INLINE void sum_rows(const norm_tile *t, variant v) {
     const bool is_plain = v.usual && v.lines_are_rows && !t->runs.length;
     variant unframed = v;
     unframed.unframed = true;
-    variant bare = unframed;
-    bare.bare = true;
+    variant no_mean_or_bias = unframed;
+    no_mean_or_bias.no_mean_or_bias = true;
     folded_blocks folded[LANE_PARTS];
     for (int64_t first = 0; first < t->rows; first += together) {
         const range rows = {first, imin(t->rows - first, together)};
         if (is_plain && t->columns < LEAF_STRIDE && v.step == REDUCE && t->unframed) {
             if (t->centred) sum_narrow_rows(t, unframed, rows, folded);
-            if (!t->centred) sum_narrow_rows(t, bare, rows, folded);
+            if (!t->centred) sum_narrow_rows(t, no_mean_or_bias, rows, folded);
         } else if (is_plain && t->columns < LEAF_STRIDE) {
             sum_narrow_rows(t, v, rows, folded);
-        } else if (is_plain && t->columns <= SUM_SPAN && v.linear && !v.elementwise) {
+        } else if (is_plain && t->columns <= SUM_SPAN && v.no_activation && !v.elementwise) {
             sum_single_spans(t, v, rows, folded);
         } else {
             for (int64_t row = 0; row < rows.count; row++) sum_row(t, v, first + row, folded, row * blocks);
@@ -228,7 +228,7 @@ INLINE void sum_variant(const norm_tile *tile, variant v) {
     ASSERT(!t.runs.length || (t.lines_are_rows && !t.elementwise && t.runs.skipped < t.runs.length));
     if (v.lines_are_rows) {
         sum_rows(&t, v);
-    } else if (LANES > 1 && v.usual && v.linear && t.starts_block && t.ends_block && t.rows <= SHORT_COLUMN) {
+    } else if (LANES > 1 && v.usual && v.no_activation && t.starts_block && t.ends_block && t.rows <= SHORT_COLUMN) {
         sum_short_columns(&t, v);
     } else {
         sum_columns(&t, v);
@@ -244,7 +244,7 @@ void FOR_TARGET(reduce_gradient)(const norm_tile *t) {
 
 INLINE void sum_across_lines(const norm_tile *tile, isobit_type type, bool usual) {
     const norm_tile t = *tile;
-    sum_rows(&t, (variant){REDUCE_GRADIENT, type, .elementwise = true, .usual = usual, .linear = usual});
+    sum_rows(&t, (variant){REDUCE_GRADIENT, type, .elementwise = true, .usual = usual, .no_activation = usual});
 }
 
 void FOR_TARGET(reduce_across_lines)(const norm_tile *t) {

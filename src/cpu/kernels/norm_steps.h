@@ -14,12 +14,12 @@ typedef struct variant {
     step step;
     isobit_type type;
     bool lines_are_rows, elementwise;
-    bool usual;    // The usual options, and a constant type.
-    bool linear;   // There is no activation.
-    bool bare;     // No mean and no bias, as in the usual RMS norm.
-    bool joined;   // Lines are rows, and SUM_LANES of them have been taken as one.
-    bool blocked;  // Several lines take turns along each row.
-    bool unframed; // A reduction of x as it is.
+    bool usual; // The usual options, and a constant type.
+    bool no_activation;
+    bool no_mean_or_bias; // As in the usual RMS norm.
+    bool joined;          // Lines are rows, and SUM_LANES of them have been taken as one.
+    bool blocked;         // Several lines take turns along each row.
+    bool unframed;        // A reduction of x as it is.
 } variant;
 
 // Runs a statement with `type` and `usual` as constants. Unless the options are usual, one copy serves every type.
@@ -51,13 +51,13 @@ typedef struct variant {
     } else {                                                                              \
         FOR_ROWS_OR_COLUMNS(t, which, false, false, statement)                            \
     }
-#define FOR_ROWS_OR_COLUMNS(t, which, elementwise, is_linear, statement)                   \
-    if ((t)->lines_are_rows) {                                                             \
-        const variant v = {which, type, true, elementwise, usual, .linear = (is_linear)};  \
-        statement;                                                                         \
-    } else {                                                                               \
-        const variant v = {which, type, false, elementwise, usual, .linear = (is_linear)}; \
-        statement;                                                                         \
+#define FOR_ROWS_OR_COLUMNS(t, which, elementwise, is_linear, statement)                          \
+    if ((t)->lines_are_rows) {                                                                    \
+        const variant v = {which, type, true, elementwise, usual, .no_activation = (is_linear)};  \
+        statement;                                                                                \
+    } else {                                                                                      \
+        const variant v = {which, type, false, elementwise, usual, .no_activation = (is_linear)}; \
+        statement;                                                                                \
     }
 
 // Where a vector lies, and how many of its lanes are in the tile.
@@ -70,7 +70,7 @@ typedef struct position {
 typedef struct line_terms {
     vec scale, shift; // The frame, in a reduction of x.
     vec mean, rstd, offset;
-    vec mean_gradient, mean_projection;
+    vec mean_gradient, mean_dy_xhat;
     vec weight, bias; // Unless they are elementwise.
     vec_bits kept;    // Zero in the lanes of blocked channels' padding.
 } line_terms;
@@ -133,9 +133,9 @@ INLINE line_terms terms_at(const norm_tile *t, variant v, position at) {
     if (v.step == REDUCE)
         return (line_terms){.scale = of_line(t, t->lines.scale, v, at), .shift = of_line(t, t->lines.shift, v, at)};
     line_terms line = {.rstd = of_line(t, t->lines.rstd, v, at), .offset = of_line(t, t->lines.offset, v, at)};
-    line.mean = v.bare ? vec_splat(0.0f) : of_line(t, t->lines.mean, v, at);
-    line.mean_gradient = v.bare ? vec_splat(0.0f) : of_line(t, t->mean_gradient, v, at);
-    line.mean_projection = of_line(t, t->mean_projection, v, at);
+    line.mean = v.no_mean_or_bias ? vec_splat(0.0f) : of_line(t, t->lines.mean, v, at);
+    line.mean_gradient = v.no_mean_or_bias ? vec_splat(0.0f) : of_line(t, t->mean_gradient, v, at);
+    line.mean_dy_xhat = of_line(t, t->mean_dy_xhat, v, at);
     if (v.elementwise) return line;
     line.weight = of_line(t, t->weight, v, at);
     line.bias = of_line(t, t->bias, v, at);
@@ -148,7 +148,7 @@ INLINE vec weight_at(const norm_tile *t, variant v, const line_terms *line, posi
 }
 
 INLINE vec bias_at(const norm_tile *t, variant v, const line_terms *line, position at) {
-    return v.bare ? vec_splat(-0.0f) : v.elementwise ? of_length(t->bias, v, at) : line->bias;
+    return v.no_mean_or_bias ? vec_splat(-0.0f) : v.elementwise ? of_length(t->bias, v, at) : line->bias;
 }
 
 INLINE vec standardised(const norm_tile *t, variant v, const line_terms *line, position at) {
@@ -168,7 +168,9 @@ INLINE vec map_kind(isobit_activation_kind kind, float alpha, bool slope, vec z)
 // SiLU and GELU are long, so all but the usual loops share one copy.
 void FOR_TARGET(map_smooth)(isobit_activation_kind kind, bool slope, vec *z);
 
-INLINE bool activates(const norm_tile *t, variant v) { return !v.linear && t->activation.kind != ISOBIT_IDENTITY; }
+INLINE bool activates(const norm_tile *t, variant v) {
+    return !v.no_activation && t->activation.kind != ISOBIT_IDENTITY;
+}
 
 // The activation of z, or its slope there.
 INLINE vec map_activation(isobit_activation f, variant v, bool slope, vec z) {
@@ -238,7 +240,7 @@ INLINE vec result_at(const norm_tile *t, variant v, const line_terms *line, posi
     const vec g = gradient(t, v, line, at, standard), scaled = g * weight_at(t, v, line, at);
     vec dx = !v.elementwise && t->fixed_statistics
                  ? scaled * line->rstd
-                 : standardise_gradient(scaled, standard, line->rstd, line->mean_gradient, line->mean_projection);
+                 : standardise_gradient(scaled, standard, line->rstd, line->mean_gradient, line->mean_dy_xhat);
     if (has_extra(t, v, NORM_DSUM)) dx += load(t, v, NORM_DSUM, at);
     if (has_extra(t, v, NORM_DRESIDUAL))
         store_typed(v.type, address_of(t, v, NORM_DRESIDUAL, at), at.count,

@@ -34,7 +34,7 @@ INLINE factors row_factors(const norm_tile *t, variant v, const line_terms *line
 }
 
 // Whether the step is short enough to be worth unrolling.
-INLINE bool is_short(variant v) { return v.usual && v.lines_are_rows && v.linear; }
+INLINE bool is_short(variant v) { return v.usual && v.lines_are_rows && v.no_activation; }
 
 // Takes one set of SUM_LANES leaves after another.
 INLINE void add_span_by_leaves(const norm_tile *t, variant v, const line_terms *line, int64_t row, range span,

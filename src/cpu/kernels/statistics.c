@@ -31,7 +31,7 @@ INLINE void fill_group(float *group, int64_t count, float value) {
     }
 }
 
-static void pool(float *sums, const float *weights, int64_t lines, int64_t group_lines) {
+static void sum_groups(float *sums, const float *weights, int64_t lines, int64_t group_lines) {
     if (weights)
         EACH_VECTOR (at, lines) vec_store(sums + at, vec_load(sums + at) * vec_load(weights + at));
     for (float *group = sums; group_lines > 1 && group < sums + lines; group += group_lines) {
@@ -102,5 +102,6 @@ static void find_means(sum_arrays means, const measurement *measured) {
     EACH_VECTOR (at, measured->lines) store_pair(means, at, means_at(measured, at));
 }
 
-const statistics_kernels FOR_TARGET(statistics) = {
-    pool, repeat, improve_frames, finalise_lines, find_spread, take_given, take_saved, update_all_running, find_means};
+const statistics_kernels FOR_TARGET(statistics) = {sum_groups,  repeat,     improve_frames, finalise_lines,
+                                                   find_spread, take_given, take_saved,     update_all_running,
+                                                   find_means};

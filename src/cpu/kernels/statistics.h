@@ -37,7 +37,7 @@ typedef struct measurement {
 
 typedef struct statistics_kernels {
     // Gives each line the pairwise total over its group, of each sum times its weight if there are weights.
-    void (*pool)(float *sums, const float *weights, int64_t lines, int64_t group_lines);
+    void (*sum_groups)(float *sums, const float *weights, int64_t lines, int64_t group_lines);
 
     // Leaves so many copies of an array's first `count` floats, one after another.
     void (*repeat)(float *array, int64_t count, int64_t copies);

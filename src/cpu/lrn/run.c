@@ -15,9 +15,9 @@ typedef struct region {
 typedef struct workspace {
     const lrn_plan *plan;
     const cpu_kernels *kernels;
-    float *copies[2], *damped, *temporary[2]; // The copies are of x and dy.
-    const float *x, *dy;                      // The copies, or the tensors themselves.
-    int64_t first;                            // Along one long row, the element at the copy's start.
+    float *copies[2], *scaled_dy, *temporary[2]; // The copies are of x and dy.
+    const float *x, *dy;                         // The copies, or the tensors themselves.
+    int64_t first;                               // Along one long row, the element at the copy's start.
     region filled; // What the last box's copy covered. Everything else in the copies is zero.
     range valid;   // The elements of the copy whose windows have stayed inside it so far.
     lrn_rows rows;
@@ -28,7 +28,7 @@ static void lay_out(const lrn_plan *plan, arena *memory, workspace *space) {
     const int64_t in_backward = plan->problem->backward ? elements : 0;
     space->copies[LRN_X] = TAKE(memory, float, elements);
     space->copies[LRN_DY] = TAKE(memory, float, in_backward);
-    space->damped = TAKE(memory, float, in_backward);
+    space->scaled_dy = TAKE(memory, float, in_backward);
     space->temporary[0] = TAKE(memory, float, plan->period ? in_backward : elements);
     space->temporary[1] = TAKE(memory, float, plan->period ? 0 : elements);
     // The overhang is computed along with the rest, and stale bytes there could be slow subnormals.
@@ -152,7 +152,7 @@ static void take_taps_across_blocks(const lrn_problem *p, bool squared, lrn_wind
 }
 
 // Sums along each of the window's dimensions in turn, over the copy as one long row, and leaves the last to the step
-// that needs it. What that gives in the halo's far reaches is never used. Influences are summed over the mirrored
+// that needs it. What that gives in the halo's far reaches is never used. Ratios are summed over the mirrored
 // window, whose elements are those that have i in theirs.
 static lrn_window sum_windows(workspace *space, const float *source, bool squared) {
     const lrn_plan *plan = space->plan;
@@ -186,17 +186,17 @@ static void set_rows(workspace *space, lrn_window window, int64_t start) {
     space->rows.x = space->x + start;
     if (!space->plan->problem->backward) return;
     space->rows.dy = space->dy + start;
-    space->rows.damped = space->damped + start;
+    space->rows.scaled_dy = space->scaled_dy + start;
 }
 
-static const float *find_influences(workspace *space, lrn_window squares, const prefetch_rows next[2]) {
-    float *influences = other_temporary(space, squares.source);
+static const float *find_ratios(workspace *space, lrn_window squares, const prefetch_rows next[2]) {
+    float *ratios = other_temporary(space, squares.source);
     set_rows(space, squares, space->valid.first);
     space->rows.rows = 1;
     space->rows.columns = space->valid.count;
-    space->rows.result = (matrix){(char *)(influences + space->valid.first), 0};
-    space->kernels->lrn->influence(&space->rows, next);
-    return influences;
+    space->rows.result = (matrix){(char *)(ratios + space->valid.first), 0};
+    space->kernels->lrn->ratio(&space->rows, next);
+    return ratios;
 }
 
 static prefetch_rows prefetch_rows_of(const lrn_plan *plan, lrn_operand name, const region *part) {
@@ -237,11 +237,11 @@ static void run_box(workspace *space, int64_t box) {
     load_box(space, box);
     const lrn_window squares = sum_windows(space, space->x, true);
     if (!plan->problem->backward) {
-        write_box(space, kernels->respond, squares, &part, (prefetch_rows[]){x, result});
+        write_box(space, kernels->forward, squares, &part, (prefetch_rows[]){x, result});
         return;
     }
-    const float *influences = find_influences(space, squares, (prefetch_rows[]){x, x});
-    write_box(space, kernels->gradient, sum_windows(space, influences, false), &part, (prefetch_rows[]){dy, result});
+    const float *ratios = find_ratios(space, squares, (prefetch_rows[]){x, x});
+    write_box(space, kernels->gradient, sum_windows(space, ratios, false), &part, (prefetch_rows[]){dy, result});
 }
 
 typedef struct lrn_job {

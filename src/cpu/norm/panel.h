@@ -27,7 +27,7 @@ typedef struct panel {
 
     line_statistics statistics;
     float *weight, *bias; // Unless they are elementwise.
-    float *mean_gradient, *mean_projection;
+    float *mean_gradient, *mean_dy_xhat;
     float *largest;           // Of y's magnitudes, where each row gets a scale.
     float *segment_sums;      // [segments][2][width]. After a pass, the first is the whole lines'.
     pairwise_sum weight_sums; // Over the terms of a chunk.

@@ -12,7 +12,7 @@ enum {
     MAX_TILE_COLUMNS = 1024,
     MAX_STAGED_COLUMNS = 128,
     PREFETCHED_PANEL_BYTES = 200 << 10,
-    PARTS_A_THREAD = 8,       // Segments or chunks. Their sizes are powers of two, so it takes several to split evenly.
+    PARTS_PER_THREAD = 8,     // Segments or chunks. Their sizes are powers of two, so it takes several to split evenly.
     MAX_CHUNK_SUMS = 1 << 19, // Pairs of floats, over all the chunks.
 };
 
@@ -137,7 +137,7 @@ static int64_t power_of_two_part(int64_t total, int64_t unit, int64_t max_parts)
 }
 
 static void cut_chunks(norm_plan *plan, int workers) {
-    const int64_t wanted = workers == 1 ? 1 : (int64_t)workers * PARTS_A_THREAD;
+    const int64_t wanted = workers == 1 ? 1 : (int64_t)workers * PARTS_PER_THREAD;
     plan->chunk_terms = plan->weights
                             ? power_of_two_part(plan->terms, 1, iclamp(MAX_CHUNK_SUMS / plan->weights, 1, wanted))
                         : plan->weight_panels == 1 ? imax(div_up(plan->terms, wanted), 1)
@@ -151,7 +151,7 @@ static void cut_segments(norm_plan *plan, int helpers) {
     const bool whole = helpers == 1 || plan->problem->row_scales; // One thread finds a row's largest magnitude.
     plan->segment_length =
         whole ? imax(length, 1)
-              : power_of_two_part(length, imax(plan->tile_length, SUM_BLOCK), (int64_t)helpers * PARTS_A_THREAD);
+              : power_of_two_part(length, imax(plan->tile_length, SUM_BLOCK), (int64_t)helpers * PARTS_PER_THREAD);
     plan->segments = imax(div_up(length, plan->segment_length), 1);
     plan->helpers = (int)iclamp(div_up(plan->panel_lines, plan->tile_lines) * plan->segments, 1, helpers);
 }

@@ -29,8 +29,8 @@ static int64_t panel_weights(const norm_plan *plan, int64_t lines) {
 static void lay_out_panel(const norm_plan *plan, arena *memory, panel *at) {
     const int64_t width = sums_width(plan->panel_lines);
     line_statistics *s = &at->statistics;
-    float **arrays[] = {&s->scale,   &s->shift, &s->mean,           &s->remainder,        &s->rstd,    &s->offset,
-                        &at->weight, &at->bias, &at->mean_gradient, &at->mean_projection, &at->largest};
+    float **arrays[] = {&s->scale,   &s->shift, &s->mean,           &s->remainder,     &s->rstd,    &s->offset,
+                        &at->weight, &at->bias, &at->mean_gradient, &at->mean_dy_xhat, &at->largest};
     const int64_t repeated_width = repeats_terms(plan) ? sums_width(SUM_LANES * plan->panel_lines) : width;
     for (int i = 0; i < COUNT_OF(arrays); i++) *arrays[i] = TAKE(memory, float, repeated_width);
     at->segment_sums = TAKE(memory, float, plan->segments * 2 * width);

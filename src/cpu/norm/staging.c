@@ -39,32 +39,32 @@ static void stage(const cpu_kernels *kernels, transfer way, const window *w, mat
                          w->column_axis, w->columns, dense_run(row_at(copy, row), w->type));
 }
 
-matrix isobit_open_operand(const panel *at, const thread_scratch *thread, const operand *view, int slot, area where,
+matrix isobit_open_operand(const panel *at, const thread_scratch *thread, const operand *view, int which, area where,
                            isobit_type type) {
     const cpu_kernels *kernels = at->plan->kernels;
     const window w = window_on(at, view, where);
     if (!at->plan->staged) return in_place(&w);
 
-    const matrix own = is_matrix(&w) ? in_place(&w) : dense_like(&w, thread->staging[slot], w.type);
-    if (slot < NORM_RESULT && !is_matrix(&w)) stage(kernels, GATHER, &w, own);
+    const matrix own = is_matrix(&w) ? in_place(&w) : dense_like(&w, thread->staging[which], w.type);
+    if (which < NORM_RESULT && !is_matrix(&w)) stage(kernels, GATHER, &w, own);
     if (w.type == type) return own;
 
-    const matrix wide = dense_like(&w, thread->widened[slot], ISOBIT_F32);
-    if (slot < NORM_RESULT && is_quantised(w.type)) {
+    const matrix wide = dense_like(&w, thread->widened[which], ISOBIT_F32);
+    if (which < NORM_RESULT && is_quantised(w.type)) {
         kernels->quantise->dequantise(wide, own, w.type, at->plan->problem->x_scale, w.rows.count, w.columns.count);
-    } else if (slot < NORM_RESULT) {
+    } else if (which < NORM_RESULT) {
         kernels->element->convert(wide, ISOBIT_F32, own, w.type, w.rows.count, w.columns.count);
     }
     return wide;
 }
 
-void isobit_close_operand(const panel *at, const thread_scratch *thread, const pass *current, int slot, area where,
+void isobit_close_operand(const panel *at, const thread_scratch *thread, const pass *current, int which, area where,
                           isobit_type type) {
     const cpu_kernels *kernels = at->plan->kernels;
     const norm_problem *p = at->plan->problem;
-    const window w = window_on(at, current->operand[slot], where);
-    const matrix own = is_matrix(&w) ? in_place(&w) : dense_like(&w, thread->staging[slot], w.type);
-    const matrix wide = dense_like(&w, thread->widened[slot], ISOBIT_F32);
+    const window w = window_on(at, current->operand[which], where);
+    const matrix own = is_matrix(&w) ? in_place(&w) : dense_like(&w, thread->staging[which], w.type);
+    const matrix wide = dense_like(&w, thread->widened[which], ISOBIT_F32);
     if (is_quantised(w.type) && p->row_scales) {
         kernels->quantise->raise_largest(at->largest + where.lines.first, wide, w.rows.count, w.columns.count);
         if (current->only_measures) return;

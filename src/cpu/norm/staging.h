@@ -16,9 +16,9 @@ static inline area area_in_memory(area where, int block) {
                   {where.length.first << shift, where.length.count << shift}};
 }
 
-matrix isobit_open_operand(const panel *at, const thread_scratch *thread, const operand *view, int slot, area where,
+matrix isobit_open_operand(const panel *at, const thread_scratch *thread, const operand *view, int which, area where,
                            isobit_type type);
 
 // Takes a result back to its tensor.
-void isobit_close_operand(const panel *at, const thread_scratch *thread, const pass *current, int slot, area where,
+void isobit_close_operand(const panel *at, const thread_scratch *thread, const pass *current, int which, area where,
                           isobit_type type);

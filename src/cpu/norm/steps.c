@@ -11,7 +11,7 @@ static group_statistics groups_of(const panel *at) {
     const norm_problem *p = at->plan->problem;
     const range groups = {(at->sample * p->lines + at->lines.first) / p->group_lines, at->lines.count / p->group_lines};
     return (group_statistics){
-        at->plan->kernels, p, &at->statistics, groups, p->group_lines, {at->mean_gradient, at->mean_projection}};
+        at->plan->kernels, p, &at->statistics, groups, p->group_lines, {at->mean_gradient, at->mean_dy_xhat}};
 }
 
 // For joined rows. It must follow each change to an array of the lines' terms.
@@ -25,8 +25,8 @@ static void repeat_terms(const panel *at, float *first, float *second) {
 static measurement pooled(const panel *at, const float *weights, float count) {
     const norm_problem *p = at->plan->problem;
     const sum_arrays sums = line_sums(at);
-    at->plan->kernels->statistics->pool(sums.x, weights, at->lines.count, p->group_lines);
-    at->plan->kernels->statistics->pool(sums.xy, weights, at->lines.count, p->group_lines);
+    at->plan->kernels->statistics->sum_groups(sums.x, weights, at->lines.count, p->group_lines);
+    at->plan->kernels->statistics->sum_groups(sums.xy, weights, at->lines.count, p->group_lines);
     return (measurement){sums, at->lines.count, count, p->centred, at->eps};
 }
 
@@ -151,7 +151,7 @@ static float exchange_sums(const panel *at, transfer way) {
     const group_statistics groups = groups_of(at);
     const norm_problem *p = groups.problem;
     isobit_move_table_row(&groups, way, p->sums, SUMS_GRADIENT, line_sums(at).x);
-    isobit_move_table_row(&groups, way, p->sums, SUMS_PROJECTION, line_sums(at).xy);
+    isobit_move_table_row(&groups, way, p->sums, SUMS_DY_XHAT, line_sums(at).xy);
     fill_floats(groups.spare[0], at->lines.count, (float)p->length);
     isobit_move_table_row(&groups, way, p->sums, SUMS_COUNT, groups.spare[0]);
     return groups.spare[0][0];
@@ -197,8 +197,8 @@ void isobit_backward_panel(panel *at) {
     if (!writes || fused) return;
     if (!p->fixed_statistics) {
         const measurement measured = pooled(at, p->elementwise ? NULL : at->weight, count);
-        plan->kernels->statistics->find_means((sum_arrays){at->mean_gradient, at->mean_projection}, &measured);
-        repeat_terms(at, at->mean_gradient, at->mean_projection);
+        plan->kernels->statistics->find_means((sum_arrays){at->mean_gradient, at->mean_dy_xhat}, &measured);
+        repeat_terms(at, at->mean_gradient, at->mean_dy_xhat);
     }
     isobit_write_pass(at, &writing);
 }

@@ -9,9 +9,9 @@ static int64_t piece_length(const norm_problem *p) {
 void isobit_lay_out_thread(const norm_plan *plan, arena *memory, thread_scratch *thread) {
     const norm_problem *p = plan->problem;
     const int64_t staged = plan->staged ? round_up(plan->tile_lines, p->block) * imin(plan->tile_length, p->length) : 0;
-    for (int slot = 0; slot < NORM_OPERANDS; slot++) {
-        thread->staging[slot] = arena_take(memory, staged, mixes_types(p) ? 4 : isobit_type_size(p->x->type));
-        thread->widened[slot] = arena_take(memory, mixes_types(p) ? staged : 0, sizeof(float));
+    for (int which = 0; which < NORM_OPERANDS; which++) {
+        thread->staging[which] = arena_take(memory, staged, mixes_types(p) ? 4 : isobit_type_size(p->x->type));
+        thread->widened[which] = arena_take(memory, mixes_types(p) ? staged : 0, sizeof(float));
     }
     thread->spans.pitch = p->block > 1 && plan->run_length ? (SUM_SPAN * p->block + STRIP) * (int64_t)sizeof(float) : 0;
     thread->spans.data = arena_take(memory, NORM_DY + 1, thread->spans.pitch);
@@ -81,8 +81,8 @@ static row_runs runs_of(const norm_plan *plan, const pass *current, range length
     const int64_t skipped = plan->run_length ? length.first % plan->run_length : 0, block = plan->problem->block;
     if (!plan->run_length || skipped + length.count <= plan->run_length) return (row_runs){0};
     row_runs runs = {.length = plan->run_length * block, .skipped = skipped * block};
-    for (int slot = 0; slot < COUNT_OF(runs.pitch); slot++)
-        if (current->operand[slot]) runs.pitch[slot] = flat_offset(&current->operand[slot]->length, runs.length);
+    for (int which = 0; which < COUNT_OF(runs.pitch); which++)
+        if (current->operand[which]) runs.pitch[which] = flat_offset(&current->operand[which]->length, runs.length);
     return runs;
 }
 
@@ -100,8 +100,8 @@ static bool can_stream(const norm_plan *plan, const pass *current, const norm_ti
 // Operands of several types meet in f32.
 static isobit_type type_of_pass(const norm_plan *plan, const pass *current) {
     const isobit_type type = plan->problem->x->type;
-    for (int slot = 0; plan->staged && slot < NORM_OPERANDS; slot++)
-        if (current->operand[slot] && current->operand[slot]->tensor->type != type) return ISOBIT_F32;
+    for (int which = 0; plan->staged && which < NORM_OPERANDS; which++)
+        if (current->operand[which] && current->operand[which]->tensor->type != type) return ISOBIT_F32;
     return is_quantised(type) ? ISOBIT_F32 : type;
 }
 
@@ -127,13 +127,13 @@ void isobit_open_tile(const panel *at, thread_scratch *thread, const pass *curre
     tile->lookahead = plan->lookahead;
     tile->lines = statistics_from(&at->statistics, where.lines.first);
     tile->mean_gradient = at->mean_gradient + where.lines.first;
-    tile->mean_projection = at->mean_projection + where.lines.first;
+    tile->mean_dy_xhat = at->mean_dy_xhat + where.lines.first;
     tile->weight_sums =
         sums_chains_of_rows(plan) ? sums_from(next_term(&at->weight_sums), where.length.first) : (sum_arrays){0};
-    for (int slot = 0; slot < NORM_OPERANDS; slot++)
-        tile->operand[slot] = current->operand[slot]
-                                  ? isobit_open_operand(at, thread, current->operand[slot], slot, where, tile->type)
-                                  : (matrix){0};
+    for (int which = 0; which < NORM_OPERANDS; which++)
+        tile->operand[which] = current->operand[which]
+                                   ? isobit_open_operand(at, thread, current->operand[which], which, where, tile->type)
+                                   : (matrix){0};
     tile->runs = runs_of(plan, current, where.length);
     if (current->kernel != plan->kernels->norm->reduce && current->kernel != plan->kernels->norm->add_residual)
         point_at_weights(at, thread, where, tile);
@@ -142,6 +142,6 @@ void isobit_open_tile(const panel *at, thread_scratch *thread, const pass *curre
 
 void isobit_close_tile(const panel *at, const thread_scratch *thread, const pass *current, area where,
                        const norm_tile *tile) {
-    for (int slot = NORM_RESULT; at->plan->staged && slot < NORM_OPERANDS; slot++)
-        if (current->operand[slot]) isobit_close_operand(at, thread, current, slot, where, tile->type);
+    for (int which = NORM_RESULT; at->plan->staged && which < NORM_OPERANDS; which++)
+        if (current->operand[which]) isobit_close_operand(at, thread, current, which, where, tile->type);
 }

@@ -48,7 +48,7 @@ static isobit_status plan_map(isobit_plan *plan) {
     return ISOBIT_OK;
 }
 
-static element_rows packed_rows(void *data, isobit_type type, int64_t columns) {
+static element_rows dense_rows(void *data, isobit_type type, int64_t columns) {
     return (element_rows){dense_run(data, type), columns * isobit_type_size(type)};
 }
 
@@ -56,11 +56,11 @@ static void load_register(const cpu_kernels *kernels, float *to, element_rows fr
                           int64_t columns) {
     const isobit_type type = from.first.type;
     if (!is_byte(type)) {
-        isobit_move_rows(kernels, packed_rows(to, type, columns), from, rows, columns);
+        isobit_move_rows(kernels, dense_rows(to, type, columns), from, rows, columns);
         return;
     }
     uint8_t bytes[MAP_TILE];
-    if (!dense) isobit_move_rows(kernels, packed_rows(bytes, type, columns), from, rows, columns);
+    if (!dense) isobit_move_rows(kernels, dense_rows(bytes, type, columns), from, rows, columns);
     kernels->map->widen(to, dense ? (uint8_t *)from.first.data : bytes, type == ISOBIT_I8, rows * columns);
 }
 
@@ -68,7 +68,7 @@ static void store_register(const cpu_kernels *kernels, element_rows to, float *f
     uint8_t bytes[MAP_TILE];
     const isobit_type type = to.first.type;
     if (is_byte(type)) kernels->map->narrow(bytes, from, rows * columns);
-    isobit_move_rows(kernels, to, packed_rows(is_byte(type) ? (void *)bytes : from, type, columns), rows, columns);
+    isobit_move_rows(kernels, to, dense_rows(is_byte(type) ? (void *)bytes : from, type, columns), rows, columns);
 }
 
 static void map_task(void *work, int task) {

@@ -33,6 +33,14 @@ void isobit_make_nest(loop_nest *nest, const isobit_tensor *tensors, int count, 
 // Chooses tiles of at most so many columns and elements, and the threads for `work` in all.
 void isobit_cut_nest(loop_nest *nest, const isobit_context *context, int64_t columns, int64_t elements, int64_t work);
 
+// For a primitive that goes along the last axis of its first `tensors` tensors one element at a time.
+static inline void plan_lines(isobit_plan *plan, int tensors) {
+    enum { LINES_PER_TILE = 8 };
+    const isobit_tensor *first = plan->problem;
+    isobit_make_nest(plan->state, first, tensors, first->rank - 1, MEMORY_ORDER);
+    isobit_cut_nest(plan->state, plan->context, LINES_PER_TILE, 1, 4 * element_count(&first[tensors - 1]));
+}
+
 typedef struct nest_tile {
     int64_t rows, columns;
     char *at[NEST_OPERANDS];

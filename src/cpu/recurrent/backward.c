@@ -142,7 +142,7 @@ static float_matrix through_inner(const backward_state *s, const part *own, floa
 // The rows of a transposed matrix for some gates.
 static packed_matrix gate_rows(const backward_state *s, const packed_matrix *transposed, range gates) {
     const int64_t units = s->layer->spec->units;
-    return packed_rows(s->with.kernels, transposed, (range){gates.first * units, gates.count * units});
+    return slice_of_k(s->with.kernels, transposed, (range){gates.first * units, gates.count * units});
 }
 
 // c = initial + dpreacts · matrix, for the recurrent matrix or the input's. The reset-first GRU's candidate multiplies

@@ -2,8 +2,8 @@
 #include "formulas/quantisation.h"
 
 // Ties go by position, so that the order, and with it every sum over the batch, is settled.
-static bool goes_before(const int64_t *lengths, int64_t job, int64_t b) {
-    return lengths[job] != lengths[b] ? lengths[job] > lengths[b] : job < b;
+static bool goes_before(const int64_t *lengths, int64_t a, int64_t b) {
+    return lengths[a] != lengths[b] ? lengths[a] > lengths[b] : a < b;
 }
 
 // Shell's sort, because qsort may allocate.

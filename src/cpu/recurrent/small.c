@@ -30,7 +30,8 @@ static char *plane_of(const isobit_tensor *state, int plane) {
 }
 
 // The steps of x or y, in the order that a direction takes them.
-static matrix steps_of(const layer_problem *p, int direction, const isobit_tensor *tensor, int64_t first_column) {
+static matrix rows_in_time_order(const layer_problem *p, int direction, const isobit_tensor *tensor,
+                                 int64_t first_column) {
     if (!is_given(tensor)) return (matrix){0};
     const matrix rows = {origin_of(tensor) + first_column * sizeof(float),
                          p->steps > 1 ? tensor->strides[0] * (int64_t)sizeof(float) : 0};
@@ -45,8 +46,8 @@ static small_layer_job job_of(const layer_problem *p, int direction) {
                              &layer->recurrent,
                              layer->bias,
                              p->steps,
-                             steps_of(p, direction, p->x, 0),
-                             steps_of(p, direction, p->y, direction * p->spec->outputs),
+                             rows_in_time_order(p, direction, p->x, 0),
+                             rows_in_time_order(p, direction, p->y, direction * p->spec->outputs),
                              plane_of(&p->before->hidden, plane),
                              plane_of(&p->before->cell, plane),
                              plane_of(&p->after->hidden, plane),

@@ -1,7 +1,7 @@
 // A whole network on a CPU: a plan for its first layer, and one for all the deeper ones.
 #include "ops/recurrent/stack.h"
 #include "core/backend.h"
-#include "cpu/elementwise/convert.h"
+#include "cpu/primitives/copy.h"
 #include "cpu/recurrent/passes.h"
 
 enum { CHUNK_ROWS = 1024 };
@@ -57,7 +57,7 @@ static isobit_status run_layer(stack_visitor *visitor, const layer_problem *laye
 }
 
 static isobit_status run_conversion(stack_visitor *visitor, const convert_problem *problem) {
-    isobit_convert_tensor(((const stack_job *)visitor)->plan->context, problem);
+    isobit_copy_tensor(((const stack_job *)visitor)->plan->context, &problem->y, &problem->x);
     return ISOBIT_OK;
 }
 

@@ -117,7 +117,7 @@ void isobit_add_gradients(const isobit_context *context, weight_gradients *g, co
     const cpu_kernels *kernels = kernels_of(context);
     const int64_t rows = g->x.k = g->hidden.k = g->inner.k = block->rows.count;
     const int tasks = (int)imin(step_threads(context, g->spec, rows), g->width / kernels->lanes);
-    gradient_job job = {{context, kernels, .chains_from_zero = true}, g, block, tasks};
+    gradient_job job = {{context, kernels, .adds_initial_last = true}, g, block, tasks};
     isobit_run_tasks(context, tasks, pack_task, &job);
     isobit_run_tasks(context, tasks, gate_task, &job);
     if (g->spec->projected) isobit_run_tasks(context, tasks, projection_task, &job);

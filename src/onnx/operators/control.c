@@ -141,7 +141,8 @@ static bool unroll(iteration *it, int64_t trips, bool is_conditional) {
     const int64_t outer_iterations = g->unrolled_iterations;
     if (!is_conditional) g->unrolled_iterations = mul_sat(outer_iterations, trips);
     if (g->unrolled_iterations > MAX_ITERATIONS)
-        UNSUPPORTED(op, "with the loops around it, it has more than the limit of %d iterations", MAX_ITERATIONS);
+        UNSUPPORTED(op, "it has more than the limit of %d iterations, with those of any loops around it",
+                    MAX_ITERATIONS);
     int exit = -1;
     int64_t done = 0;
     for (; done < trips; done++) {

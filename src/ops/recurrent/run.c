@@ -15,8 +15,8 @@ static isobit_status read_run(const checker *check, const isobit_network *networ
                 index / network->directions, index % network->directions);
     *run = isobit_run_defaults();
     TRY(isobit_read_options("run", given, run));
-    REQUIRE(run->packed_batch >= 0 && run->packed_batch < MAX_SIZE,
-            "packed_batch is %" PRId64 "; expected a number of sequences, or 0", run->packed_batch);
+    REQUIRE(run->packed_sequences >= 0 && run->packed_sequences < MAX_SIZE,
+            "packed_sequences is %" PRId64 "; expected a number of sequences, or 0", run->packed_sequences);
     REQUIRE(network->unpacked || !run->weights, "weights is given; expected it only for an unpacked network");
     return ISOBIT_OK;
 }
@@ -58,7 +58,7 @@ static isobit_status check_shapes(const stack_problem *p, const argument *argume
     const layer_spec *spec = &network->first;
     const isobit_tensor *x = arguments[RUN_X].tensor;
     const bool quantised = spec->static_scale != 0;
-    const int rank = p->run.packed_batch ? 2 : 3;
+    const int rank = p->run.packed_sequences ? 2 : 3;
     TRY(isobit_check_rank("x", x, rank, rank));
     TRY(check_sequences(&arguments[RUN_X], quantised, x, spec->inputs));
     TRY(check_sequences(&arguments[RUN_Y], quantised && network->direction != ISOBIT_BOTH_SUMMED, x,
@@ -78,7 +78,7 @@ static isobit_status check_shapes(const stack_problem *p, const argument *argume
 }
 
 isobit_status isobit_check_lengths(const stack_problem *p) {
-    const int64_t *lengths = p->run.lengths, packed = p->run.packed_batch, rows = p->x.shape[0];
+    const int64_t *lengths = p->run.lengths, packed = p->run.packed_sequences, rows = p->x.shape[0];
     REQUIRE(lengths || !packed, "lengths is NULL; expected it, as the sequences are packed");
     REQUIRE(isobit_private_buffer_index(lengths) < 0, "lengths is an isobit_buffer; expected the lengths themselves");
     int64_t total = 0;

@@ -15,7 +15,7 @@ typedef struct stack_problem {
 } stack_problem;
 
 static inline int64_t sequence_count(const stack_problem *problem) {
-    return problem->run.packed_batch ? problem->run.packed_batch : problem->x.shape[1];
+    return problem->run.packed_sequences ? problem->run.packed_sequences : problem->x.shape[1];
 }
 
 // NULL if none are wanted.

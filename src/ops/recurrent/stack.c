@@ -3,7 +3,7 @@
 #include "ops/recurrent/weights.h"
 
 // The first two sizes of x are also those of the tape and of the buffers between layers.
-static int64_t steps_of(const stack_problem *p) { return p->x.shape[0]; }
+static int64_t sequence_length(const stack_problem *p) { return p->x.shape[0]; }
 static int64_t batch_of(const stack_problem *p) { return p->x.shape[1]; }
 
 static layer_problem layer_of(const stack_problem *p, int layer, const isobit_tensor *x, const isobit_tensor *y) {
@@ -12,9 +12,9 @@ static layer_problem layer_of(const stack_problem *p, int layer, const isobit_te
         .spec = spec_of(network, layer),
         .direction = network->direction,
         .weights = {layer_data(network, layer, 0), layer_data(network, layer, network->directions - 1)},
-        .steps = p->run.packed_batch ? p->run.lengths[0] : x->shape[0],
+        .steps = p->run.packed_sequences ? p->run.lengths[0] : x->shape[0],
         .batch = sequence_count(p),
-        .packed_sequences = p->run.packed_batch,
+        .packed_sequences = p->run.packed_sequences,
         .lengths = p->run.lengths,
         .x = x,
         .y = y,
@@ -42,7 +42,7 @@ static isobit_status visit_layer(const stack_problem *p, stack_visitor *visitor,
 static const isobit_tensor *accumulator_for(const stack_problem *p, stack_visitor *visitor, const isobit_tensor *result,
                                             bool added, isobit_tensor *temporary) {
     if (!added || !is_given(result) || result->type == ISOBIT_F32 || element_count(result) == 0) return result;
-    *temporary = take_tensor(&visitor->scratch, steps_of(p), batch_of(p), result->shape[2]);
+    *temporary = take_tensor(&visitor->scratch, sequence_length(p), batch_of(p), result->shape[2]);
     return temporary;
 }
 
@@ -55,7 +55,7 @@ static isobit_status round_result(stack_visitor *visitor, const isobit_tensor *a
 // or not its steps fill that, so that a larger batch never needs less.
 static void take_buffers(const stack_problem *p, arena *scratch, int64_t steps, int64_t max_rows,
                          isobit_tensor buffers[2]) {
-    const int64_t rows = imin(mul_sat(steps_of(p), batch_of(p)), max_rows), width = output_width(p->network);
+    const int64_t rows = imin(mul_sat(sequence_length(p), batch_of(p)), max_rows), width = output_width(p->network);
     for (int index = 0; index < imin(p->network->layers - 1, 2); index++)
         buffers[index] = isobit_dense(TAKE(scratch, float, mul_sat(rows, width)), ISOBIT_F32, 3,
                                       (const int64_t[]){steps, batch_of(p), width});
@@ -101,10 +101,10 @@ static isobit_status visit_chunks(const stack_problem *p, stack_visitor *visitor
     isobit_state carried;
     carried.hidden = take_tensor(&visitor->scratch, network->layers, batch_of(p), network->first.outputs);
     carried.cell = take_tensor(&visitor->scratch, network->layers, batch_of(p), cell_width(&network->first));
-    const int64_t last = div_up(steps_of(p), chunk_steps) - 1;
+    const int64_t last = div_up(sequence_length(p), chunk_steps) - 1;
     for (int64_t index = 0; index <= last; index += visitor->skips_repeats ? last : 1) {
         const range steps =
-            block_of(steps_of(p), chunk_steps, network->direction == ISOBIT_REVERSE ? last - index : index);
+            block_of(sequence_length(p), chunk_steps, network->direction == ISOBIT_REVERSE ? last - index : index);
         const isobit_tensor inputs = slice_of(&p->x, 0, steps), outputs = slice_of(y, 0, steps);
         const chunk part = {.first_step = steps.first,
                             .max_rows = visitor->chunk_rows,
@@ -118,12 +118,13 @@ static isobit_status visit_chunks(const stack_problem *p, stack_visitor *visitor
 }
 
 static isobit_status visit_layers(const stack_problem *p, stack_visitor *visitor, const isobit_tensor *y) {
-    const bool chunked = p->network->layers > 1 && p->network->directions == 1 && !p->run.packed_batch;
-    const int64_t chunk_steps = chunked ? imin(imax(visitor->chunk_rows / batch_of(p), 1), steps_of(p)) : steps_of(p);
+    const bool chunked = p->network->layers > 1 && p->network->directions == 1 && !p->run.packed_sequences;
+    const int64_t chunk_steps =
+        chunked ? imin(imax(visitor->chunk_rows / batch_of(p), 1), sequence_length(p)) : sequence_length(p);
     isobit_tensor buffers[2];
     take_buffers(p, &visitor->scratch, chunk_steps, chunked ? imax(batch_of(p), visitor->chunk_rows) : MAX_SIZE,
                  buffers);
-    if (chunk_steps < steps_of(p)) return visit_chunks(p, visitor, chunk_steps, buffers, y);
+    if (chunk_steps < sequence_length(p)) return visit_chunks(p, visitor, chunk_steps, buffers, y);
     return visit_chunk(p, visitor, &(chunk){0, 0, &p->x, y, &p->run.initial, &p->run.final}, buffers);
 }
 
@@ -139,7 +140,7 @@ static isobit_status visit_backward(const stack_problem *p, stack_visitor *visit
     const isobit_network *network = p->network;
     isobit_tensor temporary, buffers[2];
     const isobit_tensor *dx = accumulator_for(p, visitor, &p->dx, network->directions == 2, &temporary);
-    take_buffers(p, &visitor->scratch, steps_of(p), MAX_SIZE, buffers);
+    take_buffers(p, &visitor->scratch, sequence_length(p), MAX_SIZE, buffers);
     for (int layer = network->layers - 1; layer >= 0; layer--) {
         tape_page page;
         layer_weights gradients[2];

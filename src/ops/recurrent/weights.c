@@ -66,6 +66,8 @@ static isobit_status find_biases(splitter s, const isobit_weights *w, isobit_ten
         for (int half = 0; half < 2; half++)
             biases[half] = slice_of(&w->bias, 0, block_of(w->bias.shape[0], gates * s.spec->units, half));
     } else if (w->layout == ISOBIT_LAYOUT_KERAS && (w->bias.rank == 2 || s.spec->cell == ISOBIT_GRU)) {
+        REQUIRE(s.spec->cell != ISOBIT_GRU_RESET_FIRST,
+                "weights.bias has two rows, as in Keras's GRU with reset_after; expected ISOBIT_GRU for that");
         TRY(CHECK_SHAPE("weights.bias", &w->bias, 2, gates * s.spec->units));
         for (int half = 0; half < 2; half++) biases[half] = index_of(&w->bias, 0, half);
     } else if (w->layout == ISOBIT_LAYOUT_ONEDNN && s.spec->cell == ISOBIT_GRU) {
