@@ -13,8 +13,6 @@ enum { CELLS = ISOBIT_GRU_RESET_FIRST + 1, GRU_RESET_FORMULA = CELLS };
 // What everything else needs to know of a cell. They are macros so as to be constants in C, CUDA and OpenCL alike.
 #define GATES_OF(cell) ((cell) == ISOBIT_RNN ? 1 : (cell) == ISOBIT_LSTM ? 4 : 3)
 #define PREACTS_OF(cell) (GATES_OF(cell) + ((cell) == ISOBIT_GRU))
-#define HAS_ROLE(cell, role) \
-    ((cell) == ISOBIT_LSTM || (role) == ISOBIT_CANDIDATE || ((cell) != ISOBIT_RNN && (role) < ISOBIT_CANDIDATE))
 #define HAS_CELL_STATE(cell) ((cell) == ISOBIT_LSTM)
 
 typedef struct cell_rules {

@@ -26,8 +26,6 @@ isobit_status isobit_check_activation(const char *name, isobit_activation activa
     REQUIRE(isfinite(activation.alpha) && isfinite(activation.beta),
             "%s has alpha %g and beta %g; expected finite numbers", name, (double)activation.alpha,
             (double)activation.beta);
-    REQUIRE(activation.kind != ISOBIT_RELU || activation.alpha == 0,
-            "%s is ReLU with an alpha; expected ISOBIT_LEAKY_RELU for a slope below zero", name);
     REQUIRE((activation.kind != ISOBIT_AFFINE && activation.kind != ISOBIT_HARD_SIGMOID) || activation.alpha != 0 ||
                 activation.beta != 0,
             "%s is %s with an alpha and a beta of 0; expected them to be set, as they have no defaults", name,

@@ -34,7 +34,6 @@ static void any_norm(fixture *t, int kind) {
     NORM(n->norm.eps = -1, ISOBIT_BAD_ARGUMENT, "eps is -1");
     NORM(n->norm.eps = NAN, ISOBIT_BAD_ARGUMENT, "eps is nan");
     NORM(n->norm.activation.kind = ISOBIT_TANH, ISOBIT_BAD_ARGUMENT, "activation is tanh");
-    NORM((n->norm.activation = (isobit_activation){ISOBIT_RELU, 0.1f, 0}), ISOBIT_BAD_ARGUMENT, "ReLU with an alpha");
     NORM(n->norm.size += 8, ISOBIT_BAD_ARGUMENT, "norm.size is");
     NORM(n->y->view.type = ISOBIT_I32, ISOBIT_BAD_TYPE, "y is int32; expected f32");
     NORM(n->x->view.type = n->y->view.type = ISOBIT_I32, ISOBIT_BAD_TYPE, "x is int32; expected f32");
@@ -275,8 +274,6 @@ static void networks(fixture *t, int index) {
     CREATE(o.layers = ISOBIT_MAX_LAYERS + 1, ISOBIT_BAD_ARGUMENT, "layers is 65");
     CREATE(o.projection = 2, ISOBIT_BAD_ARGUMENT, "projection is set");
     CREATE(o.activations[0][ISOBIT_RESET_GATE].kind = ISOBIT_HARD_SIGMOID, ISOBIT_BAD_ARGUMENT, "no defaults");
-    CREATE(o.activations[0][ISOBIT_OUTPUT_GATE].kind = ISOBIT_RELU, ISOBIT_BAD_ARGUMENT, "activations[0][3] is set");
-    CREATE(o.activations[1][ISOBIT_CANDIDATE].kind = ISOBIT_RELU, ISOBIT_BAD_ARGUMENT, "activations[1][2] is set");
     CREATE(o.clip = -1, ISOBIT_BAD_ARGUMENT, "clip is -1");
     CREATE((o.precision = ISOBIT_I8, o.inputs = 65537), ISOBIT_BAD_ARGUMENT, "inputs is 65537");
     CREATE((o.cell = ISOBIT_AUGRU, o.layers = 2), ISOBIT_BAD_ARGUMENT, "the AUGRU has several layers");

@@ -4,9 +4,7 @@
 
 enum { PRECISIONS = 4, ACTIVATIONS = ISOBIT_HARD_SIGMOID + 1 };
 
-static isobit_activation activation_of(int kind) {
-    return (isobit_activation){kind, kind == ISOBIT_RELU ? 0 : 0.375f, 0.5f};
-}
+static isobit_activation activation_of(int kind) { return (isobit_activation){kind, 0.375f, 0.5f}; }
 
 // Cases go through the precisions in turn.
 static linear_config draw_config(fixture *t, int index, shape of, int64_t outputs) {

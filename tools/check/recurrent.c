@@ -15,14 +15,9 @@ static isobit_activation draw_activation(fixture *t) {
 }
 
 static void draw_rules(fixture *t, isobit_network_options *o) {
-    for (int side = 0; side < 2; side++) {
-        for (int role = 0; role < ISOBIT_ROLES; role++) {
-            if (!one_in(t, 3)) continue;
-            const isobit_activation drawn = draw_activation(t);
-            if (HAS_ROLE(o->cell, role) && (!side || o->direction >= ISOBIT_BOTH_JOINED))
-                o->activations[side][role] = drawn;
-        }
-    }
+    for (int direction = 0; direction < 2; direction++)
+        for (int role = 0; role < ISOBIT_ROLES; role++)
+            if (one_in(t, 3)) o->activations[direction][role] = draw_activation(t);
     if (one_in(t, 2)) o->clip = 0.75f;
     if (o->cell != ISOBIT_LSTM) return;
     if (one_in(t, 2)) o->cell_clip = 0.5f;
@@ -54,11 +49,6 @@ static network_config draw_config(fixture *t, int index) {
     c.packed = c.ragged && one_in(t, 2);
     c.in_place = one_in(t, 2);
     return c;
-}
-
-static void take_one_direction(isobit_network_options *o, isobit_direction direction) {
-    o->direction = direction;
-    memcpy(o->activations[1], o->activations[0], sizeof o->activations[1]);
 }
 
 static void anything(fixture *t, int index) {
@@ -93,7 +83,7 @@ static void augru(fixture *t, int index) {
     if (index % 8 > 5) c.steps = 40, c.batch = 9, c.options.units = 35;
     if (one_in(t, 3)) draw_rules(t, &c.options);
     c.options.layers = 1;
-    take_one_direction(&c.options, draw(t, ISOBIT_FORWARD, ISOBIT_REVERSE));
+    c.options.direction = draw(t, ISOBIT_FORWARD, ISOBIT_REVERSE);
     c.attends = true;
     c.backward = index % 5;
     c.recompute_gates = one_in(t, 2);
@@ -112,7 +102,7 @@ static void unpacked(fixture *t, int index) {
     if (index % 16 == 0) *(index % 32 ? &c.batch : &o->inputs) = 0;
     if (one_in(t, 3)) draw_rules(t, o);
     o->unpacked = true;
-    take_one_direction(o, ISOBIT_FORWARD);
+    o->direction = ISOBIT_FORWARD;
     o->peepholes = c.ragged = c.packed = false;
     o->projection = 0;
     c.steps = 1;

@@ -141,9 +141,10 @@ static bool set_activations(recurrent_node *r) {
                               : role == ISOBIT_CELL_OUTPUT  ? 2
                                                             : 0;
             const gate_function f = r->functions[side][which];
+            const bool is_used = r->options.cell == ISOBIT_LSTM || role == ISOBIT_CANDIDATE ||
+                                 (r->options.cell != ISOBIT_RNN && role < ISOBIT_CANDIDATE);
             if (f.kind > ISOBIT_HARD_SIGMOID) return false;
-            if (HAS_ROLE(r->options.cell, role))
-                r->options.activations[side][role] = (isobit_activation){f.kind, f.alpha, f.beta};
+            if (is_used) r->options.activations[side][role] = (isobit_activation){f.kind, f.alpha, f.beta};
         }
     }
     return !r->couples_gates;

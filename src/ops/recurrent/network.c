@@ -33,33 +33,15 @@ static isobit_status check_structure(const isobit_network_options *o) {
     return ISOBIT_OK;
 }
 
-static bool is_in_use(const isobit_network_options *o, int side, int role) {
-    return side < direction_count(o->direction) && HAS_ROLE(o->cell, role);
-}
-
-// An activation that is set where the network has none is a mistake, unless it is set where it does have one too.
-static isobit_status check_place(const isobit_network_options *o, int side, int role) {
-    const isobit_activation_kind kind = o->activations[side][role].kind;
-    bool has_effect = kind == isobit_network_defaults(o->cell, 0, 0).activations[side][role].kind;
-    for (int place = 0; place < 2 * ISOBIT_ROLES; place++)
-        has_effect |= is_in_use(o, place / ISOBIT_ROLES, place % ISOBIT_ROLES) &&
-                      o->activations[place / ISOBIT_ROLES][place % ISOBIT_ROLES].kind == kind;
-    REQUIRE(has_effect, "activations[%d][%d] is set, but this network has no such side or role", side, role);
-    return ISOBIT_OK;
-}
-
 static isobit_status check_arithmetic(const isobit_network_options *o) {
     TRY(isobit_check_precision(o->precision));
     REQUIRE(o->clip >= 0, "clip is %g; expected 0 or more, or infinity for none", (double)o->clip);
     REQUIRE(o->cell_clip >= 0, "cell_clip is %g; expected 0 or more, or infinity for none", (double)o->cell_clip);
     REQUIRE(o->cell == ISOBIT_LSTM || isinf(o->cell_clip), "cell_clip is set; expected it only for an LSTM");
     TRY(isobit_check_static_scale(o->precision, o->static_scale, o->static_shift));
-    for (int side = 0; side < 2; side++) {
-        for (int role = 0; role < ISOBIT_ROLES; role++) {
+    for (int side = 0; side < 2; side++)
+        for (int role = 0; role < ISOBIT_ROLES; role++)
             TRY(isobit_check_activation("activation", o->activations[side][role], IN_GATES));
-            TRY(check_place(o, side, role));
-        }
-    }
     return ISOBIT_OK;
 }
 
