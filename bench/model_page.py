@@ -26,6 +26,20 @@ def precision(rows: list[Row]) -> str:
     return table(["Model", "Weights", "µs a frame", "Recording", "Output", "Changed decisions"], map(cells, rows))
 
 
+def growth(rows: list[Row]) -> str:
+    def cells(row: Row) -> list[Any]:
+        pairs = zip(row["usual"], row["tenfold"], strict=True)
+        return [row["name"], row["size"], *(cell for usual, tenfold in pairs for cell in (usual, tenfold / usual))]
+
+    return f"""
+## Ten times the size
+
+Each figure is for the size that is given. The column after it is how many times it grows at ten times that size.
+
+{table(["Model", "Size", "First result, ms", "×", "A later run, ms", "×", "Peak MB", "×"], map(cells, rows))}
+"""
+
+
 def page(suites: dict[str, list[Row]], chart: str) -> str:
     machine, models = suites["machine"][0], suites["models"]
     streams = ([row["name"], row["count"], row["microseconds"], f"{row['of_peak']:.0%}"] for row in suites["streams"])
@@ -66,7 +80,7 @@ is that of the worst single output, over the largest output. A decision is wheth
 ## A long stream
 
 {table(["Model", "Frames", "Growth of memory, KB", "Time on silence over that on speech"], long_runs)}
-"""
+{growth(suites["growth"]) if "growth" in suites else ""}"""
 
 
 def draw(suites: dict[str, list[Row]], path: Path) -> None:

@@ -24,12 +24,17 @@ def megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
+def reset_peak_memory() -> float:
+    """Returns the megabytes that are resident now."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return megabytes("VmRSS")
+
+
 def start(runtime: str, job: str) -> tuple[float, float]:
     """The milliseconds that the first result costs beyond a later one, and the megabytes that the peak has risen by."""
     files = [(MODELS[name].fetch(), MODELS[name].feeds(), 1) for name in JOBS[job].files]
     calls = []
-    before = megabytes("VmRSS")
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = reset_peak_memory()
     loading = seconds(lambda: calls.extend(RUNTIMES[runtime](*file) for file in files), 1)
     first, later = (seconds(lambda: all(call() for call in calls), 1) for _ in range(2))
     return (loading + first - later) * 1e3, megabytes("VmHWM") - before

@@ -40,6 +40,8 @@ static void optimise(graph *g) {
 int64_t isobit_compile(graph *g, program *p) {
     enum { STEP_COST = 256 }; // In operations, so that no iteration is free.
     optimise(g);
+    p->count = 0; // It may have been compiled before, and refused.
+    p->scratch_bytes = 0;
     p->store = g->store;
     p->tensor_bytes = isobit_plan_memory(g) + OVERREAD_BYTES;
     p->steps = NEW(&p->memory, program_step, g->node_count);

@@ -102,6 +102,7 @@ static void bind_memory(planner *p) {
     isobit_runner *runner = p->runner;
     pool *kept = &runner->steps.memory;
     void *memory = p->options->memory;
+    release_memory(runner); // That of an earlier try.
     if (!memory)
         refuse_on_error(p->on_failure,
                         isobit_allocate(&runner->context.allocator, "a runner", runner->bytes, &runner->owned_memory));

@@ -66,7 +66,7 @@ isobit_status isobit_runner_size(const isobit_context *context, const isobit_mod
 
 void isobit_runner_destroy(isobit_runner *runner) {
     if (!runner) return;
-    if (runner->owned_memory) runner->context.allocator.release(runner->context.allocator.user, runner->owned_memory);
+    release_memory(runner);
     isobit_release_program(&runner->steps);
     free(runner);
 }

@@ -25,6 +25,11 @@ struct isobit_runner {
     void *owned_memory;    // The block, unless the caller gave it.
 };
 
+static inline void release_memory(isobit_runner *runner) {
+    if (runner->owned_memory) runner->context.allocator.release(runner->context.allocator.user, runner->owned_memory);
+    runner->owned_memory = NULL;
+}
+
 // The place of a name among the model's inputs or outputs.
 isobit_status isobit_find_port(const isobit_model *model, bool is_output, const char *name, int *index);
 

@@ -91,6 +91,20 @@ def test_a_float_may_choose_between_shapes():
     assert [model.run(None, {"x": [1, 2, 3, 4], "rate": rate})[0].size for rate in (16000, 8000)] == [8, 4]
 
 
+def test_a_branch_that_cannot_be_planned_matters_only_if_it_is_taken():
+    text = """main (float[2] x, float gain) => (y) <float zero = {0}, float[2] table = {1, 2}, int64 far = {5}> {
+        positive = Greater (gain, zero)
+        y = If (positive) <
+            then_branch = a () => (p) { p = Mul (x, gain) },
+            else_branch = b () => (q) { entry = Gather (table, far) q = Mul (x, entry) }
+        >
+    }"""
+    model = isobit.Model(parse(text))
+    assert model.run(None, {"x": [1, 2], "gain": 3})[0].tolist() == [3, 6]
+    with pytest.raises(ValueError, match="an index is 5"):
+        model.run(None, {"x": [1, 2], "gain": -3})
+
+
 def test_a_shape_may_come_after_many_small_inputs():
     names = [f"x{n}" for n in range(70)]
     ports = ", ".join(f"float[4] {name}" for name in names)

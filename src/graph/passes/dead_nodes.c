@@ -1,6 +1,5 @@
 #include "graph/passes.h"
 
-// A buffer's mark is whether it is live.
 static bool has_live_result(const node *n) {
     if (!n->primitive) return false; // Another pass has removed it.
     EACH_RESULT (result, n)
