@@ -28,7 +28,7 @@ function load(library: Library, file: ArrayBuffer | ArrayBufferView, precision: 
   if (!PRECISIONS.includes(precision))
     throw new RangeError(`precision is "${precision}"; expected one of ${PRECISIONS.join(", ")}`);
   if (typeof file?.byteLength !== "number")
-    throw new TypeError("the model is not bytes; expected an ArrayBuffer or a view of one");
+    throw new TypeError("the model is not bytes; expected an ArrayBuffer, as from .arrayBuffer(), or a view of one");
   const { c } = library;
   const bytes = ArrayBuffer.isView(file) ? file : new Uint8Array(file);
   const handle = library.withCopies((copyIn) =>

@@ -16,7 +16,10 @@ async function compile(target: Target): Promise<WebAssembly.Module> {
     target === "wasmfma"
       ? new URL("./isobit-wasmfma.wasm", import.meta.url)
       : new URL("./isobit-wasm.wasm", import.meta.url);
-  const runtime = await WebAssembly.compile((await readBytes(url)) as BufferSource);
+  const bytes = await readBytes(url);
+  if (bytes[0] !== 0)
+    throw new Error(`${url} is not WebAssembly; expected the server to send that file, and not a page`);
+  const runtime = await WebAssembly.compile(bytes as BufferSource);
   if (!new Library(runtime).target) throw new WebAssembly.CompileError("this engine does not fuse multiply-adds");
   return runtime;
 }

@@ -64,13 +64,16 @@ export function clone(tensor: Tensor): Tensor {
 /** `kind` is "input" or "output". An array from another frame or context is no `instanceof` ours, but has its tag. */
 export function checkTensor(kind: string, name: string, tensor: Tensor, type: ElementType): void {
   if (!ArrayBuffer.isView(tensor?.data) || !Array.isArray(tensor.dims))
-    throw new TypeError(`the ${kind} "${name}" is not a tensor; expected { data, dims }`);
+    throw new TypeError(
+      `the ${kind} "${name}" is not a tensor; expected { data, dims }, with a ${type.array.name} as data`,
+    );
   const { data, dims } = tensor;
   if (data[Symbol.toStringTag] !== type.array.name)
     throw new TypeError(`the ${kind} "${name}" has a ${data[Symbol.toStringTag]}; expected a ${type.array.name}`);
   let isShape = dims.length <= MAX_RANK;
   for (let axis = 0; axis < dims.length; axis++) isShape &&= Number.isSafeInteger(dims[axis]) && dims[axis] >= 0;
-  if (!isShape) throw new RangeError(`the ${kind} "${name}" has dims [${dims}]; expected up to ${MAX_RANK} sizes`);
+  if (!isShape)
+    throw new RangeError(`the ${kind} "${name}" has dims [${dims.map(String)}]; expected up to ${MAX_RANK} sizes`);
   if (data.length !== countOf(dims))
     throw new RangeError(`the ${kind} "${name}" has ${data.length} elements; expected ${countOf(dims)} for [${dims}]`);
   for (let i = 0; type.name === "bool" && i < data.length; i++)

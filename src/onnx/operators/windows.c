@@ -46,7 +46,9 @@ static void count_outputs(const invocation *op, window *w, int axis, int64_t siz
     const int64_t room = size + a->before + explicit_pad(op, w->axes, w->axes + axis) - span_of(a);
     const bool rounds_up = int_attribute(op, "ceil_mode", 0) && padding_rule(op) == NOTSET;
     CHECK(op, room >= 0 || (rounds_up && room > -a->stride),
-          "the input has an axis of %" PRId64 ", which is smaller than the kernel", size);
+          "its input has an axis of %" PRId64 ", which is smaller than the kernel's %" PRId64
+          "; expected the model's inputs to be longer",
+          size, span_of(a));
     a->outputs = (rounds_up ? div_up(room, a->stride) : room / a->stride) + 1;
     if (rounds_up && (a->outputs - 1) * a->stride >= size + a->before) a->outputs--; // It would start in the padding.
 }
