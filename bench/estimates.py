@@ -12,7 +12,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from layout import table
+from pages.drawing import table
 
 RVV = "rv64,v=true,vext_spec=v1.0,elen=64,vlen="
 EMULATED = {  # The build, QEMU's architecture and processor, and the libraries.

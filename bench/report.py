@@ -8,14 +8,10 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
-import cpu_page
-import gpu_page
-import model_page
-import step_page
-import web_page
+from pages import cpu, gpu, model, step, web
 
 # By a suite that only their results have.
-PAGES = {"gpu": gpu_page, "models": model_page, "steps": step_page, "web": web_page}
+PAGES = {"gpu": gpu, "models": model, "steps": step, "web": web}
 
 
 def main() -> None:
@@ -25,7 +21,7 @@ def main() -> None:
     suites = defaultdict(list)
     for row in map(json.loads, results.read_text().splitlines()):
         suites[row.get("suite", "alone")].append(row)
-    kind = next((page for suite, page in PAGES.items() if suite in suites), cpu_page)
+    kind = next((page for suite, page in PAGES.items() if suite in suites), cpu)
     chart = results.with_suffix(".svg")
     results.with_suffix(".md").write_text(kind.page(suites, chart.name))
     kind.draw(suites, chart)

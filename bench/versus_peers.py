@@ -15,7 +15,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import isobit
-from cpu_page import BEHIND, PEERS
+from pages.cpu import BEHIND, PEERS
 from peers import linear, norms, recurrent
 from peers.runtime import LIKE_ORT
 from timing import Work, keep_freed_memory, median_ratio, record, time_calls

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from layout import Row, draw_speedups, table
+from pages.drawing import Row, draw_speedups, table
 
 PEERS = ["oneDNN", "PyTorch", "ORT", "f32"]
 THREADS = (1, 2)

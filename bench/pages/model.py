@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from cpu_page import cases, summary
-from layout import Row, draw_speedups, table
+from pages.cpu import cases, summary
+from pages.drawing import Row, draw_speedups, table
 
 PEERS = ["ORT", "tract", "OpenVINO"]
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import geometric_mean
 
-from layout import Row, draw_speedups, table
+from pages.drawing import Row, draw_speedups, table
 
 Suites = dict[str, list[Row]]
 

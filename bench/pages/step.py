@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import geometric_mean
 
-from layout import Row, draw_speedups, table
+from pages.drawing import Row, draw_speedups, table
 
 GROUPS = {"cells": "Decoders that loop over a cell", "listed": "Common models", "drawn": "Models drawn at random"}
 

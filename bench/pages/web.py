@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-from layout import Row, draw_speedups, table
+from pages.drawing import Row, draw_speedups, table
 
 
 def page(suites: dict[str, list[Row]], chart: str) -> str:
