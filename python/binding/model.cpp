@@ -285,8 +285,8 @@ class Session {
         const bool stays = has_state && idle.front().suits(feeds, threads, false);
         for (size_t i = 0; has_state && !stays && i < feeds.size(); i++)
             if (!feeds[i].type) feeds[i].view = *idle.front().inputs[i], feeds[i].type = feeds[i].view.type;
-        const auto found =
-            std::find_if(idle.begin(), idle.end(), [&](const Runner &runner) { return runner.suits(feeds, threads, !has_state); });
+        const auto found = std::find_if(idle.begin(), idle.end(),
+                                        [&](const Runner &runner) { return runner.suits(feeds, threads, !has_state); });
         std::list<Runner> taken;
         if (found == idle.end()) {
             taken.emplace_back(*model, feeds, options, context);
