@@ -78,7 +78,8 @@ static void gru_step(stepper *s, value x) {
 }
 
 // The values of the loop over time.
-enum { HIDDEN, CELL, STATES, Y = STATES };
+enum { HIDDEN, CELL, Y };
+enum { STATES = Y };
 
 static bool runs_backwards(const stepper *s) { return s->side == 1 || s->r->options.direction == ISOBIT_REVERSE; }
 
