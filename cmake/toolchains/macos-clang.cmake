@@ -9,4 +9,7 @@ set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES ZIG_LIBC)
 set(CMAKE_C_FLAGS_INIT "-nostdlibinc -idirafter ${ZIG_LIBC}/include/any-macos-any")
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-fuse-ld=lld -L${ZIG_LIBC}/darwin")
 set(CMAKE_SHARED_LINKER_FLAGS_INIT ${CMAKE_EXE_LINKER_FLAGS_INIT})
-set(CMAKE_SHARED_LIBRARY_RUNTIME_C_FLAG -Wl,-rpath,) # CMake would ask the host whether it has @rpath.
+
+# CMake asks the host whether it has @rpath, and clears this flag when it gets no answer. So it reads this file once more.
+set(CMAKE_SHARED_LIBRARY_RUNTIME_C_FLAG -Wl,-rpath,)
+set(CMAKE_USER_MAKE_RULES_OVERRIDE ${CMAKE_CURRENT_LIST_FILE})
