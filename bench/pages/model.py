@@ -34,7 +34,8 @@ def growth(rows: list[Row]) -> str:
     return f"""
 ## Ten times the size
 
-Each figure is for the size that is given. The column after it is how many times it grows at ten times that size.
+Each figure is for the size that is given. The column after it is how many times it grows at ten times that size. With
+ten times the nodes, the weights go from under 7 MB to over 40 MB, which is more than a cache may hold.
 
 {table(["Model", "Size", "First result, ms", "×", "A later run, ms", "×", "Peak MB", "×"], map(cells, rows))}
 """

@@ -48,3 +48,13 @@ def test_compare_says_what_was_left(capsys):
     model = nn.Sequential(nn.LayerNorm(4), nn.GRU(4, 4))
     assert isobit.torch.compare(model, torch.ones(3, 2, 4)).left_to_pytorch == ["0"]
     assert "Left to PyTorch at this size: 0" in capsys.readouterr().out
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("frozen", [False, True])
+def test_one_row_through_a_large_cell_pays_only_on_packed_weights(frozen):
+    cell, x = converted(nn.GRUCell(256, 256), frozen=frozen), torch.randn(1, 256)
+    own = isobit.torch.nn.GRUCell(256, 256)
+    own.load_state_dict(cell.state_dict())
+    assert not torch.equal(own(x), nn.GRUCell.forward(cell, x))
+    assert torch.equal(cell(x), own(x) if frozen else nn.GRUCell.forward(cell, x))

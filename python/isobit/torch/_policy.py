@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
 from isobit.torch._dispatch import is_eager
+from isobit.torch._frozen import is_frozen
 from isobit.torch.nn.normalisation import is_synced
 
 Pays = Callable[[Any, Any], bool]  # Of a module and its first input.
@@ -23,8 +24,9 @@ FEWEST_ELEMENTS = {
     "group": ((1 << 17, 1 << 19), (1 << 20, 1 << 22)),
     "batch": ((1 << 17, 1 << 15), (1 << 22, 1 << 24)),
 }
-# Training a lone sequence on a CPU only moves weights and gradients, once they outgrow the second-level cache.
-MOST_WEIGHTS_FOR_ONE_ROW = 1 << 18
+# A lone sequence on a CPU uses each weight once. Unless they are packed, Isobit must transpose them to keep its order
+# of addition, and PyTorch need not.
+TOO_MANY_WEIGHTS_FOR_ONE_ROW = 1 << 17
 # Beyond these multiply-adds, a GPU's step takes longer than launching PyTorch's kernels. Its rows come in whole tiles.
 MOST_WORK_ON_A_GPU, TILE_ROWS = 1 << 27, 32
 
@@ -42,7 +44,7 @@ def _cell_pays(cell: Any, x: Tensor) -> bool:
     weights = gates * cell.hidden_size * (cell.input_size + cell.hidden_size)
     if x.is_cuda:
         return bool(max(rows, TILE_ROWS) * weights <= MOST_WORK_ON_A_GPU)
-    return rows > 1 or weights <= MOST_WEIGHTS_FOR_ONE_ROW or not torch.is_grad_enabled()
+    return rows > 1 or weights < TOO_MANY_WEIGHTS_FOR_ONE_ROW or (is_frozen(cell) and not torch.is_grad_enabled())
 
 
 def always(module: Any, x: Any) -> bool:
