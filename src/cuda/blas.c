@@ -7,7 +7,7 @@
 
 enum { WORKSPACE_ALIGNMENT = 256 };
 
-// One direction of a floating-point GEMM.
+// A floating-point GEMM.
 typedef struct blas_job {
     gemm_job gemm;
     char *workspace;
@@ -54,8 +54,9 @@ static cudaDataType type_of(matrices m) {
 }
 
 static int64_t stride_of(matrices m) { return m.pitch / size_of(m.type); }
+static int64_t direction_stride(matrices m) { return m.direction_pitch / size_of(m.type); }
 
-// cuBLAS is column-major, so it computes sumsᵀ = weightsᵀ · inputsᵀ.
+// cuBLAS is column-major, so it computes sumsᵀ = weightsᵀ · inputsᵀ. The directions are its batch.
 static isobit_status call_gemm(const cuda_queue *queue, const gemm_job *job, char *workspace) {
     const matrices inputs = job->inputs, weights = job->weights, sums = job->sums;
     const float alpha = 1, beta = job->accumulates;
@@ -65,12 +66,14 @@ static isobit_status call_gemm(const cuda_queue *queue, const gemm_job *job, cha
     TRY(blas_status(cublasSetWorkspace(queue->blas, workspace + -(uintptr_t)workspace % WORKSPACE_ALIGNMENT,
                                        BLAS_WORKSPACE_BYTES - WORKSPACE_ALIGNMENT),
                     "take its workspace"));
-    return blas_status(cublasGemmEx_64(queue->blas, job->transposed_weights ? CUBLAS_OP_T : CUBLAS_OP_N,
-                                       job->transposed ? CUBLAS_OP_T : CUBLAS_OP_N, job->columns, job->rows, job->k,
-                                       &alpha, weights.data, type_of(weights), stride_of(weights), inputs.data,
-                                       type_of(inputs), stride_of(inputs), &beta, sums.data, type_of(sums),
-                                       stride_of(sums), arithmetic, CUBLAS_GEMM_DEFAULT),
-                       "multiply");
+    return blas_status(
+        cublasGemmStridedBatchedEx_64(queue->blas, job->transposed_weights ? CUBLAS_OP_T : CUBLAS_OP_N,
+                                      job->transposed ? CUBLAS_OP_T : CUBLAS_OP_N, job->columns, job->rows, job->k,
+                                      &alpha, weights.data, type_of(weights), stride_of(weights),
+                                      direction_stride(weights), inputs.data, type_of(inputs), stride_of(inputs),
+                                      direction_stride(inputs), &beta, sums.data, type_of(sums), stride_of(sums),
+                                      direction_stride(sums), job->directions, arithmetic, CUBLAS_GEMM_DEFAULT),
+        "multiply");
 }
 
 isobit_status isobit_cuda_call_blas(const isobit_context *context, replay *r) {
@@ -78,40 +81,57 @@ isobit_status isobit_cuda_call_blas(const isobit_context *context, replay *r) {
     memcpy(&job, &r->job, sizeof job);
     const cuda_queue *queue = queue_of(context);
     if (job.gemm.k) return call_gemm(queue, &job.gemm, job.workspace);
-    const matrices sums = job.gemm.sums;
-    const size_t row_bytes = (size_t)job.gemm.columns * size_of(sums.type);
-    return isobit_cuda_status(cudaMemset2DAsync(sums.data, sums.pitch, 0, row_bytes, job.gemm.rows, queue->stream),
-                              "clear sums");
-}
-
-// Quantises as many rows at a time as the workspace holds, and multiplies them.
-static isobit_status plan_int8(gpu_plan *plan, gemm_job whole, char *workspace) {
-    const matrices integers = {workspace, whole.k + CHUNK_BYTES, 0, ISOBIT_I8};
-    const int64_t most = BLAS_WORKSPACE_BYTES / integers.pitch;
-    for (int64_t index = 0; index < div_up(whole.rows, most); index++) {
-        const int8_gemm_job job = {gemm_rows(whole, block_of(whole.rows, most, index)), integers};
-        launch_shape shape = {job.whole.rows, MAX_BLOCK_THREADS, 1, .cluster = 1};
-        TRY(isobit_cuda_add_launch(plan, isobit_cuda_int8_kernel(false), shape, int8_job_type(), &job));
-        shape.blocks = div_up(job.whole.rows, INT8_TILE) * div_up(whole.columns, INT8_TILE);
-        TRY(isobit_cuda_add_launch(plan, isobit_cuda_int8_kernel(true), shape, int8_job_type(), &job));
+    for (int direction = 0; direction < job.gemm.directions; direction++) {
+        const matrices sums = one_direction(job.gemm.sums, direction);
+        const size_t row_bytes = (size_t)job.gemm.columns * size_of(sums.type);
+        TRY(isobit_cuda_status(cudaMemset2DAsync(sums.data, sums.pitch, 0, row_bytes, job.gemm.rows, queue->stream),
+                               "clear sums"));
     }
     return ISOBIT_OK;
 }
 
-static isobit_status plan_direction(gpu_plan *plan, gemm_job job, int direction, char *workspace) {
-    if (job.scales) job.scales = (column_scale *)((char *)job.scales + direction * job.weights.direction_pitch);
-    if (job.balance) job.balance = (float *)((char *)job.balance + direction * job.weights.direction_pitch);
+static int64_t int8_tiles(const gemm_job *job, int tile) {
+    return div_up(job->rows, tile) * div_up(job->columns, tile);
+}
+
+static isobit_status quantise_and_multiply(gpu_plan *plan, const int8_gemm_job *job) {
+    enum { LONG_ROW = 1024 };
+    const gemm_job *gemm = &job->whole;
+    const int threads = gemm->k >= LONG_ROW ? MAX_BLOCK_THREADS : WARP, rows = MAX_BLOCK_THREADS / threads;
+    const launch_shape by_rows = {div_up(gemm->rows, rows), threads, rows, .cluster = 1};
+    TRY(isobit_cuda_add_launch(plan, isobit_cuda_quantise_kernel(), by_rows, int8_job_type(), job));
+    const int tile =
+        int8_tiles(gemm, SMALL_INT8_TILE) > 8 * (int64_t)plan->sm_count ? LARGE_INT8_TILE : SMALL_INT8_TILE;
+    const launch_shape by_tiles = {int8_tiles(gemm, tile), MAX_BLOCK_THREADS, 1, .cluster = 1};
+    return isobit_cuda_add_launch(plan, isobit_cuda_int8_kernel(tile), by_tiles, int8_job_type(), job);
+}
+
+static void *in_direction(void *parameters, const gemm_job *job, int direction) {
+    return parameters ? (char *)parameters + direction * job->weights.direction_pitch : NULL;
+}
+
+// Takes as many rows at a time as the workspace holds.
+static isobit_status plan_int8(gpu_plan *plan, gemm_job job, int direction, char *workspace) {
+    job.scales = in_direction(job.scales, &job, direction);
+    job.balance = in_direction(job.balance, &job, direction);
+    job.bias = in_direction(job.bias, &job, direction);
     job.inputs = one_direction(job.inputs, direction);
     job.weights = one_direction(job.weights, direction);
     job.sums = one_direction(job.sums, direction);
-    if (job.weights.type == ISOBIT_I8) return plan_int8(plan, job, workspace);
-    TRY(open_blas(plan->context));
-    return isobit_gpu_append(plan, (gpu_launch){VENDOR_GEMM, .type = blas_job_type()}, &(blas_job){job, workspace});
+    const matrices integers = {workspace, job.k + CHUNK_BYTES, 0, ISOBIT_I8};
+    const int64_t most = BLAS_WORKSPACE_BYTES / integers.pitch;
+    for (int64_t index = 0; index < div_up(job.rows, most); index++)
+        TRY(quantise_and_multiply(plan, &(int8_gemm_job){gemm_rows(job, block_of(job.rows, most, index)), integers}));
+    return ISOBIT_OK;
 }
 
 isobit_status isobit_cuda_plan_gemm(gpu_plan *plan, const gemm_job *job, char *workspace) {
     if (job->rows == 0 || (job->k == 0 && job->accumulates)) return ISOBIT_OK;
-    for (int direction = 0; direction < job->directions; direction++)
-        TRY(plan_direction(plan, *job, direction, workspace));
-    return ISOBIT_OK;
+    if (job->weights.type == ISOBIT_I8) {
+        for (int direction = 0; direction < job->directions; direction++)
+            TRY(plan_int8(plan, *job, direction, workspace));
+        return ISOBIT_OK;
+    }
+    TRY(open_blas(plan->context));
+    return isobit_gpu_append(plan, (gpu_launch){VENDOR_GEMM, .type = blas_job_type()}, &(blas_job){*job, workspace});
 }

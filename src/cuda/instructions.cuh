@@ -7,8 +7,17 @@
 // Keeps a value in a register. ptxas would otherwise recompute it for each use, even from special registers.
 INLINE uint32_t opaque_word(uint32_t x) { return __shfl_sync(~0U, x, threadIdx.x % WARP); }
 
+// The MMA below, for signed bytes of weights and unsigned bytes of operands. It is exact.
+INLINE void int8_mma(uint32_t sums[4], raw_chunk weights, uint32_t first, uint32_t second) {
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.u8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, "
+        "%3};"
+        : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+        : "r"(weights.word[0]), "r"(weights.word[1]), "r"(weights.word[2]), "r"(weights.word[3]), "r"(first),
+          "r"(second));
+}
+
 // One MMA: sums += weights · operands, for 16 units (M) by 8 sequences (N), over half a K fragment. f32 is read as
-// TF32, by dropping its low bits.
+// TF32, by dropping its low bits. In int8 the sums have the bits of integers.
 //
 // Lane 4·r + c supplies rows r and r + 8 of the weights alternately, and column r of the operands. It receives columns
 // 2·c and 2·c + 1 of the sums' row r, and then of row r + 8.
@@ -23,15 +32,11 @@ INLINE void mma(isobit_type type, float sums[4], raw_chunk weights, uint32_t fir
     if (type == ISOBIT_BF16) MMA(16, bf16);
     if (type == ISOBIT_F16) MMA(16, f16);
 #undef MMA
-}
-
-// The same for int8, which is exact.
-INLINE void int8_mma(int sums[4], raw_chunk weights, uint32_t first, uint32_t second) {
-    asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, "
-        "%3};"
-        : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
-        : "r"(weights.word[0]), "r"(weights.word[1]), "r"(weights.word[2]), "r"(weights.word[3]), "r"(first),
-          "r"(second));
+    if (type != ISOBIT_I8) return;
+    uint32_t integers[4];
+    EACH_FROM (i, 0, 4) integers[i] = as_bits(sums[i]);
+    int8_mma(integers, weights, first, second);
+    EACH_FROM (i, 0, 4) sums[i] = as_vec(integers[i]);
 }
 
 INLINE uint32_t round_to_tf32(uint32_t bits) {

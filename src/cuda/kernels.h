@@ -14,7 +14,9 @@ enum {
     BACKWARD_ROW_THREADS = MAX_BLOCK_THREADS,
     MAX_GROUP_THREADS = 1024,
 
-    INT8_TILE = WARP, // The rows, and the columns, that one block computes of an int8 GEMM.
+    // The rows, and the columns, that one block computes of an int8 GEMM.
+    SMALL_INT8_TILE = WARP,
+    LARGE_INT8_TILE = QUAD * WARP,
 };
 
 // What a pairwise sum by so many lanes of a warp can take.
@@ -41,7 +43,8 @@ const void *isobit_cuda_norm_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_elementwise_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_unpacked_kernel(gpu_kernel kernel, variant v);
-const void *isobit_cuda_int8_kernel(bool multiplying);
+const void *isobit_cuda_quantise_kernel(void);
+const void *isobit_cuda_int8_kernel(int tile);
 const void *isobit_cuda_rows_kernel(rows_form form, variant v);
 const void *isobit_cuda_forward_groups_kernel(variant v);
 const void *isobit_cuda_backward_groups_kernel(variant v);

@@ -1,6 +1,7 @@
 // The single-pass kernels for layer and RMS norm, compiled for CUDA.
 #include "cuda/thread_group.cuh"
 
+#include "cuda/unaligned_rows.cuh"
 #include "gpu/kernels/norm/rows_backward.h"
 #include "gpu/kernels/norm/rows_forward.h"
 
@@ -12,6 +13,13 @@ static __global__ void __launch_bounds__(FORWARD_ROW_THREADS, vectorised ? 2 : 1
     forward_rows(&on_chip, variant{type, vectorised}, form, &t, (sum_pair *)shared_chunks);
 }
 
+template <isobit_type type>
+static __global__ void __launch_bounds__(FORWARD_ROW_THREADS, 2)
+    unaligned_kernel(const __grid_constant__ on_chip_job on_chip) {
+    thread_group t = join_thread_group(&on_chip);
+    forward_unaligned_rows(&on_chip, variant{type, true, .form = ROWS_UNALIGNED}, &t, (sum_pair *)shared_chunks);
+}
+
 template <isobit_type type, bool vectorised>
 static __global__ void __launch_bounds__(BACKWARD_ROW_THREADS, 1)
     backward_kernel(const __grid_constant__ on_chip_job on_chip) {
@@ -21,6 +29,7 @@ static __global__ void __launch_bounds__(BACKWARD_ROW_THREADS, 1)
 }
 
 const void *isobit_cuda_rows_kernel(rows_form form, variant v) {
+    if (form == ROWS_UNALIGNED) return FOR_TYPE(v.type, unaligned_kernel);
     if (form == ROWS_BACKWARD) return FOR_VARIANT(v, backward_kernel);
     return form == ROWS_FORWARD ? FOR_VARIANT(v, forward_kernel, false) : FOR_VARIANT(v, forward_kernel, true);
 }

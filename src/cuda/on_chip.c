@@ -50,6 +50,20 @@ static launch_shape shape_rows(const cuda_device *device, const norm_job *job, o
     return shape;
 }
 
+static bool is_dense(const table *parameter) {
+    return !parameter->data || parameter->pitch == size_of(parameter->type);
+}
+
+// Shorter rows are mostly ends.
+static bool suits_unaligned_rows(const norm_job *job) {
+    enum { SHORTEST = 64 };
+    const operand *x = &job->x, *y = &job->result;
+    const bool alike =
+        is_chunk_aligned(((uintptr_t)x->data - (uintptr_t)y->data) | (uint64_t)(x->line_pitch - y->line_pitch));
+    return job->length >= SHORTEST && !job->has_addend && alike && x->element_pitch == size_of(job->type) &&
+           y->element_pitch == size_of(job->type) && is_dense(&job->weight) && is_dense(&job->bias);
+}
+
 static isobit_status plan_rows(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
     const cuda_device *device = device_of(plan->context);
     launch_shape shape = shape_rows(device, job, mode);
@@ -60,11 +74,14 @@ static isobit_status plan_rows(gpu_plan *plan, norm_job *job, variant v, on_chip
     if (mode == ON_CHIP_BACKWARD_WITH_WEIGHTS)
         job->weight_sums = TAKE(&plan->scratch, sum_pair, shape.blocks / shape.cluster * job->length);
 
+    on_chip_job on_chip = job_for_rows(job, mode);
+    rows_form form = form_of_rows(job, mode);
+    if (form == ROWS_FORWARD && !v.vectorised && on_chip.plain && suits_unaligned_rows(job)) form = ROWS_UNALIGNED;
+
     // Clusters share out the rows evenly, so one that had to wait for room would double the time.
-    const void *kernel = isobit_cuda_rows_kernel(form_of_rows(job, mode), v);
+    const void *kernel = isobit_cuda_rows_kernel(form, v);
     if (mode != ON_CHIP_FORWARD && shape.cluster > 1) TRY(isobit_cuda_fit_clusters(plan, kernel, waves, &shape));
     if (job->weight_sums) *parts = shape.blocks / shape.cluster;
-    on_chip_job on_chip = job_for_rows(job, mode);
     on_chip.cluster_bits = TRAILING_ZEROS(shape.cluster);
     on_chip.ahead = groups_ahead(device, job->split.steps * CHUNK_BYTES);
     return add_launch(plan, kernel, shape, &on_chip);

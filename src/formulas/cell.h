@@ -122,6 +122,18 @@ FORMULA unit lstm_gradient(cell_rules rules, unit u, state_gradient next) {
     return d;
 }
 
+// A projection's preact is its product.
+FORMULA unit_state projection_step(unit u) {
+    const unit_state next = {flush_subnormal(u.preact[0]), u.cell};
+    return next;
+}
+
+FORMULA unit projection_gradient(state_gradient next) {
+    unit d = zero_unit();
+    d.preact[0] = next.hidden;
+    return d;
+}
+
 // An AUGRU's update gate, or its gradient on the way back.
 FORMULA vec attended(cell_rules rules, unit u, vec x) { return rules.attends ? (1.0f - u.attention) * x : x; }
 

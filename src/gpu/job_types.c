@@ -1,6 +1,6 @@
 #include "gpu/job_types.h"
 
-#define DEFINE_SHARED_TYPE(job, list) DEFINE_JOB_TYPE(isobit_gpu_##job##_type, job, list);
+#define DEFINE_SHARED_TYPE(job, list) DEFINE_JOB_TYPE_WITHIN(MAX_SHARED_JOB_BYTES, isobit_gpu_##job##_type, job, list);
 
 EACH_JOB(DEFINE_SHARED_TYPE)
 

@@ -11,8 +11,10 @@
 
 #include <stddef.h>
 
+enum { MAX_JOB_BYTES = 2048, MAX_JOB_POINTERS = 40 };
+
 // OpenCL promises a kernel this many bytes of arguments, for a job and the buffers of its pointers.
-enum { MAX_JOB_BYTES = 1024, MAX_JOB_POINTERS = 24 };
+enum { MAX_SHARED_JOB_BYTES = 1024 };
 
 typedef struct job_type {
     int bytes, pointer_count;
@@ -22,13 +24,14 @@ typedef struct job_type {
 #define POINTER_OFFSET(name, member) offsetof(this_job, member),
 
 // Defines a function that returns a job's type, given the list of its pointers.
-#define DEFINE_JOB_TYPE(function, job, list)                                                    \
+#define DEFINE_JOB_TYPE(function, job, list) DEFINE_JOB_TYPE_WITHIN(MAX_JOB_BYTES, function, job, list)
+#define DEFINE_JOB_TYPE_WITHIN(bytes, function, job, list)                                      \
     const job_type *function(void) {                                                            \
         typedef job this_job;                                                                   \
         static const size_t offsets[] = {list(POINTER_OFFSET)};                                 \
         static const job_type type = {sizeof(job), COUNT_OF(offsets), offsets};                 \
         _Static_assert(COUNT_OF(offsets) <= MAX_JOB_POINTERS, "the job has too many pointers"); \
-        _Static_assert(sizeof(job) + sizeof offsets <= MAX_JOB_BYTES, "the job is too large");  \
+        _Static_assert(sizeof(job) + sizeof offsets <= (bytes), "the job is too large");        \
         return &type;                                                                           \
     }                                                                                           \
     _Static_assert(sizeof(job) % sizeof(int64_t) == 0, "OpenCL passes a job as 64-bit words")

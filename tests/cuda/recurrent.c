@@ -67,6 +67,32 @@ static void across_the_grid(fixture *t, int index) {
     sampled(t, draw_layer(t, index, 4, draw(t, 1, 40), index % 3 ? 650 : 1100));
 }
 
+// In a cluster and across the grid, with a projection that is narrower than a block, wider, or wider than the layer.
+// The first is small enough to check the weights' gradients, and each takes more steps than a ring has slots.
+static void projections(fixture *t, int index) {
+    const int64_t sizes[][3] = {{21, 5, 3}, {150, 70, 2}, {40, 130, 9}, {300, 100, 70}, {1100, 200, 11}};
+    const int64_t *size = sizes[index / 8];
+    network_config c = draw_layer(t, ISOBIT_LSTM + 3 * index, 13, size[2], size[0]);
+    c.options.projection = size[1];
+    c.options.peepholes = index / 4 % 2;
+    c.sampled = size[2] > 9;
+    check_network(set_up_network(t, c));
+}
+
+// Rows of operands for part of a warp, a warp and several, in one turn and many. The last streams its weights.
+static void integers(fixture *t, int index) {
+    const int64_t sizes[][2] = {{5, 2}, {20, 5000}, {100, 3}, {200, 300}, {330, 1}, {650, 20}, {1100, 2}, {3600, 1}};
+    const int64_t *size = sizes[index / 4];
+    network_config c =
+        draw_layer(t, index % 4 == 3 ? ISOBIT_LSTM : index % 4, size[0] * size[1] > 3000 ? 3 : 13, size[1], size[0]);
+    c.options.precision = ISOBIT_I8;
+    c.options.tf32 = c.backward = false;
+    c.options.projection = index % 4 == 3 ? size[0] / 3 : 0;
+    c.options.peepholes = c.options.cell == ISOBIT_LSTM && one_in(t, 3);
+    if (one_in(t, 4)) c.options.static_scale = 120, c.options.static_shift = 125.5f;
+    sampled(t, c);
+}
+
 // From one sequence for each thread to the most, in a block, a cluster and a grid, and with several windows of
 // operands.
 static void exact_chains(fixture *t, int index) {
@@ -80,9 +106,16 @@ static void exact_chains(fixture *t, int index) {
 // Registers hold only a part of these weights.
 static void widest(fixture *t, int index) { sampled(t, draw_layer(t, index, 2, 9, 1500)); }
 
-// Tensor cores take these. The last has too many inputs for one piece.
+// The inputs' GEMM in small tiles, with too many inputs for one piece, and in large tiles.
 static void large_integers(fixture *t, int index) {
-    network_config c = draw_layer(t, index, 2, index < 4 ? 40 : 200, index < 4 ? 1100 : 20);
+    network_config c = draw_layer(t, index, 2,
+                                  index < 4    ? 40
+                                  : index == 4 ? 200
+                                               : 1501,
+                                  index < 4    ? 1100
+                                  : index == 4 ? 20
+                                               : 140);
+    if (index > 4) c.options.inputs = 300;
     if (index == 4) c.options.inputs = 60000;
     c.options.precision = ISOBIT_I8;
     c.backward = false;
@@ -200,9 +233,11 @@ const test_case cuda_recurrent_cases[] = {
     {"recurrent in several blocks", in_several_blocks, 2 * FORMS, false},
     {"recurrent clips and peepholes", clips_and_peepholes, 3 * FORMS, false},
     {"recurrent across the grid", across_the_grid, FORMS, false},
+    {"recurrent projections", projections, 5 * 8, false},
+    {"recurrent int8", integers, 8 * 4, false},
     {"recurrent exact chains", exact_chains, 8 * 3, false},
     {"recurrent widest", widest, FORMS, true},
-    {"recurrent large int8", large_integers, 5, true},
+    {"recurrent large int8", large_integers, 9, true},
     {"recurrent huge preacts", huge_preacts, 2, false},
     {"recurrent many waves", many_waves, 6, true},
     {"recurrent long spans", many_spans, 6, true},

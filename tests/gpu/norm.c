@@ -35,6 +35,19 @@ static void rows(fixture *t, int index) {
         t, (norm_config){index % 2 ? RMS : LAYER, .shape = SHAPE(300000 / width + draw(t, 1, 3), width)});
 }
 
+// Rows that start at every place in a chunk, for each size of thread group. Half are far enough from zero to be
+// measured again.
+static void odd_rows(fixture *t, int index) {
+    const int64_t least[] = {64, 250, 1020, 2040, 8190, 33000}, width = least[index / 6] + draw(t, 0, 16);
+    norm_config c = {index % 2 ? RMS : LAYER, .shape = SHAPE(draw(t, 9, 20), width)};
+    draw_options(t, &c);
+    c.type = ISOBIT_F32 + index % 3;
+    c.activation = ISOBIT_IDENTITY;
+    c.residual = false;
+    c.centre = one_in(t, 2) ? 0 : 20;
+    check_norm(set_up_norm(t, c));
+}
+
 // Backward's thread groups take several rows each, and some one more than others.
 static void many_rows(fixture *t, int index) {
     const shape shapes[] = {SHAPE(20011, 96), SHAPE(2300, 768), SHAPE(601, 4096), SHAPE(141, 16384)};
@@ -105,6 +118,7 @@ static void repeats(fixture *t, int index) {
 
 const test_case gpu_norm_cases[] = {
     {"norm rows of every width", rows, 2 * COUNT_OF(widths), false},
+    {"norm rows of odd widths", odd_rows, 6 * 6, false},
     {"norm many rows", many_rows, 4, false},
     {"norm groups of every size", channels, COUNT_OF(channel_norms), false},
     {"norm a row's bits", row_bits, COUNT_OF(widths), false},

@@ -9,7 +9,10 @@
 
 // Shared memory has a row of weights for each QUAD values of K. That has a chunk for the first unit of each chain's
 // pair, and then one for each second unit.
-template <class F> INLINE int chain_count(const persistent_config *config) { return F::gates << config->pair_bits; }
+template <class F> constexpr int pair_chains = F::sums *F::received;
+template <class F> INLINE int chain_count(const persistent_config *config) {
+    return pair_chains<F> << config->pair_bits;
+}
 
 template <class F> struct thread_chains {
     int chain, pair, gate;
@@ -17,10 +20,11 @@ template <class F> struct thread_chains {
     unit_pair bias;     // What a chain starts from if it has no inputs' sum.
 };
 
-// The packed matrix is [units, gates · units]. Backward takes part of a row, and forward part of a column.
+// The packed matrix is [inputs, outputs]. Backward takes part of a row, and forward part of a column.
 template <class F>
 INLINE raw_chunk load_four_weights(const persistent_job *job, const block_state *own, int unit, int gate, int k) {
-    const char *weights = in_direction(&job->weights, own) + gate * job->width * sizeof(float);
+    const int gate_width = F::backward ? job->sender_width : job->width;
+    const char *weights = in_direction(&job->weights, own) + gate * gate_width * sizeof(float);
     if (unit >= job->width) return raw_chunk{};
     if (F::backward) return load_vector(weights + unit * job->weights.pitch + k * sizeof(float));
     return load_strided((char *)weights + k * job->weights.pitch + unit * sizeof(float), job->weights.pitch, QUAD,
@@ -31,9 +35,9 @@ template <class F> INLINE void load_weights(const persistent_job *job, const blo
     const persistent_config *config = &job->config;
     const int chains = chain_count<F>(config), bits = config->pair_bits;
     UNROLL_BY_FOUR
-    for (uint32_t i = own->thread; i < job->width / QUAD * 2 * chains; i += THREADS) {
-        const uint32_t unit = i & ((2 << bits) - 1), gate = (i >> (bits + 1)) % F::gates,
-                       row = (i >> (bits + 1)) / F::gates;
+    for (uint32_t i = own->thread; i < job->sender_width / QUAD * 2 * chains; i += THREADS) {
+        const uint32_t unit = i & ((2 << bits) - 1), gate = (i >> (bits + 1)) % pair_chains<F>,
+                       row = (i >> (bits + 1)) / pair_chains<F>;
         ((raw_chunk *)own->shared)[(2 * row + unit % 2) * chains + (gate << bits) + unit / 2] =
             load_four_weights<F>(job, own, own->first_unit + unit, gate, row * QUAD);
     }
@@ -44,9 +48,8 @@ template <class F> INLINE void load_weights(const persistent_job *job, const blo
     s->gate = s->chain >> bits;
     s->first_sequence = (rest / chains << twins) + (own->thread & twins);
     if (s->first_sequence >= config->threads_down) s->first_sequence = INT32_MAX;
-    const int unit = min(own->first_unit + 2 * s->pair, job->width - 2);
-    s->bias =
-        *(const unit_pair *)(in_direction(&job->bias, own) + ((F::preacts - 1) * job->width + unit) * sizeof(float));
+    s->bias = F::role == PROJECTION_ROLE ? unit_pair{}
+                                         : pair_of(job, own, &job->bias, F::preacts - 1, own->first_unit + 2 * s->pair);
 }
 
 // What a thread multiplies in one turn of its loop. With fewer sequences it takes more of K, to hide the latency of
@@ -57,16 +60,18 @@ template <int count> struct chain_terms {
 
     __device__ void load(const raw_chunk *from, int chains, const raw_chunk *const *x, int row) {
         EACH_FROM (i, 0, rows) {
-            EACH_OF_TWO(unit) weights[i][unit] = from[(2 * (row + i) + unit) * chains];
+            EACH_OF_TWO (unit) weights[i][unit] = from[(2 * (row + i) + unit) * chains];
             EACH_FROM (sequence, 0, count) operands[i][sequence] = x[sequence][row + i];
         }
     }
 
     __device__ void add_to(unit_pair *sums) const {
         EACH_FROM (k, 0, rows * QUAD)
-            EACH_FROM (sequence, 0, count) EACH_OF_TWO(unit)
-        sums[sequence].of[unit] = vec_fma(as_vec(weights[k / QUAD][unit].word[k % QUAD]),
-                                          as_vec(operands[k / QUAD][sequence].word[k % QUAD]), sums[sequence].of[unit]);
+            EACH_FROM (sequence, 0, count)
+                EACH_OF_TWO (unit)
+                    sums[sequence].of[unit] =
+                        vec_fma(as_vec(weights[k / QUAD][unit].word[k % QUAD]),
+                                as_vec(operands[k / QUAD][sequence].word[k % QUAD]), sums[sequence].of[unit]);
     }
 };
 
@@ -97,14 +102,14 @@ INLINE void each_in_window(const persistent_job *job, const block_state *own, in
     const int bits = job->config.window_bits;
     EACH_FROM (i, 0, WINDOW_CHUNKS / THREADS) {
         const int index = own->thread + i * THREADS, row = index >> bits, column = index & ((1 << bits) - 1);
-        if (row < rows && first + column < job->width / QUAD) visit(i, row, column);
+        if (row < rows && first + column < job->sender_width / QUAD) visit(i, row, column);
     }
 }
 
 INLINE void ask_for_window(const persistent_job *job, const block_state *own, const char *ring, int rows, int first,
                            window_share *w) {
     each_in_window(job, own, rows, first, [&](int i, int row, int column) {
-        w->of[i] = load_relaxed_gpu(ring + (row * (job->width / QUAD) + first + column) * CHUNK_BYTES);
+        w->of[i] = load_relaxed_gpu(ring + (row * (job->sender_width / QUAD) + first + column) * CHUNK_BYTES);
     });
 }
 
@@ -131,11 +136,12 @@ template <class F, int count>
 INLINE void chain_gemm(const persistent_job *job, const block_state *own, const thread_chains<F> *s, const char *rows,
                        time_step now) {
     const persistent_config *config = &job->config;
-    const int chains = chain_count<F>(config), all_rows = job->width / QUAD, preact = s->gate + F::preacts - F::gates;
+    const int chains = chain_count<F>(config), all_rows = job->sender_width / QUAD,
+              preact = s->gate + F::preacts - F::gates;
     const bool works = s->first_sequence < now.running;
     const int first_sequence = works ? s->first_sequence : 0;
     window_share asked = {};
-    if (F::grid) ask_for_window(job, own, rows, now.running * F::operands, 0, &asked);
+    if (F::grid) ask_for_window(job, own, rows, now.running * F::received, 0, &asked);
 
     unit_pair sums[count];
     const raw_chunk *x[count];
@@ -144,17 +150,17 @@ INLINE void chain_gemm(const persistent_job *job, const block_state *own, const 
         const int sequence = min(first_sequence + i * config->threads_down, now.running - 1),
                   operand = F::backward ? s->gate : 0;
         const work_item at = {.record = record_of<F>(job, own, (sequence << config->pair_bits) + s->pair)};
-        sums[i] = F::backward ? unit_pair{} : preact < F::gates ? *staged<F>(at, now, preact) : s->bias;
-        x[i] = F::grid ? windows + (sequence * F::operands + operand) * window_pitch(config)
+        sums[i] = F::backward ? unit_pair{} : preact < F::input_sums ? *staged<F>(at, now, preact) : s->bias;
+        x[i] = F::grid ? windows + (sequence * F::received + operand) * window_pitch(config)
                        : (const raw_chunk *)(rows + sequence * config->receive_pitch) + operand * all_rows;
     }
 
     const raw_chunk *weights = (const raw_chunk *)own->shared + s->chain;
     if (!F::grid && works) extend_chains<count>(weights, chains, x, all_rows, sums);
     // Windows use two buffers alternately, so one barrier is enough for each.
-    int other = config->sequences * F::operands * window_pitch(config);
+    int other = config->sequences * F::received * window_pitch(config);
     for (int first = 0; F::grid && first < all_rows; first += 1 << config->window_bits, other = -other) {
-        stage_window(job, own, rows, now.running * F::operands, first, &asked, windows);
+        stage_window(job, own, rows, now.running * F::received, first, &asked, windows);
         if (works)
             extend_chains<count>(weights + 2 * first * chains, chains, x,
                                  min(all_rows - first, 1 << config->window_bits), sums);

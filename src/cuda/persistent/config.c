@@ -18,21 +18,45 @@ static const struct {
     int bytes_per_cycle; // Of the operands that reach a block.
 } scopes[] = {[ONE_BLOCK] = {950, 1000}, [CLUSTER] = {950, 14}, [GRID] = {1700, 40}};
 
+// One role's. Functions that take `all` take one for each role, and as many configurations.
 typedef struct workload {
     const cuda_device *device;
     const layer_spec *spec;
     bool backward;
     int64_t steps, batch;
-    int directions, width, size;
-    int operands, sums; // For each unit.
+    int directions;
+    role_shape shape;
 } workload;
 
-static int row_bytes(const workload *work) { return work->operands * work->width * work->size; }
+role_shape isobit_cuda_role_shape(const layer_spec *spec, bool backward, int index) {
+    const block_role role = !spec->projected ? WHOLE_STEP
+                            : index          ? PROJECTION_ROLE
+                                             : CELL_ROLE,
+                     sender = SENDING_ROLE(role);
+    const isobit_cell cell = CELL_OF_ROLE(role, spec->cell);
+    const int units = (int)(role == CELL_ROLE ? spec->units : spec->outputs);
+    const int sender_width = padded(sender == CELL_ROLE ? spec->units : spec->outputs);
+    const int received = backward ? GATES_OF(CELL_OF_ROLE(sender, spec->cell)) : 1;
+    return (role_shape){role,
+                        GATES_OF(cell),
+                        PREACTS_OF(cell),
+                        units,
+                        padded(units),
+                        sender_width,
+                        received,
+                        backward ? 1 : GATES_OF(cell),
+                        received * sender_width * size_of(operand_type(spec))};
+}
+
+static bool quantises(const workload *work) { return work->spec->precision == ISOBIT_I8; }
+
+static int64_t k_of(const workload *work) { return (int64_t)work->shape.received * work->shape.sender_width; }
 
 static void split_k(const workload *work, persistent_config *config) {
-    const int k_blocks = (int)div_up(row_bytes(work), (int64_t)K_BLOCK_FRAGMENTS(work->sums) * FRAGMENT_BYTES);
-    config->parts =
-        power_of_two_from(work->sums > 1 ? div_up(k_blocks, 2) : k_blocks, PERSISTENT_WARPS >> tile_bits(config));
+    const int sums = work->shape.sums;
+    const int k_blocks = (int)div_up(k_of(work) * isobit_type_size(work->spec->precision),
+                                     (int64_t)K_BLOCK_FRAGMENTS(sums) * FRAGMENT_BYTES);
+    config->parts = power_of_two_from(sums > 1 ? div_up(k_blocks, 2) : k_blocks, PERSISTENT_WARPS >> tile_bits(config));
     config->k_blocks = (int)div_up(k_blocks, config->parts);
     config->shared_k_blocks = (int)imax(config->k_blocks - REGISTER_K_BLOCKS, 0);
 }
@@ -46,24 +70,43 @@ static int receive_buffers(const persistent_config *config) {
     return config->scope == GRID ? 0 : config->scope == CLUSTER ? 2 : 1;
 }
 
+// A row has as many threads as there are to spare. Beyond a warp they need a barrier, so they must have work to save.
+static int threads_to_quantise(const workload *work, const persistent_config *config) {
+    const int chunks = work->shape.sender_width / QUAD;
+    const int spare = MAX_BLOCK_THREADS / power_of_two_from(config->sequences, MAX_BLOCK_THREADS);
+    return power_of_two_from(imax(div_up(chunks, QUANTISED_CHUNKS), imin(spare, imax(chunks / 2, WARP))),
+                             MAX_BLOCK_THREADS);
+}
+
 static void lay_out_mmas(const workload *work, persistent_config *config) {
-    const int fragments = config->parts * config->k_blocks * K_BLOCK_FRAGMENTS(work->sums);
-    config->receive_pitch = (config->scope == GRID ? fragments : fragments | 1) * FRAGMENT_BYTES;
-    config->receive_bytes =
-        (int)round_up(config->sequences, config->scope == GRID ? N_TILE : 1) * config->receive_pitch;
-    config->receive_buffer = (config->parts << tile_bits(config)) * config->shared_k_blocks *
-                             K_BLOCK_FRAGMENTS(work->sums) * work->sums * TILE_FRAGMENT_BYTES;
+    const int sums = work->shape.sums, fragments = config->parts * config->k_blocks * K_BLOCK_FRAGMENTS(sums);
+    const bool reads_ring = config->scope == GRID && !quantises(work);
+    const int pitch = (reads_ring ? fragments : fragments | 1) * FRAGMENT_BYTES;
+    config->receive_pitch = quantises(work) ? work->shape.row_bytes : pitch;
+    config->receive_bytes = (int)round_up(config->sequences, reads_ring ? N_TILE : 1) * config->receive_pitch;
+    config->receive_buffer = (config->parts << tile_bits(config)) * config->shared_k_blocks * K_BLOCK_FRAGMENTS(sums) *
+                             sums * TILE_FRAGMENT_BYTES;
     config->sums = config->receive_buffer + receive_buffers(config) * config->receive_bytes;
+    if (!quantises(work)) return;
+    config->row_thread_bits = TRAILING_ZEROS(threads_to_quantise(work, config));
+    config->quantised = config->sums;
+    config->quantised_pitch = pitch;
+    config->row_scales = config->quantised + config->sequences * pitch;
+    config->sums = config->row_scales + config->sequences * CHUNK_BYTES + 2 * PERSISTENT_WARPS * (int)sizeof(uint32_t);
+}
+
+static int chains_of(const workload *work, const persistent_config *config) {
+    return work->shape.sums * work->shape.received << config->pair_bits;
 }
 
 static void lay_out_chains(const workload *work, persistent_config *config) {
-    const int rows = config->sequences * work->operands;
-    config->receive_pitch = row_bytes(work) + (config->scope == GRID ? 0 : CHUNK_BYTES);
+    const int rows = config->sequences * work->shape.received;
+    config->receive_pitch = work->shape.row_bytes + (config->scope == GRID ? 0 : CHUNK_BYTES);
     config->receive_bytes = config->sequences * config->receive_pitch;
-    config->receive_buffer = (work->spec->gates << config->pair_bits) * 2 * work->width * work->size;
+    config->receive_buffer = chains_of(work, config) * 2 * work->shape.sender_width * (int)sizeof(float);
     config->sums = config->receive_buffer + receive_buffers(config) * config->receive_bytes;
     for (config->window_bits = 2;
-         rows << (config->window_bits + 1) <= WINDOW_CHUNKS && QUAD << config->window_bits < work->width;)
+         rows << (config->window_bits + 1) <= WINDOW_CHUNKS && QUAD << config->window_bits < work->shape.sender_width;)
         config->window_bits++;
     if (config->scope == GRID) config->sums += 2 * rows * ((1 << config->window_bits) + 1) * CHUNK_BYTES;
 }
@@ -71,7 +114,7 @@ static void lay_out_chains(const workload *work, persistent_config *config) {
 // The cycles in which a block's chains take QUAD values of K. A lone warp issues an instruction every two cycles, and a
 // load of 16 bytes keeps shared memory busy for four, or for two if neighbouring lanes share it.
 static double chain_cycles(const workload *work, const persistent_config *config) {
-    const int64_t warps = div_up((work->spec->gates << config->pair_bits) * config->threads_down, WARP);
+    const int64_t warps = div_up((int64_t)chains_of(work, config) * config->threads_down, WARP);
     const int64_t count = config->thread_sequences, loads = (config->threads_down > 1 ? 4 : 8) + 2 * count;
     return warps > PERSISTENT_WARPS ? INFINITY : fmax((double)imax(30, 16 * count + 10), 1.2 * (double)(warps * loads));
 }
@@ -85,16 +128,16 @@ static bool share_chains(const workload *work, persistent_config *best) {
         if (chain_cycles(work, &config) < least) least = chain_cycles(work, &config), *best = config;
     }
     return least < INFINITY &&
-           (best->scope != GRID || best->sequences * work->operands << best->window_bits <= WINDOW_CHUNKS);
+           (best->scope != GRID || best->sequences * work->shape.received << best->window_bits <= WINDOW_CHUNKS);
 }
 
 static bool fits_in_shared(const workload *work, persistent_config *config) {
     const int count = config->sequences, items = (int)round_up(count << config->pair_bits, WARP);
-    const int planes = STATE_PLANES + STAGES * staged_planes(work->spec->gates, work->spec->preacts, work->backward);
+    const int planes = STATE_PLANES + STAGES * staged_planes(work->shape.gates, work->shape.preacts, work->backward);
     (is_exact(work->spec) ? lay_out_chains : lay_out_mmas)(work, config);
     if (is_exact(work->spec) && !share_chains(work, config)) return false;
-    config->sums_pitch =
-        odd_multiple(config->parts * PART_BYTES(work->sums), (int)imin(PART_BYTES(work->sums), CHUNK_BYTES));
+    config->sums_pitch = odd_multiple(config->parts * PART_BYTES(work->shape.sums),
+                                      (int)imin(PART_BYTES(work->shape.sums), CHUNK_BYTES));
     config->sequence_sums_pitch = config->sums_pitch << config->pair_bits;
     config->records = config->sums + items * config->sums_pitch + ((items >> config->pair_bits) / 2 + 2) * SUMS_SHIFT;
     config->end =
@@ -106,69 +149,98 @@ static int64_t wave_count(const workload *work, const persistent_config *config)
     return div_up((int64_t)config->groups * work->directions, config->groups_at_once);
 }
 
+static bool try_sequences(const workload *all, persistent_config *configs, int64_t sequences) {
+    EACH_ROLE (i, all->spec) {
+        configs[i].sequences = (int)sequences;
+        configs[i].groups = (int)div_up(all->batch, sequences);
+        if (!fits_in_shared(&all[i], &configs[i])) return false;
+    }
+    return true;
+}
+
 // Block groups fill the chip, in as few waves as their shared memory allows.
-static bool assign_sequences(const workload *work, persistent_config *config) {
-    const int64_t most = 256, groups = imax(config->groups_at_once / work->directions, 1);
-    config->sequences = (int)imin(div_up(work->batch, groups), most);
-    while (config->sequences && !fits_in_shared(work, config)) config->sequences--;
-    if (config->sequences == 0) return false;
-    config->groups = (int)div_up(work->batch, config->sequences);
-    config->sequences = (int)div_up(work->batch, wave_count(work, config) * config->groups_at_once / work->directions);
-    config->groups = (int)div_up(work->batch, config->sequences);
-    return fits_in_shared(work, config);
+static bool assign_sequences(const workload *all, persistent_config *configs) {
+    const int64_t most = 256, groups = imax(configs->groups_at_once / all->directions, 1);
+    int64_t sequences = imin(div_up(all->batch, groups), most);
+    while (sequences && !try_sequences(all, configs, sequences)) sequences--;
+    if (sequences == 0) return false;
+    return try_sequences(all, configs,
+                         div_up(all->batch, wave_count(all, configs) * configs->groups_at_once / all->directions));
 }
 
 static double gemm_cycles(const workload *work, const persistent_config *config) {
     if (is_exact(work->spec)) {
-        const int64_t windows = config->scope == GRID ? div_up(work->width, QUAD << config->window_bits) : 1;
-        return (double)work->width / QUAD * chain_cycles(work, config) + 850 * (double)(windows - 1);
+        const int width = work->shape.sender_width;
+        const int64_t windows = config->scope == GRID ? div_up(width, QUAD << config->window_bits) : 1;
+        return (double)width / QUAD * chain_cycles(work, config) + 850 * (double)(windows - 1);
     }
     const int warps = config->parts << tile_bits(config);
     const double mmas = (config->k_blocks + 1.5 * config->shared_k_blocks + 6 * config->streamed_k_blocks) * 8;
     return (double)div_up(config->sequences, N_TILE) * (100 + mmas * (warps > 4 ? 13 : 8));
 }
 
-static double persistent_cycles(const workload *work, const persistent_config *config) {
-    const double cells = (double)div_up(config->sequences << config->pair_bits, MAX_BLOCK_THREADS) *
-                         ((is_exact(work->spec) ? 600 : 300) + 8 * config->parts * work->sums);
-    const int readers = config->scope == GRID && !is_exact(work->spec) ? 1 << tile_bits(config) : 1;
-    const double received = (double)config->sequences * row_bytes(work) * readers;
-    return (double)wave_count(work, config) *
-           (scopes[config->scope].latency + (config->scope == CLUSTER ? 12 * config->blocks : 0) +
-            received / scopes[config->scope].bytes_per_cycle + gemm_cycles(work, config) + cells +
-            (double)LOADING_CYCLES / (double)work->steps);
+static double quantising_cycles(const workload *work, const persistent_config *config) {
+    if (!quantises(work)) return 0;
+    const int64_t turns = div_up(config->sequences << config->row_thread_bits, MAX_BLOCK_THREADS);
+    const int64_t chunks = div_up(work->shape.sender_width / QUAD, 1 << config->row_thread_bits);
+    return (double)(turns * (300 + 70 * chunks) + (config->scope == GRID ? 600 * (turns - 1) : 0));
 }
 
-// The general path's time step: its launches, its reading of the weights and rows, and its GEMMs.
+static double role_cycles(const workload *work, const persistent_config *config) {
+    const bool exact = has_cpu_bits(work->spec);
+    const int formula = work->shape.role == PROJECTION_ROLE ? 150 : exact ? 600 : 300;
+    const double cells = (double)div_up(config->sequences << config->pair_bits, MAX_BLOCK_THREADS) *
+                         (formula + 8 * config->parts * work->shape.sums);
+    const int readers = config->scope == GRID && !exact ? 1 << tile_bits(config) : 1;
+    const double received = (double)config->sequences * work->shape.row_bytes * readers;
+    return scopes[config->scope].latency + (config->scope == CLUSTER ? 12 * config->blocks : 0) +
+           received / scopes[config->scope].bytes_per_cycle + quantising_cycles(work, config) +
+           gemm_cycles(work, config) + cells;
+}
+
+static double persistent_cycles(const workload *all, const persistent_config *configs) {
+    double cycles = (double)LOADING_CYCLES / (double)all->steps;
+    EACH_ROLE (i, all->spec) cycles += role_cycles(&all[i], &configs[i]);
+    return (double)wave_count(all, configs) * cycles;
+}
+
+// A stage of the general path's time step: its launches, its reading of the weights and rows, and its GEMMs.
 static double general_cycles(const workload *work) {
-    const double weights = (double)work->spec->gates * work->width * work->width, rows = (double)work->batch;
-    const double terms_per_cycle = work->device->gpu.sm_count * (is_exact(work->spec) ? 100.0 : 2800.0 / work->size);
-    const gemm_job step = {work->batch, work->width, (int64_t)work->spec->gates * work->width, work->directions,
+    const int size = size_of(operand_type(work->spec));
+    const gemm_job step = {work->batch, k_of(work), (int64_t)work->shape.sums * work->shape.width, work->directions,
                            .weights.type = ISOBIT_F32};
+    const double weights = (double)(step.k * step.columns), rows = (double)work->batch;
+    const double terms_per_cycle = work->device->gpu.sm_count * (is_exact(work->spec) ? 100.0 : 2800.0 / size);
     const double gemms = is_exact(work->spec) && !work->backward
                              ? isobit_gpu_tiled_cycles(&work->device->gpu, &step)
-                             : work->directions * (weights * work->size / 1600 + rows * weights / terms_per_cycle);
+                             : work->directions * (weights * size / 1600 + rows * weights / terms_per_cycle);
     // Backward, cuBLAS's f32 GEMMs are slow with so few rows and so long a K.
-    return (10000 + work->directions * rows * work->width * (work->backward ? 400 : 150) / 1600 + gemms) *
+    return (10000 + work->directions * rows * work->shape.width * (work->backward ? 400 : 150) / 1600 + gemms) *
            (is_exact(work->spec) && work->backward ? 2.2 : 1);
 }
 
-static bool split_units(const workload *work, persistent_config *config) {
-    config->blocks = (int)div_up(work->width, 2 << config->pair_bits);
-    if ((config->scope == ONE_BLOCK) != (config->blocks == 1)) return false;
-    config->groups_at_once = config->scope != CLUSTER               ? work->device->gpu.sm_count / config->blocks
-                             : config->blocks <= MAX_CLUSTER_BLOCKS ? work->device->clusters[config->blocks]
-                                                                    : 0;
-    config->parts = work->operands;
-    if (!is_exact(work->spec)) split_k(work, config);
-    return config->groups_at_once;
+static bool split_units(const workload *all, persistent_config *configs) {
+    const group_scope scope = configs->scope;
+    int blocks = 0;
+    EACH_ROLE (i, all->spec) {
+        configs[i].first_block = blocks;
+        blocks += configs[i].blocks = (int)div_up(all[i].shape.width, 2 << configs[i].pair_bits);
+        configs[i].parts = all[i].shape.received;
+        if (!is_exact(all->spec)) split_k(&all[i], &configs[i]);
+    }
+    const int at_once = scope != CLUSTER               ? all->device->gpu.sm_count / blocks
+                        : blocks <= MAX_CLUSTER_BLOCKS ? all->device->clusters[blocks]
+                                                       : 0;
+    EACH_ROLE (i, all->spec) configs[i].group_blocks = blocks, configs[i].groups_at_once = at_once;
+    return at_once && (scope == ONE_BLOCK) == (blocks == 1);
 }
 
 // For weights that the chip cannot hold: as many blocks as there can be, with as many sequences each as will fit.
 static bool configure_streaming(const workload *work, persistent_config *config) {
+    if (is_exact(work->spec) || work->spec->projected) return false;
     *config = (persistent_config){.scope = GRID, .pair_bits = TILE_PAIR_BITS, .may_stream = true};
     while (1 << tile_bits(config) < PERSISTENT_WARPS &&
-           (2 << config->pair_bits) * work->device->gpu.sm_count < work->width)
+           (2 << config->pair_bits) * work->device->gpu.sm_count < work->shape.width)
         config->pair_bits++;
     if (!split_units(work, config) || config->k_blocks > MAX_K_BLOCKS) return false;
     const int beyond_registers = config->shared_k_blocks;
@@ -180,55 +252,61 @@ static bool configure_streaming(const workload *work, persistent_config *config)
     return fits_in_shared(work, config);
 }
 
+// Tries each size of block for each role, in each scope.
+static double configure_on_chip(const workload *all, persistent_choice *best) {
+    const int fewest = TILE_PAIR_BITS - is_exact(all->spec), most = TRAILING_ZEROS(PERSISTENT_WARPS * M_TILE / 2);
+    double least = INFINITY;
+    for (group_scope scope = ONE_BLOCK; scope <= GRID; scope++)
+        for (int first = fewest; first <= most; first++)
+            for (int second = fewest; second <= (all->spec->projected ? most : fewest); second++) {
+                persistent_choice c = {.of = {{scope, .pair_bits = first}, {scope, .pair_bits = second}}};
+                const bool fits = split_units(all, c.of) && assign_sequences(all, c.of);
+                if (fits && persistent_cycles(all, c.of) < least) least = persistent_cycles(all, c.of), *best = c;
+            }
+    return least;
+}
+
 static bool is_supported(const cuda_device *device, const layer_problem *problem) {
     const layer_spec *spec = problem->spec;
-    return device->persistent && spec->precision != ISOBIT_I8 && spec->cell <= LAST_PERSISTENT_CELL &&
-           !spec->projected && spec->units <= WIDEST &&
+    return device->persistent && spec->cell <= LAST_PERSISTENT_CELL && imax(spec->units, spec->outputs) <= WIDEST &&
            (spec->cell == ISOBIT_RNN || (spec->rules[0].usual_gates && spec->rules[1].usual_gates)) &&
            element_count(problem->x) && problem->batch <= INT32_MAX / MAX_CLUSTER_BLOCKS / 4;
 }
 
 bool isobit_cuda_configure_persistent(const cuda_device *device, const layer_problem *problem, bool backward,
-                                      persistent_config *best, bool *worthwhile) {
+                                      persistent_choice *best, bool *worthwhile) {
     if (!is_supported(device, problem)) return false;
     const layer_spec *spec = problem->spec;
-    const workload work = {device,
-                           spec,
-                           backward,
-                           problem->steps,
-                           problem->batch,
-                           direction_count(problem->direction),
-                           padded(spec->units),
-                           size_of(spec->precision),
-                           backward ? spec->gates : 1,
-                           backward ? 1 : spec->gates};
-    double least = INFINITY;
-    for (group_scope scope = ONE_BLOCK; scope <= GRID; scope++)
-        for (int bits = TILE_PAIR_BITS - is_exact(spec); 2 << bits <= PERSISTENT_WARPS * M_TILE; bits++) {
-            persistent_config config = {.scope = scope, .pair_bits = bits};
-            const double cycles = split_units(&work, &config) && assign_sequences(&work, &config)
-                                      ? persistent_cycles(&work, &config)
-                                      : INFINITY;
-            if (cycles < least) least = cycles, *best = config;
-        }
-    if (least == INFINITY && !is_exact(spec) && configure_streaming(&work, best))
-        least = persistent_cycles(&work, best);
+    workload all[MAX_ROLES];
+    double general = 0;
+    EACH_ROLE (i, spec) {
+        all[i] = (workload){device,
+                            spec,
+                            backward,
+                            problem->steps,
+                            problem->batch,
+                            direction_count(problem->direction),
+                            isobit_cuda_role_shape(spec, backward, i)};
+        general += general_cycles(&all[i]);
+    }
+    double least = configure_on_chip(all, best);
+    if (least == INFINITY && configure_streaming(all, best->of)) least = persistent_cycles(all, best->of);
     const double small = isobit_cuda_small_cycles(&device->gpu, problem);
     if (least < INFINITY && small < least) least = small, best->small = true;
-    *worthwhile = least < general_cycles(&work);
+    *worthwhile = least < general;
     return least < INFINITY;
 }
 
 // The block groups have at most twice as many rows as there are sequences, and one wave has no more than fit in its
 // blocks' shared memory. Each block group then rounds its rows up to a whole N tile.
-int64_t isobit_cuda_most_ring_bytes(const cuda_device *device, const layer_problem *problem, bool backward) {
+int64_t isobit_cuda_most_ring_bytes(const cuda_device *device, const layer_problem *problem, int64_t row_bytes) {
     const layer_spec *spec = problem->spec;
-    const int64_t width = padded(spec->units), row = (backward ? spec->gates : 1) * width * size_of(spec->precision);
+    const int64_t width = padded(spec->units);
     const int64_t least_record = (STATE_PLANES + STAGES * spec->gates) * width * (int64_t)sizeof(float);
     const int64_t sequences = problem->batch * direction_count(problem->direction);
     const int64_t groups = imin(sequences, device->gpu.sm_count / div_up(width, (int64_t)PERSISTENT_WARPS * M_TILE));
     const int64_t rows = imin(2 * sequences, (int64_t)device->gpu.sm_count * device->shared_bytes / least_record) +
                          groups * (N_TILE - 1);
-    const int64_t most_padding = imin(2 * row, (int64_t)PERSISTENT_WARPS * K_BLOCK_FRAGMENTS(1) * FRAGMENT_BYTES);
-    return RING_SLOTS * rows * (row + imax(most_padding, (int64_t)K_BLOCK_FRAGMENTS(1) * FRAGMENT_BYTES));
+    const int64_t most_padding = imin(2 * row_bytes, (int64_t)PERSISTENT_WARPS * K_BLOCK_FRAGMENTS(1) * FRAGMENT_BYTES);
+    return RING_SLOTS * rows * (row_bytes + imax(most_padding, (int64_t)K_BLOCK_FRAGMENTS(1) * FRAGMENT_BYTES));
 }

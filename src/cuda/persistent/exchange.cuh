@@ -10,6 +10,8 @@
 // its part of that slot. No block may poll the slot again until it is sure to see the blanks. Fences are slow, and come
 // every fourth round: the writer's within three rounds, and the readers' four rounds after that. So the ring needs at
 // least nine slots.
+//
+// With two roles, each has its own receive buffers or ring, and the same reasoning holds.
 #pragma once
 
 #include "cuda/persistent/form.cuh"
@@ -22,7 +24,7 @@ INLINE uint64_t *arrivals_of(const persistent_job *job, const block_state *own, 
 }
 
 template <class F> INLINE bool in_cluster(const persistent_job *job) {
-    return !F::grid && job->config.scope == CLUSTER;
+    return !F::grid && (F::role != WHOLE_STEP || job->config.scope == CLUSTER);
 }
 
 template <class F> INLINE char *rows_of_round(const persistent_job *job, const block_state *own, uint32_t round) {
@@ -33,9 +35,9 @@ template <class F> INLINE char *rows_of_round(const persistent_job *job, const b
                                 config->receive_bytes);
 }
 
-// For tensor cores, a ring's rows are interleaved: the first K fragments of an N tile's eight rows are adjacent, then
+// If MMAs read a ring, its rows are interleaved: the first K fragments of an N tile's eight rows are adjacent, then
 // the second, and so on. A warp then loads whole cache lines, which the L2 cache serves much faster than halves.
-template <class F> constexpr int interleaved_rows = F::grid &&F::tensor_cores ? N_TILE : 1;
+template <class F> constexpr int interleaved_rows = F::mmas_read_ring ? N_TILE : 1;
 
 template <class F> INLINE int row_offset(const persistent_job *job, uint32_t sequence) {
     const uint32_t within = sequence % interleaved_rows<F>;
@@ -58,7 +60,7 @@ template <class F> INLINE void clear_receive_buffers(const persistent_job *job, 
 template <class F> INLINE uint2 as_operands(unit_pair x) {
     const uint2 bits = {as_bits(x.of[0]), as_bits(x.of[1])};
     if (F::size == 2) return uint2{narrow_two(F::type, x.of[0], x.of[1]), 0};
-    return F::tensor_cores ? uint2{round_to_tf32(bits.x), round_to_tf32(bits.y)} : bits;
+    return F::exact ? bits : uint2{round_to_tf32(bits.x), round_to_tf32(bits.y)};
 }
 
 template <class F> INLINE void store_operands(char *to, unit_pair x) {
@@ -80,11 +82,13 @@ template <class F> INLINE raw_chunk gather_chunk(unit_pair x) {
 template <class F>
 INLINE void send_to_cluster(const persistent_job *job, const block_state *own, uint32_t round, int offset,
                             const raw_chunk *x) {
-    const char *to = rows_of_round<F>(job, own, round) + offset;
+    const persistent_job *receiver = receiver_of<F>(job);
+    const char *to = rows_of_round<F>(receiver, own, round) + offset;
+    const int first = F::role == CELL_ROLE ? receiver->config.first_block : 0;
     NO_UNROLL
-    for (int block = own->thread % chunk_lanes<F>; block < job->config.blocks; block += chunk_lanes<F>)
+    for (int block = own->thread % chunk_lanes<F>; block < receiver->config.blocks; block += chunk_lanes<F>)
         EACH_FROM (i, 0, F::operands)
-            send_chunk(to + i * job->width * F::size, block, arrivals_of(job, own, round), x[i]);
+            send_chunk(to + i * job->width * F::size, first + block, arrivals_of(receiver, own, round), x[i]);
 }
 
 // One lane sends the chunk, and the next lane blanks the same chunk of an old slot.
@@ -92,7 +96,7 @@ template <class F>
 INLINE void send_to_grid(const persistent_job *job, const block_state *own, uint32_t round, int row, int byte,
                          raw_chunk *x) {
     const int lane = own->thread % chunk_lanes<F>;
-    char *to = rows_of_round<F>(job, own, round + lane * (RING_SLOTS - 2)) + row;
+    char *to = rows_of_round<F>(receiver_of<F>(job), own, round + lane * (RING_SLOTS - 2)) + row;
     EACH_FROM (i, 0, F::operands) {
         x[i].word[0] = lane ? SENTINEL : min(x[i].word[0], SENTINEL - 1); // Turns SENTINEL into another NaN.
         if (lane < 2) store_relaxed_gpu(to + along_row<F>(byte + i * job->width * F::size), x[i]);
@@ -103,8 +107,8 @@ INLINE void send_to_grid(const persistent_job *job, const block_state *own, uint
 template <class F>
 INLINE void send_operands(const persistent_job *job, const block_state *own, uint32_t round, bool wanted, int sequence,
                           int unit, const unit_pair *x) {
-    const int row = row_offset<F>(job, sequence), byte = unit * F::size;
-    if (!F::grid && job->config.scope == ONE_BLOCK) {
+    const int row = row_offset<F>(receiver_of<F>(job), sequence), byte = unit * F::size;
+    if (F::role == WHOLE_STEP && !F::grid && job->config.scope == ONE_BLOCK) {
         EACH_FROM (i, 0, F::operands)
             if (wanted)
                 store_operands<F>(rows_of_round<F>(job, own, round) + row + byte + i * job->width * F::size, x[i]);
@@ -121,12 +125,16 @@ INLINE void send_operands(const persistent_job *job, const block_state *own, uin
 template <class F>
 INLINE void expect_operands(const persistent_job *job, const block_state *own, uint32_t round, int running) {
     if (in_cluster<F>(job) && own->thread == THREADS - 1 && running)
-        mbarrier_expect(arrivals_of(job, own, round), running * F::operands * job->width * F::size);
+        mbarrier_expect(arrivals_of(job, own, round), running * F::received * job->sender_width * F::size);
 }
 
 template <class F> INLINE void await_operands(const persistent_job *job, const block_state *own, uint32_t round) {
     if (in_cluster<F>(job)) mbarrier_wait(arrivals_of(job, own, round), round / 2);
     if (F::grid && round % FENCE_PERIOD == FENCE_PERIOD - 1) fence_gpu();
+}
+
+template <bool from_ring> INLINE raw_chunk load_operands(const char *at) {
+    return from_ring ? load_relaxed_gpu(at) : *(const raw_chunk *)at;
 }
 
 // A lane's operands for a *window* of K, which is as many K blocks as a warp has weights for in registers.
@@ -137,8 +145,7 @@ template <class F> INLINE void receive(const char *at, int k_blocks, operand_win
     EACH_FROM (k_block, 0, REGISTER_K_BLOCKS)
         EACH_FROM (fragment, 0, F::fragments) {
             const char *chunk = at + along_row<F>((k_block * F::fragments + fragment) * FRAGMENT_BYTES);
-            if (k_block == 0 || k_block < k_blocks)
-                x->of[k_block][fragment] = F::grid ? load_relaxed_gpu(chunk) : *(const raw_chunk *)chunk;
+            if (k_block == 0 || k_block < k_blocks) x->of[k_block][fragment] = load_operands<F::mmas_read_ring>(chunk);
         }
 }
 
@@ -147,5 +154,5 @@ template <class F> INLINE bool has_blanks(const operand_window<F> *x) {
     uint32_t highest = 0;
     EACH_FROM (k_block, 0, REGISTER_K_BLOCKS)
         EACH_FROM (fragment, 0, F::fragments) highest = max(highest, x->of[k_block][fragment].word[0]);
-    return F::grid && __any_sync(~0U, highest == SENTINEL);
+    return F::mmas_read_ring && __any_sync(~0U, highest == SENTINEL);
 }

@@ -8,7 +8,7 @@
 template <class F> struct gemm_state {
     // Global memory has a long latency. So a grid loads one window while it multiplies the previous one, if it has the
     // registers.
-    static constexpr bool ahead = F::grid && F::sums > 1;
+    static constexpr bool ahead = F::mmas_read_ring && F::sums > 1;
     static constexpr int chains = F::sums > 1 ? F::sums : 2; // Independent accumulators, to overlap MMAs.
     const char *n_tile, *next_n_tile;                        // The lane's operands.
     bool last;
@@ -20,7 +20,8 @@ template <class F> struct gemm_state {
 template <class F>
 INLINE const char *operands_of(const persistent_job *job, const block_state *own, const char *rows, int first,
                                int running) {
-    return rows + row_offset<F>(job, min(first + (int)(own->thread % WARP / FRAGMENT_CHUNKS), running - 1));
+    const int sequence = min(first + (int)(own->thread % WARP / FRAGMENT_CHUNKS), running - 1);
+    return rows + (F::quantises ? sequence * job->config.quantised_pitch : row_offset<F>(job, sequence));
 }
 
 template <class F> INLINE operand_window<F> take_operands(gemm_state<F> *m, int first, int k_blocks) {
@@ -70,9 +71,10 @@ INLINE void n_tile_gemm(const persistent_job *job, const block_state *own, gemm_
 template <class F> INLINE void store_sums(const persistent_job *job, const gemm_state<F> *m, char *to, int sequences) {
     EACH_FROM (column, 0, 2) {
         part_sums<F> total = {};
-        EACH_FROM (chain, 0, m->chains) EACH_OF_TWO(i) {
-                float *sum = &total.of[chain % F::sums].of[i];
-                *sum = chain < F::sums ? m->sums[chain][column + 2 * i] : *sum + m->sums[chain][column + 2 * i];
+        EACH_FROM (chain, 0, m->chains)
+            EACH_OF_TWO (i) {
+                float *sum = &total.of[chain % F::sums].of[i], part = m->sums[chain][column + 2 * i];
+                *sum = chain < F::sums ? part : add_sums<F>(*sum, part);
             }
         if (column < sequences) *(part_sums<F> *)(to + column * job->config.sequence_sums_pitch) = total;
     }

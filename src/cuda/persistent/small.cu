@@ -1,7 +1,7 @@
 // The kernel for small layers. A step of one takes a few hundred cycles, so it has no exchange and one barrier. One or
 // two lanes take a unit, with its weights in registers, and its sums are the CPU's chains of fmas in every precision.
-#include "cuda/instructions.cuh"
 #include "cuda/persistent/small.h"
+#include "cuda/persistent/state.cuh"
 
 #include "formulas/cell.h"
 
@@ -59,18 +59,6 @@ template <class F> INLINE void load_layer(const small_job *job, unit_lane<F> *ow
                              : 0.0f;
 }
 
-template <class F> INLINE char *place_in(const table *t, const unit_lane<F> *own) {
-    return own->real && t->data ? t->data + own->sequence * t->row_pitch + own->unit * t->pitch : NULL;
-}
-
-template <class F> INLINE float read_state(const table *t, const unit_lane<F> *own) {
-    return place_in(t, own) ? flush_subnormal(load_element(place_in(t, own), t->type)) : 0.0f;
-}
-
-template <class F> INLINE void write_state(const table *t, const unit_lane<F> *own, float x) {
-    if (place_in(t, own)) store_element(place_in(t, own), t->type, x);
-}
-
 // Starts to fetch a step's sums. Each step makes one group of copies, even if it has none.
 template <class F>
 INLINE void fetch_step(const small_job *job, const unit_lane<F> *own, int step, const char *row,
@@ -103,11 +91,11 @@ INLINE void find_preacts(const unit_lane<F> *own, const raw_chunk *hidden, const
 template <class F>
 INLINE void take_steps(const small_job *job, const unit_lane<F> *own, cell_rules rules, const char *row, unit *u,
                        small_memory<F> *shared) {
-    const small_direction *tensors = &job->of[own->direction];
-    const int64_t rows_pitch = job->batch * job->input_sums.pitch, y_pitch = tensors->step_pitch;
-    const isobit_type y_type = tensors->y.type;
-    char *y = own->first_preact == 0 ? place_in(&tensors->y, own) : NULL;
-    const bool has_y = y;
+    const table *outputs = &job->y[own->direction];
+    const int64_t rows_pitch = job->batch * job->input_sums.pitch, y_pitch = job->y_step_pitch[own->direction];
+    const isobit_type y_type = outputs->type;
+    const bool has_y = own->real && own->first_preact == 0 && outputs->data;
+    char *y = outputs->data + own->sequence * outputs->row_pitch + own->unit * outputs->pitch;
     NO_UNROLL
     for (uint32_t step = 0; step < job->steps; step++, y += y_pitch, row += rows_pitch) {
         raw_chunk *hidden = shared->hidden[step % 2][threadIdx.x / F::threads];
@@ -137,7 +125,7 @@ static __global__ void __launch_bounds__(F::block_threads, 1) small_kernel(const
     own.unit = threadIdx.x % F::threads / F::lanes;
     own.first_preact = threadIdx.x % F::lanes * F::sums;
     own.real = own.sequence < job.batch && own.unit < job.units;
-    const small_direction *tensors = &job.of[own.direction];
+    const state_index at = {own.real, own.direction, own.sequence, own.unit};
     const char *row = job.input_sums.data + own.direction * job.input_sums.direction_pitch +
                       own.sequence * job.input_sums.pitch + (own.first_preact * job.width + own.unit) * sizeof(float);
     await_earlier_work();
@@ -145,8 +133,8 @@ static __global__ void __launch_bounds__(F::block_threads, 1) small_kernel(const
     for (int step = 0; step < FETCHED_STEPS; step++, row += job.batch * job.input_sums.pitch)
         fetch_step(&job, &own, step, row, &shared);
     unit u = zero_unit();
-    u.hidden = read_state(&tensors->before[0], &own);
-    u.cell = read_state(&tensors->before[1], &own);
+    u.hidden = flush_subnormal(read_state(&job.state.before[HIDDEN_PLANE], at));
+    u.cell = flush_subnormal(read_state(&job.state.before[CELL_PLANE], at));
     load_layer(&job, &own);
     if (F::cell == ISOBIT_RNN && !job.rules[own.direction].usual) {
         take_steps(&job, &own, job.rules[own.direction], row, &u, &shared);
@@ -154,8 +142,8 @@ static __global__ void __launch_bounds__(F::block_threads, 1) small_kernel(const
         take_steps(&job, &own, usual_rules(), row, &u, &shared);
     }
     if (own.first_preact) return;
-    write_state(&tensors->after[0], &own, u.hidden);
-    write_state(&tensors->after[1], &own, u.cell);
+    write_state(&job.state.after[HIDDEN_PLANE], at, u.hidden);
+    write_state(&job.state.after[CELL_PLANE], at, u.cell);
 }
 
 template <isobit_cell cell, int candidate = QUAD> static const void *small_kernel_for(int capacity) {

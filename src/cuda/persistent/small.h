@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/kernels.h"
+#include "cuda/persistent/state.h"
 #include "gpu/jobs/steps.h"
 
 enum {
@@ -16,27 +17,20 @@ enum {
     (2 * (capacity) < LARGEST_CAPACITY(cell) ? 2 * (capacity) : LARGEST_CAPACITY(cell))
 #define LANES_PER_UNIT(cell, capacity) (PREACTS_OF(cell) * (capacity) > MOST_LANE_WEIGHTS ? 2 : 1)
 
-// [batch, units], at the span's first step.
-typedef struct small_direction {
-    table before[2], after[2], y; // The hidden state and the cell.
-    int64_t step_pitch;           // Of y.
-} small_direction;
-
 typedef struct small_job {
     int steps, batch, directions, units, width;
     bool biased; // The inputs' sums have their biases already.
     cell_rules rules[2];
     matrices weights, bias, input_sums;
-    small_direction of[2];
+    span_state state;
+    table y[2]; // [batch, units], at the span's first step.
+    int64_t y_step_pitch[2];
 } small_job;
 
 // clang-format off
-#define SMALL_DIRECTION_POINTERS(X, i)                                                                        \
-    X(h##i, of[i].before[0].data) X(c##i, of[i].before[1].data) X(final_h##i, of[i].after[0].data)            \
-    X(final_c##i, of[i].after[1].data) X(y##i, of[i].y.data)
-#define SMALL_POINTERS(X)                                                                                     \
-    X(weights, weights.data) X(bias, bias.data) X(input_sums, input_sums.data) SMALL_DIRECTION_POINTERS(X, 0) \
-    SMALL_DIRECTION_POINTERS(X, 1)
+#define SMALL_POINTERS(X)                                                                                   \
+    X(weights, weights.data) X(bias, bias.data) X(input_sums, input_sums.data) STATE_POINTERS(X, state.)    \
+    X(y0, y[0].data) X(y1, y[1].data)
 // clang-format on
 
 #ifdef __cplusplus

@@ -7,12 +7,9 @@
 static DEFINE_JOB_TYPE(small_job_type, small_job, SMALL_POINTERS);
 
 static bool suits_small_kernel(const layer_problem *problem) {
-    const isobit_tensor *tensors[] = {problem->y, &problem->before->hidden, &problem->before->cell,
-                                      &problem->after->hidden, &problem->after->cell};
-    for (int i = 0; i < COUNT_OF(tensors); i++)
-        if (is_given(tensors[i]) && !is_aligned(tensors[i])) return false;
     const layer_spec *spec = problem->spec;
-    return spec->units <= LARGEST_CAPACITY(spec->cell) && !problem->tape && !problem->lengths &&
+    return spec->units <= LARGEST_CAPACITY(spec->cell) && spec->precision != ISOBIT_I8 && !spec->projected &&
+           !problem->tape && !problem->lengths && (!is_given(problem->y) || is_aligned(problem->y)) &&
            problem->direction != ISOBIT_BOTH_SUMMED &&
            (spec->cell == ISOBIT_RNN || (spec->rules[0].usual && spec->rules[1].usual));
 }
@@ -24,9 +21,8 @@ static int capacity_for(const layer_spec *spec) {
 }
 
 // A step's latency for each wave of warps, or else the issue of all their instructions. Every sequence loads the
-// weights, but no launches move the state or y.
+// weights.
 double isobit_cuda_small_cycles(const gpu_device *device, const layer_problem *problem) {
-    enum { SPARED_CYCLES = 10000 };
     if (!suits_small_kernel(problem)) return INFINITY;
     const layer_spec *spec = problem->spec;
     const int64_t capacity = capacity_for(spec), lanes = LANES_PER_UNIT(spec->cell, capacity);
@@ -35,20 +31,10 @@ double isobit_cuda_small_cycles(const gpu_device *device, const layer_problem *p
     const int64_t warps = div_up(div_up(threads, WARP), device->sm_count), waves = div_up(warps, 2048 / (weights + 64));
     const int64_t latency = 100 + imax(4 * capacity, 2 * weights) + 2 * others;
     return fmax((double)(waves * latency), 0.3 * (double)(warps * (weights + others))) +
-           (double)(4 * warps * weights - SPARED_CYCLES) / (double)problem->steps;
+           (double)(4 * warps * weights) / (double)problem->steps;
 }
 
-// The state goes from one span to the next in the carried rows.
-static void aim_at_state(const layer_pass *pass, int direction, const isobit_state *given, table to[2]) {
-    const isobit_tensor *parts[] = {given ? &given->hidden : NULL, given ? &given->cell : NULL};
-    for (int part = 0; part < state_planes(pass->spec); part++) {
-        const matrices rows = part_of(one_direction(pass->values, direction), part ? pass->at.cell : pass->at.hidden);
-        to[part] = given ? plane_of(parts[part], pass->problem->first_plane + direction)
-                         : (table){rows.data, rows.pitch, sizeof(float), ISOBIT_F32};
-    }
-}
-
-isobit_status isobit_cuda_plan_small_steps(const layer_pass *pass, matrices input_sums, int64_t span) {
+isobit_status isobit_cuda_plan_small_steps(const layer_pass *pass, matrices input_sums, span_state state) {
     const layer_problem *problem = pass->problem;
     const layer_spec *spec = pass->spec;
     small_job job = {pass->offsets.steps,
@@ -60,16 +46,13 @@ isobit_status isobit_cuda_plan_small_steps(const layer_pass *pass, matrices inpu
                      {spec->rules[0], spec->rules[1]},
                      pass->layer.recurrent.weights,
                      pass->layer.bias,
-                     .input_sums = input_sums};
-    for (int direction = 0; direction < pass->directions; direction++) {
-        small_direction *own = &job.of[direction];
-        aim_at_state(pass, direction, span == 0 ? problem->before : NULL, own->before);
-        aim_at_state(pass, direction, span == pass->spans - 1 ? problem->after : NULL, own->after);
-        if (!is_given(problem->y)) continue;
+                     .input_sums = input_sums,
+                     state};
+    for (int direction = 0; direction < pass->directions && is_given(problem->y); direction++) {
         isobit_tensor half;
         const isobit_tensor *y = output_of(problem, direction, &half);
-        own->y = plane_of(y, first_time_step(pass, direction));
-        own->step_pitch = runs_reversed(problem, direction) ? -pitch_of(y, 0) : pitch_of(y, 0);
+        job.y[direction] = plane_of(y, first_time_step(pass, direction));
+        job.y_step_pitch[direction] = runs_reversed(problem, direction) ? -pitch_of(y, 0) : pitch_of(y, 0);
     }
     const int capacity = capacity_for(spec), threads = capacity * LANES_PER_UNIT(spec->cell, capacity);
     const int block_threads = threads <= WARP ? SMALL_BLOCK_THREADS : threads;

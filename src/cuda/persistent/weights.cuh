@@ -19,7 +19,7 @@ template <class F> struct warp_weights {
     k_block_weights<F> in_registers[REGISTER_K_BLOCKS];
 };
 
-// The packed matrix is [units, gates · units]. Backward takes two of its rows, and forward two of its columns.
+// The packed matrix is [inputs, outputs]. Backward takes two of its rows, and forward two of its columns.
 template <class F>
 INLINE void load_rows(const persistent_job *job, const char *weights, int unit, int sum, int byte, raw_chunk rows[2]) {
     const int64_t pitch = job->weights.pitch;
@@ -27,9 +27,14 @@ INLINE void load_rows(const persistent_job *job, const char *weights, int unit, 
         EACH_FROM (row, 0, 2) rows[row] = load_vector(weights + (unit + row) * pitch + byte);
         return;
     }
-    const char *at = weights + byte / F::size * pitch + (sum * job->width + unit) * F::size;
+    const char *at = weights + byte / F::weight_size * pitch + (sum * job->width + unit) * F::weight_size;
     EACH_FROM (word, 0, 4) {
-        if (F::size == 4) {
+        if (F::quantises) {
+            uint32_t both[QUAD];
+            EACH_OF_FOUR (i) both[i] = *(const uint16_t *)(at + (QUAD * word + i) * pitch);
+            const uint32_t low = both[0] | both[1] << 16, high = both[2] | both[3] << 16;
+            rows[0].word[word] = __byte_perm(low, high, 0x6420), rows[1].word[word] = __byte_perm(low, high, 0x7531);
+        } else if (F::size == 4) {
             const uint2 both = *(const uint2 *)(at + word * pitch);
             rows[0].word[word] = both.x, rows[1].word[word] = both.y;
         } else {
@@ -48,12 +53,12 @@ INLINE k_block_weights<F> load_k_block(const persistent_job *job, const block_st
         EACH_FROM (sum, 0, F::sums) {
             const int byte = s->first_byte + (k_block * F::fragments + fragment) * FRAGMENT_BYTES;
             raw_chunk rows[2] = {};
-            if (k_block < s->k_blocks && byte < F::operands * job->width * F::size)
+            if (k_block < s->k_blocks && byte < F::received * job->sender_width * F::weight_size)
                 load_rows<F>(job, in_direction(&job->weights, own), unit, sum, byte, rows);
             EACH_FROM (i, 0, 8) {
                 const uint32_t word = rows[i % 2].word[i / 2];
                 weights.of[(2 * fragment + i / 4) * F::sums + sum].word[i % 4] =
-                    F::size == 4 ? round_to_tf32(word) : word;
+                    F::type == ISOBIT_F32 ? round_to_tf32(word) : word;
             }
         }
     return weights;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/persistent/form.cuh"
+#include "cuda/persistent/state.cuh"
 
 // One of the span's time steps, as a block group sees it. Sequences go to the groups round-robin, so that all groups
 // have about as many running at any step.
@@ -33,7 +34,7 @@ template <class F> INLINE thread_state own_thread(const persistent_job *job, con
                            opaque_address(in_direction(&job->preacts, own) + unit * (F::backward ? F::size : 4)),
                            opaque_address(in_direction(&job->tape, own) + unit * 4),
                            job->outputs[own->direction]};
-    thread.outputs.data = opaque_address(thread.outputs.data + unit * (job->wide_outputs ? 4 : 2));
+    thread.outputs.data = opaque_address(thread.outputs.data + unit * size_of(job->output_type));
     return thread;
 }
 
@@ -78,10 +79,9 @@ template <class F> INLINE unit_pair *staged(work_item at, time_step now, int pla
                          (STATE_PLANES + plane) * PLANE_BYTES);
 }
 
-INLINE unit_pair *carried(const persistent_job *job, const block_state *own, const thread_state *thread, work_item at,
-                          int column) {
-    return (unit_pair *)(in_direction(&job->carried, own) + at.place * job->carried.pitch +
-                         (column + thread->unit) * 4);
+INLINE state_index state_at(const persistent_job *job, const block_state *own, const thread_state *thread, work_item at,
+                            int i) {
+    return state_index{at.real && thread->unit + i < job->units, own->direction, at.place, thread->unit + i};
 }
 
 INLINE char *preacts_at(const persistent_job *job, const thread_state *thread, work_item at, time_step now) {

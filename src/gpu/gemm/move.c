@@ -2,7 +2,7 @@
 
 bool isobit_gpu_moves_fours(const move_job *job) {
     const int64_t size = isobit_type_size(job->type);
-    int64_t offsets = (int64_t)(uintptr_t)job->data | job->step_pitch;
+    int64_t offsets = (int64_t)(uintptr_t)job->data | job->direction_pitch | job->step_pitch;
     for (int level = 0; level < job->sequences.levels; level++) offsets |= job->sequences.pitch[level];
     return job->data && !is_byte(job->type) && !job->added.count && job->columns == job->width &&
            job->width % QUAD == 0 && job->pitch == size && offsets % (QUAD * size) == 0;
@@ -15,7 +15,7 @@ isobit_status isobit_gpu_move(gpu_plan *plan, move_job *job) {
     const int64_t across = div_up(job->width, v.vectorised ? QUAD * QUAD : QUAD);
     job->across_bits = TRAILING_ZEROS(power_of_two_from(across, plan->threads));
     if (!job->step_offsets) job->count = job->offsets.steps * job->offsets.batch;
-    return ADD_LAUNCH(plan, MOVE_ROWS, v, div_up(job->count, plan->threads >> job->across_bits), job);
+    return ADD_LAUNCH(plan, MOVE_ROWS, v, div_up(job->count, plan->threads >> job->across_bits) << job->both, job);
 }
 
 isobit_status isobit_gpu_fill(gpu_plan *plan, matrices to, int64_t rows, int64_t columns, float value) {

@@ -40,8 +40,13 @@ double isobit_gpu_tiled_cycles(const gpu_device *device, const gemm_job *job) {
 isobit_status isobit_gpu_tiled_gemm(gpu_plan *plan, const gemm_job *job) {
     const gpu_device *device = plan->context->device;
     const tile_form form = best_form(device, job);
+    const bool vectorised =
+        job->transposed ||
+        (job->k % QUAD == 0 && is_chunk_aligned((uintptr_t)job->inputs.data | (uint64_t)job->inputs.pitch));
+    ASSERT(vectorised || job->weights.type == ISOBIT_F32);
     // Without inputs, int8 weights have no scales.
-    const variant v = {job->k ? job->weights.type : ISOBIT_F32, .columns = job->transposed, .form = (int)form};
+    const variant v = {job->k ? job->weights.type : ISOBIT_F32, vectorised, .columns = job->transposed,
+                       .form = (int)form};
     launch_shape shape = {tiles_of(device, job, form), .cluster = 1};
     shape.spread = form != NARROW_TILE && shape.blocks <= 2 * (int64_t)device->sm_count && job->k >= 128;
     return isobit_gpu_add_launch(plan, TILED_GEMM, v, shape, TYPE_OF_JOB(job), job);

@@ -28,10 +28,11 @@ typedef struct quantisation {
 typedef struct gemm_job {
     int64_t rows, k, columns;
     int directions;
-    bool accumulates;        // It adds to the sums, rather than overwriting them.
-    bool transposed;         // The inputs are stored as [k, rows]. Then the rows are padded, and K need not be.
-    bool tf32;               // Operands may be rounded to it.
-    bool ordered;            // It must have the CPU's bits.
+    bool accumulates; // It adds to the sums, rather than overwriting them.
+    bool transposed;  // The inputs are stored as [k, rows]. Then the rows are padded, and K need not be.
+    bool tf32;        // Operands may be rounded to it.
+    bool ordered;     // It must have the CPU's bits.
+    bool flushes;     // Subnormal inputs count as zero. Only for the tiled GEMM, on inputs that are not transposed.
     bool transposed_weights; // Only for a vendor's GEMM.
     matrices inputs, weights, sums;
     GLOBAL column_scale *scales; // As far apart as the weights, from one direction to the other.

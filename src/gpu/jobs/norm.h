@@ -139,8 +139,8 @@ static inline HOST_DEVICE int threads_per_span(isobit_type type) {
 }
 static inline HOST_DEVICE int threads_per_sum_block(isobit_type type) { return BLOCK_SPANS * threads_per_span(type); }
 
-// Forward may convert y, and may also fit a scale to each row.
-typedef enum rows_form { ROWS_FORWARD, ROWS_BACKWARD, ROWS_CONVERTED, ROWS_FITTED } rows_form;
+// Forward may convert y, and may also fit a scale to each row. Only CUDA has the last, for cuda/unaligned_rows.cuh.
+typedef enum rows_form { ROWS_FORWARD, ROWS_BACKWARD, ROWS_CONVERTED, ROWS_FITTED, ROWS_UNALIGNED } rows_form;
 
 // For the single-pass kernels. A *thread group* holds one of the norm's groups on chip. It is some of a block's
 // threads, or all those of a cluster.

@@ -44,11 +44,13 @@ typedef struct offsets_job {
 // takes QUAD dense and aligned floating-point elements at a time, and neither adds nor pads.
 typedef struct move_job {
     sequence_offsets offsets;
-    bool outward, reversed;
+    bool outward;
+    bool both; // It takes a second direction too, which lies `direction_pitch` further on.
+    bool reversed[2];
     range added; // A value is added to what is there if the other direction reaches its position in one of these steps.
 
     GLOBAL char *data; // NULL stands for `filler` everywhere.
-    int64_t step_pitch, pitch;
+    int64_t direction_pitch, step_pitch, pitch;
     flat_axis sequences;      // A linear layer's rows may lie along several axes,
     int64_t first_sequence;   // and are moved some at a time.
     GLOBAL int *step_offsets; // For packed sequences, the index along the first axis at which each step starts.

@@ -21,64 +21,65 @@ static range written_by_other(const layer_pass *pass, int direction) {
                           : (range){0, direction ? end : first};
 }
 
-static move_job span_job(const layer_pass *pass, way heading, int direction, bool shared, matrices rows) {
-    move_job job = {pass->offsets,
-                    heading == OUTWARD,
-                    runs_reversed(pass->problem, direction),
-                    .step_offsets = pass->step_offsets,
-                    .rows = one_direction(rows, direction),
-                    .count = pass->rows};
-    if (job.outward && shared) job.added = written_by_other(pass, direction);
-    return job;
+// Outward, directions that share the tensor's columns add up, so each has a launch.
+static isobit_status move_span(const layer_pass *pass, move_job job, bool shared, const isobit_tensor *tensor,
+                               int64_t columns) {
+    job.offsets = pass->offsets;
+    job.step_offsets = pass->step_offsets;
+    job.count = pass->rows;
+    job.both = pass->directions == 2 && !(job.outward && shared);
+    job.reversed[1] = true;
+    for (int direction = 0; direction < pass->directions - job.both; direction++) {
+        move_job own = job;
+        own.reversed[0] = runs_reversed(pass->problem, direction);
+        own.rows = one_direction(job.rows, direction);
+        if (job.outward && shared) own.added = written_by_other(pass, direction);
+        TRY(move_tensor(pass, own, tensor, columns));
+    }
+    return ISOBIT_OK;
 }
 
 isobit_status isobit_gpu_move_inputs(const layer_pass *pass, way heading, const isobit_tensor *x, matrices rows) {
-    for (int direction = 0; direction < pass->directions; direction++) {
-        move_job job = span_job(pass, heading, direction, pass->directions == 2, rows);
-        job.flushes = heading == INWARD;
-        TRY(move_tensor(pass, job, x, pass->spec->inputs));
-    }
-    return ISOBIT_OK;
+    const move_job job = {.outward = heading == OUTWARD, .flushes = heading == INWARD, .rows = rows};
+    return move_span(pass, job, pass->directions == 2, x, pass->spec->inputs);
 }
 
 isobit_status isobit_gpu_move_attention(const layer_pass *pass, way heading, const isobit_tensor *attention,
                                         matrices rows) {
-    if (!is_given(attention)) return ISOBIT_OK;
-    return move_tensor(pass, span_job(pass, heading, 0, false, part_of(rows, pass->at.attention)), attention, 1);
+    const move_job job = {.outward = heading == OUTWARD, .rows = part_of(rows, pass->at.attention)};
+    return is_given(attention) ? move_span(pass, job, false, attention, 1) : ISOBIT_OK;
 }
 
 isobit_status isobit_gpu_move_outputs(const layer_pass *pass, way heading, matrices rows) {
-    const bool summed = pass->problem->direction == ISOBIT_BOTH_SUMMED;
-    for (int direction = 0; direction < pass->directions; direction++) {
-        const move_job job = span_job(pass, heading, direction, summed, rows);
-        isobit_tensor half;
-        TRY(move_tensor(pass, job, output_of(pass->problem, direction, &half), pass->spec->outputs));
-    }
-    return ISOBIT_OK;
+    const layer_problem *problem = pass->problem;
+    move_job job = {.outward = heading == OUTWARD, .rows = rows};
+    if (problem->direction == ISOBIT_BOTH_JOINED && is_given(problem->y))
+        job.direction_pitch = pass->spec->outputs * pitch_of(problem->y, 2);
+    return move_span(pass, job, problem->direction == ISOBIT_BOTH_SUMMED, problem->y, pass->spec->outputs);
+}
+
+// Two directions are two steps of each of the state's tensors.
+static isobit_status move_plane(const layer_pass *pass, move_job job, int part, const isobit_tensor *plane,
+                                int64_t columns) {
+    job.rows = part_of(job.rows, part);
+    if (is_given(plane)) job.direction_pitch = pitch_of(plane, 0);
+    return move_tensor(pass, job, plane, columns);
 }
 
 static isobit_status move_hidden_and_cell(const layer_pass *pass, move_job job, const isobit_state *state) {
-    const matrices rows = job.rows;
-    job.rows = part_of(rows, pass->at.hidden);
-    TRY(move_tensor(pass, job, &state->hidden, pass->spec->outputs));
-    job.rows = part_of(rows, pass->at.cell);
-    return HAS_CELL_STATE(pass->spec->cell) ? move_tensor(pass, job, &state->cell, pass->spec->units) : ISOBIT_OK;
-}
-
-static isobit_status move_carried(const layer_pass *pass, way heading, const isobit_state *state, int64_t plane,
-                                  matrices rows) {
-    move_job job = {one_step(pass->offsets.batch), heading == OUTWARD, .rows = matrices_from(rows, pass->carried, 0)};
-    job.offsets.places = pass->offsets.places;
-    job.flushes = heading == INWARD && !pass->backward;
-    const range one = {plane, 1};
-    return move_hidden_and_cell(pass, job,
-                                &(isobit_state){slice_of(&state->hidden, 0, one), slice_of(&state->cell, 0, one)});
+    TRY(move_plane(pass, job, pass->at.hidden, &state->hidden, pass->spec->outputs));
+    if (!HAS_CELL_STATE(pass->spec->cell)) return ISOBIT_OK;
+    return move_plane(pass, job, pass->at.cell, &state->cell, pass->spec->units);
 }
 
 isobit_status isobit_gpu_move_state(const layer_pass *pass, way heading, const isobit_state *state, matrices rows) {
-    for (int direction = 0; direction < pass->directions; direction++)
-        TRY(move_carried(pass, heading, state, pass->problem->first_plane + direction, one_direction(rows, direction)));
-    return ISOBIT_OK;
+    move_job job = {one_step(pass->offsets.batch), heading == OUTWARD, pass->directions == 2,
+                    .rows = matrices_from(rows, pass->carried, 0)};
+    job.offsets.places = pass->offsets.places;
+    job.flushes = heading == INWARD && !pass->backward;
+    const range own = {pass->problem->first_plane, pass->directions};
+    return move_hidden_and_cell(pass, job,
+                                &(isobit_state){slice_of(&state->hidden, 0, own), slice_of(&state->cell, 0, own)});
 }
 
 // The first `count` of the span's rows, as one step of a tensor. A tape without preacts has a step for each span.
@@ -117,14 +118,13 @@ isobit_status isobit_gpu_move_tape(const layer_pass *pass, way heading) {
 }
 
 isobit_status isobit_gpu_copy_rows(const layer_pass *pass, matrices from, matrices to, int64_t count, int64_t columns) {
-    for (int direction = 0; direction < pass->directions; direction++) {
-        move_job job = rows_job(one_direction(to, direction), count, columns);
-        job.data = one_direction(from, direction).data;
-        job.sequences = evenly(from.pitch);
-        job.pitch = sizeof(float);
-        TRY(isobit_gpu_move(pass->plan, &job));
-    }
-    return ISOBIT_OK;
+    move_job job = rows_job(to, count, columns);
+    job.both = pass->directions == 2;
+    job.data = from.data;
+    job.direction_pitch = from.direction_pitch;
+    job.sequences = evenly(from.pitch);
+    job.pitch = sizeof(float);
+    return isobit_gpu_move(pass->plan, &job);
 }
 
 isobit_status isobit_gpu_copy_state(const layer_pass *pass, matrices rows, int from, int to) {

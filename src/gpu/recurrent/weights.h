@@ -18,6 +18,8 @@ static inline int state_planes(const layer_spec *spec) { return HAS_CELL_STATE(s
 // Whether its products stay off tensor cores.
 static inline bool is_exact(const layer_spec *spec) { return spec->precision == ISOBIT_F32 && !spec->tf32; }
 
+static inline bool has_cpu_bits(const layer_spec *spec) { return is_exact(spec) || spec->precision == ISOBIT_I8; }
+
 // Where a gate's columns start in the recurrent matrix, in padded widths.
 static inline int recurrent_place(const layer_spec *spec, int gate) {
     return recurrent_preact(spec, gate) - first_recurrent_preact(spec);

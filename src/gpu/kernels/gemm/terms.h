@@ -25,9 +25,9 @@ INLINE term add_terms(isobit_type type, term a, term b) {
 }
 
 INLINE four_terms add_products(isobit_type type, four_terms sums, term input, four_terms weights) {
-    EACH_OF_FOUR(i)
-    sums.of[i] = type == ISOBIT_I8 ? sums.of[i] + input * weights.of[i]
-                                   : as_bits(vec_fma(as_vec(input), as_vec(weights.of[i]), as_vec(sums.of[i])));
+    EACH_OF_FOUR (i)
+        sums.of[i] = type == ISOBIT_I8 ? sums.of[i] + input * weights.of[i]
+                                       : as_bits(vec_fma(as_vec(input), as_vec(weights.of[i]), as_vec(sums.of[i])));
     return sums;
 }
 
@@ -48,7 +48,7 @@ INLINE four_terms load_stored(isobit_type type, const GLOBAL char *at) {
         stored.of[0] = *(const GLOBAL uint32_t *)at;
     } else {
         const raw_chunk raw = load_quad(at, type);
-        EACH_OF_FOUR(i) stored.of[i] = raw.word[i];
+        EACH_OF_FOUR (i) stored.of[i] = raw.word[i];
     }
     return stored;
 }
@@ -56,9 +56,9 @@ INLINE four_terms load_stored(isobit_type type, const GLOBAL char *at) {
 INLINE four_terms as_terms(isobit_type type, four_terms stored) {
     const raw_chunk raw = {{stored.of[0], stored.of[1], stored.of[2], stored.of[3]}};
     four_terms four;
-    EACH_OF_FOUR(i)
-    four.of[i] = type == ISOBIT_I8 ? (term)((int32_t)(stored.of[0] << (24 - 8 * i)) >> 24)
-                                   : as_bits(widen(type, element_bits(type, raw, i)));
+    EACH_OF_FOUR (i)
+        four.of[i] = type == ISOBIT_I8 ? (term)((int32_t)(stored.of[0] << (24 - 8 * i)) >> 24)
+                                       : as_bits(widen(type, element_bits(type, raw, i)));
     return four;
 }
 
@@ -108,7 +108,7 @@ INLINE input_row input_row_of(const gemm_job *job, int direction, int64_t row) {
 
 INLINE four_terms balanced(four_terms inputs, input_row row, int64_t column) {
     const four_terms balance = load_terms(ISOBIT_F32, row.balance, column);
-    EACH_OF_FOUR(i) inputs.of[i] = as_bits(as_vec(inputs.of[i]) * as_vec(balance.of[i]));
+    EACH_OF_FOUR (i) inputs.of[i] = as_bits(as_vec(inputs.of[i]) * as_vec(balance.of[i]));
     return inputs;
 }
 
@@ -121,7 +121,7 @@ INLINE uint32_t largest_in(input_row row, int64_t k_size, int part, int parts) {
     uint32_t largest = 0;
     for (int64_t k = part * QUAD; k < k_size; k += parts * QUAD) {
         const four_terms inputs = load_balanced(row, k);
-        EACH_OF_FOUR(i) largest = larger_bits(largest, inputs.of[i] & 0x7FFFFFFF);
+        EACH_OF_FOUR (i) largest = larger_bits(largest, inputs.of[i] & 0x7FFFFFFF);
     }
     return largest;
 }
@@ -139,7 +139,7 @@ INLINE row_scale scale_of_row(isobit_type type, quantisation fixed, const LOCAL 
 }
 
 INLINE four_terms quantised_inputs(four_terms inputs, row_scale scale) {
-    EACH_OF_FOUR(i) inputs.of[i] = quantised(scale.quantiser, as_vec(inputs.of[i])) - scale.whole_shift;
+    EACH_OF_FOUR (i) inputs.of[i] = quantised(scale.quantiser, as_vec(inputs.of[i])) - scale.whole_shift;
     return inputs;
 }
 
@@ -148,12 +148,15 @@ INLINE four_terms load_inputs(isobit_type type, input_row row, int64_t column, r
                              : load_terms(ISOBIT_F32, row.values, column);
 }
 
+INLINE float add_integer_sum(float before, term sum, column_scale weights, row_scale scale) {
+    return add_dequantised(before, sum, weights.total, (float)scale.whole_shift - scale.quantiser.shift, weights.scale,
+                           scale.scale);
+}
+
 // `before`, plus what the sum of a column's terms stands for.
 INLINE float finish_sum(const gemm_job *job, isobit_type type, int direction, int64_t column, row_scale scale, term sum,
                         float before) {
     if (type != ISOBIT_I8) return before + as_vec(sum);
     const GLOBAL char *scales = (const GLOBAL char *)job->scales + direction * job->weights.direction_pitch;
-    const column_scale weights = ((const GLOBAL column_scale *)scales)[column];
-    return add_dequantised(before, sum, weights.total, (float)scale.whole_shift - scale.quantiser.shift, weights.scale,
-                           scale.scale);
+    return add_integer_sum(before, sum, ((const GLOBAL column_scale *)scales)[column], scale);
 }

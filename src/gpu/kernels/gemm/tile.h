@@ -1,7 +1,9 @@
 // The tiled GEMM. Each sum is one chain of fmas in the order of K, whatever the shape. The variant's form is a
-// tile_form, and it has `columns` if the inputs are transposed.
+// tile_form, and it has `columns` if the inputs are transposed. Unless it is vectorised, their rows may have any length
+// and alignment.
 #pragma once
 
+#include "formulas/flush.h"
 #include "gpu/kernels/gemm/terms.h"
 
 // A thread's sums are one or four *squares*, which are half a tile apart.
@@ -90,25 +92,40 @@ INLINE void fetch_share(tile_share *s, isobit_type type, tile_shape shape, int w
                         four_terms *to) {
     const four_terms outside = {{padding, padding, padding, padding}};
     const int ks = s->inside ? min(left, shape.k) : 0;
-    EACH_FETCHED(i, shape, width)
-    to[i] = s->k + i * s->k_step < ks ? load_stored(type, s->at + i * s->k_step * s->k_pitch) : outside;
+    EACH_FETCHED (i, shape, width)
+        to[i] = s->k + i * s->k_step < ks ? load_stored(type, s->at + i * s->k_step * s->k_pitch) : outside;
     s->at += shape.k * s->k_pitch;
+}
+
+INLINE void fetch_inputs(tile_share *s, variant v, tile_shape shape, int left, four_terms *to) {
+    const term padding = input_padding(v.type);
+    if (v.vectorised) {
+        fetch_share(s, ISOBIT_F32, shape, shape.rows, left, padding, to);
+        return;
+    }
+    const int ks = (s->inside ? min(left, shape.k) : 0) - s->k;
+    EACH_FETCHED (i, shape, shape.rows)
+        EACH_OF_FOUR (e)
+            to[i].of[e] = i * s->k_step + e < ks ? ((const GLOBAL term *)s->at)[i * s->k_step + e] : padding;
+    s->at += shape.k * sizeof(float);
 }
 
 INLINE void store_across(const tile_share *s, isobit_type type, tile_shape shape, int width, const four_terms *from,
                          LOCAL four_terms *to, int pitch) {
-    EACH_FETCHED(i, shape, width)
-    if (s->k + i * s->k_step < shape.k) to[(s->k + i * s->k_step) * pitch + s->place / QUAD] = as_terms(type, from[i]);
+    EACH_FETCHED (i, shape, width)
+        if (s->k + i * s->k_step < shape.k)
+            to[(s->k + i * s->k_step) * pitch + s->place / QUAD] = as_terms(type, from[i]);
 }
 
 INLINE void store_along(const gemm_job *job, const tile_share *s, isobit_type type, tile_shape shape, input_row row,
                         int64_t first, row_scale scale, const four_terms *from, LOCAL four_terms *to) {
-    EACH_FETCHED(i, shape, shape.rows) {
+    EACH_FETCHED (i, shape, shape.rows) {
         const int k = s->k + i * s->k_step;
         four_terms inputs = from[i];
+        EACH_OF_FOUR (e) inputs.of[e] = as_bits(flush_subnormal_if(job->flushes, as_vec(inputs.of[e])));
         if (type == ISOBIT_I8 && first + k < job->k) inputs = quantised_inputs(balanced(inputs, row, first + k), scale);
-        EACH_OF_FOUR(e)
-        if (k < shape.k) to[(k + e) * input_pitch(shape) + s->place / QUAD].of[s->place % QUAD] = inputs.of[e];
+        EACH_OF_FOUR (e)
+            if (k < shape.k) to[(k + e) * input_pitch(shape) + s->place / QUAD].of[s->place % QUAD] = inputs.of[e];
     }
 }
 
@@ -207,7 +224,7 @@ INLINE void gemm_tile(const gemm_job *job, variant v, LOCAL gemm_memory *shared)
     const bool fetches = thread_index() >= THREADS - shape.fetchers, multiplies = has_sums(tile, shape, 0, 0);
     const int k = (int)job->k;
     four_terms next_inputs[MOST_FETCHED], next_weights[MOST_FETCHED];
-    fetch_share(&a, ISOBIT_F32, shape, shape.rows, fetches ? k : 0, input_padding(type), next_inputs);
+    fetch_inputs(&a, v, shape, fetches ? k : 0, next_inputs);
     fetch_share(&b, type, shape, shape.columns, fetches ? k : 0, 0, next_weights);
     NO_UNROLL
     for (int first = 0, turn = 0; first < k + lag * shape.k; first += shape.k, turn ^= lag) {
@@ -219,7 +236,7 @@ INLINE void gemm_tile(const gemm_job *job, variant v, LOCAL gemm_memory *shared)
                             inputs);
             store_across(&b, type, shape, shape.columns, next_weights, inputs + shape.k * input_pitch(shape),
                          shape.columns / QUAD);
-            fetch_share(&a, ISOBIT_F32, shape, shape.rows, k - first - shape.k, input_padding(type), next_inputs);
+            fetch_inputs(&a, v, shape, k - first - shape.k, next_inputs);
             fetch_share(&b, type, shape, shape.columns, k - first - shape.k, 0, next_weights);
         }
         if (!lag) block_barrier();
@@ -237,9 +254,9 @@ INLINE void gemm_tile(const gemm_job *job, variant v, LOCAL gemm_memory *shared)
             const four_terms before = initial_in_tile(job, tile, shape, row, square);
             const row_scale own = scale_in_tile(job, type, shape, row_in_tile(shape, row), shared);
             const int64_t column = tile.column + column_in_tile(shape, square);
-            EACH_OF_FOUR(i)
-            results.of[i] =
-                as_bits(finish_sum(job, type, tile.direction, column + i, own, results.of[i], as_vec(before.of[i])));
+            EACH_OF_FOUR (i)
+                results.of[i] = as_bits(
+                    finish_sum(job, type, tile.direction, column + i, own, results.of[i], as_vec(before.of[i])));
         }
         store_four_words(place_of_sums(view, shape, row, square), results.of);
     }

@@ -33,6 +33,7 @@ INLINE chunk_index chunk_in_row(const norm_job *job, variant v, int64_t row, uin
 
 INLINE chunk_index chunk_of(const norm_job *job, variant v, row_fragment fragment, int i) {
     chunk_index s = chunk_in_row(job, v, fragment.row, fragment.first_step + i * fragment.stride);
+    if (v.form == ROWS_UNALIGNED) s.count = (int)job->length - (int)s.step * chunk_elements(v.type);
     if (v.vectorised || !fragment.spacing) return s;
     s.stride = 1;
     s.spacing = fragment.spacing;

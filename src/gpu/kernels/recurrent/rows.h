@@ -63,7 +63,7 @@ INLINE void move_fours(const move_job *job, GLOBAL char *given, GLOBAL char *row
     const int across = 1 << job->across_bits;
     for (int column = (thread_index() & (across - 1)) * QUAD; column < job->width; column += across * QUAD) {
         chunk x = running ? unpack(from_type, load_quad(from + column * size_of(from_type), from_type)) : splat(0.0f);
-        EACH_OF_FOUR(i) x.value[i] = on_the_way(job, x.value[i]);
+        EACH_OF_FOUR (i) x.value[i] = on_the_way(job, x.value[i]);
         store_quad(to + column * size_of(to_type), to_type, x);
     }
 }
@@ -100,7 +100,8 @@ INLINE int step_of_row(const sequence_offsets *offsets, int row) {
 
 INLINE void move_rows(const move_job *job, bool vectorised) {
     const sequence_offsets *offsets = &job->offsets;
-    const int64_t index = grid_index() >> job->across_bits;
+    const int direction = block_index() & job->both;
+    const int64_t index = ((int64_t)(block_index() >> job->both) * THREADS + thread_index()) >> job->across_bits;
     await_earlier_work();
     if (index >= job->count) return;
     const int step = job->step_offsets ? step_of_row(offsets, (int)index) : (int)index / offsets->batch;
@@ -110,11 +111,12 @@ INLINE void move_rows(const move_job *job, bool vectorised) {
     const bool running = left >= 0, added = left >= job->added.first && left - job->added.first < job->added.count;
     if (!running && !job->outward) return;
 
-    const int64_t time = running && job->reversed ? left : taken;
-    const int64_t offset = (job->step_offsets ? job->step_offsets[time] : time) * job->step_pitch +
+    const int64_t time = running && job->reversed[direction] ? left : taken;
+    const int64_t offset = direction * job->direction_pitch +
+                           (job->step_offsets ? job->step_offsets[time] : time) * job->step_pitch +
                            flat_offset(&job->sequences, job->first_sequence + sequence);
     const int place = offsets->places ? offsets->places[sequence] : sequence;
-    GLOBAL char *row = row_of(&job->rows, 0, running ? start_of(offsets, step) + place : 0);
+    GLOBAL char *row = row_of(&job->rows, direction, running ? start_of(offsets, step) + place : 0);
     if (vectorised) {
         move_fours(job, job->data + offset, row, running);
     } else {
