@@ -3,10 +3,11 @@
     python bench/gpu.py                 # everything
     python bench/gpu.py layer bf16      # the cases whose names start with one of these
 
-Each result is checked first. Each function runs as a CUDA graph that goes through more tensors than the L2 cache holds.
-The graphs are replayed by turns, and each figure is a median.
+Each result is checked first. Each function runs as a CUDA graph that goes through several sets of tensors, from a cold
+L2 cache. The graphs are replayed by turns, and each figure is a median.
 """
 
+import math
 import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +23,7 @@ from isobit.torch import functional as ours
 from timing import median_times, record, time_graphs
 
 Function = Callable[..., Tensor]
-ROTATED_BYTES = 256 << 20
+ROTATED_BYTES, FEWEST_SETS, MOST_SETS = 256 << 20, 4, 32
 ROUNDS = 9
 PASSES = {"forward": 1.0, "forward+backward": 2.5}  # With the copies that each must at least make.
 
@@ -36,6 +37,9 @@ class Case(NamedTuple):
     layout: torch.memory_format = torch.contiguous_format
     dtype: torch.dtype = torch.bfloat16
     parameter_dtype: torch.dtype = torch.bfloat16
+
+    def __str__(self) -> str:
+        return f"{self.name} {'x'.join(map(str, self.shape))}"
 
 
 def norm_cases() -> Iterator[Case]:
@@ -76,22 +80,29 @@ def time_rotating(functions: Sequence[Callable[..., Any]], arguments: Sequence[S
     def on_each(function: Callable[..., Any]) -> list[Any]:
         return [function(*each) for each in arguments]
 
-    times = time_graphs([partial(on_each, function) for function in functions], ROUNDS)
+    times = time_graphs([partial(on_each, function) for function in functions], ROUNDS, cold_cache=True)
     return [time / len(arguments) for time in times]
 
 
-def draw_arguments(case: Case, backward: bool) -> list[list[Tensor]]:
+def draw_arguments(case: Case, backward: bool, make: Function = torch.randn, sets: int = 0) -> list[list[Tensor]]:
     """Several sets of dy, x and the parameters."""
 
     def draw() -> Tensor:
-        return torch.randn(case.shape, dtype=case.dtype, device="cuda").contiguous(memory_format=case.layout)
+        if case.layout != torch.channels_last:
+            return make(case.shape, dtype=case.dtype, device="cuda")
+        return make((case.shape[0], *case.shape[2:], case.shape[1]), dtype=case.dtype, device="cuda").movedim(3, 1)
 
     parameters = [
-        torch.randn(case.shape[1], dtype=case.parameter_dtype, device="cuda", requires_grad=backward)
+        make(case.shape[1], dtype=case.parameter_dtype, device="cuda", requires_grad=backward)
         for _ in range(case.parameters)
     ]
-    sets = max(4, ROTATED_BYTES // draw().nbytes + 1)
+    wanted = ROTATED_BYTES // (math.prod(case.shape) * case.dtype.itemsize) + 1
+    sets = sets or min(max(wanted, FEWEST_SETS), MOST_SETS)
     return [[draw(), draw().requires_grad_(backward), *parameters] for _ in range(sets)]
+
+
+def copy_of(_: Tensor, x: Tensor, *__: Tensor) -> Tensor:
+    return x.detach().clone()
 
 
 def run(function: Function, dy: Tensor, *inputs: Tensor) -> list[Tensor]:
@@ -100,43 +111,39 @@ def run(function: Function, dy: Tensor, *inputs: Tensor) -> list[Tensor]:
 
 
 def check(case: Case, arguments: Sequence[Tensor]) -> None:
-    wide = [tensor.detach().float().requires_grad_(tensor.requires_grad) for tensor in arguments]
+    """The gradient of a group of two or three values nearly cancels, so errors are relative to dy's size at least."""
+    wide = [tensor.detach().double().contiguous().requires_grad_(tensor.requires_grad) for tensor in arguments]
     for found, expected in zip(run(case.ours, *arguments), run(case.theirs, *wide), strict=True):
-        error = float((found - expected).norm() / expected.norm())
-        if not error < (1e-5 if case.dtype == torch.float32 else 4e-3):
-            sys.exit(f"{case.name} {case.shape} is off by {error:.1e} in relative norm")
+        error = float((found - expected).norm() / expected.norm().clamp(min=expected.numel() ** 0.5))
+        if not error < (1e-4 if case.dtype == torch.float32 else 4e-3):
+            raise ArithmeticError(f"{case} is off by {error:.1e} in relative norm")
 
 
-def time_norm(case: Case, copies: float) -> float:
-    """Prints a row, and returns the speed-up over the faster peer."""
-    arguments = draw_arguments(case, backward=copies > 1)
+def measure(case: Case, group: str, compiled: Function) -> list[float]:
+    """The microseconds of a copy, Isobit, eager PyTorch and `compiled`."""
+    arguments = draw_arguments(case, backward=group != "forward")
     check(case, arguments[0])
-    torch.compiler.reset()
-    functions = [case.ours, case.theirs, torch.compile(case.theirs, dynamic=False, fullgraph=True)]
-    copy, *times = time_rotating(
-        [lambda dy, x, *_: x.detach().clone(), *(partial(run, f) for f in functions)], arguments
-    )
-    speedup = min(times[1:]) / times[0]
-    name = f"{case.name} {'x'.join(map(str, case.shape))}"
-    print(f"{name:34}{times[0]:9.1f}", *(f"{time / copy / copies:8.2f}" for time in times), f"{speedup:8.2f}x")
-    floors = [time / copy / copies for time in times]
-    record(
-        "norm",
-        {
-            "group": next(key for key in PASSES if PASSES[key] == copies),
-            "name": name,
-            "us": times[0],
-            "floors": floors,
-            "speedup": speedup,
-        },
-    )
+    return time_rotating([copy_of, *(partial(run, f) for f in (case.ours, case.theirs, compiled))], arguments)
+
+
+def report(suite: str, group: str, case: Case, measured: Sequence[float]) -> float:
+    """Prints a row, and returns the speed-up over the faster peer."""
+    copy, *times = measured
+    speedup, floors = min(times[1:]) / times[0], [time / copy / PASSES[group] for time in times]
+    print(f"{case!s:40}{times[0]:9.1f}", *(f"{floor:8.2f}" for floor in floors), f"{speedup:8.2f}x")
+    record(suite, {"group": group, "name": str(case), "us": times[0], "floors": floors, "speedup": speedup})
     return speedup
 
 
+def time_norm(case: Case, group: str) -> float:
+    torch.compiler.reset()
+    return report("norm", group, case, measure(case, group, torch.compile(case.theirs, dynamic=False, fullgraph=True)))
+
+
 def time_norms(cases: Sequence[Case]) -> None:
-    for name, copies in PASSES.items() if cases else ():
-        print(f"\n{name:34}       µs   Isobit    eager  compile  speed-up   (the middle three over the floor)")
-        speedups = [time_norm(case, copies) for case in cases]
+    for name in PASSES if cases else ():
+        print(f"\n{name:40}       µs   Isobit    eager  compile  speed-up   (the middle three over the floor)")
+        speedups = [time_norm(case, name) for case in cases]
         print(f"geometric mean {statistics.geometric_mean(speedups):.2f}x, worst {min(speedups):.2f}x")
 
 

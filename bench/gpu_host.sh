@@ -102,6 +102,7 @@ run_bench() {
     python3 bench/gpu.py
     python3 bench/gpu_recurrent.py
     python3 bench/gpu_sweep.py 2
+    python3 bench/gpu_norm_sweep.py 2
     $build/opencl_versus_cuda --json | tee -a $ISOBIT_RESULTS
     python3 bench/report.py $ISOBIT_RESULTS
     bench/run_steps python3 $build cuda

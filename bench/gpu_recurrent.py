@@ -57,6 +57,7 @@ CASES = [
     Case("GRU", 1024, 32, 256),
     Case("RNN", 1024, 32, 256),
 ]
+PROJECTED = [(Case("LSTM", 256, 1, 256), 128), (Case("LSTM", 512, 32, 256), 256), (Case("LSTM", 2048, 16, 128), 512)]
 
 
 def time_cold(works: Sequence[Callable[[], Any]]) -> list[float]:
@@ -69,7 +70,8 @@ def draw(case: Case, kind: str, inputs: int = 0, **options: Any) -> tuple[nn.Mod
     where = {"device": "cuda", "dtype": DTYPES[kind]}
     module = getattr(nn, case.cell)(inputs or case.units, case.units, **options, **where)
     x = torch.randn(case.steps, case.batch, module.input_size, **where, requires_grad=True)
-    return module, x, torch.randn(case.steps, case.batch, case.units * (1 + module.bidirectional), **where)
+    outputs = (module.proj_size or case.units) * (1 + module.bidirectional)
+    return module, x, torch.randn(case.steps, case.batch, outputs, **where)
 
 
 def converted(module: nn.Module, frozen: bool = False) -> nn.Module:
@@ -157,9 +159,10 @@ def time_int8(case: Case) -> None:
     expected = module(x)[0].float()
     if not (network(x)[0] - expected).norm() < 0.02 * expected.norm():
         sys.exit(f"{case} in int8 is off by more than 2%")
-    ours, theirs = (time / case.steps for time in time_cold([partial(network, x), partial(module, x)]))
-    print(f"{str(case) + ', int8':33}{ours:8.2f}{theirs:8.2f}{theirs / ours:7.2f}x   (cuDNN's is f16)")
-    record("int8", {"name": str(case), "us": ours, "peer": theirs})
+    works = [partial(each, x) for each in (network, getattr(isobit, case.cell).from_torch(module, "f16"), module)]
+    ours, own_f16, theirs = (time / case.steps for time in time_cold(works))
+    print(f"{case!s:33}{ours:8.2f}{own_f16:9.2f}{theirs:13.2f}")
+    record("int8", {"name": str(case), "us": ours, "f16": own_f16, "peer": theirs})
 
 
 def peak_megabytes(work: Callable[[], Any]) -> float:
@@ -200,6 +203,13 @@ def time_character_model() -> None:
     print(f"\nthe character model's step in bf16: {ours:.0f} µs against {theirs:.0f}, {theirs / ours:.2f}x")
 
 
+def time_projections() -> None:
+    for kind in ("bf16", "tf32", "f32"):
+        print_heading(f"{kind}, projected")
+        for case, outputs in PROJECTED:
+            time_layer(f"projected {kind}", f"{case} P{outputs}", kind, *draw(case, kind, outputs, proj_size=outputs))
+
+
 def time_others() -> None:
     print_heading("bf16")
     stack = Case("LSTM", 128, 32, 589)
@@ -207,7 +217,9 @@ def time_others() -> None:
         "others", f"{stack} I60, 4 x 2 layers", "bf16", *draw(stack, "bf16", 60, num_layers=4, bidirectional=True)
     )
     time_packed(CASES[2])
-    for case in CASES[0], CASES[2], CASES[6]:
+    time_projections()
+    print(f"\n{'int8, µs a step':33}    int8  our f16  cuDNN's f16")
+    for case in CASES:
         time_int8(case)
     report_memory(CASES[7])
     time_character_model()
