@@ -84,6 +84,13 @@ def time_rotating(functions: Sequence[Callable[..., Any]], arguments: Sequence[S
     return [time / len(arguments) for time in times]
 
 
+def time_beside_copy(functions: Sequence[Function], arguments: Sequence[Sequence[Tensor]]) -> list[float]:
+    """The first time is that of a copy of x. CUDA's own is slow at some sizes, so a negation counts as one too."""
+    copies = [lambda dy, x, *_: x.detach().clone(), lambda dy, x, *_: -x.detach()]
+    cloned, negated, *times = time_rotating([*copies, *(partial(run, f) for f in functions)], arguments)
+    return [min(cloned, negated), *times]
+
+
 def draw_arguments(case: Case, backward: bool, make: Function = torch.randn, sets: int = 0) -> list[list[Tensor]]:
     """Several sets of dy, x and the parameters."""
 
@@ -99,10 +106,6 @@ def draw_arguments(case: Case, backward: bool, make: Function = torch.randn, set
     wanted = ROTATED_BYTES // (math.prod(case.shape) * case.dtype.itemsize) + 1
     sets = sets or min(max(wanted, FEWEST_SETS), MOST_SETS)
     return [[draw(), draw().requires_grad_(backward), *parameters] for _ in range(sets)]
-
-
-def copy_of(_: Tensor, x: Tensor, *__: Tensor) -> Tensor:
-    return x.detach().clone()
 
 
 def run(function: Function, dy: Tensor, *inputs: Tensor) -> list[Tensor]:
@@ -123,7 +126,7 @@ def measure(case: Case, group: str, compiled: Function) -> list[float]:
     """The microseconds of a copy, Isobit, eager PyTorch and `compiled`."""
     arguments = draw_arguments(case, backward=group != "forward")
     check(case, arguments[0])
-    return time_rotating([copy_of, *(partial(run, f) for f in (case.ours, case.theirs, compiled))], arguments)
+    return time_beside_copy([case.ours, case.theirs, compiled], arguments)
 
 
 def report(suite: str, group: str, case: Case, measured: Sequence[float]) -> float:

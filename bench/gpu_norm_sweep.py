@@ -19,7 +19,7 @@ from typing import Any
 import torch
 from torch.nn import functional as theirs
 
-from gpu import PASSES, Case, Function, check, copy_of, draw_arguments, measure, report, run, time_rotating
+from gpu import PASSES, Case, Function, check, draw_arguments, measure, report, run, time_beside_copy
 from gpu_sweep import CASES, draw_size
 from isobit.torch import functional as ours
 from timing import record
@@ -126,7 +126,7 @@ def time_against_copy(rng: random.Random) -> float:
     case = draw_rows(rng, rng.choice(["layer", "rms"]), LARGE_BYTES)
     arguments = draw_arguments(case, backward=False)
     check(case, arguments[0])
-    copy, time = time_rotating([copy_of, partial(run, case.ours)], arguments)
+    copy, time = time_beside_copy([case.ours], arguments)
     print(f"{case!s:40}{time:9.1f}{time / copy:8.2f}")
     record("large rows", {"name": str(case), "us": time, "peer": copy})
     return time / copy

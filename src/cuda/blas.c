@@ -102,7 +102,8 @@ static isobit_status quantise_and_multiply(gpu_plan *plan, const int8_gemm_job *
     TRY(isobit_cuda_add_launch(plan, isobit_cuda_quantise_kernel(), by_rows, int8_job_type(), job));
     const int tile =
         int8_tiles(gemm, SMALL_INT8_TILE) > 8 * (int64_t)plan->sm_count ? LARGE_INT8_TILE : SMALL_INT8_TILE;
-    const launch_shape by_tiles = {int8_tiles(gemm, tile), MAX_BLOCK_THREADS, 1, .cluster = 1};
+    const launch_shape by_tiles = {int8_tiles(gemm, tile), MAX_BLOCK_THREADS, 1, .cluster = 1,
+                                   .shared_bytes = tile == LARGE_INT8_TILE ? LARGE_INT8_TILE_BYTES : 0};
     return isobit_cuda_add_launch(plan, isobit_cuda_int8_kernel(tile), by_tiles, int8_job_type(), job);
 }
 
@@ -110,14 +111,19 @@ static void *in_direction(void *parameters, const gemm_job *job, int direction) 
     return parameters ? (char *)parameters + direction * job->weights.direction_pitch : NULL;
 }
 
-// Takes as many rows at a time as the workspace holds.
-static isobit_status plan_int8(gpu_plan *plan, gemm_job job, int direction, char *workspace) {
+static gemm_job gemm_of_direction(gemm_job job, int direction) {
+    job.directions = 1;
     job.scales = in_direction(job.scales, &job, direction);
     job.balance = in_direction(job.balance, &job, direction);
     job.bias = in_direction(job.bias, &job, direction);
     job.inputs = one_direction(job.inputs, direction);
     job.weights = one_direction(job.weights, direction);
     job.sums = one_direction(job.sums, direction);
+    return job;
+}
+
+// Takes as many rows at a time as the workspace holds.
+static isobit_status plan_int8(gpu_plan *plan, gemm_job job, char *workspace) {
     const matrices integers = {workspace, job.k + CHUNK_BYTES, 0, ISOBIT_I8};
     const int64_t most = BLAS_WORKSPACE_BYTES / integers.pitch;
     for (int64_t index = 0; index < div_up(job.rows, most); index++)
@@ -125,13 +131,18 @@ static isobit_status plan_int8(gpu_plan *plan, gemm_job job, int direction, char
     return ISOBIT_OK;
 }
 
-isobit_status isobit_cuda_plan_gemm(gpu_plan *plan, const gemm_job *job, char *workspace) {
-    if (job->rows == 0 || (job->k == 0 && job->accumulates)) return ISOBIT_OK;
-    if (job->weights.type == ISOBIT_I8) {
-        for (int direction = 0; direction < job->directions; direction++)
-            TRY(plan_int8(plan, *job, direction, workspace));
-        return ISOBIT_OK;
-    }
+static isobit_status plan_floats(gpu_plan *plan, gemm_job job, char *workspace) {
     TRY(open_blas(plan->context));
-    return isobit_gpu_append(plan, (gpu_launch){VENDOR_GEMM, .type = blas_job_type()}, &(blas_job){*job, workspace});
+    return isobit_gpu_append(plan, (gpu_launch){VENDOR_GEMM, .type = blas_job_type()}, &(blas_job){job, workspace});
+}
+
+// A batch saves a launch, but with large matrices cuBLAS chooses slower kernels for it.
+isobit_status isobit_cuda_plan_gemm(gpu_plan *plan, const gemm_job *job, char *workspace) {
+    enum { MOST_BATCHED_WEIGHTS = 1 << 21 };
+    const bool is_int8 = job->weights.type == ISOBIT_I8;
+    if (job->rows == 0 || (job->k == 0 && job->accumulates)) return ISOBIT_OK;
+    if (!is_int8 && job->k * job->columns <= MOST_BATCHED_WEIGHTS) return plan_floats(plan, *job, workspace);
+    for (int direction = 0; direction < job->directions; direction++)
+        TRY((is_int8 ? plan_int8 : plan_floats)(plan, gemm_of_direction(*job, direction), workspace));
+    return ISOBIT_OK;
 }

@@ -3,7 +3,7 @@
 
 // A row's scale is stored after its integers.
 INLINE row_scale *scale_of(const int8_gemm_job *job, int64_t row) {
-    return (row_scale *)(row_of(&job->integers, 0, row) + job->whole.k);
+    return (row_scale *)(row_of(&job->integers, 0, min(row, job->whole.rows - 1)) + job->whole.k);
 }
 
 // A warp takes a row, or else the whole block does.
@@ -39,17 +39,21 @@ typedef struct lane_sums {
 typedef struct weight_block {
     uint32_t rows[CHUNK_BYTES];
 
+    // Beyond the matrix, it repeats the last block. Those columns are not stored, and those values of K meet zeros.
     __device__ void load(const gemm_job *job, int k, int column) {
-        const bool inside = k < job->k && column < job->columns;
-        EACH_FROM (i, 0, CHUNK_BYTES)
-            rows[i] = inside ? *(const uint32_t *)(row_of(&job->weights, 0, k + i) + column) : 0;
+        char *at = row_of(&job->weights, 0, min(k, (int)job->k - CHUNK_BYTES)) + min(column, (int)job->columns - QUAD);
+        EACH_FROM (i, 0, CHUNK_BYTES) {
+            at = opaque_address(i ? at + job->weights.pitch : at);
+            rows[i] = *(const uint32_t *)at;
+        }
     }
 
-    __device__ raw_chunk column(int i) const {
-        const uint32_t bytes = i | (i + QUAD) << 4;
+    // One of four MMAs' weights: two of the columns, by half of the values of K.
+    __device__ raw_chunk for_mma(int index) const {
         raw_chunk all;
         EACH_OF_FOUR (word) {
-            const uint32_t *four = rows + QUAD * word;
+            const uint32_t column = index % 2 * 2 + word % 2, bytes = column | (column + QUAD) << 4;
+            const uint32_t *four = rows + QUAD * (index / 2 * 2 + word / 2);
             all.word[word] =
                 __byte_perm(__byte_perm(four[0], four[1], bytes), __byte_perm(four[2], four[3], bytes), 0x5410);
         }
@@ -57,27 +61,37 @@ typedef struct weight_block {
     }
 } weight_block;
 
-INLINE raw_chunk load_integers(const int8_gemm_job *job, int64_t row, int k) {
-    return k < job->whole.k && row < job->whole.rows ? load_vector(row_of(&job->integers, 0, row) + k) : raw_chunk{};
+// Beyond the matrix, it repeats the last row.
+INLINE const char *integers_at(const int8_gemm_job *job, int row, int k) {
+    return opaque_address(job->integers.data + mul_wide(min(row, (int)job->whole.rows - 1), (int)job->integers.pitch) +
+                          k);
 }
 
-INLINE void add_fragment(const raw_chunk columns[QUAD], raw_chunk x, lane_sums *sums) {
-    EACH_FROM (half, 0, 2)
-        EACH_FROM (tile, 0, 2) {
-            const uint32_t *even = columns[2 * tile].word + 2 * half, *odd = columns[2 * tile + 1].word + 2 * half;
-            int8_mma(sums->of[tile], raw_chunk{{even[0], odd[0], even[1], odd[1]}}, x.word[2 * half],
-                     x.word[2 * half + 1]);
-        }
+INLINE void add_fragment(const raw_chunk weights[QUAD], raw_chunk x, lane_sums *sums) {
+    EACH_OF_FOUR (i) int8_mma(sums->of[i % 2], weights[i], x.word[i / 2 * 2], x.word[i / 2 * 2 + 1]);
 }
 
-// Finishes the sums of QUAD columns.
-INLINE void store_dots(const int8_gemm_job *job, int64_t row, int column, four_terms dots) {
-    const gemm_job *whole = &job->whole;
-    if (row >= whole->rows || column >= whole->columns) return;
-    const row_scale scale = *scale_of(job, row);
-    four_terms sums = initial_sums(whole, 0, row, column);
-    EACH_OF_FOUR (i) sums.of[i] = as_bits(add_dot(as_vec(sums.of[i]), dots.of[i], whole->scales[column + i], scale));
-    store_four_words((char *)(floats_of(&whole->sums, 0, row) + column), sums.of);
+// What finishes the sums of a thread's QUAD columns, in any row.
+typedef struct column_terms {
+    int column;
+    column_scale scales[QUAD];
+    four_terms bias;
+} column_terms;
+
+INLINE column_terms terms_of_columns(const gemm_job *job, int column) {
+    column_terms terms = {column};
+    column = min(column, (int)job->columns - QUAD);
+    EACH_OF_FOUR (i) terms.scales[i] = job->scales[column + i];
+    terms.bias = job->accumulates ? zero_terms() : initial_sums(job, 0, 0, column);
+    return terms;
+}
+
+INLINE void store_dots(const gemm_job *job, int row, row_scale scale, const column_terms *terms, four_terms dots) {
+    if (row >= job->rows || terms->column >= job->columns) return;
+    char *at = (char *)(floats_of(&job->sums, 0, row) + terms->column);
+    four_terms sums = job->accumulates ? load_stored(ISOBIT_F32, at) : terms->bias;
+    EACH_OF_FOUR (i) sums.of[i] = as_bits(add_dot(as_vec(sums.of[i]), dots.of[i], terms->scales[i], scale));
+    store_four_words(at, sums.of);
 }
 
 // The first row and column of the block's tile.
@@ -98,12 +112,15 @@ static __global__ void __launch_bounds__(THREADS) small_tile(const __grid_consta
     lane_sums sums[N_TILES] = {};
     for (int first = warp * FRAGMENT; first < job.whole.k; first += WARPS * FRAGMENT) {
         const int k = first + along * CHUNK_BYTES;
-        weight_block weights;
-        weights.load(&job.whole, k, corner.y + down * QUAD);
-        raw_chunk columns[QUAD];
-        EACH_OF_FOUR (i) columns[i] = weights.column(i);
-        EACH_FROM (n, 0, N_TILES)
-            add_fragment(columns, load_integers(&job, corner.x + n * COLUMN_LANES + down, k), &sums[n]);
+        weight_block block;
+        block.load(&job.whole, k, corner.y + down * QUAD);
+        raw_chunk weights[QUAD], x[N_TILES] = {};
+        EACH_FROM (n, 0, N_TILES) {
+            const char *at = integers_at(&job, corner.x + n * COLUMN_LANES + down, k);
+            if (k < job.whole.k) x[n] = load_vector(at);
+        }
+        EACH_OF_FOUR (i) weights[i] = block.for_mma(i);
+        EACH_FROM (n, 0, N_TILES) add_fragment(weights, x[n], &sums[n]);
     }
     EACH_FROM (n, 0, N_TILES)
         EACH_FROM (row, 0, 2)
@@ -112,56 +129,67 @@ static __global__ void __launch_bounds__(THREADS) small_tile(const __grid_consta
     block_barrier();
     const int row = thread_index() / COLUMN_LANES, column = thread_index() % COLUMN_LANES * QUAD;
     const uint32_t *own = &totals[row][column];
-    store_dots(&job, corner.x + row, corner.y + column, four_terms{{own[0], own[1], own[2], own[3]}});
+    const column_terms terms = terms_of_columns(&job.whole, corner.y + column);
+    store_dots(&job.whole, corner.x + row, *scale_of(&job, corner.x + row), &terms,
+               four_terms{{own[0], own[1], own[2], own[3]}});
 }
 
-// For many. The block keeps a K tile of each operand in shared memory, and fetches the next while it multiplies that.
-// A warp takes 64 rows by 32 columns.
+// The padding avoids bank conflicts.
+typedef struct large_tile_memory {
+    raw_chunk inputs[2][WARPS][LARGE_INT8_TILE + 2], weights[2][WARPS][LARGE_INT8_TILE + 2];
+    row_scale scales[LARGE_INT8_TILE];
+} large_tile_memory;
+
+static_assert(sizeof(large_tile_memory) == LARGE_INT8_TILE_BYTES, "the planner reserves it");
+
+// Starts to copy a K tile of the inputs, which has a chunk of each row for each warp.
+INLINE void fetch_integers(const int8_gemm_job *job, int first_row, int first_k, raw_chunk (*to)[LARGE_INT8_TILE + 2]) {
+    const int chunk = thread_index() % WARPS, k = first_k + chunk * CHUNK_BYTES;
+    EACH_FROM (i, 0, LARGE_INT8_TILE / WARP) {
+        const int row = thread_index() / WARPS + i * WARP;
+        if (k < job->whole.k) cp_async<CHUNK_BYTES>(&to[chunk][row], integers_at(job, first_row + row, k));
+        if (k >= job->whole.k) to[chunk][row] = raw_chunk{};
+    }
+}
+
+// For many. The block multiplies one K tile in shared memory while it fetches the next. A warp takes 64 rows by 32
+// columns.
 static __global__ void __launch_bounds__(THREADS, 2) large_tile(const __grid_constant__ int8_gemm_job job) {
-    enum {
-        SIDE = LARGE_INT8_TILE,
-        K_CHUNKS = WARPS,
-        N_TILES = SIDE / 2 / COLUMN_LANES,
-        ROWS_AT_ONCE = THREADS / K_CHUNKS
-    };
-    __shared__ raw_chunk inputs[K_CHUNKS][SIDE + 2], weights[K_CHUNKS][SIDE + 2]; // The padding avoids bank conflicts.
+    enum { SIDE = LARGE_INT8_TILE, K_TILE = WARPS * CHUNK_BYTES, N_TILES = SIDE / 2 / COLUMN_LANES };
+    large_tile_memory *shared = (large_tile_memory *)shared_chunks;
     const int2 corner = tile_corner(&job, SIDE);
     const int lane = thread_index() % WARP, warp = thread_index() / WARP, down = lane / K_LANES, along = lane % K_LANES;
     const int first_row = warp % 2 * (SIDE / 2), quad = warp / 2 * COLUMN_LANES + down;
-    const int fetched_row = thread_index() / K_CHUNKS, fetched_chunk = thread_index() % K_CHUNKS;
     await_earlier_work();
 
-    weight_block next_weights;
-    raw_chunk next_inputs[SIDE / ROWS_AT_ONCE];
-    const auto fetch = [&](int k) {
-        next_weights.load(&job.whole, k + warp * CHUNK_BYTES, corner.y + lane * QUAD);
-        EACH_FROM (i, 0, SIDE / ROWS_AT_ONCE)
-            next_inputs[i] =
-                load_integers(&job, corner.x + fetched_row + i * ROWS_AT_ONCE, k + fetched_chunk * CHUNK_BYTES);
-    };
+    weight_block next;
+    next.load(&job.whole, warp * CHUNK_BYTES, corner.y + lane * QUAD);
+    fetch_integers(&job, corner.x, 0, shared->inputs[0]);
+    if (thread_index() < SIDE) shared->scales[thread_index()] = *scale_of(&job, corner.x + thread_index());
     lane_sums sums[N_TILES] = {};
-    fetch(0);
     NO_UNROLL
-    for (int k = 0; k < job.whole.k; k += K_CHUNKS * CHUNK_BYTES) {
-        EACH_OF_FOUR (i) weights[warp][i * WARP + lane] = next_weights.column(i);
-        EACH_FROM (i, 0, SIDE / ROWS_AT_ONCE) inputs[fetched_chunk][fetched_row + i * ROWS_AT_ONCE] = next_inputs[i];
+    for (int k = 0, turn = 0; k < job.whole.k; k += K_TILE, turn ^= 1) {
+        EACH_OF_FOUR (i) shared->weights[turn][warp][i * WARP + lane] = next.for_mma(i);
+        cp_async_wait_all();
         block_barrier();
-        fetch(k + K_CHUNKS * CHUNK_BYTES);
+        next.load(&job.whole, k + K_TILE + warp * CHUNK_BYTES, corner.y + lane * QUAD);
+        fetch_integers(&job, corner.x, k + K_TILE, shared->inputs[turn ^ 1]);
         NO_UNROLL
-        for (int fragment = 0; fragment < K_CHUNKS / K_LANES; fragment++) {
+        for (int fragment = 0; fragment < WARPS / K_LANES; fragment++) {
             const int chunk = fragment * K_LANES + along;
-            raw_chunk columns[QUAD];
-            EACH_OF_FOUR (i) columns[i] = weights[chunk][i * WARP + quad];
+            raw_chunk weights[QUAD];
+            EACH_OF_FOUR (i) weights[i] = shared->weights[turn][chunk][i * WARP + quad];
             EACH_FROM (n, 0, N_TILES)
-                add_fragment(columns, inputs[chunk][first_row + n * COLUMN_LANES + down], &sums[n]);
+                add_fragment(weights, shared->inputs[turn][chunk][first_row + n * COLUMN_LANES + down], &sums[n]);
         }
-        block_barrier();
     }
+    const column_terms terms = terms_of_columns(&job.whole, corner.y + quad * QUAD);
     EACH_FROM (n, 0, N_TILES)
-        EACH_FROM (row, 0, 2) {
+        EACH_FROM (half, 0, 2) {
+            const int row = first_row + n * COLUMN_LANES + along * 2 + half;
             four_terms dots;
-            EACH_OF_FOUR (i) dots.of[i] = sums[n].at(row, i);
-            store_dots(&job, corner.x + first_row + n * COLUMN_LANES + along * 2 + row, corner.y + quad * QUAD, dots);
+            EACH_OF_FOUR (i) dots.of[i] = sums[n].at(half, i);
+            store_dots(&job.whole, corner.x + row, shared->scales[row], &terms, dots);
         }
 }
 

@@ -14,9 +14,13 @@ enum {
     BACKWARD_ROW_THREADS = MAX_BLOCK_THREADS,
     MAX_GROUP_THREADS = 1024,
 
+    UNALIGNED_ROWS_AT_ONCE = 64, // If several such rows share a warp, so many are permuted among the blocks.
+
     // The rows, and the columns, that one block computes of an int8 GEMM.
     SMALL_INT8_TILE = WARP,
     LARGE_INT8_TILE = QUAD * WARP,
+    LARGE_INT8_TILE_BYTES =
+        (4 * MAX_BLOCK_THREADS / WARP * (LARGE_INT8_TILE + 2) + LARGE_INT8_TILE) * CHUNK_BYTES, // Of shared memory.
 };
 
 // What a pairwise sum by so many lanes of a warp can take.

@@ -17,7 +17,7 @@ template <isobit_type type>
 static __global__ void __launch_bounds__(FORWARD_ROW_THREADS, 2)
     unaligned_kernel(const __grid_constant__ on_chip_job on_chip) {
     thread_group t = join_thread_group(&on_chip);
-    forward_unaligned_rows(&on_chip, variant{type, true, .form = ROWS_UNALIGNED}, &t, (sum_pair *)shared_chunks);
+    forward_unaligned_rows<type>(&on_chip, &t, (sum_pair *)shared_chunks);
 }
 
 template <isobit_type type, bool vectorised>

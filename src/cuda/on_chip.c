@@ -3,6 +3,7 @@
 #include "cuda/device.h"
 #include "cuda/kernels.h"
 #include "cuda/launch.h"
+#include "cuda/small_groups_plan.h"
 
 enum {
     SHARED_BLOCK = 128,          // The threads of a block whose thread groups are no larger than a warp.
@@ -44,24 +45,28 @@ static launch_shape shape_rows(const cuda_device *device, const norm_job *job, o
         shape.shared_bytes = div_up(leaves, BLOCK_LEAVES) * TILE_PAIRS * (int64_t)sizeof(sum_pair);
     } else {
         shape.threads = round_up_threads(div_up(size, shape.cluster));
-        shape.groups = BACKWARD_ROW_THREADS / shape.threads;
+        shape.groups =
+            power_of_two_from(div_up(job->lines, device->gpu.sm_count), BACKWARD_ROW_THREADS / shape.threads);
     }
     shape.blocks = div_up(job->lines, shape.groups) * shape.cluster;
     return shape;
 }
 
-static bool is_dense(const table *parameter) {
-    return !parameter->data || parameter->pitch == size_of(parameter->type);
+static bool is_vector(const table *parameter) {
+    return !parameter->data ||
+           (parameter->pitch == size_of(parameter->type) && is_chunk_aligned((uintptr_t)parameter->data));
 }
 
-// Shorter rows are mostly ends.
+// Shorter rows are mostly ends, and a small tensor gains less than the kernel's longer latency costs.
 static bool suits_unaligned_rows(const norm_job *job) {
-    enum { SHORTEST = 64 };
+    enum { SHORTEST = 64, FEWEST_ELEMENTS = 1 << 19 };
     const operand *x = &job->x, *y = &job->result;
     const bool alike =
         is_chunk_aligned(((uintptr_t)x->data - (uintptr_t)y->data) | (uint64_t)(x->line_pitch - y->line_pitch));
-    return job->length >= SHORTEST && !job->has_addend && alike && x->element_pitch == size_of(job->type) &&
-           y->element_pitch == size_of(job->type) && is_dense(&job->weight) && is_dense(&job->bias);
+    const bool one_type = !job->weight.data || !job->bias.data || job->weight.type == job->bias.type;
+    return job->length >= SHORTEST && job->lines * job->length >= FEWEST_ELEMENTS && one_type && !job->has_addend &&
+           alike && x->element_pitch == size_of(job->type) && y->element_pitch == size_of(job->type) &&
+           is_vector(&job->weight) && is_vector(&job->bias);
 }
 
 static isobit_status plan_rows(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
@@ -77,6 +82,8 @@ static isobit_status plan_rows(gpu_plan *plan, norm_job *job, variant v, on_chip
     on_chip_job on_chip = job_for_rows(job, mode);
     rows_form form = form_of_rows(job, mode);
     if (form == ROWS_FORWARD && !v.vectorised && on_chip.plain && suits_unaligned_rows(job)) form = ROWS_UNALIGNED;
+    if (form == ROWS_UNALIGNED && shape.threads < WARP)
+        shape.blocks = round_up(job->lines, UNALIGNED_ROWS_AT_ONCE) / shape.groups;
 
     // Clusters share out the rows evenly, so one that had to wait for room would double the time.
     const void *kernel = isobit_cuda_rows_kernel(form, v);
@@ -196,15 +203,27 @@ static isobit_status plan_groups(gpu_plan *plan, norm_job *job, variant v, on_ch
     return add_launch(plan, kernel, shape, &on_chip);
 }
 
-bool isobit_cuda_fits_on_chip(const gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode) {
-    const cuda_device *device = device_of(plan->context);
+static bool has_groups_kernel(const gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode) {
     on_chip_job on_chip;
     launch_shape shape;
-    return job->elementwise ? can_take_rows(job, mode, (int64_t)device->max_cluster * most_row_threads(mode))
-                            : !job->conversion.type && (v.vectorised || mode != ON_CHIP_FORWARD) &&
-                                  shape_groups(device, job, mode, &on_chip, &shape);
+    return !v.columns && !job->conversion.type && (v.vectorised || mode != ON_CHIP_FORWARD) &&
+           shape_groups(device_of(plan->context), job, mode, &on_chip, &shape);
+}
+
+// Forward, whole chunks are faster at any size.
+static bool prefers_small_groups(const gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode) {
+    return isobit_cuda_suits_small_groups(job, v) &&
+           !(mode == ON_CHIP_FORWARD && has_groups_kernel(plan, job, v, mode));
+}
+
+bool isobit_cuda_fits_on_chip(const gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode) {
+    if (!job->elementwise) return isobit_cuda_suits_small_groups(job, v) || has_groups_kernel(plan, job, v, mode);
+    return !v.columns &&
+           can_take_rows(job, mode, (int64_t)device_of(plan->context)->max_cluster * most_row_threads(mode));
 }
 
 isobit_status isobit_cuda_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
-    return (job->elementwise ? plan_rows : plan_groups)(plan, job, v, mode, parts);
+    if (job->elementwise) return plan_rows(plan, job, v, mode, parts);
+    return (prefers_small_groups(plan, job, v, mode) ? isobit_cuda_plan_small_groups : plan_groups)(plan, job, v, mode,
+                                                                                                    parts);
 }

@@ -3,8 +3,7 @@
 #include "opencl/launch.h"
 
 bool isobit_opencl_fits_on_chip(const gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode) {
-    (void)v;
-    return job->elementwise && can_take_rows(job, mode, plan->threads);
+    return job->elementwise && !v.columns && can_take_rows(job, mode, plan->threads);
 }
 
 // In backward, a thread group's size decides the order of its additions, so it depends on the row's size and type

@@ -8,7 +8,7 @@ static const norm_config configs[TRAINING_RECIPES] = {
     {LAYER, .shape = {2, .size = {300, 768}}},
     {RMS, .shape = {2, .size = {5, 40000}}},
     {GROUP, .shape = {4, .size = {2, 40, 32, 32}}, .groups = 4},
-    {BATCH, .shape = {4, .size = {4, 40, 16, 16}}, CHANNELS_LAST, .training = true},
+    {BATCH, .shape = {4, .size = {4, 40, 48, 48}}, CHANNELS_LAST, .training = true},
     {BATCH, .shape = {4, .size = {9, 10, 3, 11}}, PADDED, .training = true},
 };
 

@@ -39,7 +39,7 @@ static void rows(fixture *t, int index) {
 // measured again.
 static void odd_rows(fixture *t, int index) {
     const int64_t least[] = {64, 250, 1020, 2040, 8190, 33000}, width = least[index / 6] + draw(t, 0, 16);
-    norm_config c = {index % 2 ? RMS : LAYER, .shape = SHAPE(draw(t, 9, 20), width)};
+    norm_config c = {index % 2 ? RMS : LAYER, .shape = SHAPE(540000 / width + draw(t, 1, 9), width)};
     draw_options(t, &c);
     c.type = ISOBIT_F32 + index % 3;
     c.activation = ISOBIT_IDENTITY;
@@ -55,6 +55,18 @@ static void many_rows(fixture *t, int index) {
     draw_options(t, &c);
     c.activation = ISOBIT_IDENTITY;
     check_norm(set_up_norm(t, c));
+}
+
+// Groups that one block holds: lines of one element to many spans, and groups of one line to many.
+static void small_groups(fixture *t, int index) {
+    const int64_t lengths[] = {1, 3, 16, 17, 49, 64, 65, 256, 300, 1024, 1100, 3100, 8192}, length = lengths[index / 6];
+    const norm_kind kind = index % 3 == 0 ? BATCH : index % 3 == 1 || length == 1 ? GROUP : INSTANCE;
+    const int64_t samples = kind == BATCH ? draw(t, 2, 40) : draw(t, 1, 4), groups = draw(t, 1, length > 300 ? 5 : 70);
+    const int64_t lines = kind == GROUP ? draw(t, 1 + (length == 1), imax(8192 / round_up(length, 256), 1)) : 1;
+    const int64_t positions = kind == BATCH ? div_up(length, samples) : length;
+    check_with_any_options(t,
+                           (norm_config){kind, .shape = SHAPE(samples, groups * lines, positions),
+                                         index / 3 % 2 ? CHANNELS_LAST : DENSE, .groups = kind == GROUP ? groups : 0});
 }
 
 static const norm_config channel_norms[] = {
@@ -119,6 +131,7 @@ static void repeats(fixture *t, int index) {
 const test_case gpu_norm_cases[] = {
     {"norm rows of every width", rows, 2 * COUNT_OF(widths), false},
     {"norm rows of odd widths", odd_rows, 6 * 6, false},
+    {"norm small groups", small_groups, 13 * 6, false},
     {"norm many rows", many_rows, 4, false},
     {"norm groups of every size", channels, COUNT_OF(channel_norms), false},
     {"norm a row's bits", row_bits, COUNT_OF(widths), false},

@@ -25,8 +25,8 @@ from isobit.torch._private import applier
 from isobit.torch._reference import NormOptions
 
 _OVER_AXES = ("layer", "rms")
-# Below these many elements, backward measures the statistics again, for about what it would cost to allocate them.
-_FEW_ON_A_CPU, _FEW_ON_A_GPU = 1 << 14, 1 << 18
+# Below so many elements, a CPU measures the statistics again in backward, for about what allocating them would cost.
+_FEW_ELEMENTS = 1 << 14
 
 
 def bind(
@@ -150,7 +150,7 @@ class _Eager(torch.autograd.Function):
     def forward(ctx: Any, *arguments: Any) -> Tensor | tuple[Tensor, Tensor]:
         inputs, (momentum, options, dtype, saves_y) = arguments[:6], arguments[6]
         x, mean = inputs[0], inputs[4]
-        remeasured = mean is None and x.numel() < (_FEW_ON_A_GPU if x.is_cuda else _FEW_ON_A_CPU)
+        remeasured = mean is None and not x.is_cuda and x.numel() < _FEW_ELEMENTS
         statistics = None if remeasured else empty_statistics(options, x)
         y, total = _forward(options, dtype, inputs, momentum, statistics)
         _save(ctx, options, inputs, total, statistics, y if saves_y else None)

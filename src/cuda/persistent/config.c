@@ -9,7 +9,7 @@
 
 enum {
     WIDEST = 1 << 13,      // No chip holds more, and this keeps every size within an int.
-    LOADING_CYCLES = 6000, // For a block to start and load its weights.
+    MOVING_CYCLES = 20000, // The launches that only the general path has, before and after the steps.
     MAX_K_BLOCKS = 16,     // More would not stay in the cache.
 };
 
@@ -71,11 +71,12 @@ static int receive_buffers(const persistent_config *config) {
 }
 
 // A row has as many threads as there are to spare. Beyond a warp they need a barrier, so they must have work to save.
-static int threads_to_quantise(const workload *work, const persistent_config *config) {
+static void share_quantising(const workload *work, persistent_config *config) {
     const int chunks = work->shape.sender_width / QUAD;
     const int spare = MAX_BLOCK_THREADS / power_of_two_from(config->sequences, MAX_BLOCK_THREADS);
-    return power_of_two_from(imax(div_up(chunks, QUANTISED_CHUNKS), imin(spare, imax(chunks / 2, WARP))),
-                             MAX_BLOCK_THREADS);
+    const int64_t wanted = imax(div_up(chunks, QUANTISED_CHUNKS), imin(spare, chunks > 4 * WARP ? chunks / 2 : WARP));
+    config->row_thread_bits = TRAILING_ZEROS(power_of_two_from(wanted, MAX_BLOCK_THREADS));
+    config->row_chunks = power_of_two_from(div_up(chunks, 1 << config->row_thread_bits), QUANTISED_CHUNKS);
 }
 
 static void lay_out_mmas(const workload *work, persistent_config *config) {
@@ -88,7 +89,7 @@ static void lay_out_mmas(const workload *work, persistent_config *config) {
                              sums * TILE_FRAGMENT_BYTES;
     config->sums = config->receive_buffer + receive_buffers(config) * config->receive_bytes;
     if (!quantises(work)) return;
-    config->row_thread_bits = TRAILING_ZEROS(threads_to_quantise(work, config));
+    share_quantising(work, config);
     config->quantised = config->sums;
     config->quantised_pitch = pitch;
     config->row_scales = config->quantised + config->sequences * pitch;
@@ -182,8 +183,7 @@ static double gemm_cycles(const workload *work, const persistent_config *config)
 static double quantising_cycles(const workload *work, const persistent_config *config) {
     if (!quantises(work)) return 0;
     const int64_t turns = div_up(config->sequences << config->row_thread_bits, MAX_BLOCK_THREADS);
-    const int64_t chunks = div_up(work->shape.sender_width / QUAD, 1 << config->row_thread_bits);
-    return (double)(turns * (300 + 70 * chunks) + (config->scope == GRID ? 600 * (turns - 1) : 0));
+    return (double)(turns * (500 + 150 * config->row_chunks) + (config->scope == GRID ? 600 * (turns - 1) : 0));
 }
 
 static double role_cycles(const workload *work, const persistent_config *config) {
@@ -198,8 +198,15 @@ static double role_cycles(const workload *work, const persistent_config *config)
            gemm_cycles(work, config) + cells;
 }
 
+// For a block to start, and to load its weights and the state. A grid must also clear its ring.
+static double loading_cycles(const workload *work, const persistent_config *config) {
+    const int64_t weights = k_of(work) * work->shape.sums * (2 << config->pair_bits);
+    return (config->scope == GRID ? 10000 : 5000) + (double)(weights * isobit_type_size(work->spec->precision)) / 12 +
+           (double)(4 * (config->sequences << config->pair_bits));
+}
+
 static double persistent_cycles(const workload *all, const persistent_config *configs) {
-    double cycles = (double)LOADING_CYCLES / (double)all->steps;
+    double cycles = loading_cycles(all, configs) / (double)all->steps;
     EACH_ROLE (i, all->spec) cycles += role_cycles(&all[i], &configs[i]);
     return (double)wave_count(all, configs) * cycles;
 }
@@ -278,7 +285,7 @@ bool isobit_cuda_configure_persistent(const cuda_device *device, const layer_pro
     if (!is_supported(device, problem)) return false;
     const layer_spec *spec = problem->spec;
     workload all[MAX_ROLES];
-    double general = 0;
+    double general = (double)MOVING_CYCLES / (double)problem->steps;
     EACH_ROLE (i, spec) {
         all[i] = (workload){device,
                             spec,

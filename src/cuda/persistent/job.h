@@ -71,7 +71,7 @@ typedef struct persistent_config {
     // share out the sequences. A grid brings 2^window_bits chunks of each row of operands on chip at a time.
     int thread_sequences, threads_down, window_bits;
 
-    int row_thread_bits; // In int8, 2^row_thread_bits threads quantise a row of operands.
+    int row_thread_bits, row_chunks; // In int8, 2^row_thread_bits threads quantise a row, with so many chunks each.
 
     // Byte offsets in shared memory, which starts with any weights and ends with a cluster's two mbarriers. A
     // receive buffer has a row for each sequence, and so have int8's quantised operands. The sums have a row for each

@@ -70,9 +70,20 @@ INLINE void run_backward(const persistent_job *job, const block_state *own, cons
     if (F::role != PROJECTION_ROLE) add_bias_gradients<F>(job, own, thread, later, bias);
 }
 
+// The first block group brings the matrix into the L2 cache, while the launch before still runs.
+template <class F> INLINE void prefetch_weights(const persistent_job *job, const block_state *own) {
+    enum { LINE_BYTES = 128 };
+    const int bytes = own->group ? 0 : (F::backward ? job->width : job->sender_width) * (int)job->weights.pitch;
+    NO_UNROLL
+    for (int at = ((own->first_unit >> (job->config.pair_bits + 1)) * THREADS + own->thread) * LINE_BYTES; at < bytes;
+         at += job->config.blocks * THREADS * LINE_BYTES)
+        prefetch_line(in_direction(&job->weights, own) + at);
+}
+
 template <class F> INLINE void run_role(const persistent_job *job) {
     const block_state own = own_block(job);
     const thread_state thread = own_thread<F>(job, &own);
+    prefetch_weights<F>(job, &own);
     if (!F::grid) clear_receive_buffers<F>(job, &own);
     if (in_cluster<F>(job)) mbarrier_init(arrivals_of(job, &own, 0));
     await_earlier_work();

@@ -7,59 +7,62 @@ INLINE row_scale *row_scales_of(const persistent_job *job, const block_state *ow
     return (row_scale *)(own->shared + job->config.row_scales);
 }
 
-// A thread's part of one row. Its chunks are `threads` apart.
-typedef struct row_part {
-    int threads, chunks;
-    raw_chunk of[QUANTISED_CHUNKS];
-} row_part;
-
-#define EACH_PART_CHUNK(i, part)       \
-    EACH_FROM (i, 0, QUANTISED_CHUNKS) \
-        if (i < (part)->chunks)
-
-template <class F> INLINE void receive_part(const char *at, row_part *part) {
-    for (bool blank = true; blank;) {
-        EACH_PART_CHUNK (i, part) part->of[i] = load_operands<F::grid>(at + i * part->threads * CHUNK_BYTES);
-        blank = false;
-        EACH_PART_CHUNK (i, part) blank |= F::grid && part->of[i].word[0] == SENTINEL;
-    }
-}
-
-// The bits of the row's largest magnitude. Successive turns use the two halves of `of_warps` alternately.
-INLINE uint32_t largest_in_row(const block_state *own, const row_part *part, uint32_t *of_warps) {
-    uint32_t largest = 0;
-    EACH_PART_CHUNK (i, part)
-        EACH_OF_FOUR (e) largest = larger_bits(largest, part->of[i].word[e] & 0x7FFFFFFF);
-    for (int distance = part->threads < WARP ? part->threads / 2 : 0; distance; distance /= 2)
+// The bits of a row's largest magnitude, from those of each of its threads.
+INLINE uint32_t largest_in_row(const block_state *own, uint32_t largest, int threads, uint32_t *of_warps) {
+    NO_UNROLL
+    for (int distance = threads < WARP ? threads / 2 : 0; distance; distance /= 2)
         largest = larger_bits(largest, __shfl_xor_sync(~0U, largest, distance));
-    if (part->threads < WARP) return largest;
+    if (threads < WARP) return largest;
     largest = __reduce_max_sync(~0U, largest);
-    if (part->threads == WARP) return largest;
+    if (threads == WARP) return largest;
     const uint32_t warp = own->thread / WARP;
     if (own->thread % WARP == 0) of_warps[warp] = largest;
     block_barrier();
-    return __reduce_max_sync(~0U, of_warps[warp ^ (own->thread & (part->threads / WARP - 1))]);
+    return __reduce_max_sync(~0U, of_warps[warp ^ (own->thread & (threads / WARP - 1))]);
+}
+
+// A thread holds `count` chunks of a row. It repeats the last row, or the row's last chunk, in place of any that it
+// lacks. Successive turns use the two halves of `of_warps` alternately.
+template <class F, int count>
+INLINE void quantise_rows(const persistent_job *job, const block_state *own, const char *rows, int running) {
+    const persistent_config *config = &job->config;
+    const int bits = config->row_thread_bits, rank = own->thread & ((1 << bits) - 1), chunks = job->sender_width / QUAD;
+    const uint32_t first_of_warp = (own->thread / WARP * WARP) >> bits;
+    uint32_t *of_warps = (uint32_t *)(row_scales_of(job, own) + config->sequences);
+    NO_UNROLL
+    for (int first = 0, half = 0; first < running; first += THREADS >> bits, half ^= PERSISTENT_WARPS) {
+        if (1 << bits <= WARP && first + first_of_warp >= running) return;
+        const int sequence = first + (own->thread >> bits);
+        const char *row = rows + min(sequence, running - 1) * config->receive_pitch;
+        raw_chunk x[count];
+        for (bool blank = true; blank;) {
+            EACH_FROM (i, 0, count)
+                x[i] = load_operands<F::grid>(row + min(rank + (i << bits), chunks - 1) * CHUNK_BYTES);
+            blank = false;
+            EACH_FROM (i, 0, count) blank |= F::grid && x[i].word[0] == SENTINEL;
+        }
+        uint32_t largest = 0;
+        EACH_FROM (i, 0, count)
+            EACH_OF_FOUR (e) largest = larger_bits(largest, x[i].word[e] & 0x7FFFFFFF);
+        largest = largest_in_row(own, largest, 1 << bits, of_warps + half);
+        const row_scale scale = scale_of_row(ISOBIT_I8, job->quantiser, &largest, 1);
+        if (sequence >= running) continue;
+        if (rank == 0) row_scales_of(job, own)[sequence] = scale;
+        uint32_t *to = (uint32_t *)(own->shared + config->quantised + sequence * config->quantised_pitch) + rank;
+        EACH_FROM (i, 0, count)
+            if (rank + (i << bits) < chunks) to[i << bits] = quantise_four(x[i].word, scale);
+    }
 }
 
 // Returns the rows of integers, which are in shared memory.
 template <class F>
 INLINE const char *quantise_operands(const persistent_job *job, const block_state *own, const char *rows, int running) {
-    const persistent_config *config = &job->config;
-    const int bits = config->row_thread_bits, rank = own->thread & ((1 << bits) - 1);
-    const int chunks = (job->sender_width / QUAD - rank + (1 << bits) - 1) >> bits;
-    uint32_t *of_warps = (uint32_t *)(row_scales_of(job, own) + config->sequences);
-    NO_UNROLL
-    for (int first = 0, half = 0; first < running; first += THREADS >> bits, half ^= PERSISTENT_WARPS) {
-        const int sequence = first + (own->thread >> bits);
-        row_part part;
-        part.threads = 1 << bits, part.chunks = sequence < running ? chunks : 0;
-        receive_part<F>(rows + sequence * config->receive_pitch + rank * CHUNK_BYTES, &part);
-        const uint32_t largest = largest_in_row(own, &part, of_warps + half);
-        const row_scale scale = scale_of_row(ISOBIT_I8, job->quantiser, &largest, 1);
-        if (rank == 0 && part.chunks) row_scales_of(job, own)[sequence] = scale;
-        uint32_t *to = (uint32_t *)(own->shared + config->quantised + sequence * config->quantised_pitch) + rank;
-        EACH_PART_CHUNK (i, &part) to[i << bits] = quantise_four(part.of[i].word, scale);
+    switch (job->config.row_chunks) {
+    case 1: quantise_rows<F, 1>(job, own, rows, running); break;
+    case 2: quantise_rows<F, 2>(job, own, rows, running); break;
+    case 4: quantise_rows<F, 4>(job, own, rows, running); break;
+    default: quantise_rows<F, QUANTISED_CHUNKS>(job, own, rows, running);
     }
     block_barrier();
-    return own->shared + config->quantised;
+    return own->shared + job->config.quantised;
 }

@@ -31,18 +31,22 @@ template <class F> struct unit_lane {
     __device__ bool has_input_sum(int sum) const { return real && sum + first_preact < F::gates; }
 };
 
+// A lane without a unit, or a sum without a chain, loads weights that it will not use.
 template <class F, isobit_type type> INLINE void load_weights(const small_job *job, unit_lane<F> *own) {
-    const char *weights = job->weights.data + own->direction * job->weights.direction_pitch;
-    EACH_FROM (sum, 0, F::sums) {
-        const int column = (own->first_preact + sum - (F::preacts - F::gates)) * job->width + own->unit;
-        const int ks = own->real && own->has_chain(sum) ? job->units : 0;
-        uint32_t bits[F::capacity];
-        EACH_FROM (k, 0, F::capacity)
-            bits[k] = k < ks ? load_bits(weights + mul_wide(k, (int)job->weights.pitch) + column * size_of(type),
-                                         size_of(type))
-                             : 0;
-        EACH_FROM (k, 0, F::capacity) own->weights[sum][k] = widen(type, bits[k]);
-    }
+    char *row = job->weights.data + own->direction * job->weights.direction_pitch +
+                min(own->unit, job->width - 1) * size_of(type);
+    char *at[F::sums];
+    EACH_FROM (sum, 0, F::sums)
+        at[sum] = row + max(own->first_preact + sum - (F::preacts - F::gates), 0) * job->width * size_of(type);
+    EACH_FROM (k, 0, F::capacity)
+        EACH_FROM (sum, 0, F::sums) {
+            at[sum] = opaque_address(k ? at[sum] + job->weights.pitch : at[sum]);
+            uint32_t bits = 0;
+            if (k / PADDING * PADDING < job->width) bits = load_bits(at[sum], size_of(type));
+            own->weights[sum][k] = as_vec(bits);
+        }
+    EACH_FROM (k, 0, F::capacity)
+        EACH_FROM (sum, 0, F::sums) own->weights[sum][k] = widen(type, as_bits(own->weights[sum][k]));
 }
 
 template <class F> INLINE void load_layer(const small_job *job, unit_lane<F> *own) {

@@ -48,15 +48,17 @@ INLINE void load_rows(const persistent_job *job, const char *weights, int unit, 
 template <class F>
 INLINE k_block_weights<F> load_k_block(const persistent_job *job, const block_state *own, const warp_weights<F> *s,
                                        int unit, int k_block) {
-    k_block_weights<F> weights;
+    k_block_weights<F> weights = {};
+    if (k_block >= s->k_blocks) return weights;
+    // Padding loads the row's last chunk, since loads behind branches would wait for each other.
+    const int row_bytes = F::received * job->sender_width * F::weight_size;
     EACH_FROM (fragment, 0, F::fragments)
         EACH_FROM (sum, 0, F::sums) {
             const int byte = s->first_byte + (k_block * F::fragments + fragment) * FRAGMENT_BYTES;
-            raw_chunk rows[2] = {};
-            if (k_block < s->k_blocks && byte < F::received * job->sender_width * F::weight_size)
-                load_rows<F>(job, in_direction(&job->weights, own), unit, sum, byte, rows);
+            raw_chunk rows[2];
+            load_rows<F>(job, in_direction(&job->weights, own), unit, sum, min(byte, row_bytes - CHUNK_BYTES), rows);
             EACH_FROM (i, 0, 8) {
-                const uint32_t word = rows[i % 2].word[i / 2];
+                const uint32_t word = rows[i % 2].word[i / 2] & (byte < row_bytes ? ~0U : 0);
                 weights.of[(2 * fragment + i / 4) * F::sums + sum].word[i % 4] =
                     F::type == ISOBIT_F32 ? round_to_tf32(word) : word;
             }

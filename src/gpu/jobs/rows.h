@@ -64,6 +64,7 @@ typedef struct move_job {
     matrices rows;
     int64_t columns, width; // Inward, −0 fills the rest of the width. Its product with a zero weight changes no sum.
     int count;              // The tensor's rows within the span, with any padding.
+    bool dense;             // Rows are long, of adjacent and aligned floats, which are only converted or flushed.
     int across_bits;        // 2^across_bits threads share a row.
 } move_job;
 

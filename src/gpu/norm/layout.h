@@ -44,5 +44,8 @@ static inline group_tree tree_of(int64_t lines, int64_t length) {
     return tree;
 }
 
+// Joins a batch norm's lines again, which go on from one sample to the next. Only x's pitches follow.
+measure_job isobit_gpu_with_whole_lines(const norm_job *given);
+
 // Finds each group's statistics from x, and records them.
 isobit_status isobit_gpu_measure(gpu_plan *plan, const norm_job *job, bool columns);

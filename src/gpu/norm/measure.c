@@ -7,8 +7,7 @@ enum {
     MOST_ROUNDS = 4, // That one block takes for a group.
 };
 
-// Undoes part_batch_from_space, since a batch norm's line goes on from one sample to the next.
-static measure_job with_whole_lines(const norm_job *given) {
+measure_job isobit_gpu_with_whole_lines(const norm_job *given) {
     measure_job job = {*given, .run = imax(given->length, 1)};
     norm_job *norm = &job.norm;
     const operand x = given->x;
@@ -77,7 +76,7 @@ static isobit_status add_launch(gpu_plan *plan, measure_job job, variant v, meas
 }
 
 isobit_status isobit_gpu_measure(gpu_plan *plan, const norm_job *given, bool columns) {
-    measure_job job = with_whole_lines(given);
+    measure_job job = isobit_gpu_with_whole_lines(given);
     const int64_t lines = job.norm.samples * job.norm.lines, blocks = mul_sat(lines, blocks_of_line(job.norm.length));
     if (lines == 0) return ISOBIT_OK;
     TRY(check_count(blocks));

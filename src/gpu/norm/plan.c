@@ -101,13 +101,13 @@ static isobit_status add_final_reduction(gpu_plan *plan, const norm_job *job) {
 }
 
 static bool fits_on_chip(const gpu_plan *plan, const norm_layout *layout, const norm_job *job, on_chip_mode mode) {
-    return !plan->independent && !layout->columns && job->samples && job->lines && job->length &&
-           plan->driver->fits_on_chip(plan, job, variant_for(job, false), mode);
+    return !plan->independent && job->samples && job->lines && job->length &&
+           plan->driver->fits_on_chip(plan, job, variant_for(job, layout->columns), mode);
 }
 
-static isobit_status plan_on_chip(gpu_plan *plan, norm_job *job, on_chip_mode mode) {
+static isobit_status plan_on_chip(gpu_plan *plan, const norm_layout *layout, norm_job *job, on_chip_mode mode) {
     int64_t parts = 0;
-    TRY(plan->driver->plan_on_chip(plan, job, variant_for(job, false), mode, &parts));
+    TRY(plan->driver->plan_on_chip(plan, job, variant_for(job, layout->columns), mode, &parts));
     if (!parts) return ISOBIT_OK;
     job->by_weight = reduction_of(plan, 1, parts, job->elementwise ? job->length : job->lines, 1);
     return add_final_reduction(plan, job);
@@ -126,7 +126,7 @@ static isobit_status measure(gpu_plan *plan, const norm_layout *layout, norm_job
     input.dy = input.result = input.second_result = (operand){0};
     input.weight = input.bias = input.row_scales = (table){0};
     input.conversion.type = ISOBIT_ABSENT;
-    if (fits_on_chip(plan, layout, &input, ON_CHIP_FORWARD)) return plan_on_chip(plan, &input, ON_CHIP_FORWARD);
+    if (fits_on_chip(plan, layout, &input, ON_CHIP_FORWARD)) return plan_on_chip(plan, layout, &input, ON_CHIP_FORWARD);
     return isobit_gpu_measure(plan, &input, layout->columns);
 }
 
@@ -169,7 +169,7 @@ static isobit_status apply_and_fit(gpu_plan *plan, const norm_layout *layout, no
 static isobit_status forward(gpu_plan *plan, const norm_layout *layout, norm_job *job) {
     const norm_problem *p = &layout->problem;
     if (p->steps & NORM_REDUCE && fits_on_chip(plan, layout, job, ON_CHIP_FORWARD))
-        return plan_on_chip(plan, job, ON_CHIP_FORWARD);
+        return plan_on_chip(plan, layout, job, ON_CHIP_FORWARD);
     if (p->steps & NORM_ADD_RESIDUAL) TRY(add_residual(plan, layout, job));
     if (p->steps & NORM_REDUCE) TRY(measure(plan, layout, job));
     if (p->source == READ_RUNNING && p->statistics) TRY(find_given_statistics(plan, *job, group_count(job)));
@@ -238,7 +238,7 @@ static isobit_status backward(gpu_plan *plan, const norm_layout *layout, norm_jo
     }
     const on_chip_mode mode = weight_gradients ? ON_CHIP_BACKWARD_WITH_WEIGHTS : ON_CHIP_BACKWARD;
     if (p->pass == NORM_BACKWARD && !p->fixed_statistics && fits_on_chip(plan, layout, job, mode))
-        return plan_on_chip(plan, job, mode);
+        return plan_on_chip(plan, layout, job, mode);
 
     if (p->elementwise && weight_gradients) TRY(sum_elementwise_weights(plan, job, layout->columns));
     const bool for_groups = p->pass == NORM_GRADIENT_SUMS || (input_gradients && !p->fixed_statistics);

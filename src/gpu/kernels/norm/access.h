@@ -185,8 +185,7 @@ INLINE void blend(const norm_job *job, const table *running, int64_t group, floa
 }
 
 // Writes whichever of the saved statistics, the exchanged moments and the running averages the job has.
-INLINE void record_measurement(const norm_job *job, int64_t group, measurement found, float count) {
-    const statistics s = statistics_from(found, job->eps);
+INLINE void record_statistics(const norm_job *job, int64_t group, measurement found, statistics s, float count) {
     save_statistics(job, group, s);
     if (job->exchanged_moments.data) {
         *cell(&job->exchanged_moments, ISOBIT_SAVED_MEAN, group) = s.mean;
@@ -194,10 +193,14 @@ INLINE void record_measurement(const norm_job *job, int64_t group, measurement f
         *cell(&job->exchanged_moments, MOMENTS_DEVIATION, group) = deviation_of(found.frame, found.means);
         *cell(&job->exchanged_moments, MOMENTS_COUNT, group) = count;
     }
-    if (count == 0.0f) return;
+    if (count == 0.0f || (!job->mean.data && !job->variance.data)) return;
     blend(job, &job->mean, group, s.mean, job->momentum);
     blend(job, &job->variance, group, variance_of(found.frame, found.means),
           job->momentum * bessel_factor(count, job->unbiased));
+}
+
+INLINE void record_measurement(const norm_job *job, int64_t group, measurement found, float count) {
+    record_statistics(job, group, found, statistics_from(found, job->eps), count);
 }
 
 INLINE void record_weight_gradients(const norm_job *job, int64_t index, sum_pair sums) {

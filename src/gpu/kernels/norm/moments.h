@@ -38,18 +38,21 @@ INLINE sum_pair combined(sum_pair a, sum_pair b, bool largest) {
 
 enum { TREE_RADIX = 8 };
 
+// The sum of `count` terms that are `apart`. Only the first TREE_RADIX are taken.
+INLINE sum_pair sum_of_node(const LOCAL sum_pair *first, uint32_t count, uint32_t apart) {
+    sum_pair total = first[0];
+    EACH_FROM (i, 1, TREE_RADIX)
+        if (i < count) total = add_pairs(total, first[i * apart]);
+    return total;
+}
+
 // sums[slot] becomes the sum of sums[slot + i·width] for i < count, in a fixed tree. The whole block calls this, and
 // count is a power of two.
 INLINE void tree_sum(LOCAL sum_pair *sums, int width, int count) {
     block_barrier();
     while (count > 1) {
         const int kept = max(count / TREE_RADIX, 1), slot = thread_index();
-        if (slot < kept * width) {
-            sum_pair total = sums[slot];
-            EACH_FROM (i, 1, TREE_RADIX)
-                if (i < count) total = add_pairs(total, sums[slot + i * kept * width]);
-            sums[slot] = total;
-        }
+        if (slot < kept * width) sums[slot] = sum_of_node(sums + slot, count, kept * width);
         block_barrier();
         count = kept;
     }

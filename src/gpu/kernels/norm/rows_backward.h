@@ -70,20 +70,32 @@ INLINE void write_weight_sums(const norm_job *job, variant v, const thread_group
                               LOCAL element_sums *table) {
     const uint32_t elements = chunk_elements(v.type), threads = t->per_block * t->threads;
     const uint32_t thread = t->index * t->threads + t->rank;
+    if (!job->weight_sums) return;
+    GLOBAL sum_pair *part = job->weight_sums + t->cluster_index * job->length;
     EACH_CHUNK (i) {
+        const uint32_t first_step = (i * t->blocks + t->block) * t->threads;
+        if (t->per_block == 1) {
+            const chunk_index s = chunk_in_row(job, v, 0, first_step + t->rank);
+            EACH_ELEMENT (e)
+                if (s.step < job->split.steps && has_element_at(v, s, e)) part[position_of(s, e)] = w->sums[i][e];
+            continue;
+        }
         block_barrier();
         EACH_ELEMENT (e)
             if (e < elements) table->of[e][thread] = w->sums[i][e];
         block_barrier();
+        uint32_t groups = t->per_block;
+        for (; groups > TREE_RADIX; groups /= TREE_RADIX) {
+            const uint32_t kept = groups / TREE_RADIX * t->threads, e = thread % TREE_RADIX, slot = thread / TREE_RADIX;
+            if (e < elements && slot < kept) table->of[e][slot] = sum_of_node(&table->of[e][slot], TREE_RADIX, kept);
+            block_barrier();
+        }
         NO_UNROLL
         for (uint32_t entry = thread; entry < t->threads * elements; entry += threads) {
             const uint32_t e = entry % elements, rank = entry / elements;
-            const chunk_index s = chunk_in_row(job, v, 0, (i * t->blocks + t->block) * t->threads + rank);
-            sum_pair total = {0.0f, 0.0f};
-            for (uint32_t other = rank; other < threads; other += t->threads)
-                total = add_pairs(total, table->of[e][other]);
-            if (job->weight_sums && s.step < job->split.steps && e < s.count)
-                job->weight_sums[t->cluster_index * job->length + position_of(s, e)] = total;
+            const chunk_index s = chunk_in_row(job, v, 0, first_step + rank);
+            if (s.step < job->split.steps && e < s.count)
+                part[position_of(s, e)] = sum_of_node(&table->of[e][rank], groups, t->threads);
         }
     }
 }

@@ -68,6 +68,34 @@ INLINE void move_fours(const move_job *job, GLOBAL char *given, GLOBAL char *row
     }
 }
 
+// The common case of rows that are no multiple of QUAD. A thread loads several elements before it stores any.
+INLINE void move_dense(const move_job *job, GLOBAL char *given, GLOBAL char *row, bool running) {
+    const isobit_type from_type = job->outward ? job->rows.type : job->type,
+                      to_type = job->outward ? job->type : job->rows.type;
+    GLOBAL char *from = job->outward ? row : given, *to = job->outward ? given : row;
+    const int bits = job->across_bits, columns = running ? (int)job->columns : 0;
+    for (int first = thread_index() & ((1 << bits) - 1); first < job->width; first += MAX_CHUNK_ELEMENTS << bits) {
+        const int count = (columns - first + (1 << bits) - 1) >> bits,
+                  room = ((int)job->width - first + (1 << bits) - 1) >> bits;
+        uint32_t loaded[MAX_CHUNK_ELEMENTS];
+        chunk x;
+        if (from_type == ISOBIT_F32) {
+            load_elements(from + first * 4, 4 << bits, count, ISOBIT_F32, loaded);
+            EACH_ELEMENT (e) x.value[e] = as_vec(loaded[e]);
+        } else {
+            load_elements(from + first * 2, 2 << bits, count, ISOBIT_F16, loaded);
+            EACH_ELEMENT (e)
+                x.value[e] = from_type == ISOBIT_F16 ? widen(ISOBIT_F16, loaded[e]) : widen(ISOBIT_BF16, loaded[e]);
+        }
+        GLOBAL char *at = to + first * size_of(to_type);
+        EACH_ELEMENT (e) {
+            const float y = flush_subnormal_if(job->flushes, e < count || job->outward ? x.value[e] : -0.0f);
+            if (e < room) store_element(at, to_type, y);
+            at = opaque_address(at + (size_of(to_type) << bits));
+        }
+    }
+}
+
 INLINE void move_elements(const move_job *job, int64_t offset, GLOBAL char *row, bool running, bool added) {
     const isobit_type type = job->rows.type;
     const int across = 1 << job->across_bits;
@@ -119,6 +147,8 @@ INLINE void move_rows(const move_job *job, bool vectorised) {
     GLOBAL char *row = row_of(&job->rows, direction, running ? start_of(offsets, step) + place : 0);
     if (vectorised) {
         move_fours(job, job->data + offset, row, running);
+    } else if (job->dense) {
+        move_dense(job, job->data + offset, row, running);
     } else {
         move_elements(job, offset, row, running, added);
     }
