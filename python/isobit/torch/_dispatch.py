@@ -56,7 +56,7 @@ def run_while_tracing(function: _Function) -> _Function:
 def _warn_once(reason: str, detail: str = "") -> None:
     if reason not in _warned:
         _warned.add(reason)
-        warnings.warn(f"Isobit leaves {reason} to PyTorch's own kernels{detail}", FallbackWarning, stacklevel=4)
+        warnings.warn(f"Isobit leaves {reason} to PyTorch's own kernels{detail}", FallbackWarning, stacklevel=5)
 
 
 @functools.cache
@@ -133,6 +133,13 @@ def require_supported(x: Tensor, *others: Tensor | None, most_axes: int = 8, dty
                 raise Unsupported(f"{dtype} mixed with {other.dtype}")
 
 
+def _fall_back(theirs: Callable[..., _Result], arguments: Sequence[Any], reason: str, detail: str = "") -> _Result:
+    """The warning comes only if PyTorch takes the call."""
+    result = theirs(*arguments)
+    _warn_once(reason, detail)
+    return result
+
+
 def run_or_fall_back(ours: Callable[..., _Result], theirs: Callable[..., _Result], *arguments: Any) -> _Result:
     """What the library refuses goes to PyTorch, which then gives its own result or its own error."""
     try:
@@ -141,9 +148,7 @@ def run_or_fall_back(ours: Callable[..., _Result], theirs: Callable[..., _Result
         reason, detail = unsupported.args[0], ""
     except (TypeError, ValueError) as refusal:
         reason, detail = "arguments that it refuses", f": {refusal.args[0]}"
-    result = theirs(*arguments)
-    _warn_once(reason, detail)
-    return result
+    return _fall_back(theirs, arguments, reason, detail)
 
 
 def route(x: Tensor, ours: Callable[..., _Result], theirs: Callable[..., _Result], *arguments: Any) -> _Result:
@@ -151,11 +156,7 @@ def route(x: Tensor, ours: Callable[..., _Result], theirs: Callable[..., _Result
     if is_recorded(x):
         return theirs(*arguments)
     reason = _obstacle(x)
-    if reason is None:
-        return run_or_fall_back(ours, theirs, *arguments)
-    result = theirs(*arguments)
-    _warn_once(reason)
-    return result
+    return run_or_fall_back(ours, theirs, *arguments) if reason is None else _fall_back(theirs, arguments, reason)
 
 
 def needs_gradient(*tensors: Tensor | None) -> bool:

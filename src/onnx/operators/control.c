@@ -17,8 +17,9 @@ static binding result_of(const invocation *op, const onnx_graph *body, int index
     return result;
 }
 
-// Whether planning knows it, perhaps by fixing a setting such as a sample rate. Other inputs are data, however small.
-static bool is_settled(graph *g, value condition) {
+// Returns whether planning knows it, perhaps by fixing a setting such as a sample rate. Other inputs are data, however
+// small. The graph notes those, to fix them after all if the branches cannot be planned otherwise.
+static bool try_to_settle(graph *g, value condition) {
     if (is_constant(condition)) return true;
     const buffer *b = buffer_of(condition);
     if (b->is_computed) return false;
@@ -50,7 +51,7 @@ static void assign(graph *g, binding *output, binding x) {
 static value lower_if(graph *g, const invocation *op) {
     const value condition = input(op, 0);
     const int count = op->node->outputs.count;
-    const bool settled = is_settled(g, condition);
+    const bool settled = try_to_settle(g, condition);
     for (int taken = 1; taken >= 0; taken--) {
         if (settled && (isobit_known_integer(op, "the condition", condition) != 0) != taken) continue;
         const onnx_graph *branch = subgraph(op, taken ? "then_branch" : "else_branch", 0, count);
@@ -146,7 +147,7 @@ static bool unroll(iteration *it, int64_t trips, bool is_conditional) {
     int exit = -1;
     int64_t done = 0;
     for (; done < trips; done++) {
-        if (is_conditional && !is_settled(g, it->values[0])) {
+        if (is_conditional && !try_to_settle(g, it->values[0])) {
             if (it->stacked || trips > MAX_ITERATIONS)
                 UNSUPPORTED(
                     op, "computed data ends the loop; expected it then to have a trip count, and no output that grows");
