@@ -83,9 +83,12 @@ sanitize() {
 
 # The error tests are left out: the sanitizer reports each failed call to CUDA, and they make those on purpose.
 sanitize_with() {
-    start sanitize "$1" $build/cuda_tests "every width" "many rows" "every size" "call lrn" "call bf16" "call norm"
-    start sanitize "$1" $build/cuda_tests "recurrent in several" "small layers"
-    start sanitize "$1" $build/cuda_tests --large "recurrent in one" "recurrent across" "recurrent call fixed" "large int8"
+    local cases filters
+    for cases in "every width,many rows,every size" "odd widths,small groups" "call lrn,call bf16,call norm" \
+        "in several" "small layers" projections int8 "in one" "across,call fixed"; do
+        IFS=, read -ra filters <<<"$cases"
+        start sanitize "$1" $build/cuda_tests "${filters[@]}"
+    done
     ISOBIT_CUDA_TARGET=general start sanitize "$1" $build/cuda_tests "recurrent in one"
     # The conformance cases make thousands of short calls, and each would wait its turn behind the others' long ones.
     finish

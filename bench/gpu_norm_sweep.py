@@ -6,6 +6,7 @@ The first sweep is of every norm, against the faster of eager PyTorch and torch.
 and RMS norms, against a copy. Each result is checked first, and timed as in gpu.py.
 """
 
+import contextlib
 import multiprocessing
 import os
 import random
@@ -13,7 +14,7 @@ import statistics
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing.synchronize import Lock
+from multiprocessing.synchronize import RLock
 from typing import Any
 
 import torch
@@ -84,10 +85,11 @@ def draw_case(seed: int, index: int) -> Case:
 class Worker:
     """Compiling takes far longer than timing. So workers compile side by side, and take turns on the GPU."""
 
-    gpu: Lock
+    gpu: RLock
+    turn = contextlib.ExitStack()
 
     @classmethod
-    def start(cls, gpu: Lock) -> None:
+    def start(cls, gpu: RLock) -> None:
         cls.gpu = gpu
         torch._inductor.config.compile_threads = 1
         torch._functorch.config.force_non_lazy_backward_lowering = True
@@ -97,7 +99,8 @@ class Worker:
     def compile_and_wait(cls, graph: torch.fx.GraphModule, inputs: list[Any]) -> Any:
         """Inductor tunes its kernels when they first run, so that needs the GPU to itself too."""
         compiled = torch._inductor.compile(graph, inputs)
-        cls.gpu.acquire()
+        cls.turn.enter_context(cls.gpu)
+        cls.turn.callback(torch.cuda.empty_cache)
         return compiled
 
     @classmethod
@@ -105,17 +108,14 @@ class Worker:
         case = draw_case(seed, index)
         torch.compiler.reset()
         compiled = torch.compile(case.theirs, backend=cls.compile_and_wait, dynamic=False, fullgraph=True)
-        try:
+        with cls.turn:
             run(compiled, *draw_arguments(case, group != "forward", torch.empty, sets=1)[0])
             return report("norm sweep", group, case, measure(case, group, compiled))
-        finally:
-            torch.cuda.empty_cache()
-            cls.gpu.release()
 
 
 def time_against_peers(seed: int) -> None:
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(min(os.cpu_count() or 1, 16), context, Worker.start, (context.Lock(),)) as pool:
+    with ProcessPoolExecutor(min(os.cpu_count() or 1, 16), context, Worker.start, (context.RLock(),)) as pool:
         groups = {name: pool.map(partial(Worker.time_case, seed, group=name), range(CASES)) for name in PASSES}
         for name, found in groups.items():
             speedups = list(found)

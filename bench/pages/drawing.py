@@ -22,7 +22,7 @@ def draw_speedups(groups: dict[str, list[float]], caption: str, path: Path) -> N
     from matplotlib import pyplot
 
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "isobit"})
-    figure, axes = pyplot.subplots(figsize=(8, 3.6), layout="constrained")
+    figure, axes = pyplot.subplots(figsize=(8, max(3.6, 0.3 * len(groups))), layout="constrained")
     means = [geometric_mean(values) for values in groups.values()]
     labels = [
         f"{group}  {mean:.2f}×" + (f", worst {min(values):.2f}×" if len(values) > 1 else "")

@@ -1,5 +1,6 @@
 """The page of a GPU's results."""
 
+import math
 from collections import defaultdict
 from pathlib import Path
 from statistics import geometric_mean
@@ -20,11 +21,12 @@ def speedups_of(row: Row) -> tuple[float, float]:
 
 def charted(suites: Suites) -> dict[str, list[float]]:
     groups = defaultdict(list)
-    for row in suites["norm"]:
-        groups[f"norm {row['group']}"].append(row["speedup"])
+    for suite in ("norm", "norm sweep"):
+        for row in sorted(suites[suite], key=lambda row: row["group"]):
+            groups[f"{suite}, {row['group']}"].append(row["speedup"])
     for row in suites["recurrent"]:
         for name, speedup in zip(("forward", "forward+backward"), speedups_of(row), strict=True):
-            if row["group"] != "others":
+            if row["group"] != "others" and not row["group"].startswith("projected"):
                 groups[f"recurrent {row['group']} {name}"].append(speedup)
     for row in suites["sweep"]:
         groups[f"recurrent sweep, {row['group']}"].append(row["peer"] / row["us"])
@@ -34,7 +36,7 @@ def charted(suites: Suites) -> dict[str, list[float]]:
 def recurrent_table(rows: list[Row]) -> str:
     def cells(row: Row) -> list[object]:
         forward, training = speedups_of(row)
-        kind = "bf16" if row["group"] == "others" else row["group"]
+        kind = "bf16" if row["group"] == "others" else row["group"].removeprefix("projected ")
         return [row["name"], kind, *row["us"][:2], forward, *row["us"][2:], training, row["error"]]
 
     header = ["Case", "Type", "Forward", "cuDNN", "Speed-up", "With backward", "cuDNN", "Speed-up", "Error"]
@@ -48,6 +50,44 @@ def against_peer(rows: list[Row], *header: str) -> str:
 def slowest_of_sweep(rows: list[Row]) -> str:
     slowest = sorted(rows, key=lambda row: row["peer"] / row["us"])[:10]
     return against_peer(slowest, "Case", "µs", "cuDNN", "Speed-up")
+
+
+def int8_table(rows: list[Row]) -> str:
+    cases = [[row["name"], row["us"], row["f16"] / row["us"], row["peer"] / row["us"]] for row in rows]
+    cases.append(["Geometric mean", None, *map(geometric_mean, list(zip(*cases, strict=True))[2:])])
+    return table(["int8 inference", "µs a step", "Speed over Isobit's f16", "Over cuDNN's f16"], cases)
+
+
+def norm_table(rows: list[Row]) -> str:
+    cases = ([row["name"], row["group"], row["us"], *row["floors"], row["speedup"]] for row in rows)
+    return table(["Case", "Pass", "µs", "Isobit", "Eager", "Compiled", "Speed-up"], cases)
+
+
+def norm_sweep_section(suites: Suites) -> str:
+    def summary(group: str, size: str, rows: list[Row]) -> list[object]:
+        over_eager = geometric_mean(row["floors"][1] / row["floors"][0] for row in rows)
+        speedups = [row["speedup"] for row in rows]
+        return [group, size, len(rows), over_eager, geometric_mean(speedups), sum(each < 0.95 for each in speedups)]
+
+    def size_of(row: Row) -> str:
+        return "Under 2²⁰" if math.prod(map(int, row["name"].split()[-1].split("x"))) < 1 << 20 else "2²⁰ or more"
+
+    drawn, large = suites["norm sweep"], {row["name"]: row["us"] / row["peer"] for row in suites["large rows"]}
+    by_size = (
+        summary(group, size, [row for row in of_group(drawn, group) if size_of(row) == size])
+        for group in ("forward", "forward+backward")
+        for size in ("Under 2²⁰", "2²⁰ or more")
+    )
+    header = ["Pass", "Elements", "Cases", "Speed over eager", "Over the faster peer", "More than 5% behind"]
+    worst = max(large, key=large.__getitem__)
+    return f"""{table(header, by_size)}
+
+These are the slowest.
+
+{norm_table(sorted(drawn, key=lambda row: row["speedup"])[:10])}
+
+Forward, drawn layer and RMS norms of 32 MB or more take {geometric_mean(large.values()):.2f} times as long as a copy.
+The worst, {worst}, takes {large[worst]:.2f} times as long."""
 
 
 def opencl_section(suites: Suites) -> str:
@@ -74,7 +114,6 @@ def opencl_section(suites: Suites) -> str:
 def page(suites: Suites, chart: str) -> str:
     machine = suites["gpu"][0]
     means = ([group, geometric_mean(values), min(values)] for group, values in charted(suites).items())
-    norms = ([row["name"], row["group"], row["us"], *row["floors"], row["speedup"]] for row in suites["norm"])
     memory = ([row["name"], row["megabytes"], row["us"]] for row in suites["memory"])
     behind = sum(row["peer"] / row["us"] < 0.95 for row in suites["sweep"])
     return f"""# {machine["name"]}
@@ -88,11 +127,12 @@ Beside PyTorch {machine["torch"]} and cuDNN {machine["cudnn"]}.
 
 ## Recurrent layers
 
-Microseconds a step. The error is the distance from float64 over cuDNN's, for whichever of y and the gradients is worst.
+Microseconds a step. P is the size of a projection.
+The error is the distance from float64 over cuDNN's, for whichever of y and the gradients is worst.
 
 {recurrent_table(suites["recurrent"])}
 
-{against_peer(suites["int8"], "int8 inference", "µs a step", "cuDNN's f16", "Speed-up")}
+{int8_table(suites["int8"])}
 
 {table(["Training in bf16", "Peak MB", "µs a step"], memory)}
 
@@ -107,7 +147,11 @@ These are the slowest.
 
 The middle three columns are times over the floor: a copy of the same bytes, or 2.5 copies with backward.
 
-{table(["Case", "Pass", "µs", "Isobit", "Eager", "Compiled", "Speed-up"], norms)}
+{norm_table(suites["norm"])}
+
+## Norms on drawn shapes
+
+{norm_sweep_section(suites)}
 
 ## Eager calls
 

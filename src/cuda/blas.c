@@ -103,7 +103,7 @@ static isobit_status quantise_and_multiply(gpu_plan *plan, const int8_gemm_job *
     const int tile =
         int8_tiles(gemm, SMALL_INT8_TILE) > 8 * (int64_t)plan->sm_count ? LARGE_INT8_TILE : SMALL_INT8_TILE;
     const launch_shape by_tiles = {int8_tiles(gemm, tile), MAX_BLOCK_THREADS, 1, .cluster = 1,
-                                   .shared_bytes = tile == LARGE_INT8_TILE ? LARGE_INT8_TILE_BYTES : 0};
+                                   .shared_bytes = isobit_cuda_int8_shared_bytes(tile)};
     return isobit_cuda_add_launch(plan, isobit_cuda_int8_kernel(tile), by_tiles, int8_job_type(), job);
 }
 

@@ -26,9 +26,12 @@ INLINE uint32_t address_in_block(const void *at, int block) {
     return address;
 }
 
-// Every thread of the cluster calls these two, in this order, before the first store.
+// Every thread of the cluster calls these two, in this order, before the first store. The loop keeps a branch around
+// the initialisation: compute-sanitizer ignores the uniform predicate that a plain `if` becomes.
 INLINE void mbarrier_init(uint64_t mbarriers[2]) {
-    if (threadIdx.x < 2) IN_CLUSTER("mbarrier.init.shared.b64 [%0], 1;" ::"r"(shared_address(&mbarriers[threadIdx.x])));
+    NO_UNROLL
+    for (uint32_t i = threadIdx.x; i < 2; i += blockDim.x)
+        IN_CLUSTER("mbarrier.init.shared.b64 [%0], 1;" ::"r"(shared_address(&mbarriers[i])));
     IN_CLUSTER("fence.mbarrier_init.release.cluster;" ::: "memory");
     IN_CLUSTER("barrier.cluster.arrive.relaxed;" ::: "memory");
 }

@@ -9,6 +9,7 @@
 static struct {
     PFN_cuDeviceGet_v2000 get_device;
     PFN_cuDevicePrimaryCtxRetain_v7000 retain_primary;
+    PFN_cuCtxGetCurrent_v4000 current_context;
     PFN_cuCtxGetDevice_v2000 current_device;
     PFN_cuCtxPushCurrent_v4000 push;
     PFN_cuCtxPopCurrent_v4000 pop;
@@ -40,6 +41,7 @@ static bool find_functions(void) {
 #endif
     return find("cuDeviceGet", OLDEST, &driver.get_device) &&
            find("cuDevicePrimaryCtxRetain", OLDEST, &driver.retain_primary) &&
+           find("cuCtxGetCurrent", OLDEST, &driver.current_context) &&
            find("cuCtxGetDevice", OLDEST, &driver.current_device) && find("cuCtxPushCurrent", OLDEST, &driver.push) &&
            find("cuCtxPopCurrent", OLDEST, &driver.pop);
 }
@@ -55,9 +57,12 @@ isobit_status isobit_cuda_open_device(int ordinal) {
     return driver_status(driver.retain_primary(&devices[ordinal].primary, devices[ordinal].handle), "open the device");
 }
 
+// Asking for the device of no context fails, and NVIDIA's tools report every call that fails.
 isobit_status isobit_cuda_enter(int ordinal, bool *pushed) {
+    CUcontext context;
     CUdevice current;
-    *pushed = driver.current_device(&current) != CUDA_SUCCESS || current != devices[ordinal].handle;
+    *pushed = driver.current_context(&context) || !context || driver.current_device(&current) ||
+              current != devices[ordinal].handle;
     return *pushed ? driver_status(driver.push(devices[ordinal].primary), "select the device") : ISOBIT_OK;
 }
 

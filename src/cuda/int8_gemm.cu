@@ -134,19 +134,19 @@ static __global__ void __launch_bounds__(THREADS) small_tile(const __grid_consta
                four_terms{{own[0], own[1], own[2], own[3]}});
 }
 
-// The padding avoids bank conflicts.
+// A K tile has a chunk of each row, or column, for each warp to fetch. The padding avoids bank conflicts.
+enum { K_CHUNKS = WARPS };
+
 typedef struct large_tile_memory {
-    raw_chunk inputs[2][WARPS][LARGE_INT8_TILE + 2], weights[2][WARPS][LARGE_INT8_TILE + 2];
+    raw_chunk inputs[2][K_CHUNKS][LARGE_INT8_TILE + 2], weights[2][K_CHUNKS][LARGE_INT8_TILE + 2];
     row_scale scales[LARGE_INT8_TILE];
 } large_tile_memory;
 
-static_assert(sizeof(large_tile_memory) == LARGE_INT8_TILE_BYTES, "the planner reserves it");
-
-// Starts to copy a K tile of the inputs, which has a chunk of each row for each warp.
+// Starts to copy a K tile of the inputs.
 INLINE void fetch_integers(const int8_gemm_job *job, int first_row, int first_k, raw_chunk (*to)[LARGE_INT8_TILE + 2]) {
-    const int chunk = thread_index() % WARPS, k = first_k + chunk * CHUNK_BYTES;
+    const int chunk = thread_index() % K_CHUNKS, k = first_k + chunk * CHUNK_BYTES;
     EACH_FROM (i, 0, LARGE_INT8_TILE / WARP) {
-        const int row = thread_index() / WARPS + i * WARP;
+        const int row = thread_index() / K_CHUNKS + i * WARP;
         if (k < job->whole.k) cp_async<CHUNK_BYTES>(&to[chunk][row], integers_at(job, first_row + row, k));
         if (k >= job->whole.k) to[chunk][row] = raw_chunk{};
     }
@@ -155,7 +155,7 @@ INLINE void fetch_integers(const int8_gemm_job *job, int first_row, int first_k,
 // For many. The block multiplies one K tile in shared memory while it fetches the next. A warp takes 64 rows by 32
 // columns.
 static __global__ void __launch_bounds__(THREADS, 2) large_tile(const __grid_constant__ int8_gemm_job job) {
-    enum { SIDE = LARGE_INT8_TILE, K_TILE = WARPS * CHUNK_BYTES, N_TILES = SIDE / 2 / COLUMN_LANES };
+    enum { SIDE = LARGE_INT8_TILE, K_TILE = K_CHUNKS * CHUNK_BYTES, N_TILES = SIDE / 2 / COLUMN_LANES };
     large_tile_memory *shared = (large_tile_memory *)shared_chunks;
     const int2 corner = tile_corner(&job, SIDE);
     const int lane = thread_index() % WARP, warp = thread_index() / WARP, down = lane / K_LANES, along = lane % K_LANES;
@@ -175,7 +175,7 @@ static __global__ void __launch_bounds__(THREADS, 2) large_tile(const __grid_con
         next.load(&job.whole, k + K_TILE + warp * CHUNK_BYTES, corner.y + lane * QUAD);
         fetch_integers(&job, corner.x, k + K_TILE, shared->inputs[turn ^ 1]);
         NO_UNROLL
-        for (int fragment = 0; fragment < WARPS / K_LANES; fragment++) {
+        for (int fragment = 0; fragment < K_CHUNKS / K_LANES; fragment++) {
             const int chunk = fragment * K_LANES + along;
             raw_chunk weights[QUAD];
             EACH_OF_FOUR (i) weights[i] = shared->weights[turn][chunk][i * WARP + quad];
@@ -192,6 +192,8 @@ static __global__ void __launch_bounds__(THREADS, 2) large_tile(const __grid_con
             store_dots(&job.whole, corner.x + row, shared->scales[row], &terms, dots);
         }
 }
+
+int isobit_cuda_int8_shared_bytes(int tile) { return tile == LARGE_INT8_TILE ? sizeof(large_tile_memory) : 0; }
 
 const void *isobit_cuda_quantise_kernel(void) { return (const void *)quantise_rows; }
 

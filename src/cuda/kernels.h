@@ -19,8 +19,6 @@ enum {
     // The rows, and the columns, that one block computes of an int8 GEMM.
     SMALL_INT8_TILE = WARP,
     LARGE_INT8_TILE = QUAD * WARP,
-    LARGE_INT8_TILE_BYTES =
-        (4 * MAX_BLOCK_THREADS / WARP * (LARGE_INT8_TILE + 2) + LARGE_INT8_TILE) * CHUNK_BYTES, // Of shared memory.
 };
 
 // What a pairwise sum by so many lanes of a warp can take.
@@ -49,6 +47,7 @@ const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_unpacked_kernel(gpu_kernel kernel, variant v);
 const void *isobit_cuda_quantise_kernel(void);
 const void *isobit_cuda_int8_kernel(int tile);
+int isobit_cuda_int8_shared_bytes(int tile);
 const void *isobit_cuda_rows_kernel(rows_form form, variant v);
 const void *isobit_cuda_forward_groups_kernel(variant v);
 const void *isobit_cuda_backward_groups_kernel(variant v);

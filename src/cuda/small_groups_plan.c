@@ -6,7 +6,6 @@
 static DEFINE_JOB_TYPE(small_groups_job_type, small_groups_job, SMALL_GROUPS_POINTERS);
 
 enum {
-    SECTOR_BYTES = 32,
     USUAL_SPANS = 8,        // Of a block.
     FEW_ELEMENTS = 1 << 20, // Up to here, latency matters more than how many instructions an element takes.
 };
@@ -27,10 +26,13 @@ static bool can_take(const norm_job *given, const measure_job *job) {
            imax(reach, 2 * norm->samples * norm->lines) <= INT32_MAX;
 }
 
+// Other kernels take a large tensor faster if its lines are whole chunks. The choice decides the order of a backward
+// pass's sums, so it does not look at alignment.
 bool isobit_cuda_suits_small_groups(const norm_job *job, variant v) {
     const measure_job whole = isobit_gpu_with_whole_lines(job);
     if (!can_take(job, &whole)) return false;
-    return job->samples * job->lines * job->length <= FEW_ELEMENTS || (!v.vectorised && !v.columns);
+    return job->samples * job->lines * job->length <= FEW_ELEMENTS ||
+           (!v.columns && job->length % chunk_elements(job->type));
 }
 
 // Across columns, a block takes a sector of lines if there are enough to fill the chip even so.

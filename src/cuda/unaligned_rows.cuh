@@ -2,7 +2,7 @@
 //
 // The order of the sums goes by positions in the row, so for those a thread shifts two chunks into one. For y it takes
 // the chunks as they lie, from the L1 cache, and shifts the weights instead. A row's ends go an element at a time, so
-// nothing is read past a tensor's end.
+// nothing is read past a tensor's end. Its first chunk may start with other bytes, which are dropped.
 #pragma once
 
 #include "gpu/kernels/norm/rows_forward.h"

@@ -60,6 +60,7 @@ static void huge_norm(fixture *t, int index) {
     fetch(t, small->dweight);
     for (int64_t i = 0; i < small->dweight->count; i++) small->dweight->values[i] /= (double)repetitions(small->x);
     store(t, small->dweight);
+    small->stands_for_more = c.kind == BATCH;
     verify_norm(small);
 }
 

@@ -93,6 +93,26 @@ static void integers(fixture *t, int index) {
     sampled(t, c);
 }
 
+// The kernel reads and writes a state of floats where it lies, and must leave one of bytes to the moves.
+static void byte_state(fixture *t, int index) {
+    const isobit_type type = index % 2 ? ISOBIT_I8 : ISOBIT_U8;
+    const double scale = 64, shift = 120, zero = type == ISOBIT_I8 ? shift - 128 : shift;
+    network_config c = {isobit_network_defaults(index / 2, 5, 17), 16, 2, .bias = true, .initial = true};
+    c.options.precision = ISOBIT_I8;
+    c.options.static_scale = (float)scale, c.options.static_shift = (float)shift;
+    network_fixture *n = set_up_network(t, c);
+    const array *initial = random_array(t, type, SHAPE(1, 2, 17), DENSE, zero, scale);
+    array *final = new_array(t, type, SHAPE(1, 2, 17), DENSE);
+    for (int64_t i = 0; i < initial->count; i++) n->in[HIDDEN]->values[i] = (initial->values[i] - zero) / scale;
+    store(t, n->in[HIDDEN]);
+    double *expected = copy_of_values(t, check_network(n)->out[HIDDEN]);
+    for (int64_t i = 0; i < final->count; i++) expected[i] = expected[i] * scale + zero;
+    n->run.initial.hidden = initial->view, n->run.final.hidden = final->view;
+    CALL(t, run_network(n));
+    fetch(t, final);
+    expect_each(t, "the hidden state", final, expected, NULL, 1e-4);
+}
+
 // From one sequence for each thread to the most, in a block, a cluster and a grid, and with several windows of
 // operands.
 static void exact_chains(fixture *t, int index) {
@@ -106,23 +126,23 @@ static void exact_chains(fixture *t, int index) {
 // Registers hold only a part of these weights.
 static void widest(fixture *t, int index) { sampled(t, draw_layer(t, index, 2, 9, 1500)); }
 
-// The inputs' GEMM in small tiles, with too many inputs for one piece, and in large tiles.
-static void large_integers(fixture *t, int index) {
-    network_config c = draw_layer(t, index, 2,
-                                  index < 4    ? 40
-                                  : index == 4 ? 200
-                                               : 1501,
-                                  index < 4    ? 1100
-                                  : index == 4 ? 20
-                                               : 140);
-    if (index > 4) c.options.inputs = 300;
-    if (index == 4) c.options.inputs = 60000;
+// The inputs' GEMM, in small tiles and in large ones.
+static void check_integer_gemm(fixture *t, int index, int64_t batch, int64_t inputs, int64_t units) {
+    network_config c = draw_layer(t, index, 2, batch, units);
+    c.options.inputs = inputs;
     c.options.precision = ISOBIT_I8;
     c.backward = false;
     c.options.static_scale = index % 2 ? 120 : 0;
     c.options.static_shift = index % 2 ? 125.5f : 0;
     sampled(t, c);
 }
+
+static void integer_tiles(fixture *t, int index) {
+    index < 4 ? check_integer_gemm(t, index, 40, 16, 1100) : check_integer_gemm(t, index, 1501, 300, 140);
+}
+
+// Their rows do not all fit in the workspace.
+static void many_integer_inputs(fixture *t, int index) { check_integer_gemm(t, index + 1, 200, 60000, 20); }
 
 // The tape keeps these preacts in f16, where they must not become infinite.
 static void huge_preacts(fixture *t, int index) {
@@ -235,9 +255,11 @@ const test_case cuda_recurrent_cases[] = {
     {"recurrent across the grid", across_the_grid, FORMS, false},
     {"recurrent projections", projections, 5 * 8, false},
     {"recurrent int8", integers, 8 * 4, false},
+    {"recurrent int8 with a state of bytes", byte_state, 3 * 2, false},
     {"recurrent exact chains", exact_chains, 8 * 3, false},
     {"recurrent widest", widest, FORMS, true},
-    {"recurrent large int8", large_integers, 9, true},
+    {"recurrent int8 in tiles", integer_tiles, 8, false},
+    {"recurrent widest int8 inputs", many_integer_inputs, 1, true},
     {"recurrent huge preacts", huge_preacts, 2, false},
     {"recurrent many waves", many_waves, 6, true},
     {"recurrent long spans", many_spans, 6, true},

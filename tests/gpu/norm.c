@@ -69,6 +69,25 @@ static void small_groups(fixture *t, int index) {
                                          index / 3 % 2 ? CHANNELS_LAST : DENSE, .groups = kind == GROUP ? groups : 0});
 }
 
+// Planning chooses other kernels for unaligned tensors, and those must still add in the same order.
+static void unaligned_gradients(fixture *t, int index) {
+    const norm_config configs[] = {{GROUP, .shape = SHAPE(17, 64, 1024), .groups = 32},
+                                   {BATCH, .shape = SHAPE(8, 260, 512), .training = true},
+                                   {INSTANCE, .shape = SHAPE(3, 5, 64)},
+                                   {LAYER, .shape = SHAPE(700, 768)}};
+    norm_config c = configs[index];
+    c.type = draw_type(t);
+    c.weight = c.bias = c.saved = c.backward = true;
+    norm_fixture *n = check_norm(set_up_norm(t, c));
+    const double *dx = copy_of_values(t, n->dx), *dweight = copy_of_values(t, n->dweight);
+    place_on_device(t, n->x, isobit_type_size(c.type));
+    CALL(t, run_norm_backward(n));
+    fetch(t, n->dx);
+    fetch(t, n->dweight);
+    expect_same_bits(t, "dx", n->dx->values, dx, n->dx->count);
+    expect_same_bits(t, "the weight's gradient", n->dweight->values, dweight, n->dweight->count);
+}
+
 static const norm_config channel_norms[] = {
     {INSTANCE, .shape = {4, .size = {37, 9, 4, 4}}},
     {GROUP, .shape = {3, .size = {5, 36, 8}}, .groups = 3},
@@ -132,6 +151,7 @@ const test_case gpu_norm_cases[] = {
     {"norm rows of every width", rows, 2 * COUNT_OF(widths), false},
     {"norm rows of odd widths", odd_rows, 6 * 6, false},
     {"norm small groups", small_groups, 13 * 6, false},
+    {"norm gradients at any alignment", unaligned_gradients, 4, false},
     {"norm many rows", many_rows, 4, false},
     {"norm groups of every size", channels, COUNT_OF(channel_norms), false},
     {"norm a row's bits", row_bits, COUNT_OF(widths), false},

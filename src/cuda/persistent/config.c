@@ -63,9 +63,6 @@ static void split_k(const workload *work, persistent_config *config) {
 
 static int odd_multiple(int bytes, int of) { return (int)(div_up(bytes, of) | 1) * of; }
 
-// These two lay out the weights and the operands. Pitches are odd multiples of what a lane takes at once, which keeps
-// neighbouring lanes in different banks.
-
 static int receive_buffers(const persistent_config *config) {
     return config->scope == GRID ? 0 : config->scope == CLUSTER ? 2 : 1;
 }
@@ -79,6 +76,8 @@ static void share_quantising(const workload *work, persistent_config *config) {
     config->row_chunks = power_of_two_from(div_up(chunks, 1 << config->row_thread_bits), QUANTISED_CHUNKS);
 }
 
+// This and lay_out_chains place the weights and the operands, up to where the sums start. Pitches are odd multiples of
+// what a lane takes at once, which keeps neighbouring lanes in different banks.
 static void lay_out_mmas(const workload *work, persistent_config *config) {
     const int sums = work->shape.sums, fragments = config->parts * config->k_blocks * K_BLOCK_FRAGMENTS(sums);
     const bool reads_ring = config->scope == GRID && !quantises(work);

@@ -8,16 +8,17 @@
 // so one load both polls for the operands and fetches them. Successive rounds use successive slots of a ring. A block
 // that sends round r has received round r − 1 from all blocks, which have therefore finished with r − 2, so it blanks
 // its part of that slot. No block may poll the slot again until it is sure to see the blanks. Fences are slow, and come
-// every fourth round: the writer's within three rounds, and the readers' four rounds after that. So the ring needs at
-// least nine slots.
+// every fourth round: the writer's within three rounds, and the readers' four rounds after that. So the ring needs nine
+// slots.
 //
-// With two roles, each has its own receive buffers or ring, and the same reasoning holds.
+// With two roles, each has its own receive buffers or ring. The cell role sends a round after it has received the same
+// one, so its fence may come a round later, and the ring needs a tenth slot.
 #pragma once
 
 #include "cuda/persistent/form.cuh"
 
 enum { FENCE_PERIOD = 4 };
-static_assert(RING_SLOTS > 2 * FENCE_PERIOD, "a slot would be read before its blanks are sure to be seen");
+static_assert(RING_SLOTS >= 2 * FENCE_PERIOD + 2, "a slot would be read before its blanks are sure to be seen");
 
 INLINE uint64_t *arrivals_of(const persistent_job *job, const block_state *own, uint32_t round) {
     return (uint64_t *)(own->shared + job->config.end) - 2 + round % 2;

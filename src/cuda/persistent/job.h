@@ -111,7 +111,7 @@ typedef struct persistent_job {
     // In backward, the cell role writes its outputs here again, as operands, for the projection's gradient.
     output_rows outputs[2];
     isobit_type output_type;
-    int output_columns;
+    int output_columns;  // Of y or dy, and 0 if the role has neither.
     bool outputs_by_row; // They are indexed by the span's rows, and not by time steps.
     bool paired_outputs; // They are f32 or of the operands' type, and a pair is aligned. Backward needs that.
 

@@ -24,7 +24,7 @@ INLINE uint32_t largest_in_row(const block_state *own, uint32_t largest, int thr
 // A thread holds `count` chunks of a row. It repeats the last row, or the row's last chunk, in place of any that it
 // lacks. Successive turns use the two halves of `of_warps` alternately.
 template <class F, int count>
-INLINE void quantise_rows(const persistent_job *job, const block_state *own, const char *rows, int running) {
+INLINE void quantise_received(const persistent_job *job, const block_state *own, const char *rows, int running) {
     const persistent_config *config = &job->config;
     const int bits = config->row_thread_bits, rank = own->thread & ((1 << bits) - 1), chunks = job->sender_width / QUAD;
     const uint32_t first_of_warp = (own->thread / WARP * WARP) >> bits;
@@ -58,10 +58,10 @@ INLINE void quantise_rows(const persistent_job *job, const block_state *own, con
 template <class F>
 INLINE const char *quantise_operands(const persistent_job *job, const block_state *own, const char *rows, int running) {
     switch (job->config.row_chunks) {
-    case 1: quantise_rows<F, 1>(job, own, rows, running); break;
-    case 2: quantise_rows<F, 2>(job, own, rows, running); break;
-    case 4: quantise_rows<F, 4>(job, own, rows, running); break;
-    default: quantise_rows<F, QUANTISED_CHUNKS>(job, own, rows, running);
+    case 1: quantise_received<F, 1>(job, own, rows, running); break;
+    case 2: quantise_received<F, 2>(job, own, rows, running); break;
+    case 4: quantise_received<F, 4>(job, own, rows, running); break;
+    default: quantise_received<F, QUANTISED_CHUNKS>(job, own, rows, running);
     }
     block_barrier();
     return own->shared + job->config.quantised;

@@ -1,5 +1,5 @@
-// Prepares a grid's ring, whose interleaved rows exchange.cuh describes. The operands are blank, and their padding is
-// zero.
+// Prepares a grid's ring. The operands are blank, and their padding is zero. Only the interleaved rows that
+// exchange.cuh describes have any padding.
 #include "cuda/persistent/job.h"
 #include "cuda/prelude.cuh"
 

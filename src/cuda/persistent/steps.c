@@ -12,7 +12,7 @@ bool isobit_cuda_state_is_in_place(const layer_pass *pass) {
     const isobit_tensor *planes[] = {&problem->before->hidden, &problem->before->cell, &problem->after->hidden,
                                      &problem->after->cell};
     for (int i = 0; i < COUNT_OF(planes); i++)
-        if (is_given(planes[i]) && !is_aligned(planes[i])) return false;
+        if (is_given(planes[i]) && (is_byte(planes[i]->type) || !is_aligned(planes[i]))) return false;
     return !pass->backward && !problem->lengths && tape_kind_of(problem) != STATES_ONLY;
 }
 
@@ -122,26 +122,25 @@ static persistent_job job_of(const persistent_pass *p, bool backward, int index)
     const role_shape shape = isobit_cuda_role_shape(spec, backward, index);
     const packed_matrix own = matrix_of(pass, shape.role, backward),
                         receivers = matrix_of(pass, SENDING_ROLE(shape.role), backward);
-    persistent_job job = {(backward ? &p->backward : &p->forward)->of[index],
-                          pass->offsets,
-                          pass->directions,
+    const matrices gradients = shape.role == PROJECTION_ROLE ? p->output_gradients : p->preact_gradients;
+    persistent_job job = {.config = (backward ? &p->backward : &p->forward)->of[index],
+                          .offsets = pass->offsets,
+                          .directions = pass->directions,
                           .units = shape.units,
-                          shape.width,
-                          shape.sender_width,
-                          {spec->rules[0], spec->rules[1]},
-                          own.weights,
-                          pass->layer.bias,
-                          pass->layer.peepholes,
-                          beside(own, own.scales),
-                          beside(receivers, receivers.balance),
-                          {spec->static_scale, spec->static_shift},
-                          !backward                       ? p->input_sums
-                          : shape.role == PROJECTION_ROLE ? p->output_gradients
-                                                          : p->preact_gradients,
+                          .width = shape.width,
+                          .sender_width = shape.sender_width,
+                          .rules = {spec->rules[0], spec->rules[1]},
+                          .weights = own.weights,
+                          .bias = pass->layer.bias,
+                          .peepholes = pass->layer.peepholes,
+                          .scales = beside(own, own.scales),
+                          .balance = beside(receivers, receivers.balance),
+                          .quantiser = {spec->static_scale, spec->static_shift},
+                          .preacts = backward ? gradients : p->input_sums,
                           .state = state_of_span(pass, backward),
-                          preacts_of(pass, pass->gradients, 0),
-                          p->rings[index],
-                          p->streamed};
+                          .preact_sums = preacts_of(pass, pass->gradients, 0),
+                          .ring = p->rings[index],
+                          .streamed = p->streamed};
     aim_at_tape(p, shape.role, &job);
     if (shape.role == CELL_ROLE && backward) aim_at_rows(pass, p->inner, &job);
     if (shape.role != CELL_ROLE && backward == pass->backward && is_given(pass->problem->y)) aim_at_outputs(p, &job);

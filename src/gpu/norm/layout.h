@@ -7,6 +7,8 @@
 
 enum { NORM_TENSORS = 18, MAX_STAGED = 3 * NORM_TENSORS }; // Each may be unblocked, widened, and made even.
 
+enum { SECTOR_BYTES = 32 }; // The least that memory moves.
+
 typedef struct norm_layout {
     norm_problem problem; // With the axes as kernels walk them, and dense copies for the tensors that they cannot walk.
     norm_job job;

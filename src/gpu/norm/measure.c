@@ -2,10 +2,7 @@
 // one with a block for each group. Only that block measures the group again, which sampling has made rare.
 #include "gpu/norm/layout.h"
 
-enum {
-    SECTOR_BYTES = 32,
-    MOST_ROUNDS = 4, // That one block takes for a group.
-};
+enum { MOST_ROUNDS = 4 }; // That one block takes for a group.
 
 measure_job isobit_gpu_with_whole_lines(const norm_job *given) {
     measure_job job = {*given, .run = imax(given->length, 1)};
