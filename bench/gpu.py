@@ -65,7 +65,7 @@ def norm_cases() -> Iterator[Case]:
             f"batch+relu {name}",
             (128, 256, 56, 56),
             lambda x, w, b: ours.batch_norm(x, mean, var, w, b, training=True, activation="relu"),
-            lambda x, w, b: theirs.relu(theirs.batch_norm(x, mean, var, w, b, training=True)),
+            lambda x, w, b: theirs.relu(theirs.batch_norm(x, mean.to(w.dtype), var.to(w.dtype), w, b, training=True)),
             2,
             layout,
             parameter_dtype=torch.float32,

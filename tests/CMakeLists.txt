@@ -17,6 +17,11 @@ function(add_script_test name script)
     -DFOR_WINDOWS=${WIN32} -DFOLDER=${CMAKE_CURRENT_BINARY_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/${script})
 endfunction()
 
+if(TARGET isobit_cuda)
+  get_target_property(CMAKE_CUDA_ARCHITECTURES isobit_cuda CUDA_ARCHITECTURES)
+  enable_language(CUDA)
+endif()
+
 add_test(NAME conformance COMMAND isobit_command check --large)
 add_script_test(hashes hashes.cmake ISOBIT=isobit_command)
 add_subdirectory(bf16)

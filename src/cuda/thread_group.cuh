@@ -63,9 +63,10 @@ INLINE int64_t thread_group_count(const thread_group *t) { return (int64_t)(bloc
 
 // Thread groups that share a warp repeat a measurement together, and one whose frame was good gets the same sums again.
 // So in a forward pass, a thread group of several warps must have its block to itself.
-INLINE bool any_in_neighbourhood(thread_group *, bool condition) {
-    __syncwarp(); // The next measurement overwrites the leaves.
-    return __any_sync(~0U, condition);
+INLINE bool any_in_neighbourhood(thread_group *t, bool condition) {
+    const bool any = __any_sync(~0U, condition);
+    if (any) t->blocks > 1 ? block_barrier() : __syncwarp(); // The next measurement overwrites the leaves.
+    return any;
 }
 
 INLINE bool none_is_doubtful(thread_group *t, bool doubts) { return LIKELY(!any_in_neighbourhood(t, doubts)); }

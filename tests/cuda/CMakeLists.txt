@@ -1,8 +1,6 @@
 add_executable(cuda_tests main.c calls.c contexts.c huge.c recurrent.c)
 target_link_libraries(cuda_tests PRIVATE gpu_suites)
 
-get_target_property(CMAKE_CUDA_ARCHITECTURES isobit_cuda CUDA_ARCHITECTURES)
-enable_language(CUDA)
 add_executable(cuda_quotients quotients.cu)
 target_include_directories(cuda_quotients PRIVATE ../../src ../../include)
 target_compile_features(cuda_quotients PRIVATE cuda_std_17)

@@ -25,8 +25,6 @@ if(CMAKE_CXX_COMPILER)
 endif()
 
 if(TARGET isobit_cuda)
-  get_target_property(CMAKE_CUDA_ARCHITECTURES isobit_cuda CUDA_ARCHITECTURES)
-  enable_language(CUDA)
   add_user(cuda device.cu)
   target_compile_features(bf16_inline_cuda PRIVATE cuda_std_17)
   set_tests_properties(bf16_inline_cuda PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
