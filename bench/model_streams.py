@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import isobit
-from models import MODELS, Feeds
+from models import JOBS, MODELS, Feeds
 from speech import FRAMES, Floats, recordings
 from timing import Work, median_ratio, median_times, record, seconds, time_calls
 from workloads import listed, time_from_c
@@ -132,6 +132,8 @@ def main() -> None:
     arguments = parser.parse_args()
     isobit.set_num_threads(1)
     for title, name in STREAMED.items():
+        if not any(name in job.files for job in JOBS.values()):
+            continue
         precisions(title, name)
         many_streams(arguments.command, title, name)
         long_run(title, name, arguments.frames)

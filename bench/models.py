@@ -1,7 +1,8 @@
 """Trained ONNX models for the tests and the benchmarks: where each comes from, and inputs for it.
 
 They are other people's files, so none is in the repository. Each is fetched once, into $ISOBIT_MODELS or else
-build/models. GTCRN and DTLN are on no registry, and are looked for in $ISOBIT_TEST_DATA/models.
+build/models. GTCRN and DTLN are on no registry, and are looked for in $ISOBIT_TEST_DATA/models. Without that
+variable, the benchmarks leave them out.
 """
 
 import os
@@ -171,3 +172,5 @@ JOBS = {
     "MiniLM": Job("clip", ("minilm",)),
     "ResNet-18": Job("clip", ("resnet18",)),
 }
+if "ISOBIT_TEST_DATA" not in os.environ:
+    del JOBS["DTLN"], JOBS["GTCRN"]
