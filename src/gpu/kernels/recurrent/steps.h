@@ -106,10 +106,10 @@ INLINE void sum_part(const stage *now, isobit_type type, gemm_part own, int heig
     for (int ahead = part * QUAD; ahead < k_size; ahead += own.parts * QUAD) {
         const int k = upward ? k_size - QUAD - ahead : ahead;
         four_terms weights[QUAD];
-        EACH_OF_FOUR(i) weights[i] = load_terms(type, row_of(&gemm->weights, own.direction, k + i), column);
+        EACH_OF_FOUR (i) weights[i] = load_terms(type, row_of(&gemm->weights, own.direction, k + i), column);
         EACH_FROM (row, 0, height) {
             const four_terms values = load_inputs(type, inputs[row], k, scales[row]);
-            EACH_OF_FOUR(i) sums[row] = add_products(type, sums[row], values.of[i], weights[i]);
+            EACH_OF_FOUR (i) sums[row] = add_products(type, sums[row], values.of[i], weights[i]);
         }
     }
     EACH_FROM (row, 0, height) shared->parts[row][thread_index()] = sums[row];
