@@ -81,7 +81,7 @@ def test_lrn_twice_differentiated(convention, within_channel):
 def test_saved_statistics_give_the_same_bits_as_remeasured_ones(kind, monkeypatch):
     case, found = draw_case(np.random.default_rng([KINDS.index(kind), 4]), kind), []
     for few in (0, 1 << 30):
-        monkeypatch.setattr(isobit.torch._norm, "_FEW_ON_A_CPU", few)
+        monkeypatch.setattr(isobit.torch._norm, "_FEW_ELEMENTS", few)
         found.append(derivatives(lambda *tensors: call_public(functional, case, *tensors), case, None, 1))
     assert_all_close(*found, 0)
 
