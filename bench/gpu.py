@@ -113,19 +113,21 @@ def run(function: Function, dy: Tensor, *inputs: Tensor) -> list[Tensor]:
     return [y.detach(), *torch.autograd.grad(y, inputs, dy)] if y.requires_grad else [y]
 
 
-def check(case: Case, arguments: Sequence[Tensor]) -> None:
-    """The gradient of a group of two or three values nearly cancels, so errors are relative to dy's size at least."""
+def check(case: Case, arguments: Sequence[Tensor], may_cancel: bool = False) -> None:
+    """Compares with float64. The gradient of a group of two or three values nearly cancels. If a case may have such
+    groups, a result counts as having an RMS of at least 1, as dy has, and f32 gets a wider bound."""
+    least_rms, f32_bound = (1, 1e-4) if may_cancel else (0, 1e-5)
     wide = [tensor.detach().double().contiguous().requires_grad_(tensor.requires_grad) for tensor in arguments]
     for found, expected in zip(run(case.ours, *arguments), run(case.theirs, *wide), strict=True):
-        error = float((found - expected).norm() / expected.norm().clamp(min=expected.numel() ** 0.5))
-        if not error < (1e-4 if case.dtype == torch.float32 else 4e-3):
+        error = float((found - expected).norm() / expected.norm().clamp(min=least_rms * expected.numel() ** 0.5))
+        if not error < (f32_bound if case.dtype == torch.float32 else 4e-3):
             raise ArithmeticError(f"{case} is off by {error:.1e} in relative norm")
 
 
-def measure(case: Case, group: str, compiled: Function) -> list[float]:
+def measure(case: Case, group: str, compiled: Function, may_cancel: bool = False) -> list[float]:
     """The microseconds of a copy, Isobit, eager PyTorch and `compiled`."""
     arguments = draw_arguments(case, backward=group != "forward")
-    check(case, arguments[0])
+    check(case, arguments[0], may_cancel)
     return time_beside_copy([case.ours, case.theirs, compiled], arguments)
 
 

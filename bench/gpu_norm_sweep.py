@@ -110,7 +110,7 @@ class Worker:
         compiled = torch.compile(case.theirs, backend=cls.compile_and_wait, dynamic=False, fullgraph=True)
         with cls.turn:
             run(compiled, *draw_arguments(case, group != "forward", torch.empty, sets=1)[0])
-            return report("norm sweep", group, case, measure(case, group, compiled))
+            return report("norm sweep", group, case, measure(case, group, compiled, may_cancel=group != "forward"))
 
 
 def time_against_peers(seed: int) -> None:
