@@ -72,22 +72,22 @@ def norm_sweep_section(suites: Suites) -> str:
     def size_of(row: Row) -> str:
         return "Under 2²⁰" if math.prod(map(int, row["name"].split()[-1].split("x"))) < 1 << 20 else "2²⁰ or more"
 
-    drawn, large = suites["norm sweep"], {row["name"]: row["us"] / row["peer"] for row in suites["large rows"]}
+    drawn, large = suites["norm sweep"], [(row["us"] / row["peer"], row["name"]) for row in suites["large rows"]]
     by_size = (
         summary(group, size, [row for row in of_group(drawn, group) if size_of(row) == size])
         for group in ("forward", "forward+backward")
         for size in ("Under 2²⁰", "2²⁰ or more")
     )
     header = ["Pass", "Elements", "Cases", "Speed over eager", "Over the faster peer", "More than 5% behind"]
-    worst = max(large, key=large.__getitem__)
+    mean, (worst, worst_name) = geometric_mean(ratio for ratio, _ in large), max(large)
     return f"""{table(header, by_size)}
 
 These are the slowest.
 
 {norm_table(sorted(drawn, key=lambda row: row["speedup"])[:10])}
 
-Forward, drawn layer and RMS norms of 32 MB or more take {geometric_mean(large.values()):.2f} times as long as a copy.
-The worst, {worst}, takes {large[worst]:.2f} times as long."""
+Forward, drawn layer and RMS norms of 32 MB or more take {mean:.2f} times as long as a copy.
+The worst, {worst_name}, takes {worst:.2f} times as long."""
 
 
 def opencl_section(suites: Suites) -> str:
