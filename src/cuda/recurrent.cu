@@ -2,6 +2,7 @@
 #include "cuda/kernels.h"
 #include "cuda/prelude.cuh"
 
+#include "gpu/kernels/gemm/narrow.h"
 #include "gpu/kernels/gemm/pack.h"
 #include "gpu/kernels/gemm/tile.h"
 #include "gpu/kernels/recurrent/steps.h"
@@ -19,8 +20,14 @@ template <bool vectorised> static __global__ void move_kernel(const __grid_const
 template <isobit_type type, tile_form form, bool vectorised = true, bool transposed = false>
 static __global__ void __launch_bounds__(THREADS, form == SQUARE_TILE ? 2 : 3)
     gemm_kernel(const __grid_constant__ gemm_job job) {
-    __shared__ gemm_memory shared;
-    gemm_tile(&job, variant{type, vectorised, transposed, false, ISOBIT_IDENTITY, form}, &shared);
+    const variant v = {type, vectorised, transposed, false, ISOBIT_IDENTITY, form};
+    if constexpr (form == NARROW_TILE) {
+        __shared__ narrow_buffer buffers[2];
+        narrow_tile(&job, v, buffers);
+    } else {
+        __shared__ gemm_memory shared;
+        gemm_tile(&job, v, &shared);
+    }
 }
 
 template <tile_form form> static const void *gemm_kernel_for(variant v) {

@@ -1,7 +1,7 @@
 // Linear layers on a GPU. Floating-point weights of any width go through the tiled GEMM, and so give the CPU's bits.
 //
-// x and y are used where they lie if they are rows of f32 with no tail. Otherwise some rows at a time go through
-// scratch.
+// x and y are used where they lie if they are rows of f32 that the GEMM can take. Otherwise some rows at a time go
+// through scratch.
 #include "gpu/gemm/move.h"
 #include "gpu/gemm/packing.h"
 #include "gpu/gemm/tiled.h"
@@ -54,6 +54,7 @@ typedef struct linear_operand {
     bool in_place;
 } linear_operand;
 
+// To stay in place, its rows must be whole and aligned multiples of so many elements.
 static linear_operand operand_of(gpu_plan *plan, const isobit_tensor *given, int64_t room, int multiple) {
     const isobit_tensor tensor = bound(plan, given);
     const int last = tensor.rank - 1;
@@ -65,8 +66,10 @@ static linear_operand operand_of(gpu_plan *plan, const isobit_tensor *given, int
     flatten(&tensor, axes_from(0, last), &o.move.sequences);
     o.move.rows = o.rows = take_matrices(&plan->scratch, ISOBIT_F32, 1, room, padded(o.move.columns));
     o.in_place = tensor.type == ISOBIT_F32 && o.move.sequences.levels == 1 && o.move.columns % multiple == 0 &&
-                 isobit_gpu_moves_fours(&o.move);
-    if (o.in_place) o.rows = (matrices){o.move.data, o.move.sequences.pitch[0], 0, ISOBIT_F32};
+                 isobit_gpu_has_dense_rows(&o.move, (int)imin(multiple, QUAD));
+    if (o.in_place)
+        o.rows = (matrices){o.move.data, o.move.sequences.extent[0] > 1 ? o.move.sequences.pitch[0] : o.rows.pitch, 0,
+                            ISOBIT_F32};
     return o;
 }
 
@@ -88,7 +91,8 @@ isobit_status isobit_gpu_plan_linear(gpu_plan *plan, const linear_problem *p) {
     bind_linear(plan, p->linear, &layer);
     const int64_t rows = element_count(p->y) / spec->outputs;
     const int64_t room = iclamp(SCRATCH_FLOATS / (layer.weights.k + layer.weights.columns), 1, imax(rows, 1));
-    linear_operand x = operand_of(plan, p->x, room, PADDING), y = operand_of(plan, p->y, room, QUAD);
+    const int x_multiple = spec->precision == ISOBIT_F32 ? 1 : PADDING;
+    linear_operand x = operand_of(plan, p->x, room, x_multiple), y = operand_of(plan, p->y, room, QUAD);
     x.move.width = layer.weights.k;
     x.move.quantiser = (quantisation){spec->static_scale, spec->static_shift};
     y.move.outward = true;
@@ -100,6 +104,7 @@ isobit_status isobit_gpu_plan_linear(gpu_plan *plan, const linear_problem *p) {
     for (int64_t index = 0; index < div_up(rows, most); index++) {
         const range some = block_of(rows, most, index);
         gemm_job job = gemm_over(some.count, rows_at(&y, some), rows_at(&x, some), layer.weights, x.move.quantiser);
+        if (x.in_place) job.k = spec->inputs;
         job.columns = round_up(spec->outputs, QUAD);
         job.bias = (float *)layer.bias.data;
         if (!x.in_place) TRY(move_some(plan, &x, some));

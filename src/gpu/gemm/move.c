@@ -1,23 +1,23 @@
 #include "gpu/gemm/move.h"
 
-// Whether the tensor has floats that can be taken so many at a time.
-static bool has_dense_rows(const move_job *job, int elements) {
+bool isobit_gpu_has_dense_rows(const move_job *job, int elements) {
     const int64_t size = isobit_type_size(job->type);
     int64_t offsets = (int64_t)(uintptr_t)job->data | job->direction_pitch | job->step_pitch;
-    for (int level = 0; level < job->sequences.levels; level++) offsets |= job->sequences.pitch[level];
+    for (int level = 0; level < job->sequences.levels; level++)
+        if (job->sequences.extent[level] != 1) offsets |= job->sequences.pitch[level];
     return job->data && !is_byte(job->type) && !job->added.count && job->pitch == size &&
            offsets % (elements * size) == 0;
 }
 
-bool isobit_gpu_moves_fours(const move_job *job) {
-    return has_dense_rows(job, QUAD) && job->columns == job->width && job->width % QUAD == 0;
+static bool moves_fours(const move_job *job) {
+    return isobit_gpu_has_dense_rows(job, QUAD) && job->columns == job->width && job->width % QUAD == 0;
 }
 
 // A thread takes a few elements, unless its row is wider than its block can take so.
 isobit_status isobit_gpu_move(gpu_plan *plan, move_job *job) {
     if (job->width == 0) return ISOBIT_OK;
-    const variant v = {ISOBIT_F32, .vectorised = isobit_gpu_moves_fours(job)};
-    job->dense = job->width > 2 * PADDING && has_dense_rows(job, 1) && !job->saturates &&
+    const variant v = {ISOBIT_F32, .vectorised = moves_fours(job)};
+    job->dense = job->width > 2 * PADDING && isobit_gpu_has_dense_rows(job, 1) && !job->saturates &&
                  job->activation.kind == ISOBIT_IDENTITY;
     const int64_t across = div_up(job->width, v.vectorised ? QUAD * QUAD : job->dense ? MAX_CHUNK_ELEMENTS : QUAD);
     job->across_bits = TRAILING_ZEROS(power_of_two_from(across, plan->threads));

@@ -14,8 +14,9 @@ static inline move_job rows_job(matrices to, int64_t rows, int64_t columns) {
                       .rows = to,     .columns = columns,     .width = columns};
 }
 
-// Whether the job suits the vectorised variant.
-bool isobit_gpu_moves_fours(const move_job *job);
+// Whether the tensor has floats that can be taken so many at a time.
+bool isobit_gpu_has_dense_rows(const move_job *job, int elements);
+
 isobit_status isobit_gpu_move(gpu_plan *plan, move_job *job);
 
 // These two write one direction. The vector is the caller's, and is not yet bound. Flushing applies to the sum.

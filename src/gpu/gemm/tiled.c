@@ -6,7 +6,7 @@
 // and ending a tile take as long as `extra_k` values.
 static const struct {
     int alone, each, extra_k;
-} costs[] = {[THIN_TILE] = {42, 27, 60}, [SQUARE_TILE] = {190, 175, 20}, [NARROW_TILE] = {23, 8, 200}};
+} costs[] = {[THIN_TILE] = {42, 27, 60}, [SQUARE_TILE] = {190, 175, 20}, [NARROW_TILE] = {8, 7, 250}};
 
 static int64_t tiles_of(const gpu_device *device, const gemm_job *job, tile_form form) {
     return div_up(job->rows, tile_rows(form, device->threads)) * div_up(job->columns, tile_columns(form)) *

@@ -50,14 +50,16 @@ typedef struct gemm_job {
 //               rows × columns   a thread's sums   bound by
 //     square    128 × 128        8 × 8             the rate of fmas
 //     thin      32 × 64          4 × 4             loads from shared memory
-//     narrow    8 × 16           1 × 4             the latency of a chain
+//     narrow    8 × 16           1 × 2             the latency of a chain
 //
 // With fewer than MAX_BLOCK_THREADS, the first two have fewer rows, and there is no narrow one.
 typedef enum tile_form { THIN_TILE, SQUARE_TILE, NARROW_TILE } tile_form;
 
+enum { NARROW_ROWS = 8, NARROW_COLUMNS = 16 };
+
 static inline HOST_DEVICE int tile_rows(tile_form form, int threads) {
-    return threads / (form == SQUARE_TILE ? 2 : form == THIN_TILE ? 8 : 32);
+    return form == SQUARE_TILE ? threads / 2 : form == THIN_TILE ? threads / 8 : NARROW_ROWS;
 }
 static inline HOST_DEVICE int tile_columns(tile_form form) {
-    return form == SQUARE_TILE ? 128 : form == THIN_TILE ? 64 : 16;
+    return form == SQUARE_TILE ? 128 : form == THIN_TILE ? 64 : NARROW_COLUMNS;
 }

@@ -1,27 +1,18 @@
-// The tiled GEMM. Each sum is one chain of fmas in the order of K, whatever the shape. The variant's form is a
-// tile_form, and it has `columns` if the inputs are transposed. Unless it is vectorised, their rows may have any length
-// and alignment.
+// The square and thin tiles of the GEMM. Each sum is one chain of fmas in the order of K, whatever the shape. The
+// variant's form is a tile_form, and it has `columns` if the inputs are transposed. Unless it is vectorised, their rows
+// may have any length and alignment.
 #pragma once
 
-#include "formulas/flush.h"
-#include "gpu/kernels/gemm/terms.h"
+#include "gpu/kernels/gemm/fetch.h"
 
 // A thread's sums are one or four *squares*, which are half a tile apart.
-enum { MOST_SQUARES = 2, MOST_FETCHED = 8 };
-
-// These are constants.
-typedef struct tile_shape {
-    int rows, columns, k;
-    int squares, height; // Along each side, and the rows of each.
-    int fetchers;        // The last threads. If those are only half, they have no sums, and there are two buffers.
-} tile_shape;
+enum { MOST_SQUARES = 2 };
 
 INLINE tile_shape shape_of_tile(tile_form form) {
     const int rows = tile_rows(form, THREADS), columns = tile_columns(form);
-    const tile_shape square = {rows, columns, max(THREADS / 16, 2 * QUAD), MOST_SQUARES, QUAD, THREADS};
-    const tile_shape thin = {rows, columns, max(THREADS / 8, 2 * QUAD), 1, QUAD, THREADS / 2};
-    const tile_shape narrow = {rows, columns, THREADS / 2, 1, 1, THREADS / 2};
-    return form == SQUARE_TILE ? square : form == THIN_TILE ? thin : narrow;
+    const tile_shape square = {rows, columns, max(THREADS / 16, 2 * QUAD), MOST_SQUARES, THREADS};
+    const tile_shape thin = {rows, columns, max(THREADS / 8, 2 * QUAD), 1, THREADS / 2};
+    return form == SQUARE_TILE ? square : thin;
 }
 
 // A buffer has a K tile of the inputs, transposed, and then one of the weights. The spare four in a row of inputs puts
@@ -31,98 +22,15 @@ INLINE int buffer_fours(tile_shape shape) { return shape.k * (input_pitch(shape)
 INLINE int threads_across(tile_shape shape) { return shape.columns / (shape.squares * QUAD); }
 
 typedef struct gemm_memory {
-    four_terms buffers[7 * (THREADS > 64 ? THREADS : 64)]; // Room for those of any form.
+    four_terms buffers[7 * (THREADS > 64 ? THREADS : 64)]; // Room for those of either form.
     uint32_t largest[THREADS];
 } gemm_memory;
-
-INLINE int fetcher_index(tile_shape shape) { return thread_index() & (shape.fetchers - 1); }
-
-typedef struct tile_origin {
-    int direction;
-    int64_t row, column;
-    int rows, columns; // That lie within the matrix.
-} tile_origin;
-
-INLINE tile_origin own_tile(const gemm_job *job, tile_shape shape) {
-    const uint32_t across = (uint32_t)((job->columns + shape.columns - 1) / shape.columns);
-    const uint32_t tile = block_index() / job->directions;
-    const int64_t row = (int64_t)(tile / across) * shape.rows, column = (int64_t)(tile % across) * shape.columns;
-    const tile_origin own = {(int)(block_index() % job->directions), row, column,
-                             (int)min(job->rows - row, (int64_t)shape.rows),
-                             (int)min(job->columns - column, (int64_t)shape.columns)};
-    return own;
-}
-
-// A thread's share of a K tile of one operand. Its ith four is at (k + i·k_step, place), and lies along K if the
-// operand has K along its rows.
-typedef struct tile_share {
-    int k, k_step, place;
-    bool inside;
-    const GLOBAL char *at; // In the next K tile.
-    int64_t k_pitch;
-} tile_share;
-
-INLINE tile_share share_across(const matrices *m, isobit_type type, tile_shape shape, int direction, int64_t first,
-                               int64_t end, int width) {
-    const int fours = width / QUAD, k = fetcher_index(shape) / fours, place = fetcher_index(shape) % fours * QUAD;
-    const GLOBAL char *at = row_of(m, direction, k) + (first + place) * term_bytes(type);
-    const tile_share s = {k, shape.fetchers / fours, place, first + place < end, at, m->pitch};
-    return s;
-}
-
-// Two neighbouring threads take one sector of a row.
-INLINE tile_share share_along(const gemm_job *job, tile_origin tile, tile_shape shape) {
-    const int rows = shape.rows;
-    const int row = fetcher_index(shape) / 2 % rows,
-              k = (fetcher_index(shape) / (2 * rows) * 2 + fetcher_index(shape) % 2) * QUAD;
-    const GLOBAL char *at = row_of(&job->inputs, tile.direction, tile.row + row) + k * sizeof(float);
-    const tile_share s = {k, shape.fetchers / rows * QUAD, row, tile.row + row < job->rows, at, sizeof(float)};
-    return s;
-}
-
-#define EACH_FETCHED(i, shape, width) \
-    EACH_FROM (i, 0, MOST_FETCHED)    \
-        if (i * (shape).fetchers * QUAD < (shape).k * (width))
-
-// Adding −0 times a zero weight changes no sum, not even −0.
-INLINE term input_padding(isobit_type type) { return type == ISOBIT_I8 ? 0 : as_bits(-0.0f); }
-
-// `left` is what remains of K.
-INLINE void fetch_share(tile_share *s, isobit_type type, tile_shape shape, int width, int left, term padding,
-                        four_terms *to) {
-    const four_terms outside = {{padding, padding, padding, padding}};
-    const int ks = s->inside ? min(left, shape.k) : 0;
-    EACH_FETCHED (i, shape, width)
-        to[i] = s->k + i * s->k_step < ks ? load_stored(type, s->at + i * s->k_step * s->k_pitch) : outside;
-    s->at += shape.k * s->k_pitch;
-}
-
-INLINE void fetch_inputs(tile_share *s, variant v, tile_shape shape, int left, four_terms *to) {
-    const term padding = input_padding(v.type);
-    if (v.vectorised) {
-        fetch_share(s, ISOBIT_F32, shape, shape.rows, left, padding, to);
-        return;
-    }
-    const int ks = (s->inside ? min(left, shape.k) : 0) - s->k;
-    EACH_FETCHED (i, shape, shape.rows)
-        EACH_OF_FOUR (e)
-            to[i].of[e] = i * s->k_step + e < ks ? ((const GLOBAL term *)s->at)[i * s->k_step + e] : padding;
-    s->at += shape.k * sizeof(float);
-}
-
-INLINE void store_across(const tile_share *s, isobit_type type, tile_shape shape, int width, const four_terms *from,
-                         LOCAL four_terms *to, int pitch) {
-    EACH_FETCHED (i, shape, width)
-        if (s->k + i * s->k_step < shape.k)
-            to[(s->k + i * s->k_step) * pitch + s->place / QUAD] = as_terms(type, from[i]);
-}
 
 INLINE void store_along(const gemm_job *job, const tile_share *s, isobit_type type, tile_shape shape, input_row row,
                         int64_t first, row_scale scale, const four_terms *from, LOCAL four_terms *to) {
     EACH_FETCHED (i, shape, shape.rows) {
         const int k = s->k + i * s->k_step;
-        four_terms inputs = from[i];
-        EACH_OF_FOUR (e) inputs.of[e] = as_bits(flush_subnormal_if(job->flushes, as_vec(inputs.of[e])));
+        four_terms inputs = flushed(job, from[i]);
         if (type == ISOBIT_I8 && first + k < job->k) inputs = quantised_inputs(balanced(inputs, row, first + k), scale);
         EACH_OF_FOUR (e)
             if (k < shape.k) to[(k + e) * input_pitch(shape) + s->place / QUAD].of[s->place % QUAD] = inputs.of[e];
@@ -137,12 +45,12 @@ typedef struct tile_sums {
     four_terms of[MOST_SQUARES * QUAD][MOST_SQUARES];
 } tile_sums;
 
-#define EACH_SUM(row, square, shape)                     \
-    EACH_FROM (row, 0, (shape).squares * (shape).height) \
+#define EACH_SUM(row, square, shape)           \
+    EACH_FROM (row, 0, (shape).squares * QUAD) \
         EACH_FROM (square, 0, (shape).squares)
 
 INLINE int row_in_tile(tile_shape shape, int row) {
-    return row / QUAD * (shape.rows / 2) + own_down(shape) * shape.height + row % QUAD;
+    return row / QUAD * (shape.rows / 2) + own_down(shape) * QUAD + row % QUAD;
 }
 
 INLINE int column_in_tile(tile_shape shape, int square) {
@@ -150,7 +58,7 @@ INLINE int column_in_tile(tile_shape shape, int square) {
 }
 
 INLINE bool has_sums(tile_origin tile, tile_shape shape, int row, int square) {
-    return own_down(shape) * shape.height < shape.rows && row_in_tile(shape, row) < tile.rows &&
+    return own_down(shape) * QUAD < shape.rows && row_in_tile(shape, row) < tile.rows &&
            column_in_tile(shape, square) < tile.columns;
 }
 
@@ -177,8 +85,7 @@ INLINE void multiply_k_tile(isobit_type type, tile_shape shape, const LOCAL four
         four_terms a[MOST_SQUARES], b[MOST_SQUARES];
         EACH_FROM (square, 0, shape.squares) {
             const LOCAL four_terms *row = inputs + k * input_pitch(shape) + square * (shape.rows / (2 * QUAD));
-            if (shape.height == QUAD) a[square] = row[own_down(shape)];
-            if (shape.height == 1) a[square].of[0] = ((const LOCAL term *)row)[own_down(shape)];
+            a[square] = row[own_down(shape)];
             b[square] = weights[(k * shape.squares + square) * threads_across(shape) + own_across(shape)];
         }
         EACH_SUM (row, square, shape)
