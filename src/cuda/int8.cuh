@@ -7,6 +7,20 @@
 
 static_assert(sizeof(row_scale) == CHUNK_BYTES, "planners leave a chunk for it");
 
+// The bits of a row's largest magnitude, from those of each of its threads. Those are a power of two, and neighbours.
+INLINE uint32_t largest_in_row(uint32_t largest, uint32_t thread, int threads, uint32_t *of_warps) {
+    NO_UNROLL
+    for (int distance = threads < WARP ? threads / 2 : 0; distance; distance /= 2)
+        largest = larger_bits(largest, __shfl_xor_sync(~0U, largest, distance));
+    if (threads < WARP) return largest;
+    largest = __reduce_max_sync(~0U, largest);
+    if (threads == WARP) return largest;
+    const uint32_t warp = thread / WARP;
+    if (thread % WARP == 0) of_warps[warp] = largest;
+    block_barrier();
+    return __reduce_max_sync(~0U, of_warps[warp ^ (thread & (threads / WARP - 1))]);
+}
+
 // From the bits of four balanced inputs to their four bytes.
 INLINE uint32_t quantise_four(const uint32_t *inputs, row_scale scale) {
     uint32_t q[QUAD];

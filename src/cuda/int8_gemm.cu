@@ -13,12 +13,8 @@ static __global__ void __launch_bounds__(THREADS) quantise_rows(const __grid_con
     const input_row row = input_row_of(&job.whole, 0, index);
     await_earlier_work();
     if (index >= job.whole.rows) return;
-    uint32_t largest = __reduce_max_sync(~0U, largest_in(row, job.whole.k, thread_index(), blockDim.x));
-    if (blockDim.x > WARP) {
-        if (thread_index() % WARP == 0) of_warps[thread_index() / WARP] = largest;
-        block_barrier();
-        largest = __reduce_max_sync(~0U, of_warps[thread_index() % (THREADS / WARP)]);
-    }
+    const uint32_t own = largest_in(row, job.whole.k, thread_index(), blockDim.x);
+    const uint32_t largest = largest_in_row(own, thread_index(), blockDim.x, of_warps);
     const row_scale scale = scale_of_row(ISOBIT_I8, job.whole.quantiser, &largest, 1);
     if (thread_index() == 0) *scale_of(&job, index) = scale;
     for (int k = thread_index() * QUAD; k < job.whole.k; k += blockDim.x * QUAD)

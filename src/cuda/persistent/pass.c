@@ -50,13 +50,20 @@ static bool is_matrix(const layer_pass *pass, const isobit_tensor *tensor, int e
     return pitch >= tensor->shape[2] * size_of(tensor->type);
 }
 
-// The tiled GEMM takes rows of any length. int8 always moves x, since that flushes its subnormals.
-static isobit_status find_inputs(const persistent_pass *p, matrices *inputs) {
+typedef struct span_inputs {
+    matrices rows;
+    int64_t width; // With any padding.
+} span_inputs;
+
+// The tiled GEMM takes rows of any length. int8 always moves x, since that flushes its subnormals, and so does the
+// exact backward pass: cuBLAS, which multiplies it there, would not flush them.
+static isobit_status find_inputs(const persistent_pass *p, span_inputs *inputs) {
     const layer_pass *pass = &p->pass;
     const isobit_tensor *x = pass->problem->x;
-    const int elements = is_exact(pass->spec) && !pass->backward ? 1 : PADDING;
-    if (x->type == pass->spec->precision && is_matrix(pass, x, elements, inputs)) return ISOBIT_OK;
-    *inputs = p->inputs;
+    const bool exact = is_exact(pass->spec), may_stay = x->type == pass->spec->precision && !(exact && pass->backward);
+    inputs->width = pass->spec->inputs;
+    if (may_stay && is_matrix(pass, x, exact ? 1 : PADDING, &inputs->rows)) return ISOBIT_OK;
+    *inputs = (span_inputs){p->inputs, pass->layer.input.k};
     return isobit_gpu_move_inputs(pass, INWARD, x, p->inputs);
 }
 
@@ -64,17 +71,17 @@ static isobit_status gemm(const layer_pass *pass, gemm_job job) {
     return isobit_cuda_plan_gemm(pass->plan, &job, pass->workspace);
 }
 
-static isobit_status multiply_inputs(const persistent_pass *p, matrices inputs) {
+static isobit_status multiply_inputs(const persistent_pass *p, span_inputs inputs) {
     const layer_pass *pass = &p->pass;
-    gemm_job sums = overwriting_gemm(pass, p->input_sums, inputs, pass->layer.input);
+    gemm_job sums = overwriting_gemm(pass, p->input_sums, inputs.rows, pass->layer.input);
     if (has_cpu_bits(pass->spec)) sums.bias = (float *)pass->layer.bias.data;
     if (!is_exact(pass->spec)) return gemm(pass, sums);
     sums.flushes = true;
-    if (inputs.data != p->inputs.data) sums.k = pass->spec->inputs;
+    sums.k = inputs.width;
     return isobit_gpu_tiled_gemm(pass->plan, &sums);
 }
 
-static isobit_status forward_steps(const persistent_pass *p, matrices inputs) {
+static isobit_status forward_steps(const persistent_pass *p, span_inputs inputs) {
     TRY(multiply_inputs(p, inputs));
     return isobit_cuda_plan_span_steps(p, false);
 }
@@ -85,7 +92,7 @@ static bool moves_outputs(const layer_pass *pass) {
 
 static isobit_status forward_span(const persistent_pass *p) {
     const layer_pass *pass = &p->pass;
-    matrices inputs;
+    span_inputs inputs;
     if (tape_kind_of(pass->problem) == STATES_ONLY) TRY(isobit_gpu_move_tape(pass, OUTWARD));
     TRY(find_inputs(p, &inputs));
     TRY(forward_steps(p, inputs));
@@ -125,7 +132,7 @@ static isobit_status add_weight_gradients(const persistent_pass *p, matrices inp
 
 static isobit_status backward_span(const persistent_pass *p) {
     const layer_pass *pass = &p->pass;
-    matrices inputs = {0};
+    span_inputs inputs = {0};
     if (p->sums.wanted || recomputes(pass)) TRY(find_inputs(p, &inputs));
     if (recomputes(pass)) {
         TRY(isobit_gpu_move_tape(pass, INWARD));
@@ -134,7 +141,7 @@ static isobit_status backward_span(const persistent_pass *p) {
     if (moves_outputs(pass)) TRY(isobit_gpu_move_outputs(pass, INWARD, p->results));
     TRY(isobit_cuda_plan_span_steps(p, true));
     if (is_given(pass->problem->dx)) TRY(write_input_gradient(p));
-    return p->sums.wanted ? add_weight_gradients(p, inputs) : ISOBIT_OK;
+    return p->sums.wanted ? add_weight_gradients(p, inputs.rows) : ISOBIT_OK;
 }
 
 static isobit_status plan_forward(persistent_pass *p) {

@@ -7,20 +7,6 @@ INLINE row_scale *row_scales_of(const persistent_job *job, const block_state *ow
     return (row_scale *)(own->shared + job->config.row_scales);
 }
 
-// The bits of a row's largest magnitude, from those of each of its threads.
-INLINE uint32_t largest_in_row(const block_state *own, uint32_t largest, int threads, uint32_t *of_warps) {
-    NO_UNROLL
-    for (int distance = threads < WARP ? threads / 2 : 0; distance; distance /= 2)
-        largest = larger_bits(largest, __shfl_xor_sync(~0U, largest, distance));
-    if (threads < WARP) return largest;
-    largest = __reduce_max_sync(~0U, largest);
-    if (threads == WARP) return largest;
-    const uint32_t warp = own->thread / WARP;
-    if (own->thread % WARP == 0) of_warps[warp] = largest;
-    block_barrier();
-    return __reduce_max_sync(~0U, of_warps[warp ^ (own->thread & (threads / WARP - 1))]);
-}
-
 // A thread holds `count` chunks of a row. It repeats the last row, or the row's last chunk, in place of any that it
 // lacks. Successive turns use the two halves of `of_warps` alternately.
 template <class F, int count>
@@ -44,7 +30,7 @@ INLINE void quantise_received(const persistent_job *job, const block_state *own,
         uint32_t largest = 0;
         EACH_FROM (i, 0, count)
             EACH_OF_FOUR (e) largest = larger_bits(largest, x[i].word[e] & 0x7FFFFFFF);
-        largest = largest_in_row(own, largest, 1 << bits, of_warps + half);
+        largest = largest_in_row(largest, own->thread, 1 << bits, of_warps + half);
         const row_scale scale = scale_of_row(ISOBIT_I8, job->quantiser, &largest, 1);
         if (sequence >= running) continue;
         if (rank == 0) row_scales_of(job, own)[sequence] = scale;

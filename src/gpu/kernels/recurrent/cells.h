@@ -40,7 +40,9 @@ INLINE void emit(const steps_job *job, work_item item, float hidden) {
 
 INLINE void step_unit(const steps_job *job, stage_formula formula, cell_rules rules, work_item item) {
     if (formula == PROJECTION_STAGE) {
-        emit(job, item, flush_subnormal(get(&job->values, item, item.row, job->at.output)));
+        unit product = zero_unit();
+        product.preact[0] = get(&job->values, item, item.row, job->at.output);
+        emit(job, item, projection_step(product).hidden);
         return;
     }
     const unit u = load_unit(job, item);

@@ -55,43 +55,42 @@ INLINE float on_the_way(const move_job *job, float x) {
     return job->activation.kind == ISOBIT_IDENTITY ? x : activate(job->activation, x);
 }
 
-INLINE void move_fours(const move_job *job, GLOBAL char *given, GLOBAL char *row, bool running) {
-    const isobit_type from_type = job->outward ? job->rows.type : job->type,
-                      to_type = job->outward ? job->type : job->rows.type;
-    const GLOBAL char *from = job->outward ? row : given;
-    GLOBAL char *to = job->outward ? given : row;
+typedef struct typed_row {
+    GLOBAL char *data;
+    isobit_type type;
+} typed_row;
+
+INLINE void move_fours(const move_job *job, typed_row from, typed_row to, bool running) {
     const int across = 1 << job->across_bits;
     for (int column = (thread_index() & (across - 1)) * QUAD; column < job->width; column += across * QUAD) {
-        chunk x = running ? unpack(from_type, load_quad(from + column * size_of(from_type), from_type)) : splat(0.0f);
+        chunk x =
+            running ? unpack(from.type, load_quad(from.data + column * size_of(from.type), from.type)) : splat(0.0f);
         EACH_OF_FOUR (i) x.value[i] = on_the_way(job, x.value[i]);
-        store_quad(to + column * size_of(to_type), to_type, x);
+        store_quad(to.data + column * size_of(to.type), to.type, x);
     }
 }
 
 // The common case of rows that are no multiple of QUAD. A thread loads several elements before it stores any.
-INLINE void move_dense(const move_job *job, GLOBAL char *given, GLOBAL char *row, bool running) {
-    const isobit_type from_type = job->outward ? job->rows.type : job->type,
-                      to_type = job->outward ? job->type : job->rows.type;
-    GLOBAL char *from = job->outward ? row : given, *to = job->outward ? given : row;
+INLINE void move_dense(const move_job *job, typed_row from, typed_row to, bool running) {
     const int bits = job->across_bits, columns = running ? (int)job->columns : 0;
     for (int first = thread_index() & ((1 << bits) - 1); first < job->width; first += MAX_CHUNK_ELEMENTS << bits) {
         const int count = (columns - first + (1 << bits) - 1) >> bits,
                   room = ((int)job->width - first + (1 << bits) - 1) >> bits;
         uint32_t loaded[MAX_CHUNK_ELEMENTS];
         chunk x;
-        if (from_type == ISOBIT_F32) {
-            load_elements(from + first * 4, 4 << bits, count, ISOBIT_F32, loaded);
+        if (from.type == ISOBIT_F32) {
+            load_elements(from.data + first * 4, 4 << bits, count, ISOBIT_F32, loaded);
             EACH_ELEMENT (e) x.value[e] = as_vec(loaded[e]);
         } else {
-            load_elements(from + first * 2, 2 << bits, count, ISOBIT_F16, loaded);
+            load_elements(from.data + first * 2, 2 << bits, count, ISOBIT_F16, loaded);
             EACH_ELEMENT (e)
-                x.value[e] = from_type == ISOBIT_F16 ? widen(ISOBIT_F16, loaded[e]) : widen(ISOBIT_BF16, loaded[e]);
+                x.value[e] = from.type == ISOBIT_F16 ? widen(ISOBIT_F16, loaded[e]) : widen(ISOBIT_BF16, loaded[e]);
         }
-        GLOBAL char *at = to + first * size_of(to_type);
+        GLOBAL char *at = to.data + first * size_of(to.type);
         EACH_ELEMENT (e) {
             const float y = flush_subnormal_if(job->flushes, e < count || job->outward ? x.value[e] : -0.0f);
-            if (e < room) store_element(at, to_type, y);
-            at = opaque_address(at + (size_of(to_type) << bits));
+            if (e < room) store_element(at, to.type, y);
+            at = opaque_address(at + (size_of(to.type) << bits));
         }
     }
 }
@@ -145,10 +144,12 @@ INLINE void move_rows(const move_job *job, bool vectorised) {
                            flat_offset(&job->sequences, job->first_sequence + sequence);
     const int place = offsets->places ? offsets->places[sequence] : sequence;
     GLOBAL char *row = row_of(&job->rows, direction, running ? start_of(offsets, step) + place : 0);
+    const typed_row given = {job->data + offset, job->type}, own = {row, job->rows.type};
+    const typed_row from = job->outward ? own : given, to = job->outward ? given : own;
     if (vectorised) {
-        move_fours(job, job->data + offset, row, running);
+        move_fours(job, from, to, running);
     } else if (job->dense) {
-        move_dense(job, job->data + offset, row, running);
+        move_dense(job, from, to, running);
     } else {
         move_elements(job, offset, row, running, added);
     }
