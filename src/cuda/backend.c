@@ -72,7 +72,6 @@ static bool has_part_of_chip(const isobit_context *context) {
 
 const gpu_driver isobit_cuda_driver = {
     .find_kernel = isobit_cuda_find_kernel,
-    .fits_on_chip = isobit_cuda_fits_on_chip,
     .plan_on_chip = isobit_cuda_plan_on_chip,
     .gemm_workspace_bytes = BLAS_WORKSPACE_BYTES,
     .plan_vendor_gemm = isobit_cuda_plan_gemm,

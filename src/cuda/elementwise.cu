@@ -40,15 +40,20 @@ template <int candidate = 0> static const void *bf16_vectors_for(int function) {
     return (const void *)bf16_vectors_kernel<candidate>;
 }
 
-template <isobit_type type, bool vectorised, int reach, bool backward>
-static __global__ void __launch_bounds__(THREADS, backward ? 2 : 4)
+template <isobit_type type, bool vectorised, int form>
+static __global__ void __launch_bounds__(THREADS, form &LRN_BACKWARD && !(form & LRN_SHORT) ? 2 : 4)
     lrn_segments_kernel(const __grid_constant__ lrn_segments_job job) {
-    lrn_segments(&job, variant{type, vectorised}, reach, backward);
+    lrn_segments(&job, variant{type, vectorised, false, false, ISOBIT_IDENTITY, form});
 }
 
-template <int reach> static const void *lrn_segments_for(variant v) {
-    return v.form & LRN_BACKWARD ? FOR_VARIANT(v, lrn_segments_kernel, reach, true)
-                                 : FOR_VARIANT(v, lrn_segments_kernel, reach, false);
+template <int form = LRN_BACKWARD | LRN_REACHES_FAR | LRN_SHORT> static const void *lrn_segments_for(variant v) {
+    if constexpr (form > 0)
+        if (v.form != form) return lrn_segments_for<form - 1>(v);
+    if constexpr (form & LRN_SHORT) {
+        return FOR_TYPE(v.type, lrn_segments_kernel, false, form);
+    } else {
+        return FOR_VARIANT(v, lrn_segments_kernel, form);
+    }
 }
 
 static __global__ void lrn_pass_kernel(const __grid_constant__ lrn_pass_job job) {
@@ -62,9 +67,7 @@ const void *isobit_cuda_elementwise_kernel(gpu_kernel kernel, variant v) {
     case MAP_BF16: return v.vectorised ? bf16_vectors_for(v.form) : (const void *)bf16_element_kernel;
     case TRANSPOSE: return FOR_TYPE(v.type, transpose_kernel);
     case FIT_ROWS: return (const void *)fit_kernel;
-    case LRN_SEGMENTS:
-        return v.form % LRN_BACKWARD == LRN_SHORT_REACH ? lrn_segments_for<LRN_SHORT_REACH>(v)
-                                                        : lrn_segments_for<LRN_LONG_REACH>(v);
+    case LRN_SEGMENTS: return lrn_segments_for(v);
     default: return (const void *)lrn_pass_kernel;
     }
 }

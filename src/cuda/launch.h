@@ -13,7 +13,7 @@ isobit_status isobit_cuda_fit_clusters(const gpu_plan *plan, const void *kernel,
 // Members of the back end's gpu_driver.
 isobit_status isobit_cuda_find_kernel(const isobit_context *context, gpu_kernel kernel, variant v, const void **handle);
 isobit_status isobit_cuda_enqueue(const isobit_context *context, replay *launches);
-bool isobit_cuda_fits_on_chip(const gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode);
-isobit_status isobit_cuda_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts);
+isobit_status isobit_cuda_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode,
+                                       on_chip_outcome *outcome);
 isobit_status isobit_cuda_plan_persistent(gpu_plan *plan, const struct layer_problem *problem, bool backward,
                                           bool *planned);

@@ -1,18 +1,22 @@
 // Single-pass backward of group, instance and batch norm.
 #include "cuda/norm_groups.cuh"
 
-// Each run has its own weight, so the chunks' sums are also added up by run, with one warp for each run.
+// Each run has its own weight, so the chunks' sums are also added up by run. A run has a lane for every few chunks, up
+// to a warp.
 INLINE void write_run_sums(const norm_job *job, const thread_group *t, const portion *p) {
-    const uint32_t lanes = min(t->threads, (uint32_t)WARP), lane = t->rank % WARP, steps = (uint32_t)job->split.steps;
+    const uint32_t steps = (uint32_t)job->split.steps, runs = (uint32_t)job->group_lines;
+    const int lane_bits = floor_log2(min(max(steps / QUAD, 1U), min(t->threads, (uint32_t)WARP)));
+    const uint32_t lanes = 1U << lane_bits, lane = t->rank & (lanes - 1);
     block_barrier();
-    for (uint32_t run = t->rank / WARP; run < job->group_lines; run += max(t->threads / WARP, 1U)) {
+    for (uint32_t first_run = 0; first_run < runs; first_run += t->threads >> lane_bits) {
+        const uint32_t run = first_run + (t->rank >> lane_bits);
         sum_pair sums = {0.0f, 0.0f};
         NO_UNROLL
         for (uint32_t i = max(run * steps, p->first) + lane; i < min((run + 1) * steps, p->first + p->steps);
              i += lanes)
             sums = add_pairs(sums, p->sums[i - p->first]);
         sums = sum_in_warp(sums, lanes);
-        if (lane == 0 && p->origin.sample < job->samples)
+        if (lane == 0 && run < runs && p->origin.sample < job->samples)
             job->weight_sums[(p->origin.sample * t->blocks + t->block) * job->lines + p->origin.line + run] = sums;
     }
 }
@@ -56,7 +60,7 @@ static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1)
     backward_groups(const __grid_constant__ on_chip_job on_chip) {
     const norm_job *job = &on_chip.norm;
     const variant v = {type, vectorised};
-    thread_group t = join_thread_group(&on_chip);
+    thread_group t = join_thread_group(on_chip.cluster_bits);
     const portion p = find_portion(&on_chip, v, true, &t);
     start_loads(&on_chip, v, true, &t, &p);
     const statistics saved = saved_statistics(job, p.steps ? t.number : 0);

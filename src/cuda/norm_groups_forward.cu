@@ -48,10 +48,7 @@ INLINE sum_pair sum_group(const on_chip_job *on_chip, variant v, thread_group *t
         if (block < end) share(t, &table[block], lane, total);
     }
     close_round(t);
-    return pairwise_in_warp(tree.lines << tree.line_bits, min(t->threads, (uint32_t)WARP), false, [&](uint32_t term) {
-        const int block = block_of_term(tree, term);
-        return block < 0 ? zero_sums() : table[block];
-    });
+    return sum_tree_in_warp(tree, min(t->threads, (uint32_t)WARP), table);
 }
 
 INLINE void write_results(const norm_job *job, variant v, const on_chip_job *on_chip, const portion *p,
@@ -69,7 +66,7 @@ static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1)
     forward_groups(const __grid_constant__ on_chip_job on_chip) {
     const norm_job *job = &on_chip.norm;
     const variant v = {type, true};
-    thread_group t = join_thread_group(&on_chip);
+    thread_group t = join_thread_group(on_chip.cluster_bits);
     const portion p = find_portion(&on_chip, v, false, &t);
     start_loads(&on_chip, v, false, &t, &p);
     const float samples = job->sampled ? add_samples(sample_of_group(&on_chip, v, &p, t.rank % GUESS_SAMPLES)) : 0.0f;
@@ -79,7 +76,7 @@ static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1)
     do m.means = means_of(sum_group(&on_chip, v, &t, &p, m.frame), job->count, true);
     while (any_in_neighbourhood(&t, improve_frame(&m, job->eps)));
     const statistics found = statistics_from(m, job->eps);
-    if (leads(&t, &p)) record_measurement(job, t.number, m, job->count);
+    if (leads(&t, &p)) record_statistics(job, t.number, m, found, job->count);
     if (job->result.data) WITH_OPTIONS_FIXED(write_results, job, v, &on_chip, &p, found);
 }
 

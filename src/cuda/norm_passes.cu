@@ -22,12 +22,17 @@ static __global__ void final_reduction_kernel(const __grid_constant__ norm_job j
 
 static __global__ void given_statistics_kernel(const __grid_constant__ norm_job job) { find_given_statistics(&job); }
 
-// The loads that a thread has in flight take 64 registers, or 32 for quads of a 16-bit type.
-template <isobit_type type, bool vectorised, bool columns, bool plain>
-static __global__ void __launch_bounds__(THREADS, vectorised &&type != ISOBIT_F32 ? 3 : 2)
+// The loads that a thread has in flight take 64 registers, 32 for quads of a 16-bit type, and 16 in short lines.
+static constexpr int measuring_blocks(isobit_type type, bool vectorised, int form) {
+    if (form & SHORT_LINES) return 4;
+    return vectorised && type != ISOBIT_F32 ? 3 : 2;
+}
+
+template <isobit_type type, bool vectorised, bool columns, bool plain, int form = 0>
+static __global__ void __launch_bounds__(THREADS, measuring_blocks(type, vectorised, form))
     measure_kernel(const __grid_constant__ measure_job job) {
     __shared__ measure_memory shared;
-    measure(&job, variant{type, vectorised, columns, plain}, job.form, &shared);
+    measure(&job, variant{type, vectorised, columns, plain, ISOBIT_IDENTITY, form}, job.form, &shared);
 }
 
 template <gpu_kernel kernel> static const void *pass_for(variant v) {
@@ -37,6 +42,9 @@ template <gpu_kernel kernel> static const void *pass_for(variant v) {
 const void *isobit_cuda_norm_kernel(gpu_kernel kernel, variant v) {
     switch (kernel) {
     case MEASURE:
+        if (v.form & SHORT_LINES)
+            return v.columns ? FOR_TYPE(v.type, measure_kernel, false, true, true, SHORT_LINES)
+                             : FOR_TYPE(v.type, measure_kernel, false, false, true, SHORT_LINES);
         return v.columns ? FOR_VARIANT(v, measure_kernel, true, true)
                : v.plain ? FOR_VARIANT(v, measure_kernel, false, true)
                          : FOR_VARIANT(v, measure_kernel, false, false);

@@ -8,7 +8,7 @@
 template <isobit_type type, bool vectorised, bool converts>
 static __global__ void __launch_bounds__(FORWARD_ROW_THREADS, vectorised ? 2 : 1)
     forward_kernel(const __grid_constant__ on_chip_job on_chip) {
-    thread_group t = join_thread_group(&on_chip);
+    thread_group t = join_thread_group(on_chip.cluster_bits);
     const rows_form form = !converts ? ROWS_FORWARD : on_chip.norm.row_scales.data ? ROWS_FITTED : ROWS_CONVERTED;
     forward_rows(&on_chip, variant{type, vectorised}, form, &t, (sum_pair *)shared_chunks);
 }
@@ -16,7 +16,7 @@ static __global__ void __launch_bounds__(FORWARD_ROW_THREADS, vectorised ? 2 : 1
 template <isobit_type type>
 static __global__ void __launch_bounds__(FORWARD_ROW_THREADS, 2)
     unaligned_kernel(const __grid_constant__ on_chip_job on_chip) {
-    thread_group t = join_thread_group(&on_chip);
+    thread_group t = join_thread_group(on_chip.cluster_bits);
     forward_unaligned_rows<type>(&on_chip, &t, (sum_pair *)shared_chunks);
 }
 
@@ -24,7 +24,7 @@ template <isobit_type type, bool vectorised>
 static __global__ void __launch_bounds__(BACKWARD_ROW_THREADS, 1)
     backward_kernel(const __grid_constant__ on_chip_job on_chip) {
     __shared__ element_sums table;
-    thread_group t = join_thread_group(&on_chip);
+    thread_group t = join_thread_group(on_chip.cluster_bits);
     backward_rows(&on_chip, variant{type, vectorised}, &t, &table);
 }
 

@@ -4,6 +4,7 @@
 #include "cuda/kernels.h"
 #include "cuda/launch.h"
 #include "cuda/small_groups_plan.h"
+#include "cuda/small_rows_plan.h"
 
 enum {
     SHARED_BLOCK = 128,          // The threads of a block whose thread groups are no larger than a warp.
@@ -52,26 +53,26 @@ static launch_shape shape_rows(const cuda_device *device, const norm_job *job, o
     return shape;
 }
 
-static bool is_vector(const table *parameter) {
-    return !parameter->data ||
-           (parameter->pitch == size_of(parameter->type) && is_chunk_aligned((uintptr_t)parameter->data));
-}
-
 // Shorter rows are mostly ends, and a small tensor gains less than the kernel's longer latency costs.
 static bool suits_unaligned_rows(const norm_job *job) {
     enum { SHORTEST = 64, FEWEST_ELEMENTS = 1 << 19 };
     const operand *x = &job->x, *y = &job->result;
     const bool alike =
         is_chunk_aligned(((uintptr_t)x->data - (uintptr_t)y->data) | (uint64_t)(x->line_pitch - y->line_pitch));
-    const bool one_type = !job->weight.data || !job->bias.data || job->weight.type == job->bias.type;
-    return job->length >= SHORTEST && job->lines * job->length >= FEWEST_ELEMENTS && one_type && !job->has_addend &&
-           alike && x->element_pitch == size_of(job->type) && y->element_pitch == size_of(job->type) &&
-           is_vector(&job->weight) && is_vector(&job->bias);
+    return job->length >= SHORTEST && job->lines * job->length >= FEWEST_ELEMENTS && has_one_parameter_type(job) &&
+           !job->has_addend && alike && x->element_pitch == size_of(job->type) &&
+           y->element_pitch == size_of(job->type) && has_whole_chunks(&job->weight) && has_whole_chunks(&job->bias);
 }
 
-static isobit_status plan_rows(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
+static isobit_status plan_rows(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, on_chip_outcome *outcome) {
     const cuda_device *device = device_of(plan->context);
+    if (v.columns || !can_take_rows(job, mode, (int64_t)device->max_cluster * most_row_threads(mode))) return ISOBIT_OK;
+    outcome->planned = true;
     launch_shape shape = shape_rows(device, job, mode);
+    if (isobit_cuda_suits_small_rows(job, v, mode))
+        return mode == ON_CHIP_FORWARD
+                   ? isobit_cuda_plan_small_rows_forward(plan, job)
+                   : isobit_cuda_plan_small_rows_backward(plan, job, v, shape.threads, &outcome->parts);
     const int64_t wave = imax(device->gpu.sm_count / shape.cluster, 1) * shape.cluster;
     const int64_t waves = backward_waves(shape.blocks, wave);
     if (mode != ON_CHIP_FORWARD) shape.blocks = imin(shape.blocks, waves * wave);
@@ -88,7 +89,7 @@ static isobit_status plan_rows(gpu_plan *plan, norm_job *job, variant v, on_chip
     // Clusters share out the rows evenly, so one that had to wait for room would double the time.
     const void *kernel = isobit_cuda_rows_kernel(form, v);
     if (mode != ON_CHIP_FORWARD && shape.cluster > 1) TRY(isobit_cuda_fit_clusters(plan, kernel, waves, &shape));
-    if (job->weight_sums) *parts = shape.blocks / shape.cluster;
+    if (job->weight_sums) outcome->parts = shape.blocks / shape.cluster;
     on_chip.cluster_bits = TRAILING_ZEROS(shape.cluster);
     on_chip.ahead = groups_ahead(device, job->split.steps * CHUNK_BYTES);
     return add_launch(plan, kernel, shape, &on_chip);
@@ -178,6 +179,8 @@ static bool shape_groups(const cuda_device *device, const norm_job *job, on_chip
     on_chip->run_stride = (uint32_t)(threads / job->split.steps);
     on_chip->step_stride = (uint32_t)(threads % job->split.steps);
 
+    // Each block loads all the group's weights, and in backward writes a sum for each.
+    if (!batch && cluster > 1 && job->group_lines > threads) return false;
     const group_tree tree = on_chip->tree;
     if (forward && (int64_t)tree.lines << tree.line_bits > most_warp_terms((int)imin(threads, WARP))) return false;
     const int64_t sums = forward                                           ? 2 * (int64_t)tree.lines * tree.line_blocks
@@ -189,13 +192,17 @@ static bool shape_groups(const cuda_device *device, const norm_job *job, on_chip
     return shape->shared_bytes <= device->shared_bytes;
 }
 
-static isobit_status plan_groups(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
+static isobit_status plan_groups(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode,
+                                 on_chip_outcome *outcome) {
     on_chip_job on_chip;
-    launch_shape shape = {0};
-    (void)shape_groups(device_of(plan->context), job, mode, &on_chip, &shape);
+    launch_shape shape;
+    if (v.columns || job->conversion.type || (!v.vectorised && mode == ON_CHIP_FORWARD) ||
+        !shape_groups(device_of(plan->context), job, mode, &on_chip, &shape))
+        return ISOBIT_OK;
+    outcome->planned = true;
     if (mode == ON_CHIP_BACKWARD_WITH_WEIGHTS && !on_chip.batch) {
-        *parts = job->samples * shape.cluster;
-        job->weight_sums = on_chip.norm.weight_sums = TAKE(&plan->scratch, sum_pair, *parts * job->lines);
+        outcome->parts = job->samples * shape.cluster;
+        job->weight_sums = on_chip.norm.weight_sums = TAKE(&plan->scratch, sum_pair, outcome->parts * job->lines);
     }
 
     const void *kernel =
@@ -203,27 +210,19 @@ static isobit_status plan_groups(gpu_plan *plan, norm_job *job, variant v, on_ch
     return add_launch(plan, kernel, shape, &on_chip);
 }
 
-static bool has_groups_kernel(const gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode) {
-    on_chip_job on_chip;
-    launch_shape shape;
-    return !v.columns && !job->conversion.type && (v.vectorised || mode != ON_CHIP_FORWARD) &&
-           shape_groups(device_of(plan->context), job, mode, &on_chip, &shape);
+// The kernels that move an element at a time are quicker to start, and lose nothing on lines that are no whole chunks.
+// Across columns the alternative is two passes. The choice decides the order of a backward pass's sums, so it does not
+// look at alignment.
+static bool prefers_small_groups(const norm_job *job, variant v) {
+    enum { FEW_ELEMENTS = 1 << 19, FEW_IN_COLUMNS = 1 << 21 };
+    const int64_t elements = job->samples * job->lines * job->length;
+    if (v.columns) return elements <= FEW_IN_COLUMNS;
+    return elements <= FEW_ELEMENTS || job->length % chunk_elements(job->type);
 }
 
-// Forward, whole chunks are faster at any size.
-static bool prefers_small_groups(const gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode) {
-    return isobit_cuda_suits_small_groups(job, v) &&
-           !(mode == ON_CHIP_FORWARD && has_groups_kernel(plan, job, v, mode));
-}
-
-bool isobit_cuda_fits_on_chip(const gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode) {
-    if (!job->elementwise) return isobit_cuda_suits_small_groups(job, v) || has_groups_kernel(plan, job, v, mode);
-    return !v.columns &&
-           can_take_rows(job, mode, (int64_t)device_of(plan->context)->max_cluster * most_row_threads(mode));
-}
-
-isobit_status isobit_cuda_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts) {
-    if (job->elementwise) return plan_rows(plan, job, v, mode, parts);
-    return (prefers_small_groups(plan, job, v, mode) ? isobit_cuda_plan_small_groups : plan_groups)(plan, job, v, mode,
-                                                                                                    parts);
+isobit_status isobit_cuda_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode,
+                                       on_chip_outcome *outcome) {
+    if (job->elementwise) return plan_rows(plan, job, v, mode, outcome);
+    if (prefers_small_groups(job, v)) TRY(isobit_cuda_plan_small_groups(plan, job, v, mode, outcome));
+    return outcome->planned ? ISOBIT_OK : plan_groups(plan, job, v, mode, outcome);
 }

@@ -34,7 +34,7 @@ INLINE float hardware_reciprocal(float x) {
     return x;
 }
 
-INLINE int trailing_zeros(uint32_t power_of_two) { return 31 - __clz(power_of_two); }
+INLINE int floor_log2(uint32_t x) { return 31 - __clz(x); }
 
 // A 32 × 32 → 64-bit multiply. The compiler would spend five instructions on it where `a` is a constant.
 INLINE int64_t mul_wide(int32_t a, int32_t b) {
@@ -48,6 +48,13 @@ INLINE char *opaque_address(char *address) {
     asm("" : "+l"(address));
     __builtin_assume(__isGlobal(address));
     return address;
+}
+
+// Has an index computed here, and then kept. The compiler would otherwise compute it afresh for each use.
+template <class T> INLINE T pinned(T index) {
+    if constexpr (sizeof(T) == 8) asm volatile("" : "+l"(index));
+    if constexpr (sizeof(T) == 4) asm volatile("" : "+r"(index));
+    return index;
 }
 
 // Hides four words' values, so that the compiler cannot reuse what it has already computed from them.

@@ -1,4 +1,5 @@
 #include "cuda/small_groups_plan.h"
+#include "cuda/device.h"
 #include "cuda/launch.h"
 #include "cuda/small_groups.h"
 #include "gpu/norm/layout.h"
@@ -6,8 +7,10 @@
 static DEFINE_JOB_TYPE(small_groups_job_type, small_groups_job, SMALL_GROUPS_POINTERS);
 
 enum {
-    USUAL_SPANS = 8,        // Of a block.
-    FEW_ELEMENTS = 1 << 20, // Up to here, latency matters more than how many instructions an element takes.
+    USUAL_THREADS = 128,          // Short lines share a block of so many.
+    UNSPLIT_THREADS = 64,         // A block with more is split into a cluster, if SMs would be idle.
+    SPARE_THREADS = 1024,         // For each SM. Up to here, more threads make a tensor no slower.
+    PREFETCHED_ELEMENTS = 1 << 19 // A larger tensor takes more than one wave of blocks.
 };
 
 static bool lies_like_x(const norm_job *job, const operand *o) {
@@ -22,47 +25,108 @@ static bool can_take(const norm_job *given, const measure_job *job) {
     const int64_t reach = mul_sat(iabs(job->run_pitch) + iabs(norm->x.element_pitch), norm->length + SUM_SPAN);
     return !norm->has_addend && !norm->second_result.data && !norm->conversion.type && lies_like_x(given, &given->dy) &&
            lies_like_x(given, &given->result) &&
-           mul_sat(norm->group_lines, div_up(norm->length, SUM_SPAN)) <= MOST_SMALL_SPANS &&
-           imax(reach, 2 * norm->samples * norm->lines) <= INT32_MAX;
+           mul_sat(norm->group_lines, blocks_of_line(norm->length)) <= MOST_TILE_SUM_BLOCKS &&
+           imax(reach, mul_sat(MAX_CLUSTER_BLOCKS * norm->samples, norm->lines)) <= INT32_MAX;
 }
 
-// Other kernels take a large tensor faster if its lines are whole chunks. The choice decides the order of a backward
-// pass's sums, so it does not look at alignment.
-bool isobit_cuda_suits_small_groups(const norm_job *job, variant v) {
-    const measure_job whole = isobit_gpu_with_whole_lines(job);
-    if (!can_take(job, &whole)) return false;
-    return job->samples * job->lines * job->length <= FEW_ELEMENTS ||
-           (!v.columns && job->length % chunk_elements(job->type));
+static int64_t spans_of_line(const small_groups_job *small) { return div_up(small->whole.norm.length, SUM_SPAN); }
+static int spans_of_block(const small_groups_job *small) { return (int)(small->block_lines * small->block_spans); }
+static int threads_of_block(const small_groups_job *small) { return spans_of_block(small) * small->share.stride; }
+
+// Shares a tile among a cluster as evenly as it can. Lines are cut only between sum blocks.
+static void share_tile(small_groups_job *small, int cluster_bits) {
+    const int64_t spans = spans_of_line(small);
+    small->cluster_bits = cluster_bits;
+    for (int along_bits = 0; along_bits <= cluster_bits; along_bits++) {
+        const int64_t lines = div_up(small->whole.tile_lines, 1 << (cluster_bits - along_bits));
+        const int64_t each = along_bits ? round_up(div_up(spans, 1 << along_bits), BLOCK_SPANS) : spans;
+        if (along_bits && lines * each >= spans_of_block(small) + small->columns) continue;
+        small->along_bits = along_bits;
+        small->block_lines = (uint32_t)lines;
+        small->block_spans = (uint32_t)each;
+    }
 }
 
-// Across columns, a block takes a sector of lines if there are enough to fill the chip even so.
-static int64_t lines_of_block(const gpu_plan *plan, const small_groups_job *small) {
+static int64_t block_count(const small_groups_job *small) {
+    return div_up(small->whole.lines, small->whole.tile_lines) << small->cluster_bits;
+}
+
+// Takes the smallest cluster that holds the tile, or a larger one if SMs would be idle.
+static bool fit_tile(const cuda_device *device, small_groups_job *small, int64_t groups) {
+    small->tile_groups = (uint32_t)groups;
+    small->whole.tile_lines = (uint32_t)groups * small->whole.tree.lines;
+    for (int bits = 0; 1 << bits <= imin(device->max_cluster, small->share.stride); bits++) {
+        share_tile(small, bits);
+        const bool fills_chip = 2 * block_count(small) > device->gpu.sm_count;
+        if (threads_of_block(small) <= (fills_chip ? MOST_SMALL_THREADS : UNSPLIT_THREADS)) break;
+    }
+    return threads_of_block(small) <= MOST_SMALL_THREADS && groups << small->tree_bits <= threads_of_block(small);
+}
+
+// Lines share a block only if there are enough to fill the chip even so. Across columns a block should have a sector of
+// them, or if they are long as many as it can hold a sum block of.
+static bool choose_tile(const cuda_device *device, small_groups_job *small) {
     const measure_job *job = &small->whole;
-    const int64_t group = job->tree.lines, most = MOST_SMALL_SPANS / (group * small->spans);
-    int64_t wanted = imax(USUAL_SPANS / small->spans, small->columns ? SECTOR_BYTES / size_of(job->norm.type) : 1);
-    wanted = imin(wanted, imax(div_up(job->lines, plan->sm_count), WARP / SUM_LANES / small->spans));
-    return iclamp(wanted / group, 1, most) * group;
+    const int64_t threads = spans_of_line(small) * small->share.stride,
+                  spread = div_up(job->lines, device->gpu.sm_count);
+    int64_t lines = iclamp(spread, WARP / threads, USUAL_THREADS / threads);
+    if (small->columns && job->tree.line_blocks == 1)
+        lines = imax(lines, imin(SECTOR_BYTES / size_of(job->norm.type), imin(spread, MOST_SMALL_THREADS / threads)));
+    if (small->columns && job->tree.line_blocks > 1)
+        lines = imin(MOST_SMALL_THREADS / (BLOCK_SPANS * SUM_LANES), job->norm.lines);
+    for (int64_t groups = imax(lines / job->tree.lines, 1); groups; groups--)
+        if (fit_tile(device, small, groups)) return true;
+    return false;
+}
+
+// Returns false if the groups do not fit, or if two passes would be faster: across columns, they are once clusters
+// have to wait for room.
+static bool shape_blocks(const cuda_device *device, small_groups_job *small) {
+    const int64_t length = small->whole.norm.length, spare = (int64_t)device->gpu.sm_count * SPARE_THREADS;
+    const bool has_few_lines = (int64_t)small->whole.lines * WARP <= spare;
+    small->share = (thread_share){power_of_two_from(imax(div_up(length, LANE_TERMS), QUAD), SUM_LANES), LANE_TERMS};
+    if (has_few_lines) small->share = (thread_share){SUM_LANES, length <= LEAF_STRIDE ? QUAD : LANE_TERMS};
+    if (!choose_tile(device, small)) return false;
+
+    const int64_t leaves = (int64_t)spans_of_block(small) * LEAF_STRIDE;
+    if (length > LEAF_STRIDE && leaves <= MOST_SMALL_THREADS && leaves * block_count(small) <= spare)
+        small->share = (thread_share){LEAF_STRIDE, LEAF_TERMS};
+    return !small->columns || !small->cluster_bits || 2 * block_count(small) <= 3 * (int64_t)device->gpu.sm_count;
+}
+
+// What the kernel would otherwise have to work out.
+static void precompute_indices(small_groups_job *small) {
+    measure_job *whole = &small->whole;
+    const int stride = small->share.stride;
+    set_step(whole, stride);
+    small->run = divisor_of(whole->run);
+    small->sample_lines = divisor_of(whole->norm.lines);
+    small->group_lines = divisor_of(whole->tree.lines);
+    small->block_sum_blocks = divisor_of(div_up(small->block_spans, BLOCK_SPANS));
+    small->side_by_side = divisor_of(small->columns ? small->block_lines : small->block_spans * stride);
+    small->prefetches = whole->lines * whole->norm.length <= PREFETCHED_ELEMENTS;
+    small->has_no_trees = small->tree_bits == 0 && small->cluster_bits == 0;
+    if (small->has_no_trees) small->tree_bits = TRAILING_ZEROS(imin(stride, SUM_LANES));
 }
 
 isobit_status isobit_cuda_plan_small_groups(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode,
-                                            int64_t *parts) {
+                                            on_chip_outcome *outcome) {
     small_groups_job small = {.whole = isobit_gpu_with_whole_lines(job)};
     measure_job *whole = &small.whole;
     norm_job *norm = &whole->norm;
+    if (!can_take(job, whole)) return ISOBIT_OK;
+    const bool one_run = whole->run >= norm->length;
+    const group_tree tree = whole->tree = tree_of(norm->group_lines, norm->length);
     whole->lines = (uint32_t)(norm->samples * norm->lines);
-    whole->tree = tree_of(norm->group_lines, norm->length);
-    small.columns = v.columns && whole->run >= norm->length;
-    small.spans = (int)div_up(norm->length, SUM_SPAN);
-    small.tree_bits = TRAILING_ZEROS(power_of_two_from(norm->group_lines, WARP)) + whole->tree.line_bits;
-    whole->tile_lines = (uint32_t)lines_of_block(plan, &small);
-    if (mode == ON_CHIP_BACKWARD_WITH_WEIGHTS && norm->samples > 1) {
-        *parts = norm->samples;
-        job->weight_sums = norm->weight_sums = TAKE(&plan->scratch, sum_pair, whole->lines);
-    }
-    const int along = small.spans * SUM_LANES, across = (int)whole->tile_lines;
-    const launch_shape shape = {div_up(whole->lines, across), small.columns ? across : along,
-                                small.columns ? along : across, .cluster = 1};
-    const void *kernel =
-        isobit_cuda_small_groups_kernel(norm->type, mode != ON_CHIP_FORWARD, (int)div_up(norm->length, SUM_LANES));
+    small.columns = v.columns && one_run;
+    small.tree_bits = TRAILING_ZEROS(power_of_two_from(norm->sampled ? WARP : tree.lines << tree.line_bits, WARP));
+    if (!shape_blocks(device_of(plan->context), &small)) return ISOBIT_OK;
+    precompute_indices(&small);
+
+    const int64_t parts = norm->samples * (tree.lines == 1 ? 1 : tree.line_blocks);
+    *outcome = (on_chip_outcome){true, mode == ON_CHIP_BACKWARD_WITH_WEIGHTS && parts > 1 ? parts : 0};
+    if (outcome->parts) job->weight_sums = norm->weight_sums = TAKE(&plan->scratch, sum_pair, parts * norm->lines);
+    const launch_shape shape = {block_count(&small), threads_of_block(&small), 1, .cluster = 1 << small.cluster_bits};
+    const void *kernel = isobit_cuda_small_groups_kernel(norm->type, small.share, one_run, mode != ON_CHIP_FORWARD);
     return isobit_cuda_add_launch(plan, kernel, shape, small_groups_job_type(), &small);
 }

@@ -3,8 +3,6 @@
 
 #include "gpu/plan.h"
 
-bool isobit_cuda_suits_small_groups(const norm_job *job, variant v);
-
 // As a driver's plan_on_chip.
 isobit_status isobit_cuda_plan_small_groups(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode,
-                                            int64_t *parts);
+                                            on_chip_outcome *outcome);

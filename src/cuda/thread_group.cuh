@@ -9,10 +9,8 @@
 
 // Each warp sends its sums to every block of its thread group. Rounds use the two buffers alternately. No warp can
 // write to one again before all have written to the other, and so have finished reading the first.
-static __shared__ struct {
-    sum_pair sums[2][MAX_CLUSTER_WARPS];
-    uint64_t mbarriers[2];
-} exchange;
+static __shared__ sum_pair sums_of_warps[2][MAX_CLUSTER_WARPS];
+static __shared__ uint64_t round_barriers[2];
 
 // threadIdx.x is a thread's rank in its group, and threadIdx.y is the group's index in its block.
 typedef struct thread_group {
@@ -28,26 +26,26 @@ typedef struct thread_group {
 INLINE void open_round(const thread_group *t, int count) {
     if (t->blocks == 1) return;
     if (t->rounds == 0) cluster_wait();
-    if (t->rank == 0) mbarrier_expect(&exchange.mbarriers[t->rounds % 2], count * (int)sizeof(sum_pair));
+    if (t->rank == 0) mbarrier_expect(&round_barriers[t->rounds % 2], count * (int)sizeof(sum_pair));
 }
 
 // Enough lanes for all the blocks call this with the same sums.
 INLINE void share(const thread_group *t, sum_pair *slot, uint32_t lane, sum_pair sums) {
     if (t->blocks == 1 && lane == 0) *slot = sums;
-    if (t->blocks > 1 && lane < t->blocks) send_floats(slot, lane, &exchange.mbarriers[t->rounds % 2], sums.x, sums.xy);
+    if (t->blocks > 1 && lane < t->blocks) send_floats(slot, lane, &round_barriers[t->rounds % 2], sums.x, sums.xy);
 }
 
 INLINE void close_round(thread_group *t) {
-    t->blocks > 1       ? mbarrier_wait(&exchange.mbarriers[t->rounds % 2], t->rounds / 2)
+    t->blocks > 1       ? mbarrier_wait(&round_barriers[t->rounds % 2], t->rounds / 2)
     : t->threads > WARP ? block_barrier()
                         : __syncwarp();
     t->rounds++;
 }
 
 // A thread group of several blocks has them to itself, and must take part in an all-reduce at least once.
-INLINE thread_group join_thread_group(const on_chip_job *on_chip) {
-    if (on_chip->cluster_bits) mbarrier_init(exchange.mbarriers);
-    const uint32_t blocks = 1U << on_chip->cluster_bits, cluster = block_index() >> on_chip->cluster_bits;
+INLINE thread_group join_thread_group(int cluster_bits) {
+    if (cluster_bits) mbarrier_init(round_barriers);
+    const uint32_t blocks = 1U << cluster_bits, cluster = block_index() >> cluster_bits;
     return thread_group{blockDim.x,
                         blocks,
                         block_index() & (blocks - 1),
@@ -111,11 +109,19 @@ template <class Term> INLINE sum_pair pairwise_in_warp(uint32_t count, uint32_t 
     return sum_in_warp(own, threads, largest);
 }
 
+// From the totals of a group's sum blocks to its own.
+INLINE sum_pair sum_tree_in_warp(group_tree tree, uint32_t threads, const sum_pair *totals) {
+    return pairwise_in_warp(tree.lines << tree.line_bits, threads, false, [&](uint32_t term) {
+        const int block = block_of_term(tree, term);
+        return block < 0 ? zero_sums() : totals[block];
+    });
+}
+
 // From one term for each warp to their pairwise sum.
 INLINE sum_pair sum_of_warps(thread_group *t, sum_pair sums, bool largest) {
     if (t->threads <= WARP) return sums;
     const uint32_t block_warps = t->threads / WARP, warps = block_warps * t->blocks;
-    sum_pair *warp_sums = exchange.sums[t->rounds % 2] + t->index * warps;
+    sum_pair *warp_sums = sums_of_warps[t->rounds % 2] + t->index * warps;
     open_round(t, warps);
     share(t, &warp_sums[t->block * block_warps + t->rank / WARP], t->rank % WARP, sums);
     close_round(t);

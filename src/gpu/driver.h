@@ -10,16 +10,21 @@ struct replay;
 
 typedef enum on_chip_mode { ON_CHIP_FORWARD, ON_CHIP_BACKWARD, ON_CHIP_BACKWARD_WITH_WEIGHTS } on_chip_mode;
 
+// Unless a kernel finishes the weights' gradients itself, it leaves `parts` partial sums of each in job->weight_sums.
+typedef struct on_chip_outcome {
+    bool planned;
+    int64_t parts;
+} on_chip_outcome;
+
 typedef struct gpu_driver {
     // Planning.
 
     // The back end's handle of a shared kernel. If the kernel must be built first, that happens here.
     isobit_status (*find_kernel)(const isobit_context *context, gpu_kernel kernel, variant v, const void **handle);
 
-    // Single-pass norms, which keep each group on chip. Groups must lie along their lines. Unless the kernel finishes
-    // the weights' gradients itself, it leaves `*parts` partial sums of each in job->weight_sums.
-    bool (*fits_on_chip)(const struct gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode);
-    isobit_status (*plan_on_chip)(struct gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts);
+    // A single-pass norm, which keeps each group on chip. It may decline, and leave `*outcome` as it is.
+    isobit_status (*plan_on_chip)(struct gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode,
+                                  on_chip_outcome *outcome);
 
     // A GEMM on tensor cores. Its inputs have the weights' type, except that int8 takes f32 inputs. Optional.
     int gemm_workspace_bytes;

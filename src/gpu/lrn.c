@@ -32,25 +32,36 @@ static bool is_vectorisable(const lrn_operand *o, isobit_type type) {
                         is_chunk_aligned((uintptr_t)o->data | (uint64_t)(o->outer_pitch | o->inner_pitch)));
 }
 
+// A long segment has the least halo. But a small tensor needs more threads, and threads that step through dense
+// segments an element at a time each touch a cache line of their own.
+static variant variant_for(const gpu_plan *plan, const lrn_segments_job *job, isobit_type type, bool backward) {
+    enum { SMALL_ELEMENTS = 10, SHORT_EXTENT = 6 }; // The first is for each thread of one block on each SM.
+    const lrn_window *window = &job->window;
+    const bool vectorised = window->extent % chunk_elements(type) == 0 && is_vectorisable(&job->x, type) &&
+                            is_vectorisable(&job->dy, type) && is_vectorisable(&job->result, type);
+    const bool is_small = job->positions * window->extent <= (int64_t)plan->sm_count * plan->threads * SMALL_ELEMENTS;
+    const bool is_short = is_small || window->extent <= SHORT_EXTENT || (job->window_innermost && !vectorised);
+    const bool reaches_far = imax(window->before, window->after) > LRN_SHORT_REACH;
+    return (variant){type, vectorised && !is_short,
+                     .form = backward * LRN_BACKWARD | reaches_far * LRN_REACHES_FAR | is_short * LRN_SHORT};
+}
+
 static isobit_status by_segments(gpu_plan *plan, const lrn_problem *p, int axis, lrn_window window) {
-    const int64_t segments = div_up(window.extent, LRN_SEGMENT);
-    TRY(check_count(segments));
-    const lrn_segments_job job = {
+    lrn_segments_job job = {
         .window = window,
         .positions = element_count(p->x) / window.extent,
         .inner_positions = extent_of(p->x, axes_after(axis)),
-        .segments = (uint32_t)segments,
         .window_innermost = iabs(pitch_of(p->x, axis)) == size_of(p->x->type),
         .x = operand_of(p->x, axis),
         .dy = operand_of(p->dy, axis),
         .result = operand_of(p->result, axis),
     };
-    const bool vectorised = window.extent % chunk_elements(p->x->type) == 0 && is_vectorisable(&job.x, p->x->type) &&
-                            is_vectorisable(&job.dy, p->x->type) && is_vectorisable(&job.result, p->x->type);
+    const variant v = variant_for(plan, &job, p->x->type, p->backward);
+    const int64_t segments = div_up(window.extent, lrn_segment(v.form));
+    TRY(check_count(segments));
+    job.segments = (uint32_t)segments;
     const int64_t blocks = job.window_innermost ? div_up(job.positions * segments, plan->threads)
                                                 : div_up(job.positions, plan->threads) * segments;
-    const int reach = imax(window.before, window.after) <= LRN_SHORT_REACH ? LRN_SHORT_REACH : LRN_LONG_REACH;
-    const variant v = {p->x->type, .vectorised = vectorised, .form = reach + (p->backward ? LRN_BACKWARD : 0)};
     return ADD_LAUNCH(plan, LRN_SEGMENTS, v, blocks, &job);
 }
 

@@ -13,7 +13,6 @@ static isobit_status read_back(const isobit_context *context, void *to, device_l
 
 const gpu_driver isobit_opencl_driver = {
     .find_kernel = isobit_opencl_find_kernel,
-    .fits_on_chip = isobit_opencl_fits_on_chip,
     .plan_on_chip = isobit_opencl_plan_on_chip,
     .has_sequence_kernel = true,
     .one_block_bytes = 1 << 20,

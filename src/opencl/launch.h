@@ -12,5 +12,5 @@ void isobit_opencl_drop_kernels(const opencl_device *device);
 isobit_status isobit_opencl_find_kernel(const isobit_context *context, gpu_kernel kernel, variant v,
                                         const void **handle);
 isobit_status isobit_opencl_enqueue(const isobit_context *context, replay *launches);
-bool isobit_opencl_fits_on_chip(const gpu_plan *plan, const norm_job *job, variant v, on_chip_mode mode);
-isobit_status isobit_opencl_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, int64_t *parts);
+isobit_status isobit_opencl_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode,
+                                         on_chip_outcome *outcome);

@@ -68,7 +68,7 @@ INLINE bool block_any(bool condition, LOCAL void *spare) {
 INLINE float hardware_exp(float x) { return exp2(x * 1.44269504f); }
 INLINE float hardware_reciprocal(float x) { return 1.0f / x; }
 
-INLINE int trailing_zeros(uint32_t power_of_two) { return 31 - clz(power_of_two); }
+INLINE int floor_log2(uint32_t x) { return 31 - clz(x); }
 INLINE int64_t mul_wide(int32_t a, int32_t b) { return (int64_t)a * b; }
 INLINE GLOBAL char *opaque_address(GLOBAL char *address) { return address; }
 

@@ -5,7 +5,7 @@
 
 // One of each route that needs scratch.
 static const norm_config configs[TRAINING_RECIPES] = {
-    {LAYER, .shape = {2, .size = {300, 768}}},
+    {LAYER, .shape = {2, .size = {1100, 768}}},
     {RMS, .shape = {2, .size = {5, 40000}}},
     {GROUP, .shape = {4, .size = {2, 40, 32, 32}}, .groups = 4},
     {BATCH, .shape = {4, .size = {4, 40, 48, 48}}, CHANNELS_LAST, .training = true},
@@ -79,11 +79,12 @@ static void odd_bf16(fixture *t, int index) {
     check_bf16(n);
 }
 
-// Each reach has kernels of its own, in either layout, and past the last the window is summed in passes.
+// Each reach has kernels of its own, in either layout and for either size of tensor. Past the last, the window is
+// summed in passes.
 static void lrn_windows(fixture *t, int index) {
     const arrangement layout = index % 2 ? CHANNELS_LAST : DENSE;
-    lrn_config c = {
-        isobit_lrn_defaults(index / 4 + 1), draw_type(t), SHAPE(2, 40, 17, 19), layout, layout, 4, index / 2 % 2};
+    const shape of = index / 4 % 2 ? SHAPE(2, 40, 61, 67) : SHAPE(2, 39, 17, 19);
+    lrn_config c = {isobit_lrn_defaults(index / 8 + 1), draw_type(t), of, layout, layout, 4, index / 2 % 2};
     c.options.alpha = 1;
     check_lrn(set_up_lrn(t, c));
 }
@@ -93,6 +94,6 @@ const test_case gpu_call_cases[] = {
     {"call a norm at odd addresses", odd_norm, COUNT_OF(configs), false},
     {"call lrn at odd addresses", odd_lrn, 2, false},
     {"call bf16 at odd addresses", odd_bf16, BF16_FUNCTIONS, false},
-    {"call lrn with every reach", lrn_windows, 4 * 11, false},
+    {"call lrn with every reach", lrn_windows, 8 * 11, false},
     {0},
 };

@@ -35,6 +35,14 @@ static void rows(fixture *t, int index) {
         t, (norm_config){index % 2 ? RMS : LAYER, .shape = SHAPE(300000 / width + draw(t, 1, 3), width)});
 }
 
+// A few rows, with each number of threads that one can have in a small tensor, and around the edges of each.
+static void few_rows(fixture *t, int index) {
+    const int64_t edges[] = {2, 16, 64, 256, 512, 1024, 2048, 3072, 4096, 8192},
+                  width = edges[index / 6] + index % 3 - 1;
+    const int64_t most = index % 2 ? 3 : imin(200000 / width, 3000);
+    check_with_any_options(t, (norm_config){one_in(t, 2) ? RMS : LAYER, .shape = SHAPE(draw(t, 1, (int)most), width)});
+}
+
 // Rows that start at every place in a chunk, for each size of thread group. Half are far enough from zero to be
 // measured again.
 static void odd_rows(fixture *t, int index) {
@@ -69,12 +77,36 @@ static void small_groups(fixture *t, int index) {
                                          index / 3 % 2 ? CHANNELS_LAST : DENSE, .groups = kind == GROUP ? groups : 0});
 }
 
+// Groups that a cluster holds: it shares out long lines, many lines, or both. The last have so many short lines that a
+// thread takes several lanes.
+static void shared_groups(fixture *t, int index) {
+    const norm_config configs[] = {{INSTANCE, .shape = SHAPE(2, 19, 2049)},
+                                   {INSTANCE, .shape = SHAPE(1, 3, 40001)},
+                                   {INSTANCE, .shape = SHAPE(1, 1, 131071)},
+                                   {BATCH, .shape = SHAPE(13, 11, 771)},
+                                   {BATCH, .shape = SHAPE(2500, 9, 5)},
+                                   {GROUP, .shape = SHAPE(3, 79, 883), .groups = 1},
+                                   {GROUP, .shape = SHAPE(2, 512, 49), .groups = 1},
+                                   {GROUP, .shape = SHAPE(1, 300, 119), .groups = 2},
+                                   {GROUP, .shape = SHAPE(2, 15, 5001), .groups = 5},
+                                   {GROUP, .shape = SHAPE(1, 34, 2163), .groups = 2},
+                                   {GROUP, .shape = SHAPE(19, 510, 49), .groups = 1},
+                                   {GROUP, .shape = SHAPE(30, 300, 119), .groups = 3},
+                                   {GROUP, .shape = SHAPE(30, 300, 7), .groups = 60},
+                                   {INSTANCE, .shape = SHAPE(9, 1159, 81)},
+                                   {BATCH, .shape = SHAPE(7, 9001, 9)}};
+    norm_config c = configs[index / 4];
+    c.layout = index % 2 ? CHANNELS_LAST : DENSE;
+    check_with_any_options(t, c);
+}
+
 // Planning chooses other kernels for unaligned tensors, and those must still add in the same order.
 static void unaligned_gradients(fixture *t, int index) {
     const norm_config configs[] = {{GROUP, .shape = SHAPE(17, 64, 1024), .groups = 32},
                                    {BATCH, .shape = SHAPE(8, 260, 512), .training = true},
                                    {INSTANCE, .shape = SHAPE(3, 5, 64)},
-                                   {LAYER, .shape = SHAPE(700, 768)}};
+                                   {LAYER, .shape = SHAPE(700, 768)},
+                                   {LAYER, .shape = SHAPE(70, 768)}};
     norm_config c = configs[index];
     c.type = draw_type(t);
     c.weight = c.bias = c.saved = c.backward = true;
@@ -94,11 +126,14 @@ static const norm_config channel_norms[] = {
     {GROUP, .shape = {4, .size = {3, 64, 16, 16}}, .groups = 8},
     {GROUP, .shape = {4, .size = {1, 40, 64, 64}}, .groups = 4},
     {GROUP, .shape = {4, .size = {1, 6, 201, 203}}, .groups = 2},
+    {GROUP, .shape = {3, .size = {2, 2011, 53}}, .groups = 1},
+    {GROUP, .shape = {3, .size = {300, 96, 16}}, .groups = 1},
     {GROUP, .shape = {4, .size = {1, 4, 520, 512}}, .groups = 1},
     {BATCH, .shape = {4, .size = {33, 5, 56, 56}}},
     {BATCH, .shape = {4, .size = {70, 3, 55, 55}}},
     {BATCH, .shape = {4, .size = {40, 24, 14, 14}}},
     {BATCH, .shape = {4, .size = {5, 1, 512, 512}}},
+    {GROUP, .shape = {4, .size = {2, 320, 64, 56}}, CHANNELS_LAST, .groups = 32},
     {GROUP, .shape = {4, .size = {2, 320, 24, 24}}, CHANNELS_LAST, .groups = 32},
     {GROUP, .shape = {4, .size = {1, 16, 160, 160}}, CHANNELS_LAST, .groups = 4},
     {BATCH, .shape = {4, .size = {8, 72, 28, 28}}, CHANNELS_LAST},
@@ -111,7 +146,7 @@ static void channels(fixture *t, int index) { check_with_any_options(t, channel_
 // A row has the same bits among others, alone, and at an address that rules out wide accesses.
 static void row_bits(fixture *t, int index) {
     const int64_t width = widths[index];
-    norm_config c = {one_in(t, 2) ? RMS : LAYER, .shape = SHAPE(200000 / width + 2, width), .weight = true,
+    norm_config c = {one_in(t, 2) ? RMS : LAYER, .shape = SHAPE(600000 / width + 2, width), .weight = true,
                      .bias = true};
     c.type = draw_type(t);
     const norm_fixture *n = set_up_norm(t, c);
@@ -125,6 +160,25 @@ static void row_bits(fixture *t, int index) {
     CALL(t, (c.kind == RMS ? isobit_rms_norm : isobit_layer_norm)(t->context, &n->norm, &padded->view, &y->view));
     fetch(t, y);
     expect_same_bits(t, "y", y->values + width, n->y->values + width, width);
+}
+
+// A back end may have other kernels for a small tensor.
+static void row_gradient_bits(fixture *t, int index) {
+    const int64_t width = widths[index], rows = 2200000 / width + 2;
+    norm_config c = {one_in(t, 2) ? RMS : LAYER, .shape = SHAPE(rows, width), .weight = true, .backward = true};
+    c.type = draw_type(t);
+    const norm_fixture *n = set_up_norm(t, c);
+    CALL(t, run_norm_backward(n));
+    fetch(t, n->dx);
+
+    c.shape = SHAPE(1, width);
+    const norm_fixture *alone = set_up_norm(t, c);
+    fill(t, alone->x, n->x->values, width);
+    fill(t, alone->dy, n->dy->values, width);
+    fill(t, alone->weight, n->weight->values, width);
+    CALL(t, run_norm_backward(alone));
+    fetch(t, alone->dx);
+    expect_same_bits(t, "dx", alone->dx->values, n->dx->values, width);
 }
 
 static void repeats(fixture *t, int index) {
@@ -150,11 +204,14 @@ static void repeats(fixture *t, int index) {
 const test_case gpu_norm_cases[] = {
     {"norm rows of every width", rows, 2 * COUNT_OF(widths), false},
     {"norm rows of odd widths", odd_rows, 6 * 6, false},
+    {"norm few rows", few_rows, 10 * 6, false},
+    {"norm groups that blocks share", shared_groups, 15 * 4, false},
     {"norm small groups", small_groups, 13 * 6, false},
-    {"norm gradients at any alignment", unaligned_gradients, 4, false},
+    {"norm gradients at any alignment", unaligned_gradients, 5, false},
     {"norm many rows", many_rows, 4, false},
     {"norm groups of every size", channels, COUNT_OF(channel_norms), false},
     {"norm a row's bits", row_bits, COUNT_OF(widths), false},
+    {"norm a row's gradient's bits", row_gradient_bits, COUNT_OF(widths), false},
     {"norm results repeat", repeats, COUNT_OF(channel_norms) + 2, false},
     {0},
 };

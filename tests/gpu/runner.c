@@ -24,7 +24,7 @@ int run_suites(const request *given, const driver *with, const test_case *const 
     device on = {.driver = with};
     const bool present = with->find(&on);
     if (given->device) on = device_named(given->device);
-    int failures = 0;
+    int failures = 0, selected = 0;
     for (; *suites; suites++)
         for (const test_case *of = *suites; of->name; of++) {
             if (!is_selected(given, of->name) || (of->large && !given->large)) continue;
@@ -32,7 +32,9 @@ int run_suites(const request *given, const driver *with, const test_case *const 
                 printf("Skipped: %s\n", on.description);
                 return NO_GPU;
             }
+            selected++;
             failures += count_failures(&on, of, given->rounds);
         }
+    if (!selected) quit("no case matches the filters");
     return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -11,7 +11,7 @@ static void print(gpu_kernel kernel, variant v) {
 
 int main(void) {
     for (gpu_kernel kernel = 0; isobit_opencl_source(kernel); kernel++) {
-        const int form = kernel == LRN_SEGMENTS ? LRN_SHORT_REACH + LRN_BACKWARD
+        const int form = kernel == LRN_SEGMENTS ? LRN_BACKWARD
                          : kernel == RECURRENT_SEQUENCE
                              ? sequence_form(ISOBIT_LSTM, 2)
                              : kernel == RECURRENT_STEPS || kernel == ON_CHIP_ROWS || kernel == TILED_GEMM;

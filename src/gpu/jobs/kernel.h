@@ -31,7 +31,7 @@ static inline HOST_DEVICE int size_of(isobit_type type) { return type == ISOBIT_
 static inline HOST_DEVICE int chunk_elements(isobit_type type) { return CHUNK_BYTES / size_of(type); }
 
 typedef enum gpu_kernel {
-    MEASURE, // The form is a measure_form.
+    MEASURE, // The form is a measure_form, and perhaps SHORT_LINES.
     GIVEN_STATISTICS,
     // Passes over a norm's tensors, and the final reduction of their partial sums.
     PASS_APPLY,

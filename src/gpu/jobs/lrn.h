@@ -9,8 +9,9 @@ typedef struct lrn_window {
     float scale, beta, k;
 } lrn_window;
 
-// A thread takes a *segment* of elements along the window's axis. Kernels exist for windows that reach so far each way.
-enum { LRN_SEGMENT = 16, LRN_SHORT_REACH = 2, LRN_LONG_REACH = 4 };
+// A thread takes a *segment* of elements along the window's axis. Kernels exist for two lengths of it, and for windows
+// that reach so far each way.
+enum { LRN_SHORT_SEGMENT = 2, LRN_LONG_SEGMENT = 16, LRN_SHORT_REACH = 2, LRN_LONG_REACH = 4 };
 
 // A *position* is a place on the axes before the window's, and one on those after it.
 typedef struct lrn_operand {
@@ -19,8 +20,10 @@ typedef struct lrn_operand {
     int32_t pitch;
 } lrn_operand;
 
-// The form is the reach, plus LRN_BACKWARD for that pass.
-enum { LRN_BACKWARD = 2 * LRN_LONG_REACH };
+// The form is a set of these. A short segment is never vectorised.
+enum { LRN_BACKWARD = 1, LRN_REACHES_FAR = 2, LRN_SHORT = 4 };
+
+static inline HOST_DEVICE int lrn_segment(int form) { return form & LRN_SHORT ? LRN_SHORT_SEGMENT : LRN_LONG_SEGMENT; }
 
 typedef struct lrn_segments_job {
     lrn_window window;

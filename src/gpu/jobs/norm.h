@@ -25,6 +25,9 @@ typedef struct line_split {
     int elements;
 } line_split;
 
+// The elements of a leaf, and what a lane has of a span.
+enum { LEAF_TERMS = SUM_SPAN / LEAF_STRIDE, LANE_LEAVES = LEAF_STRIDE / SUM_LANES, LANE_TERMS = SUM_SPAN / SUM_LANES };
+
 // The pairwise sum over a line's sum blocks, and then over a group's lines. Padding each line to 2^line_bits terms
 // makes that one binary tree.
 typedef struct group_tree {
@@ -103,6 +106,9 @@ static inline HOST_DEVICE bool is_plain(const norm_job *job, variant v, isobit_a
 // A block measures whole groups. Or one launch takes each round once, and a second starts from the sums that it leaves.
 typedef enum measure_form { WHOLE_GROUPS, ONE_ROUND, FINISH_GROUPS } measure_form;
 
+// A variant's form has this too if its lines are one span. It then takes fewer registers, so more blocks share an SM.
+enum { SHORT_LINES = 4 };
+
 enum { NODE_BITS = 4, NODE_TERMS = 1 << NODE_BITS }; // What a thread adds up of a group's tree at a time.
 
 static inline HOST_DEVICE int measured_at_once(variant v) { return v.vectorised ? QUAD : 1; }
@@ -114,7 +120,7 @@ typedef struct measure_job {
     norm_job norm;
     measure_form form;
     int64_t run, run_pitch;
-    int64_t step_pitch; // SUM_LANES elements further along a line are some whole runs, and `step_rest` elements.
+    int64_t step_pitch; // A step along a line, of SUM_LANES elements, is some whole runs, and `step_rest` elements.
     int step_rest;
     group_tree tree;
     uint32_t lines, tile_lines, tiles;

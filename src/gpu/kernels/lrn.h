@@ -13,9 +13,9 @@ INLINE lrn_constants constants_of(const lrn_window *window) {
 // A thread takes a segment of the window's axis. Its arrays have the segment in the middle, and a halo on either side.
 
 // A gradient depends on the window of each element whose window holds it.
-enum { LRN_HALO = 2 * LRN_LONG_REACH, LRN_SPAN = LRN_SEGMENT + 2 * LRN_HALO };
+enum { LRN_HALO = 2 * LRN_LONG_REACH, LRN_SPAN = LRN_LONG_SEGMENT + 2 * LRN_HALO };
 
-#define EACH_WITHIN(i, halo) EACH_FROM (i, LRN_HALO - (halo), LRN_HALO + LRN_SEGMENT + (halo))
+#define EACH_WITHIN(i, v, halo) EACH_FROM (i, LRN_HALO - (halo), LRN_HALO + lrn_segment((v).form) + (halo))
 
 typedef struct segment {
     int64_t position, place; // Where index 0 of the arrays lies.
@@ -23,12 +23,12 @@ typedef struct segment {
 } segment;
 
 // Neighbouring threads take neighbours in memory.
-INLINE segment find_segment(const lrn_segments_job *job) {
+INLINE segment find_segment(const lrn_segments_job *job, variant v) {
     const uint64_t across = job->window_innermost ? (uint64_t)grid_index() : block_index();
     segment s;
     s.position = job->window_innermost ? across / job->segments : across / job->segments * THREADS + thread_index();
-    s.place = (int64_t)(across % job->segments) * LRN_SEGMENT - LRN_HALO;
-    s.first = s.place < 0 ? LRN_HALO : 0;
+    s.place = (int64_t)(across % job->segments) * lrn_segment(v.form) - LRN_HALO;
+    s.first = (int)max(-s.place, (int64_t)0);
     s.end = (int)min(job->window.extent - s.place, (int64_t)LRN_SPAN);
     return s;
 }
@@ -40,10 +40,15 @@ INLINE GLOBAL char *start_of(const lrn_segments_job *job, const lrn_operand *o, 
     return o->data + outer * o->outer_pitch + inner * o->inner_pitch + s.place * o->pitch;
 }
 
+INLINE void prefetch_segment(const GLOBAL char *start, int32_t pitch, variant v, segment s) {
+    EACH_WITHIN (i, v, 0)
+        if (is_present(s, i)) prefetch_line(start + mul_wide(i, pitch));
+}
+
 // What lies outside the tensor loads as zero.
 INLINE void load_segment(const GLOBAL char *start, int32_t pitch, variant v, segment s, int halo, float *values) {
     const int elements = v.vectorised ? chunk_elements(v.type) : 1;
-    EACH_WITHIN (i, (halo + elements - 1) / elements * elements) {
+    EACH_WITHIN (i, v, (halo + elements - 1) / elements * elements) {
         if (!v.vectorised)
             values[i] = widen(v.type, is_present(s, i) ? load_bits(start + mul_wide(i, pitch), size_of(v.type)) : 0);
         if (!v.vectorised || i % elements) continue;
@@ -55,7 +60,7 @@ INLINE void load_segment(const GLOBAL char *start, int32_t pitch, variant v, seg
 }
 
 INLINE void store_segment(GLOBAL char *start, int32_t pitch, variant v, segment s, const float *values) {
-    EACH_WITHIN (i, 0) {
+    EACH_WITHIN (i, v, 0) {
         if (!v.vectorised && is_present(s, i)) store_element(start + mul_wide(i, pitch), v.type, values[i]);
         if (!v.vectorised || i % chunk_elements(v.type)) continue;
         chunk part;
@@ -80,31 +85,36 @@ INLINE float ratio_of(float scaled_dy, float x, float dy, float base) {
     return x == 0.0f && dy == 0.0f ? 0.0f : lrn_ratio(scaled_dy, x, base);
 }
 
-INLINE void scale_segment(const float *base, float beta, int halo, const float *values, float *scaled_dy) {
-    EACH_WITHIN (i, halo) scaled_dy[i] = lrn_scale(values[i], base[i], beta);
+INLINE void scale_segment(variant v, const float *base, float beta, int halo, const float *values, float *scaled_dy) {
+    EACH_WITHIN (i, v, halo) scaled_dy[i] = lrn_scale(values[i], base[i], beta);
 }
 
-// `reach` and `backward` are constants.
-INLINE void lrn_segments(const lrn_segments_job *job, variant v, int reach, bool backward) {
-    const segment s = find_segment(job);
+INLINE void lrn_segments(const lrn_segments_job *job, variant v) {
+    const bool backward = v.form & LRN_BACKWARD;
+    const int reach = v.form & LRN_REACHES_FAR ? LRN_LONG_REACH : LRN_SHORT_REACH;
+    const segment s = find_segment(job, v);
     const lrn_constants constants = constants_of(&job->window);
     const int before = (int)job->window.before, after = (int)job->window.after, halo = backward ? reach : 0;
+    const GLOBAL char *x_start = start_of(job, &job->x, s), *dy_start = backward ? start_of(job, &job->dy, s) : x_start;
+    if (v.form & LRN_SHORT && s.position < job->positions) {
+        prefetch_segment(x_start, job->x.pitch, v, s);
+        if (backward) prefetch_segment(dy_start, job->dy.pitch, v, s);
+    }
     await_earlier_work();
     if (s.position >= job->positions) return;
 
     float x[LRN_SPAN], dy[LRN_SPAN], base[LRN_SPAN], scaled_dy[LRN_SPAN], terms[LRN_SPAN];
-    const GLOBAL char *x_start = start_of(job, &job->x, s), *dy_start = backward ? start_of(job, &job->dy, s) : x_start;
     load_segment(x_start, job->x.pitch, v, s, halo + reach, x);
     if (backward) load_segment(dy_start, job->dy.pitch, v, s, halo, dy);
     GLOBAL char *result = start_of(job, &job->result, s);
 
-    EACH_WITHIN (i, halo) base[i] = lrn_base(constants, window_sum(x, true, i, reach, before, after));
-    constants.beta == 0.75f ? scale_segment(base, 0.75f, halo, backward ? dy : x, scaled_dy)
-                            : scale_segment(base, constants.beta, halo, backward ? dy : x, scaled_dy);
+    EACH_WITHIN (i, v, halo) base[i] = lrn_base(constants, window_sum(x, true, i, reach, before, after));
+    constants.beta == 0.75f ? scale_segment(v, base, 0.75f, halo, backward ? dy : x, scaled_dy)
+                            : scale_segment(v, base, constants.beta, halo, backward ? dy : x, scaled_dy);
     if (backward) {
-        EACH_WITHIN (i, halo) terms[i] = ratio_of(scaled_dy[i], x[i], dy[i], base[i]);
+        EACH_WITHIN (i, v, halo) terms[i] = ratio_of(scaled_dy[i], x[i], dy[i], base[i]);
         // The windows that contain an element reach the opposite way from it.
-        EACH_WITHIN (i, 0)
+        EACH_WITHIN (i, v, 0)
             scaled_dy[i] =
                 lrn_gradient(constants, scaled_dy[i], x[i], window_sum(terms, false, i, reach, after, before));
     }

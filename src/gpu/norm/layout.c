@@ -248,10 +248,6 @@ variant isobit_gpu_norm_variant(const norm_job *job, bool columns, const table *
     for (int i = 0; i < COUNT_OF(operands); i++)
         if (operands[i]->data && !(operands[i] == &job->result && job->conversion.type))
             vectorised &= isobit_gpu_is_vectorisable(operands[i], job->type, columns, chunk_elements(job->type));
-    for (; !columns && *element_tables; element_tables++) {
-        const table *t = *element_tables;
-        vectorised &= !t->data || (t->pitch == isobit_type_size(t->type) &&
-                                   is_chunk_aligned((uintptr_t)t->data | (uint64_t)t->row_pitch));
-    }
+    for (; !columns && *element_tables; element_tables++) vectorised &= has_whole_chunks(*element_tables);
     return (variant){job->type, .vectorised = vectorised, .columns = columns};
 }

@@ -29,6 +29,12 @@ typedef struct norm_layout {
 isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *problem, norm_layout *layout);
 isobit_status isobit_gpu_deliver_norm(gpu_plan *plan, const norm_layout *layout);
 
+// An absent table counts as both.
+static inline bool is_dense(const table *t) { return !t->data || t->pitch == size_of(t->type); }
+static inline bool has_whole_chunks(const table *t) {
+    return is_dense(t) && is_chunk_aligned((uintptr_t)t->data | (uint64_t)t->row_pitch);
+}
+
 // Whether so many elements at a time can move in one access.
 bool isobit_gpu_is_vectorisable(const operand *o, isobit_type type, bool columns, int elements);
 
@@ -44,6 +50,11 @@ static inline group_tree tree_of(int64_t lines, int64_t length) {
     group_tree tree = {(uint32_t)lines, (uint32_t)blocks_of_line(length), 0};
     while ((int64_t)1 << tree.line_bits < tree.line_blocks) tree.line_bits++;
     return tree;
+}
+
+static inline void set_step(measure_job *job, int elements) {
+    job->step_rest = (int)(elements % job->run);
+    job->step_pitch = elements / job->run * job->run_pitch + job->step_rest * job->norm.x.element_pitch;
 }
 
 // Joins a batch norm's lines again, which go on from one sample to the next. Only x's pitches follow.

@@ -20,8 +20,7 @@ measure_job isobit_gpu_with_whole_lines(const norm_job *given) {
         norm->length *= norm->samples;
         norm->samples = 1;
     }
-    job.step_rest = (int)(SUM_LANES % job.run);
-    job.step_pitch = SUM_LANES / job.run * job.run_pitch + job.step_rest * norm->x.element_pitch;
+    set_step(&job, SUM_LANES);
     return job;
 }
 
@@ -67,7 +66,8 @@ static isobit_status add_launch(gpu_plan *plan, measure_job job, variant v, meas
     job.across_bits = TRAILING_ZEROS(across);
     job.tile_lines = (uint32_t)(form == ONE_ROUND ? across : lines);
     job.tiles = (uint32_t)div_up(job.lines, job.tile_lines);
-    v.form = (int)(job.form = form);
+    job.form = form;
+    v.form = (int)form | (!v.vectorised && v.plain && job.norm.length <= SUM_SPAN ? SHORT_LINES : 0);
     return ADD_LAUNCH(plan, MEASURE, v,
                       job.tiles * (form == ONE_ROUND ? div_up(job.tree.line_blocks, blocks / across) : 1), &job);
 }

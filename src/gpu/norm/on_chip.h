@@ -28,8 +28,16 @@ static inline bool is_narrow(const norm_job *job, const table *parameter) {
     return !parameter->data || parameter->type == job->type;
 }
 
+static inline bool has_narrow_parameters(const norm_job *job) {
+    return is_narrow(job, &job->weight) && is_narrow(job, &job->bias);
+}
+
+static inline bool has_one_parameter_type(const norm_job *job) {
+    return !job->weight.data || !job->bias.data || job->weight.type == job->bias.type;
+}
+
 static inline on_chip_job job_for_rows(const norm_job *job, on_chip_mode mode) {
     const bool extras = mode != ON_CHIP_FORWARD && (job->has_addend || job->second_result.data);
     return (on_chip_job){*job, .plain = job->result.data && job->activation.kind == ISOBIT_IDENTITY && !extras,
-                         .narrow_parameters = is_narrow(job, &job->weight) && is_narrow(job, &job->bias)};
+                         .narrow_parameters = has_narrow_parameters(job)};
 }

@@ -8,7 +8,7 @@
 enum {
     // Steps for each thread. A few keep several loads in flight, and more amortise loading its lines' terms and
     // reducing their sums. In columns a thread has many lines, so reducing costs more.
-    FEWEST_STEPS = 4,
+    FEWEST_STEPS = 2,
     USUAL_STEPS = 16,
     COLUMN_SUM_STEPS = 32,
     CHUNKS_ACROSS = 8, // Of a tile of columns: a cache line or two.
@@ -100,16 +100,14 @@ static isobit_status add_final_reduction(gpu_plan *plan, const norm_job *job) {
     return ADD_LAUNCH(plan, REDUCE_SUMS, (variant){0}, job->by_group.blocks + job->by_weight.blocks, job);
 }
 
-static bool fits_on_chip(const gpu_plan *plan, const norm_layout *layout, const norm_job *job, on_chip_mode mode) {
-    return !plan->independent && job->samples && job->lines && job->length &&
-           plan->driver->fits_on_chip(plan, job, variant_for(job, layout->columns), mode);
-}
-
-static isobit_status plan_on_chip(gpu_plan *plan, const norm_layout *layout, norm_job *job, on_chip_mode mode) {
-    int64_t parts = 0;
-    TRY(plan->driver->plan_on_chip(plan, job, variant_for(job, layout->columns), mode, &parts));
-    if (!parts) return ISOBIT_OK;
-    job->by_weight = reduction_of(plan, 1, parts, job->elementwise ? job->length : job->lines, 1);
+static isobit_status try_on_chip(gpu_plan *plan, const norm_layout *layout, norm_job *job, on_chip_mode mode,
+                                 bool *planned) {
+    on_chip_outcome outcome = {false, 0};
+    if (!plan->independent && job->samples && job->lines && job->length)
+        TRY(plan->driver->plan_on_chip(plan, job, variant_for(job, layout->columns), mode, &outcome));
+    *planned = outcome.planned;
+    if (!outcome.parts) return ISOBIT_OK;
+    job->by_weight = reduction_of(plan, 1, outcome.parts, job->elementwise ? job->length : job->lines, 1);
     return add_final_reduction(plan, job);
 }
 
@@ -126,8 +124,9 @@ static isobit_status measure(gpu_plan *plan, const norm_layout *layout, norm_job
     input.dy = input.result = input.second_result = (operand){0};
     input.weight = input.bias = input.row_scales = (table){0};
     input.conversion.type = ISOBIT_ABSENT;
-    if (fits_on_chip(plan, layout, &input, ON_CHIP_FORWARD)) return plan_on_chip(plan, layout, &input, ON_CHIP_FORWARD);
-    return isobit_gpu_measure(plan, &input, layout->columns);
+    bool planned;
+    TRY(try_on_chip(plan, layout, &input, ON_CHIP_FORWARD, &planned));
+    return planned ? ISOBIT_OK : isobit_gpu_measure(plan, &input, layout->columns);
 }
 
 static isobit_status find_given_statistics(gpu_plan *plan, norm_job job, int64_t channels) {
@@ -168,8 +167,9 @@ static isobit_status apply_and_fit(gpu_plan *plan, const norm_layout *layout, no
 
 static isobit_status forward(gpu_plan *plan, const norm_layout *layout, norm_job *job) {
     const norm_problem *p = &layout->problem;
-    if (p->steps & NORM_REDUCE && fits_on_chip(plan, layout, job, ON_CHIP_FORWARD))
-        return plan_on_chip(plan, layout, job, ON_CHIP_FORWARD);
+    bool planned = false;
+    if (p->steps & NORM_REDUCE) TRY(try_on_chip(plan, layout, job, ON_CHIP_FORWARD, &planned));
+    if (planned) return ISOBIT_OK;
     if (p->steps & NORM_ADD_RESIDUAL) TRY(add_residual(plan, layout, job));
     if (p->steps & NORM_REDUCE) TRY(measure(plan, layout, job));
     if (p->source == READ_RUNNING && p->statistics) TRY(find_given_statistics(plan, *job, group_count(job)));
@@ -237,8 +237,9 @@ static isobit_status backward(gpu_plan *plan, const norm_layout *layout, norm_jo
         if (!p->elementwise) drop_addend(job);
     }
     const on_chip_mode mode = weight_gradients ? ON_CHIP_BACKWARD_WITH_WEIGHTS : ON_CHIP_BACKWARD;
-    if (p->pass == NORM_BACKWARD && !p->fixed_statistics && fits_on_chip(plan, layout, job, mode))
-        return plan_on_chip(plan, layout, job, mode);
+    bool planned = false;
+    if (p->pass == NORM_BACKWARD && !p->fixed_statistics) TRY(try_on_chip(plan, layout, job, mode, &planned));
+    if (planned) return ISOBIT_OK;
 
     if (p->elementwise && weight_gradients) TRY(sum_elementwise_weights(plan, job, layout->columns));
     const bool for_groups = p->pass == NORM_GRADIENT_SUMS || (input_gradients && !p->fixed_statistics);

@@ -4,5 +4,5 @@
 
 KERNEL(lrn_segments_job, LRN_SEGMENTS_POINTERS) {
     OPEN_JOB(lrn_segments_job, LRN_SEGMENTS_POINTERS);
-    lrn_segments(&job, VARIANT, FORM % LRN_BACKWARD, FORM & LRN_BACKWARD);
+    lrn_segments(&job, VARIANT);
 }

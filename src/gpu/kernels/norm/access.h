@@ -130,8 +130,29 @@ INLINE void store_converted(const norm_job *job, variant v, chunk_index s, chunk
 
 // Parameters, which may be absent, and are of x's type or f32.
 
+// Each width has a load of its own, under a predicate. A branch on the type would make later loads wait for this one.
+// So would widening it, which can be left until the value is needed.
+typedef struct parameter_bits {
+    uint32_t wide, narrow;
+} parameter_bits;
+
+INLINE bool has_narrow_entries(const table *t) { return t->data && t->type != ISOBIT_F32; }
+
+INLINE parameter_bits load_parameter(const table *t, int64_t index, float if_absent) {
+    const GLOBAL char *at = opaque_address(t->data + index * t->pitch);
+    parameter_bits bits = {as_bits(if_absent), 0};
+    if (t->data && !has_narrow_entries(t)) bits.wide = load_bits(at, 4);
+    if (has_narrow_entries(t)) bits.narrow = load_bits(at, 2);
+    return bits;
+}
+
+INLINE float widen_parameter(const table *t, parameter_bits bits) {
+    const float as_bf16 = widen(ISOBIT_BF16, bits.narrow), as_f16 = widen(ISOBIT_F16, bits.narrow);
+    return !has_narrow_entries(t) ? as_vec(bits.wide) : t->type == ISOBIT_BF16 ? as_bf16 : as_f16;
+}
+
 INLINE float parameter(const table *t, int64_t index, float if_absent) {
-    return t->data ? load_element(t->data + index * t->pitch, t->type) : if_absent;
+    return widen_parameter(t, load_parameter(t, index, if_absent));
 }
 
 INLINE void set_parameter(const table *t, int64_t index, float x) {

@@ -7,8 +7,6 @@
 #include "gpu/jobs/norm.h"
 #include "gpu/kernels/elements.h"
 
-enum { LEAF_TERMS = SUM_SPAN / LEAF_STRIDE, LANE_LEAVES = LEAF_STRIDE / SUM_LANES, LANE_TERMS = SUM_SPAN / SUM_LANES };
-
 INLINE sum_pair zero_sums(void) {
     const sum_pair zero = {0.0f, 0.0f};
     return zero;

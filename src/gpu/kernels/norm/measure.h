@@ -98,7 +98,7 @@ INLINE void sum_lanes(const measure_job *job, variant v, sum_block block, int la
                       sum_pair *sums) {
     const int64_t position = (int64_t)block.index * SUM_BLOCK + lane;
     lane_cursor c = cursor_at(job, v, block.line, position);
-    const int spans = v.vectorised ? 1 : BLOCK_SPANS; // Whose loads are in flight together.
+    const int spans = v.vectorised || v.form & SHORT_LINES ? 1 : BLOCK_SPANS; // Whose loads are in flight together.
     NO_UNROLL
     for (int left = (int)min(job->norm.length - position, (int64_t)SUM_BLOCK - lane); left > 0;
          left -= spans * SUM_SPAN) {

@@ -162,7 +162,7 @@ INLINE void prefetch_steps(const norm_job *job, gpu_kernel which, variant v, con
                            const thread_state *thread, int first) {
     EACH_IN_FLIGHT (i, which, v) {
         const int step = first + i * thread->along;
-        if (!v.vectorised || step >= thread->steps || thread->line >= thread->lines) continue;
+        if (step >= thread->steps || thread->line >= thread->lines) continue;
         prefetch_line(address_of(&all->x, v, chunk_of(job, v, thread, step)));
         if (which > PASS_APPLY) prefetch_line(address_of(&all->dy, v, chunk_of(job, v, thread, step)));
     }
@@ -183,7 +183,7 @@ INLINE void stream_segment(const norm_job *job, variant v, gpu_kernel which, con
     if (thread->line >= thread->lines) return;
 
     for (int first = thread->own_step;;) {
-        if (which == PASS_APPLY)
+        if (which == PASS_APPLY && v.vectorised)
             prefetch_steps(job, which, v, &all, thread, first + steps_in_flight(which, v) * thread->along);
         EACH_IN_FLIGHT (i, which, v) {
             const int step = first + i * thread->along;

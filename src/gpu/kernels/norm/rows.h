@@ -37,7 +37,7 @@ INLINE chunk_index chunk_of(const norm_job *job, variant v, row_fragment fragmen
     if (v.vectorised || !fragment.spacing) return s;
     s.stride = 1;
     s.spacing = fragment.spacing;
-    s.count = (int)(fragment.steps - s.step + fragment.spacing - 1) >> trailing_zeros(fragment.spacing);
+    s.count = (int)(fragment.steps - s.step + fragment.spacing - 1) >> floor_log2(fragment.spacing);
     return s;
 }
 

@@ -26,6 +26,13 @@ INLINE void prefetch_inputs(const norm_job *job, variant v, row_fragment fragmen
     prefetch_row(job, v, fragment, row, &job->dy);
 }
 
+INLINE void store_row_gradient(const norm_job *job, variant v, const operands *all, chunk_index s, chunk dx,
+                               raw_chunk dsum) {
+    if (has_addend(job, v)) dx = added(dx, unpack(v.type, dsum));
+    if (v.plain || job->result.data) store(&all->result, v, s, dx);
+    if (!v.plain && job->second_result.data) store(&all->second_result, v, s, dx);
+}
+
 INLINE void take_rows(const norm_job *job, variant v, thread_group *t, row_inputs *in, weight_state *w) {
     const int64_t stride = thread_group_count(t);
     // A block's thread groups loop while any has a row, since they share its barrier.
@@ -39,23 +46,21 @@ INLINE void take_rows(const norm_job *job, variant v, thread_group *t, row_input
         raw_chunk dsum[ROW_CHUNKS];
         if (has_addend(job, v)) load_row(job, v, fragment, &job->addend, dsum);
 
-        sum_pair sums[2] = {{0.0f, 0.0f}, {0.0f, 0.0f}};
+        sum_pair sums[ROW_CHUNKS] = {{0.0f, 0.0f}};
         EACH_CHUNK (i) {
             if (!has_chunk(fragment, i)) break;
             standard[i] = all_standardised(standard[i], saved);
             EACH_ELEMENT (e) w->sums[i][e] = add_term(w->sums[i][e], gradient[i].value[e], standard[i].value[e]);
             gradient[i] = multiplied(gradient[i], w->weight[i]);
-            add_terms(&sums[i % 2], v, chunk_of(job, v, fragment, i), gradient[i], standard[i]);
+            add_terms(&sums[i], v, chunk_of(job, v, fragment, i), gradient[i], standard[i]);
         }
         const sum_pair means =
-            gradient_means(thread_group_sum(t, add_pairs(sums[0], sums[1])), job->inverse_count, job->centred);
+            gradient_means(thread_group_sum(t, add_pairwise(sums, ROW_CHUNKS)), job->inverse_count, job->centred);
         const operands all = all_from_origin(job, v, chunk_of(job, v, fragment, 0));
         EACH_CHUNK (i) {
             if (!has_chunk(fragment, i)) break;
-            chunk dx = input_gradient(gradient[i], standard[i], saved, means);
-            if (has_addend(job, v)) dx = added(dx, unpack(v.type, dsum[i]));
-            if (v.plain || job->result.data) store(&all.result, v, chunk_of(job, v, fragment, i), dx);
-            if (!v.plain && job->second_result.data) store(&all.second_result, v, chunk_of(job, v, fragment, i), dx);
+            store_row_gradient(job, v, &all, chunk_of(job, v, fragment, i),
+                               input_gradient(gradient[i], standard[i], saved, means), dsum[i]);
         }
     }
 }
