@@ -17,7 +17,7 @@ template <bool vectorised> static __global__ void move_kernel(const __grid_const
     move_rows(&job, vectorised);
 }
 
-template <isobit_type type, tile_form form, bool vectorised = true, bool transposed = false>
+template <isobit_type type, bool vectorised, tile_form form, bool transposed = false>
 static __global__ void __launch_bounds__(THREADS, form == SQUARE_TILE ? 2 : 3)
     gemm_kernel(const __grid_constant__ gemm_job job) {
     const variant v = {type, vectorised, transposed, false, ISOBIT_IDENTITY, form};
@@ -30,8 +30,15 @@ static __global__ void __launch_bounds__(THREADS, form == SQUARE_TILE ? 2 : 3)
     }
 }
 
-template <tile_form form> static const void *gemm_kernel_for(variant v) {
-    return v.vectorised ? FOR_TYPE(v.type, gemm_kernel, form) : (const void *)gemm_kernel<ISOBIT_F32, form, false>;
+static const void *gemm_kernel_for(variant v) {
+    if (v.columns) return (const void *)gemm_kernel<ISOBIT_F32, true, THIN_TILE, true>;
+    if (v.type == ISOBIT_I8) return (const void *)gemm_kernel<ISOBIT_I8, true, THIN_TILE>;
+    switch (v.form) {
+    case SQUARE_TILE: return FOR_VARIANT(v, gemm_kernel, SQUARE_TILE);
+    case TALL_TILE: return FOR_VARIANT(v, gemm_kernel, TALL_TILE);
+    case NARROW_TILE: return FOR_VARIANT(v, gemm_kernel, NARROW_TILE);
+    default: return FOR_VARIANT(v, gemm_kernel, THIN_TILE);
+    }
 }
 
 template <isobit_type type, steps_form form, bool plain = false>
@@ -58,11 +65,7 @@ const void *isobit_cuda_recurrent_kernel(gpu_kernel kernel, variant v) {
     case RECURRENT_LENGTHS: return (const void *)lengths_kernel;
     case RECURRENT_OFFSETS: return (const void *)offsets_kernel;
     case MOVE_ROWS: return v.vectorised ? (const void *)move_kernel<true> : (const void *)move_kernel<false>;
-    case TILED_GEMM:
-        if (v.columns) return (const void *)gemm_kernel<ISOBIT_F32, THIN_TILE, true, true>;
-        if (v.type == ISOBIT_I8) return (const void *)gemm_kernel<ISOBIT_I8, THIN_TILE>;
-        if (v.form == NARROW_TILE) return gemm_kernel_for<NARROW_TILE>(v);
-        return v.form == SQUARE_TILE ? gemm_kernel_for<SQUARE_TILE>(v) : gemm_kernel_for<THIN_TILE>(v);
+    case TILED_GEMM: return gemm_kernel_for(v);
     default: return steps_kernel_for(v);
     }
 }

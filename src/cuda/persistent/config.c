@@ -172,7 +172,8 @@ static double gemm_cycles(const workload *work, const persistent_config *config)
     if (is_exact(work->spec)) {
         const int width = work->shape.sender_width;
         const int64_t windows = config->scope == GRID ? div_up(width, QUAD << config->window_bits) : 1;
-        return (double)width / QUAD * chain_cycles(work, config) + 850 * (double)(windows - 1);
+        const double stalls = config->thread_sequences == MOST_THREAD_SEQUENCES ? 1.25 : 1;
+        return stalls * width / QUAD * chain_cycles(work, config) + 850 * (double)(windows - 1);
     }
     const int warps = config->parts << tile_bits(config);
     const double mmas = (config->k_blocks + 1.5 * config->shared_k_blocks + 6 * config->streamed_k_blocks) * 8;
@@ -221,7 +222,7 @@ static double general_cycles(const workload *work) {
                              ? isobit_gpu_tiled_cycles(&work->device->gpu, &step)
                              : work->directions * (weights * size / 1600 + rows * weights / terms_per_cycle);
     // Backward, cuBLAS's f32 GEMMs are slow with so few rows and so long a K.
-    return (10000 + work->directions * rows * work->shape.width * (work->backward ? 400 : 150) / 1600 + gemms) *
+    return (10000 + work->directions * rows * work->shape.width * (work->backward ? 400 : 90) / 1600 + gemms) *
            (is_exact(work->spec) && work->backward ? 2.2 : 1);
 }
 

@@ -53,17 +53,36 @@ static bool is_matrix(const layer_pass *pass, const isobit_tensor *tensor, int e
 typedef struct span_inputs {
     matrices rows;
     int64_t width; // With any padding.
+    bool tiled;    // They go through the tiled GEMM, and not the vendor's.
 } span_inputs;
 
-// The tiled GEMM takes rows of any length. int8 always moves x, since that flushes its subnormals, and so does the
-// exact backward pass: cuBLAS, which multiplies it there, would not flush them.
+static gemm_job input_gemm(const persistent_pass *p, span_inputs inputs) {
+    gemm_job job = overwriting_gemm(&p->pass, p->input_sums, inputs.rows, p->pass.layer.input);
+    if (has_cpu_bits(p->pass.spec)) job.bias = (float *)p->pass.layer.bias.data;
+    if (inputs.tiled) job.k = inputs.width, job.flushes = true;
+    return job;
+}
+
+// The vendor's GEMM is slow to start, and takes only padded rows. The cycles are an H100's.
+static bool is_quicker_tiled(const persistent_pass *p, span_inputs inputs) {
+    const gemm_job job = input_gemm(p, inputs);
+    const int64_t moving = inputs.width % PADDING ? 3500 + job.rows / 10 : 0;
+    const int64_t vendor = 4500 + moving + job.rows * job.columns / 800;
+    return !p->pass.problem->tape && isobit_gpu_tiled_cycles(p->pass.plan->context->device, &job) < (double)vendor;
+}
+
+// The tiled GEMM takes x as it lies. int8 always moves it, since that flushes its subnormals, and so does the exact
+// backward pass: cuBLAS, which multiplies it there, would not flush them.
 static isobit_status find_inputs(const persistent_pass *p, span_inputs *inputs) {
     const layer_pass *pass = &p->pass;
     const isobit_tensor *x = pass->problem->x;
-    const bool exact = is_exact(pass->spec), may_stay = x->type == pass->spec->precision && !(exact && pass->backward);
-    inputs->width = pass->spec->inputs;
-    if (may_stay && is_matrix(pass, x, exact ? 1 : PADDING, &inputs->rows)) return ISOBIT_OK;
-    *inputs = (span_inputs){p->inputs, pass->layer.input.k};
+    const bool exact = is_exact(pass->spec);
+    *inputs = (span_inputs){.width = pass->spec->inputs, .tiled = true};
+    if (x->type == pass->spec->precision && !(exact && pass->backward) && is_matrix(pass, x, 1, &inputs->rows)) {
+        inputs->tiled = exact || is_quicker_tiled(p, *inputs);
+        if (inputs->tiled || has_rows_of(pass, x, PADDING)) return ISOBIT_OK;
+    }
+    *inputs = (span_inputs){p->inputs, pass->layer.input.k, exact};
     return isobit_gpu_move_inputs(pass, INWARD, x, p->inputs);
 }
 
@@ -71,18 +90,9 @@ static isobit_status gemm(const layer_pass *pass, gemm_job job) {
     return isobit_cuda_plan_gemm(pass->plan, &job, pass->workspace);
 }
 
-static isobit_status multiply_inputs(const persistent_pass *p, span_inputs inputs) {
-    const layer_pass *pass = &p->pass;
-    gemm_job sums = overwriting_gemm(pass, p->input_sums, inputs.rows, pass->layer.input);
-    if (has_cpu_bits(pass->spec)) sums.bias = (float *)pass->layer.bias.data;
-    if (!is_exact(pass->spec)) return gemm(pass, sums);
-    sums.flushes = true;
-    sums.k = inputs.width;
-    return isobit_gpu_tiled_gemm(pass->plan, &sums);
-}
-
 static isobit_status forward_steps(const persistent_pass *p, span_inputs inputs) {
-    TRY(multiply_inputs(p, inputs));
+    const gemm_job job = input_gemm(p, inputs);
+    TRY(inputs.tiled ? isobit_gpu_tiled_gemm(p->pass.plan, &job) : gemm(&p->pass, job));
     return isobit_cuda_plan_span_steps(p, false);
 }
 

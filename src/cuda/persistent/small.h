@@ -19,9 +19,9 @@ enum {
 
 typedef struct small_job {
     int steps, batch, directions, units, width;
-    bool biased; // The inputs' sums have their biases already.
     cell_rules rules[2];
     matrices weights, bias, input_sums;
+    int64_t step_pitch, sum_pitch; // Of the inputs' sums.
     span_state state;
     table y[2]; // [batch, units], at the span's first step.
     int64_t y_step_pitch[2];
@@ -37,7 +37,9 @@ typedef struct small_job {
 extern "C" {
 #endif
 
-const void *isobit_cuda_small_kernel(isobit_cell cell, int capacity);
+// The first has the CPU's bits, in f32. The second uses the hardware's tanh.
+const void *isobit_cuda_small_exact_kernel(isobit_cell cell, int capacity);
+const void *isobit_cuda_small_approximate_kernel(isobit_cell cell, int capacity);
 
 #ifdef __cplusplus
 }

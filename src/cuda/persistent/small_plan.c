@@ -26,10 +26,11 @@ double isobit_cuda_small_cycles(const gpu_device *device, const layer_problem *p
     if (!suits_small_kernel(problem)) return INFINITY;
     const layer_spec *spec = problem->spec;
     const int64_t capacity = capacity_for(spec), lanes = LANES_PER_UNIT(spec->cell, capacity);
-    const int64_t weights = spec->preacts / lanes * capacity, others = capacity / QUAD + 50 * (int64_t)spec->gates + 30;
+    const int64_t weights = spec->preacts / lanes * capacity,
+                  others = capacity / QUAD + (is_exact(spec) ? 50 : 20) * (int64_t)spec->gates + 30;
     const int64_t threads = problem->batch * direction_count(problem->direction) * capacity * lanes;
     const int64_t warps = div_up(div_up(threads, WARP), device->sm_count), waves = div_up(warps, 2048 / (weights + 64));
-    const int64_t latency = 100 + imax(4 * capacity, 2 * weights) + 2 * others;
+    const int64_t latency = 100 + imax(is_exact(spec) ? 4 * capacity : 0, 2 * weights) + 2 * others;
     return fmax((double)(waves * latency), 0.3 * (double)(warps * (weights + others))) +
            (double)(4 * warps * weights) / (double)problem->steps;
 }
@@ -42,11 +43,12 @@ isobit_status isobit_cuda_plan_small_steps(const layer_pass *pass, matrices inpu
                      pass->directions,
                      (int)spec->units,
                      padded(spec->units),
-                     is_exact(spec),
                      {spec->rules[0], spec->rules[1]},
                      pass->layer.recurrent.weights,
                      pass->layer.bias,
-                     .input_sums = input_sums,
+                     input_sums,
+                     pass->offsets.batch * input_sums.pitch,
+                     .sum_pitch = padded(spec->units) * (int64_t)sizeof(float),
                      state};
     for (int direction = 0; direction < pass->directions && is_given(problem->y); direction++) {
         isobit_tensor half;
@@ -58,6 +60,7 @@ isobit_status isobit_cuda_plan_small_steps(const layer_pass *pass, matrices inpu
     const int block_threads = threads <= WARP ? SMALL_BLOCK_THREADS : threads;
     const launch_shape shape = {div_up(job.batch, block_threads / threads) * job.directions, block_threads, 1,
                                 .cluster = 1, .spread = job.steps > 16};
-    return isobit_cuda_add_launch(pass->plan, isobit_cuda_small_kernel(spec->cell, capacity), shape, small_job_type(),
-                                  &job);
+    const void *kernel =
+        (is_exact(spec) ? isobit_cuda_small_exact_kernel : isobit_cuda_small_approximate_kernel)(spec->cell, capacity);
+    return isobit_cuda_add_launch(pass->plan, kernel, shape, small_job_type(), &job);
 }

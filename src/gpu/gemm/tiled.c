@@ -6,7 +6,10 @@
 // and ending a tile take as long as `extra_k` values.
 static const struct {
     int alone, each, extra_k;
-} costs[] = {[THIN_TILE] = {42, 27, 60}, [SQUARE_TILE] = {190, 175, 20}, [NARROW_TILE] = {8, 7, 250}};
+} costs[] = {[THIN_TILE] = {42, 27, 60},
+             [SQUARE_TILE] = {190, 175, 20},
+             [TALL_TILE] = {42, 28, 60},
+             [NARROW_TILE] = {8, 9, 250}};
 
 static int64_t tiles_of(const gpu_device *device, const gemm_job *job, tile_form form) {
     return div_up(job->rows, tile_rows(form, device->threads)) * div_up(job->columns, tile_columns(form)) *
@@ -41,9 +44,9 @@ isobit_status isobit_gpu_tiled_gemm(gpu_plan *plan, const gemm_job *job) {
     const gpu_device *device = plan->context->device;
     const tile_form form = best_form(device, job);
     const bool vectorised =
-        job->transposed ||
-        (job->k % QUAD == 0 && is_chunk_aligned((uintptr_t)job->inputs.data | (uint64_t)job->inputs.pitch));
-    ASSERT(vectorised || job->weights.type == ISOBIT_F32);
+        job->transposed || (job->inputs.type == ISOBIT_F32 && job->k % QUAD == 0 &&
+                            is_chunk_aligned((uintptr_t)job->inputs.data | (uint64_t)job->inputs.pitch));
+    ASSERT(vectorised || job->inputs.type == job->weights.type);
     // Without inputs, int8 weights have no scales.
     const variant v = {job->k ? job->weights.type : ISOBIT_F32, vectorised, .columns = job->transposed,
                        .form = (int)form};

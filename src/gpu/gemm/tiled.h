@@ -21,7 +21,7 @@ static inline bool suits_vendor(const gpu_plan *plan, const gemm_job *job) {
     return plan->driver->plan_vendor_gemm && mul_sat(mul_sat(job->rows, job->k), job->columns) >= 1 << 20;
 }
 
-// With f32 weights, the rows of inputs need not be padded or aligned.
+// If the inputs have the weights' type, their rows need not be padded or aligned.
 isobit_status isobit_gpu_tiled_gemm(gpu_plan *plan, const gemm_job *job);
 
 // An estimate of its time.

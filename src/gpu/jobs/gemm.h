@@ -24,7 +24,8 @@ typedef struct quantisation {
     float inverse_scale, shift;
 } quantisation;
 
-// sums = inputs · weights, which are [rows, k] and [k, columns]. Our kernels take f32 inputs and sums.
+// sums = inputs · weights, which are [rows, k] and [k, columns]. Our kernels take f32 sums, and inputs that are f32
+// or of the weights' type.
 typedef struct gemm_job {
     int64_t rows, k, columns;
     int directions;
@@ -50,16 +51,17 @@ typedef struct gemm_job {
 //               rows × columns   a thread's sums   bound by
 //     square    128 × 128        8 × 8             the rate of fmas
 //     thin      32 × 64          4 × 4             loads from shared memory
+//     tall      64 × 32          4 × 4             the same
 //     narrow    8 × 16           1 × 2             the latency of a chain
 //
-// With fewer than MAX_BLOCK_THREADS, the first two have fewer rows, and there is no narrow one.
-typedef enum tile_form { THIN_TILE, SQUARE_TILE, NARROW_TILE } tile_form;
+// With fewer than MAX_BLOCK_THREADS, the first two have fewer rows, and the last two are not used.
+typedef enum tile_form { THIN_TILE, SQUARE_TILE, TALL_TILE, NARROW_TILE } tile_form;
 
 enum { NARROW_ROWS = 8, NARROW_COLUMNS = 16 };
 
 static inline HOST_DEVICE int tile_rows(tile_form form, int threads) {
-    return form == SQUARE_TILE ? threads / 2 : form == THIN_TILE ? threads / 8 : NARROW_ROWS;
+    return form == NARROW_TILE ? NARROW_ROWS : threads / (form == SQUARE_TILE ? 2 : form == TALL_TILE ? 4 : 8);
 }
 static inline HOST_DEVICE int tile_columns(tile_form form) {
-    return form == SQUARE_TILE ? 128 : form == THIN_TILE ? 64 : NARROW_COLUMNS;
+    return form == SQUARE_TILE ? 128 : form == THIN_TILE ? 64 : form == TALL_TILE ? 32 : NARROW_COLUMNS;
 }

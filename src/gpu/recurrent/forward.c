@@ -26,14 +26,25 @@ static isobit_status plan_steps(const layer_pass *pass) {
     return isobit_gpu_plan_steps(pass, false, stages, has_inner(spec) ? 2 : 1);
 }
 
-isobit_status isobit_gpu_plan_span(const layer_pass *pass) {
-    const matrices preacts = preacts_of(pass, pass->values, 0), x = part_of(pass->values, pass->at.x);
+// The tiled GEMM starts its sums from their biases. Any other preacts get theirs from a copy.
+static isobit_status multiply_inputs(const layer_pass *pass, matrices x) {
+    const matrices preacts = preacts_of(pass, pass->values, 0);
     matrices bias = pass->layer.bias;
     bias.pitch = 0;
+    gemm_job job = in_order(pass, gemm_of(pass, preacts, x, pass->layer.input));
+    if (job.ordered) job.accumulates = false, job.bias = (float *)bias.data;
+    const int first = job.ordered ? pass->spec->gates : 0;
+    const range copied = preact_columns(pass, first, pass->spec->preacts - first);
+    TRY(isobit_gpu_copy_rows(pass, matrices_from(bias, 0, copied.first), matrices_from(preacts, 0, copied.first),
+                             pass->rows, copied.count));
+    return isobit_gpu_gemm(pass, job);
+}
+
+isobit_status isobit_gpu_plan_span(const layer_pass *pass) {
+    const matrices x = part_of(pass->values, pass->at.x);
     TRY(isobit_gpu_move_inputs(pass, INWARD, pass->problem->x, x));
     TRY(isobit_gpu_move_attention(pass, INWARD, pass->problem->attention, pass->values));
-    TRY(isobit_gpu_copy_rows(pass, bias, preacts, pass->rows, preact_columns(pass, 0, pass->spec->preacts).count));
-    TRY(isobit_gpu_gemm(pass, in_order(pass, gemm_of(pass, preacts, x, pass->layer.input))));
+    TRY(multiply_inputs(pass, x));
     TRY(isobit_gpu_copy_state(pass, pass->values, pass->carried, 0));
     return plan_steps(pass);
 }

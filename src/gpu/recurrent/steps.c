@@ -80,7 +80,10 @@ static isobit_status plan_stage(const layer_pass *pass, bool backward, steps_job
     now->gemm.columns = 0;
     now->tile = now->width % (2 * PADDING) ? PADDING : 2 * PADDING; // A cache line of each row, if that leaves no tail.
     job.tiles = now->width / now->tile;
-    job.sequences = pass->plan->threads / now->tile;
+    enum { FEWEST_WAVES = 4, MOST_TURNS = 8 }; // A thread takes several rows if there are many, to share its set-up.
+    const int64_t blocks = rows.count * now->width * pass->directions / pass->plan->threads;
+    const int64_t turns = iclamp(blocks / (FEWEST_WAVES * (int64_t)pass->plan->sm_count), 1, MOST_TURNS);
+    job.sequences = (int)turns * pass->plan->threads / now->tile;
     return launch_steps(pass, backward, &job, rows.count);
 }
 

@@ -48,13 +48,15 @@ INLINE tile_share share_across(const matrices *m, isobit_type type, tile_shape s
     return s;
 }
 
+INLINE isobit_type input_type(variant v) { return v.vectorised ? ISOBIT_F32 : v.type; }
+
 // Two neighbouring threads take one sector of a row.
-INLINE tile_share share_along(const gemm_job *job, tile_origin tile, tile_shape shape) {
-    const int rows = shape.rows;
+INLINE tile_share share_along(const gemm_job *job, variant v, tile_origin tile, tile_shape shape) {
+    const int rows = shape.rows, size = size_of(input_type(v));
     const int row = fetcher_index(shape) / 2 % rows,
               k = (fetcher_index(shape) / (2 * rows) * 2 + fetcher_index(shape) % 2) * QUAD;
-    const GLOBAL char *at = row_of(&job->inputs, tile.direction, tile.row + row) + k * sizeof(float);
-    const tile_share s = {k, shape.fetchers / rows * QUAD, row, tile.row + row < job->rows, at, sizeof(float)};
+    const GLOBAL char *at = row_of(&job->inputs, tile.direction, tile.row + row) + k * size;
+    const tile_share s = {k, shape.fetchers / rows * QUAD, row, tile.row + row < job->rows, at, size};
     return s;
 }
 
@@ -76,16 +78,16 @@ INLINE void fetch_share(tile_share *s, isobit_type type, tile_shape shape, int w
 }
 
 INLINE void fetch_inputs(tile_share *s, variant v, tile_shape shape, int left, four_terms *to) {
-    const term padding = input_padding(v.type);
     if (v.vectorised) {
-        fetch_share(s, ISOBIT_F32, shape, shape.rows, left, padding, to);
+        fetch_share(s, ISOBIT_F32, shape, shape.rows, left, input_padding(v.type), to);
         return;
     }
-    const int ks = (s->inside ? min(left, shape.k) : 0) - s->k;
+    const int ks = (s->inside ? min(left, shape.k) : 0) - s->k, size = size_of(v.type);
+    const term padding = input_padding(v.type) >> (32 - 8 * size);
     EACH_FETCHED (i, shape, shape.rows)
         EACH_OF_FOUR (e)
-            to[i].of[e] = i * s->k_step + e < ks ? ((const GLOBAL term *)s->at)[i * s->k_step + e] : padding;
-    s->at += shape.k * sizeof(float);
+            to[i].of[e] = i * s->k_step + e < ks ? load_bits(s->at + (i * s->k_step + e) * size, size) : padding;
+    s->at += shape.k * size;
 }
 
 INLINE void store_across(const tile_share *s, isobit_type type, tile_shape shape, int width, const four_terms *from,
@@ -95,7 +97,7 @@ INLINE void store_across(const tile_share *s, isobit_type type, tile_shape shape
             to[(s->k + i * s->k_step) * pitch + s->place / QUAD] = as_terms(type, from[i]);
 }
 
-INLINE four_terms flushed(const gemm_job *job, four_terms inputs) {
-    EACH_OF_FOUR (e) inputs.of[e] = as_bits(flush_subnormal_if(job->flushes, as_vec(inputs.of[e])));
-    return inputs;
+INLINE four_terms as_inputs(const gemm_job *job, variant v, four_terms fetched) {
+    EACH_OF_FOUR (e) fetched.of[e] = as_bits(flush_subnormal_if(job->flushes, widen(input_type(v), fetched.of[e])));
+    return fetched;
 }

@@ -36,9 +36,11 @@ INLINE void prefetch_weights(const gemm_job *job, isobit_type type, tile_origin 
 INLINE void narrow_tile(const gemm_job *job, variant v, LOCAL narrow_buffer *buffers) {
     const tile_shape shape = {NARROW_ROWS, NARROW_COLUMNS, NARROW_K, 0, NARROW_K};
     const tile_origin tile = own_tile(job, shape);
-    tile_share a = share_along(job, tile, shape);
+    tile_share a = share_along(job, v, tile, shape);
     tile_share b = share_across(&job->weights, v.type, shape, tile.direction, tile.column, job->columns, shape.columns);
-    const int k = (int)job->k, row = 2 * thread_index() / NARROW_COLUMNS, column = 2 * thread_index() % NARROW_COLUMNS;
+    // Neighbouring lanes share their columns, which halves the cost of loading the weights from shared memory.
+    const int k = (int)job->k, row = thread_index() / NARROW_COLUMNS * 2 + thread_index() % 2;
+    const int column = thread_index() % NARROW_COLUMNS / 2 * 2;
     const bool fetches = thread_index() >= shape.fetchers, multiplies = row < tile.rows && column < tile.columns;
     for (int first = thread_index(); first < PREFETCHED_TILES * NARROW_K; first += THREADS)
         prefetch_weights(job, v.type, tile, first);
@@ -56,7 +58,7 @@ INLINE void narrow_tile(const gemm_job *job, variant v, LOCAL narrow_buffer *buf
         LOCAL narrow_buffer *buffer = &buffers[first / NARROW_K % 2];
         if (fetches) {
             EACH_FETCHED (i, shape, shape.rows)
-                buffer->inputs[a.place][(a.k + i * a.k_step) / QUAD] = flushed(job, next_inputs[i]);
+                buffer->inputs[a.place][(a.k + i * a.k_step) / QUAD] = as_inputs(job, v, next_inputs[i]);
             store_across(&b, v.type, shape, shape.columns, next_weights, buffer->weights[0], NARROW_COLUMNS / QUAD);
             fetch_inputs(&a, v, shape, k - first - NARROW_K, next_inputs);
             fetch_share(&b, v.type, shape, shape.columns, k - first - NARROW_K, 0, next_weights);

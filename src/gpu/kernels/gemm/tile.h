@@ -1,6 +1,6 @@
-// The square and thin tiles of the GEMM. Each sum is one chain of fmas in the order of K, whatever the shape. The
+// The square, thin and tall tiles of the GEMM. Each sum is one chain of fmas in the order of K, whatever the shape. The
 // variant's form is a tile_form, and it has `columns` if the inputs are transposed. Unless it is vectorised, their rows
-// may have any length and alignment.
+// may have any length and alignment, and have the weights' type.
 #pragma once
 
 #include "gpu/kernels/gemm/fetch.h"
@@ -22,16 +22,17 @@ INLINE int buffer_fours(tile_shape shape) { return shape.k * (input_pitch(shape)
 INLINE int threads_across(tile_shape shape) { return shape.columns / (shape.squares * QUAD); }
 
 typedef struct gemm_memory {
-    four_terms buffers[7 * (THREADS > 64 ? THREADS : 64)]; // Room for those of either form.
+    four_terms buffers[7 * (THREADS > 64 ? THREADS : 64)]; // Room for those of any form.
     uint32_t largest[THREADS];
 } gemm_memory;
 
-INLINE void store_along(const gemm_job *job, const tile_share *s, isobit_type type, tile_shape shape, input_row row,
+INLINE void store_along(const gemm_job *job, const tile_share *s, variant v, tile_shape shape, input_row row,
                         int64_t first, row_scale scale, const four_terms *from, LOCAL four_terms *to) {
     EACH_FETCHED (i, shape, shape.rows) {
         const int k = s->k + i * s->k_step;
-        four_terms inputs = flushed(job, from[i]);
-        if (type == ISOBIT_I8 && first + k < job->k) inputs = quantised_inputs(balanced(inputs, row, first + k), scale);
+        four_terms inputs = as_inputs(job, v, from[i]);
+        if (v.type == ISOBIT_I8 && first + k < job->k)
+            inputs = quantised_inputs(balanced(inputs, row, first + k), scale);
         EACH_OF_FOUR (e)
             if (k < shape.k) to[(k + e) * input_pitch(shape) + s->place / QUAD].of[s->place % QUAD] = inputs.of[e];
     }
@@ -107,7 +108,7 @@ INLINE void gemm_tile(const gemm_job *job, variant v, LOCAL gemm_memory *shared)
     const tile_origin tile = own_tile(job, shape);
     tile_share a = v.columns
                        ? share_across(&job->inputs, ISOBIT_F32, shape, tile.direction, tile.row, job->rows, shape.rows)
-                       : share_along(job, tile, shape);
+                       : share_along(job, v, tile, shape);
     tile_share b = share_across(&job->weights, type, shape, tile.direction, tile.column, job->columns, shape.columns);
     await_earlier_work();
     if (type == ISOBIT_I8) {
@@ -139,8 +140,7 @@ INLINE void gemm_tile(const gemm_job *job, variant v, LOCAL gemm_memory *shared)
         if (fetches) {
             if (v.columns) store_across(&a, ISOBIT_F32, shape, shape.rows, next_inputs, inputs, input_pitch(shape));
             if (!v.columns)
-                store_along(job, &a, type, shape, input_row_of(job, tile.direction, 0), first, scale, next_inputs,
-                            inputs);
+                store_along(job, &a, v, shape, input_row_of(job, tile.direction, 0), first, scale, next_inputs, inputs);
             store_across(&b, type, shape, shape.columns, next_weights, inputs + shape.k * input_pitch(shape),
                          shape.columns / QUAD);
             fetch_inputs(&a, v, shape, k - first - shape.k, next_inputs);

@@ -1,5 +1,7 @@
 // The kernel for small layers. A step of one takes a few hundred cycles, so it has no exchange and one barrier. One or
-// two lanes take a unit, with its weights in registers, and its sums are the CPU's chains of fmas in every precision.
+// two lanes take a unit, with its weights in registers, and its sums are chains of fmas in every precision.
+#pragma once
+
 #include "cuda/persistent/small.h"
 #include "cuda/persistent/state.cuh"
 
@@ -7,11 +9,13 @@
 
 enum { FETCHED_STEPS = 8 }; // So many steps take about as long as a load from memory.
 
-template <isobit_cell own_cell, int own_capacity> struct small_form {
+template <bool has_cpu_bits, isobit_cell own_cell, int own_capacity> struct small_form {
+    static constexpr bool exact = has_cpu_bits;
     static constexpr isobit_cell cell = own_cell;
     static constexpr int capacity = own_capacity, gates = GATES_OF(cell), preacts = PREACTS_OF(cell);
     static constexpr int lanes = LANES_PER_UNIT(cell, capacity),
-                         sums = preacts / lanes; // For each unit, and each lane.
+                         sums = preacts / lanes;             // For each unit, and each lane.
+    static constexpr int chains = exact || sums > 1 ? 1 : 2; // For each sum. A lone chain would wait for each fma.
     static constexpr int threads = capacity * lanes, block_threads = threads <= WARP ? SMALL_BLOCK_THREADS : threads;
 };
 
@@ -50,42 +54,64 @@ template <class F, isobit_type type> INLINE void load_weights(const small_job *j
 }
 
 template <class F> INLINE void load_layer(const small_job *job, unit_lane<F> *own) {
-    if (job->weights.type == ISOBIT_F32)
+    if (F::exact || job->weights.type == ISOBIT_F32)
         load_weights<F, ISOBIT_F32>(job, own);
     else if (job->weights.type == ISOBIT_BF16)
         load_weights<F, ISOBIT_BF16>(job, own);
     else
         load_weights<F, ISOBIT_F16>(job, own);
+    // The exact GEMM has started the inputs' sums from their biases.
     const float *bias = (const float *)(job->bias.data + own->direction * job->bias.direction_pitch);
     EACH_FROM (sum, 0, F::sums)
-        own->bias[sum] = own->real && !(job->biased && own->has_input_sum(sum))
+        own->bias[sum] = own->real && !(F::exact && own->has_input_sum(sum))
                              ? bias[(own->first_preact + sum) * job->width + own->unit]
                              : 0.0f;
 }
 
+// Where a lane's next inputs' sums are.
+typedef struct sums_cursor {
+    const char *at;
+    uint32_t step;
+} sums_cursor;
+
 // Starts to fetch a step's sums. Each step makes one group of copies, even if it has none.
 template <class F>
-INLINE void fetch_step(const small_job *job, const unit_lane<F> *own, int step, const char *row,
-                       small_memory<F> *shared) {
-    EACH_FROM (sum, 0, F::sums)
-        if (step < job->steps && own->has_input_sum(sum))
-            cp_async<sizeof(float)>(&shared->input_sums[step % FETCHED_STEPS][sum][threadIdx.x],
-                                    row + sum * job->width * sizeof(float));
+INLINE void fetch_step(const small_job *job, const unit_lane<F> *own, sums_cursor *next, small_memory<F> *shared) {
+    char *at = (char *)next->at;
+    EACH_FROM (sum, 0, F::sums) {
+        if (next->step < job->steps && own->has_input_sum(sum))
+            cp_async<sizeof(float)>(&shared->input_sums[next->step % FETCHED_STEPS][sum][threadIdx.x], at);
+        at = opaque_address(at + job->sum_pitch);
+    }
     cp_async_commit();
+    next->at += job->step_pitch;
+    next->step++;
+}
+
+// Without a branch, which would cost a tenth of a step.
+INLINE void store_output(char *y, isobit_type type, bool wanted, float hidden) {
+    const uint32_t as_bf16 = narrow(ISOBIT_BF16, hidden), as_f16 = narrow(ISOBIT_F16, hidden);
+    const uint32_t half = pinned(type == ISOBIT_BF16 ? as_bf16 : as_f16);
+    if (wanted & (type == ISOBIT_F32)) store_bits(y, 4, as_bits(hidden));
+    if (wanted & (type != ISOBIT_F32)) store_bits(y, 2, half);
 }
 
 template <class F>
 INLINE void find_preacts(const unit_lane<F> *own, const raw_chunk *hidden, const float *initial, unit *u) {
-    float sums[F::sums];
-    EACH_FROM (sum, 0, F::sums) sums[sum] = initial[sum];
+    float chains[F::sums][F::chains] = {}, sums[F::sums];
+    EACH_FROM (sum, 0, F::sums) chains[sum][0] = initial[sum];
     EACH_FROM (four, 0, F::capacity / QUAD) {
         const raw_chunk h = hidden[four];
         EACH_FROM (i, 0, QUAD)
-            EACH_FROM (sum, 0, F::sums)
-                sums[sum] = vec_fma(own->weights[sum][four * QUAD + i], as_vec(h.word[i]), sums[sum]);
+            EACH_FROM (sum, 0, F::sums) {
+                float *chain = &chains[sum][i % F::chains];
+                *chain = vec_fma(own->weights[sum][four * QUAD + i], as_vec(h.word[i]), *chain);
+            }
     }
-    EACH_FROM (sum, 0, F::sums)
-        if (!own->has_chain(sum)) sums[sum] = initial[sum];
+    EACH_FROM (sum, 0, F::sums) {
+        const float total = F::chains > 1 ? chains[sum][0] + chains[sum][F::chains - 1] : chains[sum][0];
+        sums[sum] = own->has_chain(sum) ? total : initial[sum];
+    }
     EACH_FROM (preact, 0, F::preacts)
         u->preact[preact] = F::lanes == 1 ? sums[preact % F::sums]
                                           : __shfl_sync(~0U, sums[preact % F::sums], preact / F::sums, F::lanes);
@@ -93,15 +119,15 @@ INLINE void find_preacts(const unit_lane<F> *own, const raw_chunk *hidden, const
 
 // `rules` is a constant if the layer's are the usual ones.
 template <class F>
-INLINE void take_steps(const small_job *job, const unit_lane<F> *own, cell_rules rules, const char *row, unit *u,
+INLINE void take_steps(const small_job *job, const unit_lane<F> *own, cell_rules rules, sums_cursor next, unit *u,
                        small_memory<F> *shared) {
     const table *outputs = &job->y[own->direction];
-    const int64_t rows_pitch = job->batch * job->input_sums.pitch, y_pitch = job->y_step_pitch[own->direction];
+    const int64_t y_pitch = job->y_step_pitch[own->direction];
     const isobit_type y_type = outputs->type;
     const bool has_y = own->real && own->first_preact == 0 && outputs->data;
     char *y = outputs->data + own->sequence * outputs->row_pitch + own->unit * outputs->pitch;
     NO_UNROLL
-    for (uint32_t step = 0; step < job->steps; step++, y += y_pitch, row += rows_pitch) {
+    for (uint32_t step = 0; step < job->steps; step++, y += y_pitch) {
         raw_chunk *hidden = shared->hidden[step % 2][threadIdx.x / F::threads];
         ((float *)hidden)[own->unit] = u->hidden;
         cp_async_wait<FETCHED_STEPS - 1>();
@@ -112,11 +138,11 @@ INLINE void take_steps(const small_job *job, const unit_lane<F> *own, cell_rules
                                : own->bias[sum];
         F::threads <= WARP ? __syncwarp() : block_barrier();
         find_preacts(own, hidden, initial, u);
-        fetch_step(job, own, step + FETCHED_STEPS, row, shared);
-        const unit_state next = step_of(F::cell, rules, *u);
-        u->hidden = own->real ? next.hidden : 0.0f;
-        u->cell = next.cell;
-        if (has_y) store_element(y, y_type, next.hidden);
+        fetch_step(job, own, &next, shared);
+        const unit_state after = step_of(F::cell, rules, *u);
+        u->hidden = own->real ? after.hidden : 0.0f;
+        u->cell = after.cell;
+        store_output(y, y_type, has_y, after.hidden);
     }
 }
 
@@ -132,32 +158,32 @@ static __global__ void __launch_bounds__(F::block_threads, 1) small_kernel(const
     const state_index at = {own.real, own.direction, own.sequence, own.unit};
     const char *row = job.input_sums.data + own.direction * job.input_sums.direction_pitch +
                       own.sequence * job.input_sums.pitch + (own.first_preact * job.width + own.unit) * sizeof(float);
+    sums_cursor next = {row, 0};
     await_earlier_work();
 
-    for (int step = 0; step < FETCHED_STEPS; step++, row += job.batch * job.input_sums.pitch)
-        fetch_step(&job, &own, step, row, &shared);
+    while (next.step < FETCHED_STEPS) fetch_step(&job, &own, &next, &shared);
     unit u = zero_unit();
     u.hidden = flush_subnormal(read_state(&job.state.before[HIDDEN_PLANE], at));
     u.cell = flush_subnormal(read_state(&job.state.before[CELL_PLANE], at));
     load_layer(&job, &own);
     if (F::cell == ISOBIT_RNN && !job.rules[own.direction].usual) {
-        take_steps(&job, &own, job.rules[own.direction], row, &u, &shared);
+        take_steps(&job, &own, job.rules[own.direction], next, &u, &shared);
     } else {
-        take_steps(&job, &own, usual_rules(), row, &u, &shared);
+        take_steps(&job, &own, usual_rules(), next, &u, &shared);
     }
     if (own.first_preact) return;
     write_state(&job.state.after[HIDDEN_PLANE], at, u.hidden);
     write_state(&job.state.after[CELL_PLANE], at, u.cell);
 }
 
-template <isobit_cell cell, int candidate = QUAD> static const void *small_kernel_for(int capacity) {
+template <bool exact, isobit_cell cell, int candidate = QUAD> static const void *kernel_with_room(int capacity) {
     if constexpr (candidate < LARGEST_CAPACITY(cell))
-        if (capacity > candidate) return small_kernel_for<cell, NEXT_CAPACITY(cell, candidate)>(capacity);
-    return (const void *)small_kernel<small_form<cell, candidate>>;
+        if (capacity > candidate) return kernel_with_room<exact, cell, NEXT_CAPACITY(cell, candidate)>(capacity);
+    return (const void *)small_kernel<small_form<exact, cell, candidate>>;
 }
 
-const void *isobit_cuda_small_kernel(isobit_cell cell, int capacity) {
-    return cell == ISOBIT_RNN    ? small_kernel_for<ISOBIT_RNN>(capacity)
-           : cell == ISOBIT_LSTM ? small_kernel_for<ISOBIT_LSTM>(capacity)
-                                 : small_kernel_for<ISOBIT_GRU>(capacity);
+template <bool exact> static const void *kernel_for(isobit_cell cell, int capacity) {
+    return cell == ISOBIT_RNN    ? kernel_with_room<exact, ISOBIT_RNN>(capacity)
+           : cell == ISOBIT_LSTM ? kernel_with_room<exact, ISOBIT_LSTM>(capacity)
+                                 : kernel_with_room<exact, ISOBIT_GRU>(capacity);
 }

@@ -1,0 +1,7 @@
+#define APPROXIMATE_GATES
+
+#include "cuda/persistent/small.cuh"
+
+const void *isobit_cuda_small_approximate_kernel(isobit_cell cell, int capacity) {
+    return kernel_for<false>(cell, capacity);
+}
