@@ -39,6 +39,7 @@ run_build() {
 
 has_the_cpus_bits() {
     $build/isobit check --device "$1" --forward --bits | grep ' hash ' | diff tests/forward_hashes.txt -
+    echo "$1 has the CPU's bits."
 }
 
 run_test() {
@@ -84,7 +85,7 @@ sanitize() {
 # The error tests are left out: the sanitizer reports each failed call to CUDA, and they make those on purpose.
 sanitize_with() {
     local cases filters
-    for cases in "every width,many rows,every size" "odd widths,small groups" "call lrn,call bf16,call norm" \
+    for cases in "every width,many rows,every size" "odd widths,small groups" "few rows" "blocks share" "call lrn,call bf16,call norm" \
         "in several" "small layers" projections int8 "in one" "across,call fixed"; do
         IFS=, read -ra filters <<<"$cases"
         start sanitize "$1" $build/cuda_tests "${filters[@]}"
@@ -104,8 +105,8 @@ run_bench() {
     rm -f $ISOBIT_RESULTS
     python3 bench/gpu.py
     python3 bench/gpu_recurrent.py
-    python3 bench/gpu_sweep.py 2
-    python3 bench/gpu_norm_sweep.py 2
+    python3 bench/gpu_sweep.py 3
+    python3 bench/gpu_norm_sweep.py 3
     $build/opencl_versus_cuda --json | tee -a $ISOBIT_RESULTS
     python3 bench/report.py $ISOBIT_RESULTS
     bench/run_steps python3 $build cuda

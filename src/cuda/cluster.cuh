@@ -38,6 +38,11 @@ INLINE void mbarrier_init(uint64_t mbarriers[2]) {
 
 INLINE void cluster_wait(void) { IN_CLUSTER("barrier.cluster.wait;" ::: "memory"); }
 
+INLINE void cluster_barrier(void) {
+    IN_CLUSTER("barrier.cluster.arrive;" ::: "memory");
+    cluster_wait();
+}
+
 // One thread of the block says how many bytes the round will bring.
 INLINE void mbarrier_expect(const uint64_t *mbarriers, int bytes) {
     IN_CLUSTER("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(mbarriers)), "r"(bytes)

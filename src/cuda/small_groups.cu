@@ -47,6 +47,7 @@ static __global__ void __launch_bounds__(MOST_SMALL_THREADS, F::one_run ? 2 : 1)
             if (!again) found[tree.group] = statistics_from(m, job->eps);
         }
         if (LIKELY(!block_any(again, NULL))) break;
+        if (t.blocks > 1) cluster_barrier();
     }
     const chunk weight = splat(widen_parameter(&job->weight, weight_bits)),
                 bias = splat(widen_parameter(&job->bias, bias_bits));
@@ -110,8 +111,8 @@ static __global__ void __launch_bounds__(MOST_SMALL_THREADS, F::one_run ? 2 : 1)
 }
 
 template <isobit_type type, int stride, int depth> static const void *kernel_of(bool one_run, bool backward) {
-    using one = small_form<type, stride, depth, true>;
-    using several = small_form<type, stride, depth, false>;
+    using one = group_form<type, stride, depth, true>;
+    using several = group_form<type, stride, depth, false>;
     if (backward) return one_run ? (const void *)backward_small<one> : (const void *)backward_small<several>;
     return one_run ? (const void *)forward_small<one> : (const void *)forward_small<several>;
 }

@@ -7,7 +7,7 @@
 #include "gpu/kernels/norm/arithmetic.h"
 
 // What a kernel is compiled for.
-template <isobit_type element_type, int thread_stride, int thread_depth, bool line_is_one_run> struct small_form {
+template <isobit_type element_type, int thread_stride, int thread_depth, bool line_is_one_run> struct group_form {
     static constexpr isobit_type type = element_type;
     static constexpr bool one_run = line_is_one_run;
     static constexpr int stride = thread_stride, depth = thread_depth, leaves = LEAF_STRIDE / stride;

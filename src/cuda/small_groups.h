@@ -5,10 +5,12 @@
 #include "cuda/kernels.h"
 #include "gpu/jobs/divisor.h"
 
+// A span has at least a QUAD of threads. Each sends its sum block's total to one block of the cluster, so a cluster
+// has no more blocks than a span has threads, and no more spans than a block has threads.
 enum {
     MOST_SMALL_THREADS = 512, // Of a block.
     MOST_TILE_GROUPS = MOST_SMALL_THREADS / QUAD,
-    MOST_TILE_SUM_BLOCKS = MOST_SMALL_THREADS, // A cluster has no more blocks than a sum block has threads.
+    MOST_TILE_SUM_BLOCKS = MOST_SMALL_THREADS,
 };
 
 // A thread has `depth` elements that are `stride` apart, so a span has `stride` threads. There are kernels for:
@@ -35,8 +37,8 @@ typedef struct small_groups_job {
 
     bool columns;              // Neighbouring threads then take neighbouring lines.
     fast_divisor side_by_side; // The block's lines if so, and otherwise a line's threads.
-    int tree_bits;             // 2^tree_bits lanes of a warp add up each group's tree.
-    bool has_no_trees;         // A group is one sum block, and the lanes that fold that take it from there.
+    int tree_bits;             // 2^tree_bits lanes of a warp find each group's total, by adding up its tree.
+    bool has_no_trees;         // A group is one sum block, so those are the lanes that fold it.
     bool prefetches;
 } small_groups_job;
 

@@ -33,14 +33,16 @@ static int64_t spans_of_line(const small_groups_job *small) { return div_up(smal
 static int spans_of_block(const small_groups_job *small) { return (int)(small->block_lines * small->block_spans); }
 static int threads_of_block(const small_groups_job *small) { return spans_of_block(small) * small->share.stride; }
 
-// Shares a tile among a cluster as evenly as it can. Lines are cut only between sum blocks.
+// Shares a tile among a cluster as evenly as it can. Lines are cut only between sum blocks. Across columns a tie goes
+// to cutting them, which keeps more side by side.
 static void share_tile(small_groups_job *small, int cluster_bits) {
     const int64_t spans = spans_of_line(small);
     small->cluster_bits = cluster_bits;
     for (int along_bits = 0; along_bits <= cluster_bits; along_bits++) {
         const int64_t lines = div_up(small->whole.tile_lines, 1 << (cluster_bits - along_bits));
         const int64_t each = along_bits ? round_up(div_up(spans, 1 << along_bits), BLOCK_SPANS) : spans;
-        if (along_bits && lines * each >= spans_of_block(small) + small->columns) continue;
+        const int64_t gain = spans_of_block(small) - lines * each;
+        if (along_bits && (small->columns ? gain < 0 : gain <= 0)) continue;
         small->along_bits = along_bits;
         small->block_lines = (uint32_t)lines;
         small->block_spans = (uint32_t)each;

@@ -7,6 +7,9 @@ static DEFINE_JOB_TYPE(small_rows_job_type, small_rows_job, NESTED_NORM_POINTERS
 
 enum { USUAL_THREADS = 128 }; // Short rows share a block of so many.
 
+_Static_assert(MOST_SMALL_ROW_THREADS <= BACKWARD_ROW_THREADS * ROW_CHUNKS,
+               "the other kernel would give a row a cluster");
+
 static bool has_dense_rows(const norm_job *job) {
     const operand *operands[] = {&job->x, &job->addend, &job->result, &job->second_result};
     for (int i = 0; i < COUNT_OF(operands); i++)
@@ -76,7 +79,9 @@ isobit_status isobit_cuda_plan_small_rows_backward(gpu_plan *plan, norm_job *job
         *parts = part_count;
         job->weight_sums = small.norm.weight_sums = TAKE(&plan->scratch, sum_pair, part_count * job->length);
     }
-    const int64_t row_blocks = div_up(job->lines, block / row_threads), column_blocks = part_count * small.tiles;
+    const int64_t row_blocks =
+        job->result.data || job->second_result.data ? div_up(job->lines, block / row_threads) : 0;
+    const int64_t column_blocks = part_count * small.tiles;
     if (job->result.data != job->dy.data) return add_backward(plan, small, v, block, row_blocks, column_blocks);
     TRY(add_backward(plan, small, v, block, 0, column_blocks)); // They need dy, which dx replaces.
     return add_backward(plan, small, v, block, row_blocks, 0);

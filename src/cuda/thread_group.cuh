@@ -8,7 +8,8 @@
 #include "gpu/kernels/norm/moments.h"
 
 // Each warp sends its sums to every block of its thread group. Rounds use the two buffers alternately. No warp can
-// write to one again before all have written to the other, and so have finished reading the first.
+// write to one again before all have written to the other, and so have finished reading the first. A block with none of
+// its group's elements sends nothing, so a cluster that repeats a measurement first takes a barrier.
 static __shared__ sum_pair sums_of_warps[2][MAX_CLUSTER_WARPS];
 static __shared__ uint64_t round_barriers[2];
 
@@ -63,7 +64,7 @@ INLINE int64_t thread_group_count(const thread_group *t) { return (int64_t)(bloc
 // So in a forward pass, a thread group of several warps must have its block to itself.
 INLINE bool any_in_neighbourhood(thread_group *t, bool condition) {
     const bool any = __any_sync(~0U, condition);
-    if (any) t->blocks > 1 ? block_barrier() : __syncwarp(); // The next measurement overwrites the leaves.
+    if (any) t->blocks > 1 ? cluster_barrier() : __syncwarp(); // The next measurement overwrites the leaves.
     return any;
 }
 

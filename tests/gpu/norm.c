@@ -35,10 +35,11 @@ static void rows(fixture *t, int index) {
         t, (norm_config){index % 2 ? RMS : LAYER, .shape = SHAPE(300000 / width + draw(t, 1, 3), width)});
 }
 
+static const int64_t edge_widths[] = {2, 16, 64, 256, 512, 1024, 2048, 3072, 4096, 8192};
+
 // A few rows, with each number of threads that one can have in a small tensor, and around the edges of each.
 static void few_rows(fixture *t, int index) {
-    const int64_t edges[] = {2, 16, 64, 256, 512, 1024, 2048, 3072, 4096, 8192},
-                  width = edges[index / 6] + index % 3 - 1;
+    const int64_t width = edge_widths[index / 6] + index % 3 - 1;
     const int64_t most = index % 2 ? 3 : imin(200000 / width, 3000);
     check_with_any_options(t, (norm_config){one_in(t, 2) ? RMS : LAYER, .shape = SHAPE(draw(t, 1, (int)most), width)});
 }
@@ -77,37 +78,42 @@ static void small_groups(fixture *t, int index) {
                                          index / 3 % 2 ? CHANNELS_LAST : DENSE, .groups = kind == GROUP ? groups : 0});
 }
 
+static const norm_config shared_norms[] = {{INSTANCE, .shape = {3, .size = {2, 19, 2049}}},
+                                           {INSTANCE, .shape = {3, .size = {1, 3, 40001}}},
+                                           {INSTANCE, .shape = {3, .size = {1, 1, 131071}}},
+                                           {BATCH, .shape = {3, .size = {13, 11, 771}}},
+                                           {BATCH, .shape = {3, .size = {2500, 9, 5}}},
+                                           {GROUP, .shape = {3, .size = {3, 79, 883}}, .groups = 1},
+                                           {GROUP, .shape = {3, .size = {2, 512, 49}}, .groups = 1},
+                                           {GROUP, .shape = {3, .size = {1, 300, 119}}, .groups = 2},
+                                           {GROUP, .shape = {3, .size = {2, 15, 5001}}, .groups = 5},
+                                           {GROUP, .shape = {3, .size = {1, 34, 2163}}, .groups = 2},
+                                           {GROUP, .shape = {3, .size = {19, 510, 49}}, .groups = 1},
+                                           {GROUP, .shape = {3, .size = {30, 300, 119}}, .groups = 3},
+                                           {GROUP, .shape = {3, .size = {30, 300, 7}}, .groups = 60},
+                                           {INSTANCE, .shape = {3, .size = {9, 1159, 81}}},
+                                           {BATCH, .shape = {3, .size = {7, 9001, 9}}}};
+
 // Groups that a cluster holds: it shares out long lines, many lines, or both. The last have so many short lines that a
 // thread takes several lanes.
 static void shared_groups(fixture *t, int index) {
-    const norm_config configs[] = {{INSTANCE, .shape = SHAPE(2, 19, 2049)},
-                                   {INSTANCE, .shape = SHAPE(1, 3, 40001)},
-                                   {INSTANCE, .shape = SHAPE(1, 1, 131071)},
-                                   {BATCH, .shape = SHAPE(13, 11, 771)},
-                                   {BATCH, .shape = SHAPE(2500, 9, 5)},
-                                   {GROUP, .shape = SHAPE(3, 79, 883), .groups = 1},
-                                   {GROUP, .shape = SHAPE(2, 512, 49), .groups = 1},
-                                   {GROUP, .shape = SHAPE(1, 300, 119), .groups = 2},
-                                   {GROUP, .shape = SHAPE(2, 15, 5001), .groups = 5},
-                                   {GROUP, .shape = SHAPE(1, 34, 2163), .groups = 2},
-                                   {GROUP, .shape = SHAPE(19, 510, 49), .groups = 1},
-                                   {GROUP, .shape = SHAPE(30, 300, 119), .groups = 3},
-                                   {GROUP, .shape = SHAPE(30, 300, 7), .groups = 60},
-                                   {INSTANCE, .shape = SHAPE(9, 1159, 81)},
-                                   {BATCH, .shape = SHAPE(7, 9001, 9)}};
-    norm_config c = configs[index / 4];
+    norm_config c = shared_norms[index / 4];
     c.layout = index % 2 ? CHANNELS_LAST : DENSE;
-    check_with_any_options(t, c);
+    draw_options(t, &c);
+    // Such groups are measured three times, and some blocks of a cluster have none of them.
+    if (index % 4 == 2 && c.kind != BATCH) c.type = ISOBIT_F32, c.centre = 1e22, c.spread = 1e20;
+    check_norm(set_up_norm(t, c));
 }
+
+static const norm_config aligned_norms[] = {{GROUP, .shape = {3, .size = {17, 64, 1024}}, .groups = 32},
+                                            {BATCH, .shape = {3, .size = {8, 260, 512}}, .training = true},
+                                            {INSTANCE, .shape = {3, .size = {3, 5, 64}}},
+                                            {LAYER, .shape = {2, .size = {700, 768}}},
+                                            {LAYER, .shape = {2, .size = {70, 768}}}};
 
 // Planning chooses other kernels for unaligned tensors, and those must still add in the same order.
 static void unaligned_gradients(fixture *t, int index) {
-    const norm_config configs[] = {{GROUP, .shape = SHAPE(17, 64, 1024), .groups = 32},
-                                   {BATCH, .shape = SHAPE(8, 260, 512), .training = true},
-                                   {INSTANCE, .shape = SHAPE(3, 5, 64)},
-                                   {LAYER, .shape = SHAPE(700, 768)},
-                                   {LAYER, .shape = SHAPE(70, 768)}};
-    norm_config c = configs[index];
+    norm_config c = aligned_norms[index];
     c.type = draw_type(t);
     c.weight = c.bias = c.saved = c.backward = true;
     norm_fixture *n = check_norm(set_up_norm(t, c));
@@ -204,10 +210,10 @@ static void repeats(fixture *t, int index) {
 const test_case gpu_norm_cases[] = {
     {"norm rows of every width", rows, 2 * COUNT_OF(widths), false},
     {"norm rows of odd widths", odd_rows, 6 * 6, false},
-    {"norm few rows", few_rows, 10 * 6, false},
-    {"norm groups that blocks share", shared_groups, 15 * 4, false},
+    {"norm few rows", few_rows, 6 * COUNT_OF(edge_widths), false},
+    {"norm groups that blocks share", shared_groups, 4 * COUNT_OF(shared_norms), false},
     {"norm small groups", small_groups, 13 * 6, false},
-    {"norm gradients at any alignment", unaligned_gradients, 5, false},
+    {"norm gradients at any alignment", unaligned_gradients, COUNT_OF(aligned_norms), false},
     {"norm many rows", many_rows, 4, false},
     {"norm groups of every size", channels, COUNT_OF(channel_norms), false},
     {"norm a row's bits", row_bits, COUNT_OF(widths), false},

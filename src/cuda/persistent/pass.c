@@ -63,26 +63,30 @@ static gemm_job input_gemm(const persistent_pass *p, span_inputs inputs) {
     return job;
 }
 
-// The vendor's GEMM is slow to start, and takes only padded rows. The cycles are an H100's.
-static bool is_quicker_tiled(const persistent_pass *p, span_inputs inputs) {
-    const gemm_job job = input_gemm(p, inputs);
-    const int64_t moving = inputs.width % PADDING ? 3500 + job.rows / 10 : 0;
-    const int64_t vendor = 4500 + moving + job.rows * job.columns / 800;
-    return !p->pass.problem->tape && isobit_gpu_tiled_cycles(p->pass.plan->context->device, &job) < (double)vendor;
+// The vendor's GEMM is slow to start, and takes only padded rows. This decides the bits, so it does not look at
+// alignment.
+static bool is_quicker_tiled(const persistent_pass *p) {
+    // In an H100's cycles.
+    enum { VENDOR_START = 4500, SUMS_EACH_CYCLE = 800, MOVE_START = 3500, ROWS_MOVED_EACH_CYCLE = 10 };
+    const layer_pass *pass = &p->pass;
+    if (pass->problem->tape || pass->spec->precision == ISOBIT_I8) return false;
+    const gemm_job job = input_gemm(p, (span_inputs){p->inputs, pass->spec->inputs, true});
+    const bool saves_a_move = pass->spec->inputs % PADDING && pass->problem->direction == ISOBIT_FORWARD;
+    const int64_t vendor = VENDOR_START + job.rows * job.columns / SUMS_EACH_CYCLE +
+                           (saves_a_move ? MOVE_START + job.rows / ROWS_MOVED_EACH_CYCLE : 0);
+    return isobit_gpu_tiled_cycles(pass->plan->context->device, &job) < (double)vendor;
 }
 
-// The tiled GEMM takes x as it lies. int8 always moves it, since that flushes its subnormals, and so does the exact
-// backward pass: cuBLAS, which multiplies it there, would not flush them.
+// The tiled GEMM takes rows of any length. int8 always moves x, since that flushes its subnormals, and so does the
+// exact backward pass: cuBLAS, which multiplies it there, would not flush them.
 static isobit_status find_inputs(const persistent_pass *p, span_inputs *inputs) {
     const layer_pass *pass = &p->pass;
     const isobit_tensor *x = pass->problem->x;
-    const bool exact = is_exact(pass->spec);
-    *inputs = (span_inputs){.width = pass->spec->inputs, .tiled = true};
-    if (x->type == pass->spec->precision && !(exact && pass->backward) && is_matrix(pass, x, 1, &inputs->rows)) {
-        inputs->tiled = exact || is_quicker_tiled(p, *inputs);
-        if (inputs->tiled || has_rows_of(pass, x, PADDING)) return ISOBIT_OK;
-    }
-    *inputs = (span_inputs){p->inputs, pass->layer.input.k, exact};
+    const bool exact = is_exact(pass->spec), tiled = exact || is_quicker_tiled(p);
+    const bool may_stay = x->type == pass->spec->precision && !(exact && pass->backward);
+    *inputs = (span_inputs){.width = pass->spec->inputs, .tiled = tiled};
+    if (may_stay && is_matrix(pass, x, tiled ? 1 : PADDING, &inputs->rows)) return ISOBIT_OK;
+    *inputs = (span_inputs){p->inputs, pass->layer.input.k, tiled};
     return isobit_gpu_move_inputs(pass, INWARD, x, p->inputs);
 }
 

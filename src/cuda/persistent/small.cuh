@@ -9,8 +9,8 @@
 
 enum { FETCHED_STEPS = 8 }; // So many steps take about as long as a load from memory.
 
-template <bool has_cpu_bits, isobit_cell own_cell, int own_capacity> struct small_form {
-    static constexpr bool exact = has_cpu_bits;
+template <bool exact_bits, isobit_cell own_cell, int own_capacity> struct small_form {
+    static constexpr bool exact = exact_bits;
     static constexpr isobit_cell cell = own_cell;
     static constexpr int capacity = own_capacity, gates = GATES_OF(cell), preacts = PREACTS_OF(cell);
     static constexpr int lanes = LANES_PER_UNIT(cell, capacity),

@@ -4,7 +4,8 @@
 
 #include "gpu/kernels/gemm/fetch.h"
 
-enum { NARROW_K = THREADS / 2, PREFETCHED_TILES = 4 };
+// A fetcher prefetches one value of K in each K tile.
+enum { NARROW_FETCHERS = THREADS / 2, NARROW_K = NARROW_FETCHERS, PREFETCHED_TILES = 4 };
 
 // The spare four puts a warp's rows in different banks.
 typedef struct narrow_buffer {
@@ -34,14 +35,15 @@ INLINE void prefetch_weights(const gemm_job *job, isobit_type type, tile_origin 
 
 // There are two buffers.
 INLINE void narrow_tile(const gemm_job *job, variant v, LOCAL narrow_buffer *buffers) {
-    const tile_shape shape = {NARROW_ROWS, NARROW_COLUMNS, NARROW_K, 0, NARROW_K};
+    const tile_shape shape = {NARROW_ROWS, NARROW_COLUMNS, NARROW_K, 0, NARROW_FETCHERS};
     const tile_origin tile = own_tile(job, shape);
     tile_share a = share_along(job, v, tile, shape);
     tile_share b = share_across(&job->weights, v.type, shape, tile.direction, tile.column, job->columns, shape.columns);
     // Neighbouring lanes share their columns, which halves the cost of loading the weights from shared memory.
     const int k = (int)job->k, row = thread_index() / NARROW_COLUMNS * 2 + thread_index() % 2;
     const int column = thread_index() % NARROW_COLUMNS / 2 * 2;
-    const bool fetches = thread_index() >= shape.fetchers, multiplies = row < tile.rows && column < tile.columns;
+    const bool fetches = thread_index() >= THREADS - shape.fetchers,
+               multiplies = row < tile.rows && column < tile.columns;
     for (int first = thread_index(); first < PREFETCHED_TILES * NARROW_K; first += THREADS)
         prefetch_weights(job, v.type, tile, first);
     await_earlier_work();
