@@ -93,7 +93,7 @@ static bool shape_blocks(const cuda_device *device, small_groups_job *small) {
     const int64_t leaves = (int64_t)spans_of_block(small) * LEAF_STRIDE;
     if (length > LEAF_STRIDE && leaves <= MOST_SMALL_THREADS && leaves * block_count(small) <= spare)
         small->share = (thread_share){LEAF_STRIDE, LEAF_TERMS};
-    return !small->columns || !small->cluster_bits || 2 * block_count(small) <= 3 * (int64_t)device->gpu.sm_count;
+    return !small->columns || !small->cluster_bits || block_count(small) <= device->gpu.sm_count;
 }
 
 // What the kernel would otherwise have to work out.
