@@ -35,6 +35,7 @@ int main(int count, char **arguments) {
     const request given = parse_request(count, arguments, "rLh", help);
     const bool has_gpu = cuda_driver.find(&(device){.driver = &cuda_driver});
     if (is_selected(&given, "context") && !context_errors_are_clear(has_gpu)) return EXIT_FAILURE;
+    if (given.filters[0] && !given.filters[1] && strcmp(given.filters[0], "context") == 0) return EXIT_SUCCESS;
     return run_suites(&given, &cuda_driver,
                       (const test_case *[]){gpu_norm_cases, gpu_call_cases, gpu_plan_cases, cuda_call_cases,
                                             cuda_context_cases, cuda_recurrent_cases, cuda_huge_cases, NULL});
