@@ -134,6 +134,9 @@ static const norm_config channel_norms[] = {
     {GROUP, .shape = {4, .size = {1, 6, 201, 203}}, .groups = 2},
     {GROUP, .shape = {3, .size = {2, 2011, 53}}, .groups = 1},
     {GROUP, .shape = {3, .size = {300, 96, 16}}, .groups = 1},
+    // These two have short lines, and too many elements for CUDA's kernels for small tensors.
+    {GROUP, .shape = {3, .size = {400, 96, 16}}, .groups = 4},
+    {INSTANCE, .shape = {4, .size = {37, 900, 4, 4}}},
     {GROUP, .shape = {4, .size = {1, 4, 520, 512}}, .groups = 1},
     {BATCH, .shape = {4, .size = {33, 5, 56, 56}}},
     {BATCH, .shape = {4, .size = {70, 3, 55, 55}}},
