@@ -1,4 +1,5 @@
 #include "cuda/small_groups.cuh"
+#include "cuda/weight_parts.cuh"
 
 // A sampled group's tree has a whole warp.
 template <class F> INLINE frame guessed_frame(const small_groups_job *small, const tree_index *tree) {
@@ -59,12 +60,6 @@ static __global__ void __launch_bounds__(MOST_SMALL_THREADS, F::one_run ? 2 : 1)
         record_statistics(job, divided(tree.first_line.whole, small.group_lines), m, found[tree.group], job->count);
 }
 
-// If there is only one part, these are the gradients. Otherwise a final reduction adds the parts up.
-INLINE void write_weight_part(const norm_job *job, uint32_t part, uint32_t channel, sum_pair sums) {
-    if (job->weight_sums) job->weight_sums[part * job->lines + channel] = sums;
-    if (!job->weight_sums) record_weight_gradients(job, channel, sums);
-}
-
 // A group of one line has a single weight, which is applied last, and its sums are a part of that weight's gradients.
 // In any other, each sum block's total is such a part, and is weighted before it joins the tree.
 template <class F>
@@ -104,10 +99,10 @@ static __global__ void __launch_bounds__(MOST_SMALL_THREADS, F::one_run ? 2 : 1)
     EACH_FROM (i, 0, x.chunks) dy.of[i] = input_gradient(multiplied(dy.of[i], splat(weight)), x.of[i], saved, means);
     store_held(&job->result, &own, dy);
     if (one_line && tree.owner && t.block == 0)
-        write_weight_part(job, tree.first_line.sample, tree.first_line.channel, total);
-    if (!one_line && block.spans && block.line.real && t.rank % F::folders == 0)
-        write_weight_part(job, block.line.sample * small.whole.tree.line_blocks + block.index, block.line.channel,
-                          part);
+        write_weight_part(job, tree.first_line.sample, job->lines, tree.first_line.channel, total);
+    if (!one_line && block.spans && block.line.real && t.rank % F::fold_threads == 0)
+        write_weight_part(job, block.line.sample * small.whole.tree.line_blocks + block.index, job->lines,
+                          block.line.channel, part);
 }
 
 template <isobit_type type, int stride, int depth> static const void *kernel_of(bool one_run, bool backward) {

@@ -13,7 +13,7 @@ template <isobit_type element_type, int thread_stride, int thread_depth, bool li
     static constexpr int stride = thread_stride, depth = thread_depth, leaves = LEAF_STRIDE / stride;
     static constexpr bool one_span = stride * depth < SUM_SPAN;
     static constexpr int span_pairs = one_span ? stride : LEAF_STRIDE; // What a span passes through shared memory,
-    static constexpr int folders = one_span ? stride : SUM_LANES;      // to so many threads for each sum block.
+    static constexpr int fold_threads = one_span ? stride : SUM_LANES; // to so many threads for each sum block.
 };
 
 #define EACH_TERM(j) EACH_FROM (j, 0, F::depth)
@@ -159,14 +159,14 @@ typedef struct sum_block_index {
 } sum_block_index;
 
 template <class F> INLINE sum_block_index own_sum_block(const small_groups_job *small, const thread_group *t) {
-    const uint32_t number = t->rank / F::folders, each = small->block_sum_blocks.value;
+    const uint32_t number = t->rank / F::fold_threads, each = small->block_sum_blocks.value;
     const uint32_t line = divided(number, small->block_sum_blocks), first_span = (number - line * each) * BLOCK_SPANS;
     const uint32_t in_tile = first_line_of_block(small, t) + line;
     const uint32_t index = place_along(small, t) * each + first_span / BLOCK_SPANS;
     const bool present =
         line < small->block_lines && in_tile < small->whole.tile_lines && index < small->whole.tree.line_blocks;
     return sum_block_index{line_at(small, in_tile), index, pinned(present ? (int)(small->block_spans - first_span) : 0),
-                           pinned(first_leaf_of<F>(small, line, first_span) + t->rank % F::folders),
+                           pinned(first_leaf_of<F>(small, line, first_span) + t->rank % F::fold_threads),
                            pinned(in_tile * small->whole.tree.line_blocks + index)};
 }
 
@@ -176,7 +176,7 @@ template <class F> INLINE sum_pair total_of(const sum_block_index *block) {
         EACH_FROM (leaf, 0, F::one_span ? 1 : LANE_LEAVES)
             if (span < block->spans)
                 sum = add_pairs(sum, leaves[block->first_leaf + span * LEAF_STRIDE + leaf * SUM_LANES]);
-    return fold_in_warp(sum, F::folders);
+    return fold_in_warp(sum, F::fold_threads);
 }
 
 // The block's first threads add up the trees. Each block of a cluster does so, and comes to the same results.
@@ -204,7 +204,7 @@ INLINE sum_pair sum_trees(const small_groups_job *small, thread_group *t, const 
     if (small->has_no_trees) return total;
     sum_pair *table = tables[t->rounds % 2];
     open_round(t, small->whole.tile_lines * tree.line_blocks);
-    if (block->spans) share(t, &table[block->slot], t->rank % F::folders, total);
+    if (block->spans) share(t, &table[block->slot], t->rank % F::fold_threads, total);
     close_round(t);
     if (!own->busy) return zero_sums();
     return sum_tree_in_warp(tree, 1 << small->tree_bits, table + own->group * tree.lines * tree.line_blocks);

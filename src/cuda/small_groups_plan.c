@@ -65,8 +65,8 @@ static bool fit_tile(const cuda_device *device, small_groups_job *small, int64_t
     return threads_of_block(small) <= MOST_SMALL_THREADS && groups << small->tree_bits <= threads_of_block(small);
 }
 
-// Lines share a block only if there are enough to fill the chip even so. Across columns a block should have a sector of
-// them, or if they are long as many as it can hold a sum block of.
+// Lines share a block only if there are enough to fill the chip even so. Across columns, loads are coalesced only over
+// a tile's lines, so it gets a sector of short ones. Long ones are cut among a cluster, a sum block of each to a block.
 static bool choose_tile(const cuda_device *device, small_groups_job *small) {
     const measure_job *job = &small->whole;
     const int64_t threads = spans_of_line(small) * small->share.stride,

@@ -1,6 +1,7 @@
 // dx and the weights' gradients need nothing of each other, so one launch computes both, in different blocks.
 #include "cuda/small_rows.h"
 #include "cuda/thread_group.cuh"
+#include "cuda/weight_parts.cuh"
 
 #include "gpu/kernels/norm/rows_backward.h"
 
@@ -62,8 +63,7 @@ INLINE void sum_columns(const small_rows_job *small, isobit_type type, uint32_t 
     sums[threadIdx.x] = own;
     tree_sum(sums, across, along);
     if (threadIdx.x >= across || wanted != column) return;
-    if (job->weight_sums) job->weight_sums[part * job->length + column] = sums[threadIdx.x];
-    if (!job->weight_sums) record_weight_gradients(job, column, sums[threadIdx.x]);
+    write_weight_part(job, part, job->length, column, sums[threadIdx.x]);
 }
 
 template <isobit_type type, bool vectorised>

@@ -88,7 +88,7 @@ INLINE void fetch_step(const small_job *job, const unit_lane<F> *own, sums_curso
     next->step++;
 }
 
-// Without a branch, which would cost a tenth of a step.
+// Without a branch, which the next step would have to wait behind.
 INLINE void store_output(char *y, isobit_type type, bool wanted, float hidden) {
     const uint32_t as_bf16 = narrow(ISOBIT_BF16, hidden), as_f16 = narrow(ISOBIT_F16, hidden);
     const uint32_t half = pinned(type == ISOBIT_BF16 ? as_bf16 : as_f16);
