@@ -1,34 +1,11 @@
 // threadIdx.x goes along a row, and threadIdx.y across the block's rows.
 #include "cuda/small_rows.h"
+#include "cuda/spaced_quad.cuh"
 #include "cuda/thread_group.cuh"
 
 #include "gpu/kernels/norm/arithmetic.h"
 
 enum { MOST_ROW_BLOCKS = MOST_SMALL_ROW_THREADS / BLOCK_LEAVES };
-
-// A thread's elements of a row: `count` of them from `first` on, `stride` apart.
-template <int stride> struct row_quad {
-    int first, count;
-
-    template <isobit_type type> __device__ chunk load(const char *row, float if_absent) const {
-        const char *at = opaque_address((char *)row + first * size_of(type));
-        chunk values = {};
-        EACH_FROM (j, 0, QUAD) {
-            uint32_t bits = narrow(type, if_absent);
-            if (row && j < count) bits = load_bits(at + j * stride * size_of(type), size_of(type));
-            values.value[j] = widen(type, bits);
-        }
-        return values;
-    }
-
-    template <isobit_type type> __device__ void store(char *row, chunk values) const {
-        char *at = opaque_address(row + first * size_of(type));
-        EACH_FROM (j, 0, QUAD) {
-            const uint32_t bits = narrow(type, values.value[j]);
-            if (row && j < count) store_bits(at + j * stride * size_of(type), size_of(type), bits);
-        }
-    }
-};
 
 INLINE char *row_in(const operand *o, uint32_t row) { return o->data ? o->data + row * o->line_pitch : NULL; }
 
@@ -66,7 +43,7 @@ INLINE sum_pair sum_long_row(chunk d) {
 }
 
 // A row whose frame was good is measured again with its neighbours, and gets the same sums.
-template <int stride> INLINE statistics measure_row(const norm_job *job, row_quad<stride> own, chunk x) {
+template <int stride> INLINE statistics measure_row(const norm_job *job, spaced_quad own, chunk x) {
     measurement m = start_measurement(first_frame(false, 0.0f));
     for (chunk d = x;;) {
         m.means = means_of(stride < LEAF_STRIDE ? sum_short_row<stride>(d) : sum_long_row(d), job->count, job->centred);
@@ -82,21 +59,21 @@ static __global__ void __launch_bounds__(MOST_SMALL_ROW_THREADS)
     forward_small_rows(const __grid_constant__ norm_job job) {
     const uint32_t row = block_index() * blockDim.y + threadIdx.y;
     const int first = threadIdx.x / stride * (QUAD * stride) + threadIdx.x % stride;
-    const row_quad<stride> own = {first, row < job.lines ? ((int)job.length - first + stride - 1) / stride : 0};
-    const char *x_row = row_in(&job.x, row);
+    const spaced_quad own = {stride, row < job.lines ? ((int)job.length - first + stride - 1) / stride : 0};
+    char *x_row = row_in(&job.x, row);
     EACH_FROM (j, 0, QUAD)
         if (j < own.count) prefetch_line(x_row + (first + j * stride) * size_of(type));
     await_earlier_work();
 
-    chunk x = own.template load<type>(x_row, 0.0f);
-    const chunk weight = own.template load<parameter_type>(job.weight.data, NEUTRAL_WEIGHT);
-    const chunk bias = own.template load<parameter_type>(job.bias.data, NEUTRAL_BIAS);
+    chunk x = own.load_from<type>(x_row, first);
+    const chunk weight = own.load_from<parameter_type>(job.weight.data, first, NEUTRAL_WEIGHT);
+    const chunk bias = own.load_from<parameter_type>(job.bias.data, first, NEUTRAL_BIAS);
     if (job.has_addend) { // What is normalised is the rounded sum.
-        x = unpack(type, pack(type, added(x, own.template load<type>(row_in(&job.addend, row), 0.0f))));
-        own.template store<type>(row_in(&job.second_result, row), x);
+        x = unpack(type, pack(type, added(x, own.load_from<type>(row_in(&job.addend, row), first))));
+        own.store_to<type>(row_in(&job.second_result, row), first, x);
     }
-    const statistics found = measure_row(&job, own, x);
-    own.template store<type>(row_in(&job.result, row), weighted(all_standardised(x, found), weight, bias));
+    const statistics found = measure_row<stride>(&job, own, x);
+    own.store_to<type>(row_in(&job.result, row), first, weighted(all_standardised(x, found), weight, bias));
     if (threadIdx.x == 0 && own.count) save_statistics(&job, row, found);
 }
 

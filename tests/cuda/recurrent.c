@@ -29,7 +29,7 @@ static void in_one_block(fixture *t, int index) {
 // Inference at each capacity of the kernel for small layers, for more steps than it fetches ahead. The last has two
 // spans.
 static void small_layers(fixture *t, int index) {
-    const int units[] = {3, 8, 13, 30, 64, 90, 128, 180, 2}, size = units[index / FORMS];
+    const int units[] = {3, 8, 13, 30, 64, 90, 100, 128, 180, 200, 256, 2}, size = units[index / FORMS];
     const int steps = size == 2 ? 8000 : draw(t, 1, 20), batch = size == 2 ? 17 : draw(t, 1, 40);
     network_config c = draw_layer(t, index, steps, batch, size);
     if (c.options.cell == ISOBIT_RNN && one_in(t, 3) && size > 2)
@@ -155,6 +155,18 @@ static void huge_preacts(fixture *t, int index) {
     check_network(n);
 }
 
+// A subnormal x counts as zero in the weights' gradient too, even where cuBLAS could read it in place.
+static void subnormal_inputs(fixture *t, int index) {
+    network_fixture *n =
+        set_up_network(t, (network_config){isobit_network_defaults(index, 16, 16), 2, 4, .backward = true});
+    fill(t, n->in[SEQUENCE], VALUES(1e-39));
+    fill(t, n->dout[SEQUENCE], VALUES(1e30));
+    CALL(t, run_network(n));
+    CALL(t, run_network_backward(n));
+    fetch(t, n->dweights->of[INPUT_MATRIX]);
+    expect_values(t, "the input matrix's gradient", n->dweights->of[INPUT_MATRIX], 0, VALUES(0));
+}
+
 static void many_waves(fixture *t, int index) {
     const int64_t batches[] = {9000, 700, 300}, units[] = {40, 200, 650};
     sampled(t, draw_layer(t, index * 5, 3, batches[index / 2], units[index / 2]));
@@ -249,7 +261,7 @@ static void smaller_batch(fixture *t, int index) {
 
 const test_case cuda_recurrent_cases[] = {
     {"recurrent in one block", in_one_block, 4 * FORMS, false},
-    {"recurrent small layers", small_layers, 9 * FORMS, false},
+    {"recurrent small layers", small_layers, 12 * FORMS, false},
     {"recurrent in several blocks", in_several_blocks, 2 * FORMS, false},
     {"recurrent clips and peepholes", clips_and_peepholes, 3 * FORMS, false},
     {"recurrent across the grid", across_the_grid, FORMS, false},
@@ -261,6 +273,7 @@ const test_case cuda_recurrent_cases[] = {
     {"recurrent int8 in tiles", integer_tiles, 8, false},
     {"recurrent widest int8 inputs", many_integer_inputs, 1, true},
     {"recurrent huge preacts", huge_preacts, 2, false},
+    {"recurrent subnormal inputs", subnormal_inputs, 3, false},
     {"recurrent many waves", many_waves, 6, true},
     {"recurrent long spans", many_spans, 6, true},
     {"recurrent unaligned tape", unaligned_tape, FORMS, false},

@@ -2,6 +2,6 @@
 
 #include "cuda/persistent/small.cuh"
 
-const void *isobit_cuda_small_approximate_kernel(isobit_cell cell, int capacity) {
+small_entry isobit_cuda_small_approximate_kernel(isobit_cell cell, int capacity) {
     return kernel_for<false>(cell, capacity);
 }

@@ -1,3 +1,3 @@
 #include "cuda/persistent/small.cuh"
 
-const void *isobit_cuda_small_exact_kernel(isobit_cell cell, int capacity) { return kernel_for<true>(cell, capacity); }
+small_entry isobit_cuda_small_exact_kernel(isobit_cell cell, int capacity) { return kernel_for<true>(cell, capacity); }

@@ -21,7 +21,7 @@ static int capacity_for(const layer_spec *spec) {
 }
 
 // A step's latency for each wave of warps, or else the issue of all their instructions. Every sequence loads the
-// weights.
+// weights, and any for shared memory take further round trips.
 double isobit_cuda_small_cycles(const gpu_device *device, const layer_problem *problem) {
     if (!suits_small_kernel(problem)) return INFINITY;
     const layer_spec *spec = problem->spec;
@@ -31,8 +31,9 @@ double isobit_cuda_small_cycles(const gpu_device *device, const layer_problem *p
     const int64_t threads = problem->batch * direction_count(problem->direction) * capacity * lanes;
     const int64_t warps = div_up(div_up(threads, WARP), device->sm_count), waves = div_up(warps, 2048 / (weights + 64));
     const int64_t latency = 100 + imax(is_exact(spec) ? 4 * capacity : 0, 2 * weights) + 2 * others;
+    const int64_t loading = 4 * warps * weights + (weights > MOST_REGISTER_WEIGHTS ? 8000 : 0);
     return fmax((double)(waves * latency), 0.3 * (double)(warps * (weights + others))) +
-           (double)(4 * warps * weights) / (double)problem->steps;
+           (double)loading / (double)problem->steps;
 }
 
 isobit_status isobit_cuda_plan_small_steps(const layer_pass *pass, matrices input_sums, span_state state) {
@@ -58,9 +59,13 @@ isobit_status isobit_cuda_plan_small_steps(const layer_pass *pass, matrices inpu
     }
     const int capacity = capacity_for(spec), threads = capacity * LANES_PER_UNIT(spec->cell, capacity);
     const int block_threads = threads <= WARP ? SMALL_BLOCK_THREADS : threads;
-    const launch_shape shape = {div_up(job.batch, block_threads / threads) * job.directions, block_threads, 1,
-                                .cluster = 1, .spread = job.steps > 16};
-    const void *kernel =
+    const small_entry entry =
         (is_exact(spec) ? isobit_cuda_small_exact_kernel : isobit_cuda_small_approximate_kernel)(spec->cell, capacity);
-    return isobit_cuda_add_launch(pass->plan, kernel, shape, small_job_type(), &job);
+    const launch_shape shape = {div_up(job.batch, block_threads / threads) * job.directions,
+                                block_threads,
+                                1,
+                                .cluster = 1,
+                                .shared_bytes = entry.shared_bytes,
+                                .spread = job.steps > 16};
+    return isobit_cuda_add_launch(pass->plan, entry.kernel, shape, small_job_type(), &job);
 }
