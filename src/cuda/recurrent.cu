@@ -35,6 +35,7 @@ static const void *gemm_kernel_for(variant v) {
     if (v.type == ISOBIT_I8) return (const void *)gemm_kernel<ISOBIT_I8, true, THIN_TILE>;
     switch (v.form) {
     case SQUARE_TILE: return FOR_VARIANT(v, gemm_kernel, SQUARE_TILE);
+    case MEDIUM_TILE: return FOR_PACKING(v, gemm_kernel, ISOBIT_F32, MEDIUM_TILE);
     case TALL_TILE: return FOR_VARIANT(v, gemm_kernel, TALL_TILE);
     case NARROW_TILE: return FOR_VARIANT(v, gemm_kernel, NARROW_TILE);
     default: return FOR_VARIANT(v, gemm_kernel, THIN_TILE);

@@ -172,7 +172,7 @@ static double gemm_cycles(const workload *work, const persistent_config *config)
     if (is_exact(work->spec)) {
         const int width = work->shape.sender_width;
         const int64_t windows = config->scope == GRID ? div_up(width, QUAD << config->window_bits) : 1;
-        const double stalls = config->thread_sequences == MOST_THREAD_SEQUENCES ? 1.25 : 1;
+        const double stalls = config->thread_sequences == MOST_THREAD_SEQUENCES ? 1.4 : 1;
         return stalls * width / QUAD * chain_cycles(work, config) + 850 * (double)(windows - 1);
     }
     const int warps = config->parts << tile_bits(config);

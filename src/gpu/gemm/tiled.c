@@ -3,13 +3,14 @@
 #include <math.h>
 
 // The cycles for each value of K, on an H100: of a tile alone, and for each tile of an SM that has several. Starting
-// and ending a tile take as long as `extra_k` values.
+// and ending a tile take as long as `extra_k` values. Square tiles end in pairs, and so the next ones start in pairs.
 static const struct {
-    int alone, each, extra_k;
-} costs[] = {[THIN_TILE] = {42, 27, 60},
-             [SQUARE_TILE] = {190, 175, 20},
-             [TALL_TILE] = {42, 28, 60},
-             [NARROW_TILE] = {8, 9, 250}};
+    int alone, each, extra_k, together;
+} costs[] = {[THIN_TILE] = {42, 27, 60, 1},
+             [SQUARE_TILE] = {190, 175, 20, 2},
+             [MEDIUM_TILE] = {73, 49, 40, 1},
+             [TALL_TILE] = {42, 28, 60, 1},
+             [NARROW_TILE] = {8, 9, 250, 1}};
 
 static int64_t tiles_of(const gpu_device *device, const gemm_job *job, tile_form form) {
     return div_up(job->rows, tile_rows(form, device->threads)) * div_up(job->columns, tile_columns(form)) *
@@ -19,6 +20,7 @@ static int64_t tiles_of(const gpu_device *device, const gemm_job *job, tile_form
 // Only the thin form is compiled for every GEMM. Where there is a vendor's, it takes the large ones that sum over rows.
 static bool has_form(const gpu_device *device, const gemm_job *job, tile_form form) {
     if (form == THIN_TILE || job->weights.type == ISOBIT_I8) return form == THIN_TILE;
+    if (form == MEDIUM_TILE && job->weights.type != ISOBIT_F32) return false;
     return form == SQUARE_TILE ? !(job->transposed && device->driver->plan_vendor_gemm)
                                : !job->transposed && device->threads == MAX_BLOCK_THREADS;
 }
@@ -26,7 +28,8 @@ static bool has_form(const gpu_device *device, const gemm_job *job, tile_form fo
 static double cycles_of(const gpu_device *device, const gemm_job *job, tile_form form) {
     if (!has_form(device, job, form)) return INFINITY;
     const int64_t waves = div_up(tiles_of(device, job, form), device->sm_count);
-    return (double)(job->k + costs[form].extra_k) * (double)imax(costs[form].alone, waves * costs[form].each);
+    const int64_t busiest = waves > 1 ? round_up(waves, costs[form].together) : waves;
+    return (double)(job->k + costs[form].extra_k) * (double)imax(costs[form].alone, busiest * costs[form].each);
 }
 
 static tile_form best_form(const gpu_device *device, const gemm_job *job) {

@@ -50,18 +50,19 @@ typedef struct gemm_job {
 //
 //               rows × columns   a thread's sums   bound by
 //     square    128 × 128        8 × 8             the rate of fmas
+//     medium    64 × 64          8 × 4             the same, nearly
 //     thin      32 × 64          4 × 4             loads from shared memory
 //     tall      64 × 32          4 × 4             the same
 //     narrow    8 × 16           1 × 2             the latency of a chain
 //
-// With fewer than MAX_BLOCK_THREADS, the first two have fewer rows, and the last two are not used.
-typedef enum tile_form { THIN_TILE, SQUARE_TILE, TALL_TILE, NARROW_TILE } tile_form;
+// With fewer than MAX_BLOCK_THREADS, the square and thin ones have fewer rows, and the others are not used.
+typedef enum tile_form { THIN_TILE, SQUARE_TILE, MEDIUM_TILE, TALL_TILE, NARROW_TILE } tile_form;
 
 enum { NARROW_ROWS = 8, NARROW_COLUMNS = 16 };
 
 static inline HOST_DEVICE int tile_rows(tile_form form, int threads) {
-    return form == NARROW_TILE ? NARROW_ROWS : threads / (form == SQUARE_TILE ? 2 : form == TALL_TILE ? 4 : 8);
+    return form == NARROW_TILE ? NARROW_ROWS : threads / (form == SQUARE_TILE ? 2 : form == THIN_TILE ? 8 : 4);
 }
 static inline HOST_DEVICE int tile_columns(tile_form form) {
-    return form == SQUARE_TILE ? 128 : form == THIN_TILE ? 64 : form == TALL_TILE ? 32 : NARROW_COLUMNS;
+    return form == SQUARE_TILE ? 128 : form == TALL_TILE ? 32 : form == NARROW_TILE ? NARROW_COLUMNS : 64;
 }

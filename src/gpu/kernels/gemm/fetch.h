@@ -9,8 +9,8 @@ enum { MOST_FETCHED = 8 };
 // These are constants.
 typedef struct tile_shape {
     int rows, columns, k;
-    int squares;  // As in tile.h.
     int fetchers; // The last threads. If those are only half, they have no sums, and there are two buffers.
+    int squares_down, squares_across; // As in tile.h.
 } tile_shape;
 
 INLINE int fetcher_index(tile_shape shape) { return thread_index() & (shape.fetchers - 1); }

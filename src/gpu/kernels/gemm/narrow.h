@@ -35,7 +35,7 @@ INLINE void prefetch_weights(const gemm_job *job, isobit_type type, tile_origin 
 
 // There are two buffers.
 INLINE void narrow_tile(const gemm_job *job, variant v, LOCAL narrow_buffer *buffers) {
-    const tile_shape shape = {NARROW_ROWS, NARROW_COLUMNS, NARROW_K, 0, NARROW_FETCHERS};
+    const tile_shape shape = {NARROW_ROWS, NARROW_COLUMNS, NARROW_K, NARROW_FETCHERS};
     const tile_origin tile = own_tile(job, shape);
     tile_share a = share_along(job, v, tile, shape);
     tile_share b = share_across(&job->weights, v.type, shape, tile.direction, tile.column, job->columns, shape.columns);

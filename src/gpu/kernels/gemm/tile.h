@@ -1,25 +1,26 @@
-// The square, thin and tall tiles of the GEMM. Each sum is one chain of fmas in the order of K, whatever the shape. The
-// variant's form is a tile_form, and it has `columns` if the inputs are transposed. Unless it is vectorised, their rows
-// may have any length and alignment, and have the weights' type.
+// The tiles of the GEMM, but for the narrow one. Each sum is one chain of fmas in the order of K, whatever the shape.
+// The variant's form is a tile_form, and it has `columns` if the inputs are transposed. Unless it is vectorised, their
+// rows may have any length and alignment, and have the weights' type.
 #pragma once
 
 #include "gpu/kernels/gemm/fetch.h"
 
-// A thread's sums are one or four *squares*, which are half a tile apart.
+// A thread's sums are one, two or four *squares*, which are half a tile apart.
 enum { MOST_SQUARES = 2 };
 
 INLINE tile_shape shape_of_tile(tile_form form) {
     const int rows = tile_rows(form, THREADS), columns = tile_columns(form);
-    const tile_shape square = {rows, columns, max(THREADS / 16, 2 * QUAD), MOST_SQUARES, THREADS};
-    const tile_shape thin = {rows, columns, max(THREADS / 8, 2 * QUAD), 1, THREADS / 2};
-    return form == SQUARE_TILE ? square : thin;
+    const tile_shape square = {rows, columns, max(THREADS / 16, 2 * QUAD), THREADS, MOST_SQUARES, MOST_SQUARES};
+    const tile_shape medium = {rows, columns, THREADS / 16, THREADS / 2, MOST_SQUARES, 1};
+    const tile_shape thin = {rows, columns, max(THREADS / 8, 2 * QUAD), THREADS / 2, 1, 1};
+    return form == SQUARE_TILE ? square : form == MEDIUM_TILE ? medium : thin;
 }
 
 // A buffer has a K tile of the inputs, transposed, and then one of the weights. The spare four in a row of inputs puts
 // neighbouring values of K in different banks.
 INLINE int input_pitch(tile_shape shape) { return shape.rows / QUAD + 1; }
 INLINE int buffer_fours(tile_shape shape) { return shape.k * (input_pitch(shape) + shape.columns / QUAD); }
-INLINE int threads_across(tile_shape shape) { return shape.columns / (shape.squares * QUAD); }
+INLINE int threads_across(tile_shape shape) { return shape.columns / (shape.squares_across * QUAD); }
 
 typedef struct gemm_memory {
     four_terms buffers[7 * (THREADS > 64 ? THREADS : 64)]; // Room for those of any form.
@@ -46,9 +47,9 @@ typedef struct tile_sums {
     four_terms of[MOST_SQUARES * QUAD][MOST_SQUARES];
 } tile_sums;
 
-#define EACH_SUM(row, square, shape)           \
-    EACH_FROM (row, 0, (shape).squares * QUAD) \
-        EACH_FROM (square, 0, (shape).squares)
+#define EACH_SUM(row, square, shape)                \
+    EACH_FROM (row, 0, (shape).squares_down * QUAD) \
+        EACH_FROM (square, 0, (shape).squares_across)
 
 INLINE int row_in_tile(tile_shape shape, int row) {
     return row / QUAD * (shape.rows / 2) + own_down(shape) * QUAD + row % QUAD;
@@ -59,7 +60,7 @@ INLINE int column_in_tile(tile_shape shape, int square) {
 }
 
 INLINE bool has_sums(tile_origin tile, tile_shape shape, int row, int square) {
-    return own_down(shape) * QUAD < shape.rows && row_in_tile(shape, row) < tile.rows &&
+    return own_down(shape) * QUAD * shape.squares_down < shape.rows && row_in_tile(shape, row) < tile.rows &&
            column_in_tile(shape, square) < tile.columns;
 }
 
@@ -84,11 +85,10 @@ INLINE void multiply_k_tile(isobit_type type, tile_shape shape, const LOCAL four
     const LOCAL four_terms *weights = inputs + shape.k * input_pitch(shape);
     EACH_FROM (k, 0, shape.k) {
         four_terms a[MOST_SQUARES], b[MOST_SQUARES];
-        EACH_FROM (square, 0, shape.squares) {
-            const LOCAL four_terms *row = inputs + k * input_pitch(shape) + square * (shape.rows / (2 * QUAD));
-            a[square] = row[own_down(shape)];
-            b[square] = weights[(k * shape.squares + square) * threads_across(shape) + own_across(shape)];
-        }
+        EACH_FROM (square, 0, shape.squares_down)
+            a[square] = inputs[k * input_pitch(shape) + square * (shape.rows / (2 * QUAD)) + own_down(shape)];
+        EACH_FROM (square, 0, shape.squares_across)
+            b[square] = weights[(k * shape.squares_across + square) * threads_across(shape) + own_across(shape)];
         EACH_SUM (row, square, shape)
             sums->of[row][square] = add_products(type, sums->of[row][square], a[row / QUAD].of[row % QUAD], b[square]);
     }
