@@ -13,15 +13,18 @@ static bool moves_fours(const move_job *job) {
     return isobit_gpu_has_dense_rows(job, QUAD) && job->columns == job->width && job->width % QUAD == 0;
 }
 
-// A thread takes a few elements, unless its row is wider than its block can take so.
+// A thread takes a few elements, unless its row is wider than its block can take so. It moves quads one after another,
+// so it takes several only if there are enough threads even so.
 isobit_status isobit_gpu_move(gpu_plan *plan, move_job *job) {
+    enum { SM_THREADS = 1024 };
     if (job->width == 0) return ISOBIT_OK;
     const variant v = {ISOBIT_F32, .vectorised = moves_fours(job)};
     job->dense = job->width > 2 * PADDING && isobit_gpu_has_dense_rows(job, 1) && !job->saturates &&
                  job->activation.kind == ISOBIT_IDENTITY;
-    const int64_t across = div_up(job->width, v.vectorised ? QUAD * QUAD : job->dense ? MAX_CHUNK_ELEMENTS : QUAD);
-    job->across_bits = TRAILING_ZEROS(power_of_two_from(across, plan->threads));
     if (!job->step_offsets) job->count = job->offsets.steps * job->offsets.batch;
+    const int64_t quads = iclamp(job->count * job->width / QUAD / (SM_THREADS * (int64_t)plan->sm_count), 1, QUAD);
+    const int64_t across = div_up(job->width, v.vectorised ? quads * QUAD : job->dense ? MAX_CHUNK_ELEMENTS : QUAD);
+    job->across_bits = TRAILING_ZEROS(power_of_two_from(across, plan->threads));
     return ADD_LAUNCH(plan, MOVE_ROWS, v, div_up(job->count, plan->threads >> job->across_bits) << job->both, job);
 }
 
