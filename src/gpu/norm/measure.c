@@ -72,6 +72,15 @@ static isobit_status add_launch(gpu_plan *plan, measure_job job, variant v, meas
                       job.tiles * (form == ONE_ROUND ? div_up(job.tree.line_blocks, blocks / across) : 1), &job);
 }
 
+// A block takes its rounds one after another. If SMs would be idle meanwhile, a second launch costs less.
+static bool suits_one_launch(const gpu_plan *plan, const measure_job *job, variant v) {
+    const int blocks = round_blocks(v, plan->threads);
+    const int64_t lines = lines_of_tile(job, v, blocks, fewest_across(plan, job, v, WHOLE_GROUPS));
+    if (job->lines < lines * plan->sm_count && lines * job->tree.line_blocks > blocks) return false;
+    return job->norm.count <= UNSAMPLED_GROUP &&
+           (int64_t)job->tree.lines * job->tree.line_blocks <= (int64_t)MOST_ROUNDS * blocks;
+}
+
 isobit_status isobit_gpu_measure(gpu_plan *plan, const norm_job *given, bool columns) {
     measure_job job = isobit_gpu_with_whole_lines(given);
     const int64_t lines = job.norm.samples * job.norm.lines, blocks = mul_sat(lines, blocks_of_line(job.norm.length));
@@ -88,9 +97,7 @@ isobit_status isobit_gpu_measure(gpu_plan *plan, const norm_job *given, bool col
     // Quads take a quarter of the threads, so they must still fill the chip.
     v.vectorised = has_quads(&job, v.columns);
     v.vectorised &= blocks >= (int64_t)plan->sm_count * round_blocks(v, plan->threads);
-    const int64_t group_blocks = (int64_t)job.tree.lines * job.tree.line_blocks;
-    if (job.norm.count <= UNSAMPLED_GROUP && group_blocks <= (int64_t)MOST_ROUNDS * round_blocks(v, plan->threads))
-        return add_launch(plan, job, v, WHOLE_GROUPS);
+    if (suits_one_launch(plan, &job, v)) return add_launch(plan, job, v, WHOLE_GROUPS);
     TRY(add_launch(plan, job, v, ONE_ROUND));
     return add_launch(plan, job, single, FINISH_GROUPS);
 }
