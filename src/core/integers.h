@@ -18,6 +18,13 @@ static inline int64_t iabs(int64_t value) { return value < 0 ? -value : value; }
 static inline int64_t div_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 static inline int64_t round_up(int64_t a, int64_t multiple) { return div_up(a, multiple) * multiple; }
 
+// The least n for which 2^n is at least `value`.
+static inline int ceil_log2(int64_t value) {
+    int bits = 0;
+    while ((int64_t)1 << bits < value) bits++;
+    return bits;
+}
+
 // A product of sizes that saturates at MAX_SIZE instead of overflowing, so that one check at the end is enough.
 static inline int64_t mul_sat(int64_t a, int64_t b) {
     int64_t product;

@@ -36,3 +36,9 @@ isobit_status isobit_cuda_status(cudaError_t error, const char *action);
 
 // The description, which lasts as long as the process. `target` is as in isobit_cuda_context_create.
 isobit_status isobit_cuda_find_device(int ordinal, const char *target, const cuda_device **device);
+
+// How far ahead a norm prefetches.
+static inline int groups_ahead(const cuda_device *device, int64_t group_bytes) {
+    enum { BYTES_FOR_EACH_SM = 24 << 10 };
+    return (int)div_up((int64_t)device->gpu.sm_count * BYTES_FOR_EACH_SM, group_bytes);
+}

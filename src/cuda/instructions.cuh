@@ -51,6 +51,8 @@ INLINE uint32_t saturate_two(float low, float high) {
     return both;
 }
 
+INLINE uint32_t misalignment(const char *at) { return (uint32_t)(uintptr_t)at % CHUNK_BYTES; }
+
 // An asynchronous copy from global to shared memory. Only a copy of a whole chunk can bypass the L1 cache.
 template <int bytes> INLINE void cp_async(void *to, const void *from) {
     if constexpr (bytes == CHUNK_BYTES) {
@@ -66,6 +68,12 @@ template <int latest> INLINE void cp_async_wait(void) {
     asm volatile("cp.async.wait_group %0;" ::"n"(latest) : "memory");
 }
 INLINE void cp_async_wait_all(void) { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// For all the block's copies.
+INLINE void await_chunks(void) {
+    cp_async_wait_all();
+    block_barrier();
+}
 
 // A store and a load that are coherent across the GPU, and atomic for the whole chunk.
 INLINE void store_relaxed_gpu(char *at, raw_chunk x) {

@@ -14,12 +14,18 @@ enum {
     BACKWARD_ROW_THREADS = MAX_BLOCK_THREADS,
     MAX_GROUP_THREADS = 1024,
 
-    UNALIGNED_ROWS_AT_ONCE = 64, // If several such rows share a warp, so many are permuted among the blocks.
+    SHORTEST_UNALIGNED_ROW = 128, // Shorter ones are mostly ends.
+    UNALIGNED_ROWS_AT_ONCE = 64,  // If several such rows share a warp, so many are permuted among the blocks.
 
     // The rows, and the columns, that one block computes of an int8 GEMM.
     SMALL_INT8_TILE = WARP,
     LARGE_INT8_TILE = QUAD * WARP,
 };
+
+// A channel's parameters.
+typedef struct affine_terms {
+    float weight, bias;
+} affine_terms;
 
 // What a pairwise sum by so many lanes of a warp can take.
 static inline int most_warp_terms(int lanes) { return QUAD * lanes * lanes; }

@@ -6,14 +6,9 @@
 // In forward, the chunks are vectorised and a portion is whole sum blocks.
 #pragma once
 
+#include "cuda/channel_terms.cuh"
 #include "cuda/instructions.cuh"
 #include "cuda/thread_group.cuh"
-
-#include "gpu/kernels/norm/arithmetic.h"
-
-typedef struct affine_terms {
-    float weight, bias;
-} affine_terms;
 
 // Where a chunk is: its index in the block's portion, and its run and step in the group.
 typedef struct cursor {
@@ -124,13 +119,7 @@ INLINE void start_loads(const on_chip_job *on_chip, variant v, bool backward, co
     const int64_t first_weight = on_chip->batch ? p->origin.sample : p->origin.line;
     NO_UNROLL
     for (uint32_t i = t->rank; i < weight_count(on_chip) && p->origin.sample < job->samples; i += t->threads)
-        p->terms[i] = affine_terms{parameter(&job->weight, first_weight + i, NEUTRAL_WEIGHT),
-                                   parameter(&job->bias, first_weight + i, NEUTRAL_BIAS)};
-}
-
-INLINE void await_chunks(void) {
-    cp_async_wait_all();
-    block_barrier();
+        p->terms[i] = terms_of_channel(job, first_weight + i);
 }
 
 INLINE chunk values_of(const on_chip_job *on_chip, variant v, const portion *p, int tensor, cursor at) {
@@ -143,8 +132,7 @@ INLINE affine_terms terms_of(const on_chip_job *on_chip, const portion *p, curso
 
 // The input of the activation.
 INLINE chunk linear_part(const on_chip_job *on_chip, variant v, const portion *p, cursor at, chunk standard) {
-    const affine_terms terms = terms_of(on_chip, p, at);
-    const chunk z = weighted(standard, splat(terms.weight), splat(terms.bias));
+    const chunk z = with_terms(standard, terms_of(on_chip, p, at));
     return has_addend(&on_chip->norm, v) ? added(z, values_of(on_chip, v, p, on_chip->tensors - 1, at)) : z;
 }
 

@@ -1,5 +1,6 @@
 // Single-pass group, instance and batch norm.
 #include "cuda/norm_groups.cuh"
+#include "cuda/shared_lanes.cuh"
 
 // Sample j of the group, from global memory, since it may lie in another block's portion.
 INLINE float sample_of_group(const on_chip_job *on_chip, variant v, const portion *p, uint32_t j) {
@@ -11,24 +12,6 @@ INLINE float sample_of_group(const on_chip_job *on_chip, variant v, const portio
     return p->origin.sample < job->samples
                ? load_element(address_of(&x, v, run) + index % length * size_of(v.type), v.type)
                : 0.0f;
-}
-
-INLINE sum_pair sum_lane(isobit_type type, const char *first, int left, frame f) {
-    sum_pair lane = zero_sums();
-    NO_UNROLL
-    for (; left > 0; left -= SUM_SPAN, first += SUM_SPAN * size_of(type)) {
-        raw_chunk terms[LANE_TERMS] = {};
-        const auto add = [&](int depth, int present) {
-            EACH_FROM (j, 0, depth * LANE_LEAVES)
-                if (j * SUM_LANES < present)
-                    terms[j].word[0] = load_bits(first + j * SUM_LANES * size_of(type), size_of(type));
-            add_span(type, 1, depth, terms, present, &f, &lane);
-        };
-        left > SUM_SPAN - SUM_LANES ? add(LEAF_TERMS, SUM_SPAN)
-        : left > LEAF_STRIDE        ? add(LEAF_TERMS, left)
-                                    : add(1, left);
-    }
-    return lane;
 }
 
 // Each half of a warp takes a sum block at a time, and every warp then adds up the group's tree.

@@ -1,23 +1,17 @@
 // Plans the single-pass norm kernels: which groups fit on chip, and how many threads and blocks take each.
 #include "gpu/norm/on_chip.h"
+#include "cuda/dense_tiles_plan.h"
 #include "cuda/device.h"
 #include "cuda/kernels.h"
 #include "cuda/launch.h"
 #include "cuda/small_groups_plan.h"
 #include "cuda/small_rows_plan.h"
 
-enum {
-    SHARED_BLOCK = 128,          // The threads of a block whose thread groups are no larger than a warp.
-    PREFETCHED_BYTES = 24 << 10, // How far ahead to prefetch, for each SM.
-};
+enum { SHARED_BLOCK = 128 }; // The threads of a block whose thread groups are no larger than a warp.
 
 // Rounds up to a power of two within a warp, or else to whole warps.
 static int round_up_threads(int64_t threads) {
     return threads <= WARP ? power_of_two_from(threads, WARP) : (int)round_up(threads, WARP);
-}
-
-static int groups_ahead(const cuda_device *device, int64_t group_bytes) {
-    return (int)div_up((int64_t)device->gpu.sm_count * PREFETCHED_BYTES, group_bytes);
 }
 
 static isobit_status add_launch(gpu_plan *plan, const void *kernel, launch_shape shape, const on_chip_job *job) {
@@ -53,26 +47,20 @@ static launch_shape shape_rows(const cuda_device *device, const norm_job *job, o
     return shape;
 }
 
-// Shorter rows are mostly ends, and a small tensor gains less than the kernel's longer latency costs.
 static bool suits_unaligned_rows(const norm_job *job) {
-    enum { SHORTEST = 64, FEWEST_ELEMENTS = 1 << 19 };
     const operand *x = &job->x, *y = &job->result;
     const bool alike =
         is_chunk_aligned(((uintptr_t)x->data - (uintptr_t)y->data) | (uint64_t)(x->line_pitch - y->line_pitch));
-    return job->length >= SHORTEST && job->lines * job->length >= FEWEST_ELEMENTS && has_one_parameter_type(job) &&
-           !job->has_addend && alike && x->element_pitch == size_of(job->type) &&
-           y->element_pitch == size_of(job->type) && has_whole_chunks(&job->weight) && has_whole_chunks(&job->bias);
+    return job->length >= SHORTEST_UNALIGNED_ROW && has_one_parameter_type(job) && !job->has_addend && alike &&
+           x->element_pitch == size_of(job->type) && y->element_pitch == size_of(job->type) &&
+           has_whole_chunks(&job->weight) && has_whole_chunks(&job->bias);
 }
 
-static isobit_status plan_rows(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, on_chip_outcome *outcome) {
+static isobit_status plan_rows_in_registers(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode,
+                                            on_chip_outcome *outcome) {
     const cuda_device *device = device_of(plan->context);
-    if (v.columns || !can_take_rows(job, mode, (int64_t)device->max_cluster * most_row_threads(mode))) return ISOBIT_OK;
-    outcome->planned = true;
     launch_shape shape = shape_rows(device, job, mode);
-    if (isobit_cuda_suits_small_rows(job, v, mode))
-        return mode == ON_CHIP_FORWARD
-                   ? isobit_cuda_plan_small_rows_forward(plan, job)
-                   : isobit_cuda_plan_small_rows_backward(plan, job, v, shape.threads, &outcome->parts);
+    outcome->planned = true;
     const int64_t wave = imax(device->gpu.sm_count / shape.cluster, 1) * shape.cluster;
     const int64_t waves = backward_waves(shape.blocks, wave);
     if (mode != ON_CHIP_FORWARD) shape.blocks = imin(shape.blocks, waves * wave);
@@ -93,6 +81,19 @@ static isobit_status plan_rows(gpu_plan *plan, norm_job *job, variant v, on_chip
     on_chip.cluster_bits = TRAILING_ZEROS(shape.cluster);
     on_chip.ahead = groups_ahead(device, job->split.steps * CHUNK_BYTES);
     return add_launch(plan, kernel, shape, &on_chip);
+}
+
+static isobit_status plan_rows(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode, on_chip_outcome *outcome) {
+    const cuda_device *device = device_of(plan->context);
+    if (v.columns || !can_take_rows(job, mode, (int64_t)device->max_cluster * most_row_threads(mode))) return ISOBIT_OK;
+    if (isobit_cuda_suits_small_rows(job, v, mode)) {
+        outcome->planned = true;
+        if (mode == ON_CHIP_FORWARD) return isobit_cuda_plan_small_rows_forward(plan, job);
+        return isobit_cuda_plan_small_rows_backward(plan, job, v, shape_rows(device, job, mode).threads,
+                                                    &outcome->parts);
+    }
+    TRY(isobit_cuda_plan_dense_tiles(plan, job, v, mode, outcome));
+    return outcome->planned ? ISOBIT_OK : plan_rows_in_registers(plan, job, v, mode, outcome);
 }
 
 // Other groups.
@@ -210,6 +211,29 @@ static isobit_status plan_groups(gpu_plan *plan, norm_job *job, variant v, on_ch
     return add_launch(plan, kernel, shape, &on_chip);
 }
 
+// A batch norm with short runs comes with a line for each position, which suits two passes. One pass is faster if the
+// tensor is large, and its runs are whole chunks and fill a sector.
+static bool has_whole_short_runs(const norm_job *job) {
+    enum { FEW_ELEMENTS = 1 << 20 };
+    const int64_t run_bytes = job->weight_lines * size_of(job->type);
+    return run_bytes % CHUNK_BYTES == 0 && run_bytes >= SECTOR_BYTES && job->lines * job->length > FEW_ELEMENTS;
+}
+
+static isobit_status plan_short_runs(gpu_plan *plan, const norm_job *job, on_chip_mode mode, on_chip_outcome *outcome) {
+    norm_job runs = *job;
+    runs.samples = job->length;
+    runs.length = job->weight_lines;
+    runs.lines = job->lines / runs.length;
+    runs.group_lines = runs.weight_lines = 1;
+    runs.split = isobit_gpu_split_line(runs.length, job->type, false);
+    operand *operands[] = {&runs.x, &runs.dy, &runs.addend, &runs.result, &runs.second_result};
+    for (int i = 0; i < COUNT_OF(operands); i++) {
+        const operand o = *operands[i];
+        *operands[i] = (operand){o.data, o.element_pitch, o.line_pitch * runs.length, o.line_pitch};
+    }
+    return plan_groups(plan, &runs, isobit_gpu_norm_variant(&runs, false, (const table *[]){NULL}), mode, outcome);
+}
+
 // The kernels that move an element at a time are quicker to start, and lose nothing on lines that are no whole chunks.
 // Across columns the alternative is two passes. The choice decides the order of a backward pass's sums, so it does not
 // look at alignment.
@@ -223,6 +247,9 @@ static bool prefers_small_groups(const norm_job *job, variant v) {
 isobit_status isobit_cuda_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode,
                                        on_chip_outcome *outcome) {
     if (job->elementwise) return plan_rows(plan, job, v, mode, outcome);
-    if (prefers_small_groups(job, v)) TRY(isobit_cuda_plan_small_groups(plan, job, v, mode, outcome));
+    TRY(isobit_cuda_plan_dense_tiles(plan, job, v, mode, outcome));
+    if (!outcome->planned && has_whole_short_runs(job)) TRY(plan_short_runs(plan, job, mode, outcome));
+    if (!outcome->planned && prefers_small_groups(job, v))
+        TRY(isobit_cuda_plan_small_groups(plan, job, v, mode, outcome));
     return outcome->planned ? ISOBIT_OK : plan_groups(plan, job, v, mode, outcome);
 }

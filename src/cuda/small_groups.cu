@@ -5,7 +5,7 @@
 template <class F> INLINE frame guessed_frame(const small_groups_job *small, const tree_index *tree) {
     const norm_job *job = &small->whole.norm;
     const uint32_t j = threadIdx.x % GUESS_SAMPLES, lines = small->group_lines.value;
-    const line_index line = line_at(small, tree->group * lines + j - divided(j, small->group_lines) * lines);
+    const line_index line = line_at(small, tree->group * lines + modulo(j, small->group_lines));
     const element_place sample = place_of<F>(small, line, (uint32_t)sample_position(j, job->length));
     return first_frame(true, add_samples(load_element(job->x.data + sample.offset, F::type)));
 }

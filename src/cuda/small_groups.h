@@ -2,8 +2,8 @@
 // whole groups in registers. A thread has some elements of one span of a line, and moves each by itself.
 #pragma once
 
+#include "cuda/divisor.h"
 #include "cuda/kernels.h"
-#include "gpu/jobs/divisor.h"
 
 // A span has at least a QUAD of threads. Each sends its sum block's total to one block of the cluster, so a cluster
 // has no more blocks than a span has threads, and no more spans than a block has threads.

@@ -14,7 +14,7 @@ static bool has_dense_rows(const norm_job *job) {
     const operand *operands[] = {&job->x, &job->addend, &job->result, &job->second_result};
     for (int i = 0; i < COUNT_OF(operands); i++)
         if (operands[i]->data && operands[i]->element_pitch != size_of(job->type)) return false;
-    return is_dense(&job->weight) && is_dense(&job->bias);
+    return has_dense_parameters(job);
 }
 
 // The other kernels are slow on rows that are not vectorised, so those count as small for longer. A very short row
@@ -23,8 +23,7 @@ static bool suits_forward(const norm_job *job, variant v) {
     const int threads = small_row_threads(job->length);
     const int64_t most = threads < SUM_LANES ? INT32_MAX : v.vectorised ? 1 << 16 : 1 << 17;
     return job->lines * threads <= most && threads <= MOST_SMALL_ROW_THREADS &&
-           job->activation.kind == ISOBIT_IDENTITY && !job->conversion.type && has_dense_rows(job) &&
-           has_one_parameter_type(job);
+           job->activation.kind == ISOBIT_IDENTITY && !job->conversion.type && has_dense_rows(job);
 }
 
 // This decides the order of the weights' sums, so it does not look at alignment.

@@ -5,11 +5,11 @@
 // nothing is read past a tensor's end. Its first chunk may start with other bytes, which are dropped.
 #pragma once
 
+#include "cuda/instructions.cuh"
+
 #include "gpu/kernels/norm/rows_forward.h"
 
 #include <type_traits>
-
-INLINE uint32_t misalignment(const char *at) { return (uint32_t)(uintptr_t)at % CHUNK_BYTES; }
 
 // Calls `visit` with `bytes` as a constant. A shift by whole words then costs no instruction.
 template <isobit_type type, int candidate = 0, class Visit>

@@ -47,9 +47,7 @@ variant isobit_gpu_norm_variant(const norm_job *job, bool columns, const table *
 static inline int64_t blocks_of_line(int64_t length) { return imax(div_up(length, SUM_BLOCK), 1); }
 
 static inline group_tree tree_of(int64_t lines, int64_t length) {
-    group_tree tree = {(uint32_t)lines, (uint32_t)blocks_of_line(length), 0};
-    while ((int64_t)1 << tree.line_bits < tree.line_blocks) tree.line_bits++;
-    return tree;
+    return (group_tree){(uint32_t)lines, (uint32_t)blocks_of_line(length), ceil_log2(blocks_of_line(length))};
 }
 
 static inline void set_step(measure_job *job, int elements) {

@@ -36,6 +36,10 @@ static inline bool has_one_parameter_type(const norm_job *job) {
     return !job->weight.data || !job->bias.data || job->weight.type == job->bias.type;
 }
 
+static inline bool has_dense_parameters(const norm_job *job) {
+    return is_dense(&job->weight) && is_dense(&job->bias) && has_one_parameter_type(job);
+}
+
 static inline on_chip_job job_for_rows(const norm_job *job, on_chip_mode mode) {
     const bool extras = mode != ON_CHIP_FORWARD && (job->has_addend || job->second_result.data);
     return (on_chip_job){*job, .plain = job->result.data && job->activation.kind == ISOBIT_IDENTITY && !extras,
