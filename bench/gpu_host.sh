@@ -53,7 +53,8 @@ run_test() {
         ISOBIT_CUDA_TARGET=$target start has_the_cpus_bits cuda:0
     done
     start show $build/isobit check --device cuda:0 --large "norm trap:" "norm beyond" "norm longest" linear
-    start show $build/cuda_tests --large huge "every pair"
+    start show $build/cuda_tests --large huge "every pair" linear
+    start show $build/cuda_context_errors
     start show $build/bf16_inline_cuda
     start show $build/cuda_quotients
 }
@@ -68,6 +69,7 @@ run_opencl() {
     for family in norm lrn bf16 linear recurrent; do start show $build/isobit check --device opencl:0 $family; done
     start show $build/isobit check --device opencl:0 --large "recurrent many spans" "recurrent wide" "length limit"
     start show $build/opencl_tests
+    start show $build/opencl_tests --large linear
     finish
     has_the_cpus_bits opencl:0
 }
@@ -85,7 +87,7 @@ sanitize() {
 # The error tests are left out: the sanitizer reports each failed call to CUDA, and they make those on purpose.
 sanitize_with() {
     local cases filters
-    for cases in "every width,many rows,every size" "odd widths,small groups" "few rows" "blocks share" "call lrn,call bf16,call norm" \
+    for cases in "every width,many rows,every size" "odd widths,small groups" "few rows" "blocks share" "dense tiles" "call lrn,call bf16,call norm" \
         "in several" "small layers" projections int8 "in one" "across,call fixed"; do
         IFS=, read -ra filters <<<"$cases"
         start sanitize "$1" $build/cuda_tests "${filters[@]}"
@@ -105,8 +107,8 @@ run_bench() {
     rm -f $ISOBIT_RESULTS
     python3 bench/gpu.py
     python3 bench/gpu_recurrent.py
-    python3 bench/gpu_sweep.py 3
-    python3 bench/gpu_norm_sweep.py 3
+    python3 bench/gpu_sweep.py 4
+    python3 bench/gpu_norm_sweep.py 4
     $build/opencl_versus_cuda --json | tee -a $ISOBIT_RESULTS
     python3 bench/report.py $ISOBIT_RESULTS
     bench/run_steps python3 $build cuda

@@ -32,7 +32,7 @@ if(NOT CMAKE_CROSSCOMPILING)
   add_test(NAME configure COMMAND ${CMAKE_COMMAND} -DCC=${CMAKE_C_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/configure.cmake)
 endif()
 
-add_library(gpu_suites STATIC EXCLUDE_FROM_ALL gpu/calls.c gpu/norm.c gpu/plans.c gpu/runner.c)
+add_library(gpu_suites STATIC EXCLUDE_FROM_ALL gpu/calls.c gpu/linear.c gpu/norm.c gpu/plans.c gpu/runner.c)
 target_include_directories(gpu_suites PUBLIC gpu)
 target_link_libraries(gpu_suites PUBLIC isobit_tools)
 foreach(back_end cuda opencl)

@@ -1,42 +1,13 @@
 #include "command.h"
 #include "suites.h"
 
-#include <isobit/cuda.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 static const char help[] = "usage: cuda_tests [OPTION]... [FILTER]...\n\n"
-                           "Runs the CUDA back end's own tests. Only those of the filter `context` need no GPU.\n";
-
-static bool is_refused(int ordinal, const char *target, const char *cause) {
-    isobit_context_options options = isobit_context_defaults();
-    options.target = target;
-    isobit_context *context = NULL;
-    if (isobit_cuda_context_create(&options, ordinal, &context) != ISOBIT_OK && !context &&
-        strstr(isobit_last_error(), cause))
-        return true;
-    printf("FAILED context: the error is \"%s\"; expected one about \"%s\"\n", isobit_last_error(), cause);
-    return false;
-}
-
-// Whatever this machine has, a context that cannot be made must say why, and leave the CPU's calls working.
-static bool context_errors_are_clear(bool has_gpu) {
-    int driver_version = 0;
-    (void)cudaDriverGetVersion(&driver_version);
-    const bool refused = has_gpu
-                             ? is_refused(1000, NULL, "device is 1000") && is_refused(0, "avx2", "target is \"avx2\"")
-                             : is_refused(0, NULL, driver_version ? "device" : "no NVIDIA driver");
-    float values[] = {1, 3};
-    const isobit_tensor x = isobit_vector(values, ISOBIT_F32, 2);
-    return refused && isobit_layer_norm(NULL, NULL, &x, &x) == ISOBIT_OK && values[0] < 0;
-}
+                           "Runs the CUDA back end's own tests.\n";
 
 int main(int count, char **arguments) {
     const request given = parse_request(count, arguments, "rLh", help);
-    const bool has_gpu = cuda_driver.find(&(device){.driver = &cuda_driver});
-    if (is_selected(&given, "context") && !context_errors_are_clear(has_gpu)) return EXIT_FAILURE;
-    if (given.filters[0] && !given.filters[1] && strcmp(given.filters[0], "context") == 0) return EXIT_SUCCESS;
     return run_suites(&given, &cuda_driver,
-                      (const test_case *[]){gpu_norm_cases, gpu_call_cases, gpu_plan_cases, cuda_call_cases,
-                                            cuda_context_cases, cuda_recurrent_cases, cuda_huge_cases, NULL});
+                      (const test_case *[]){gpu_norm_cases, gpu_linear_cases, cuda_dense_tile_cases, gpu_call_cases,
+                                            gpu_plan_cases, cuda_call_cases, cuda_context_cases, cuda_recurrent_cases,
+                                            cuda_huge_cases, NULL});
 }

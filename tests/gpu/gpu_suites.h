@@ -6,10 +6,12 @@
 #include "fixture/norm.h"
 #include "fixture/recurrent.h"
 
-extern const test_case gpu_norm_cases[], gpu_call_cases[], gpu_plan_cases[];
+extern const test_case gpu_norm_cases[], gpu_linear_cases[], gpu_call_cases[], gpu_plan_cases[];
 
 // Runs the selected cases of a list that ends with NULL, and returns the exit status: 77 if there is no device.
 int run_suites(const request *given, const driver *with, const test_case *const *suites);
+
+void draw_norm_options(fixture *t, norm_config *c);
 
 // Norms that need scratch, with their backward passes.
 enum { TRAINING_RECIPES = 5 };

@@ -2,7 +2,7 @@
 #include "gpu_suites.h"
 
 // Half of the fixtures keep to the options that have an inner loop of their own.
-static void draw_options(fixture *t, norm_config *c) {
+void draw_norm_options(fixture *t, norm_config *c) {
     const bool plain = one_in(t, 2);
     c->type = draw_type(t);
     c->activation = !plain                           ? draw(t, ISOBIT_IDENTITY, ISOBIT_GELU)
@@ -21,7 +21,7 @@ static void draw_options(fixture *t, norm_config *c) {
 }
 
 static void check_with_any_options(fixture *t, norm_config c) {
-    draw_options(t, &c);
+    draw_norm_options(t, &c);
     check_norm(set_up_norm(t, c));
 }
 
@@ -47,9 +47,9 @@ static void few_rows(fixture *t, int index) {
 // Rows that start at every place in a chunk, for each size of thread group. Half are far enough from zero to be
 // measured again.
 static void odd_rows(fixture *t, int index) {
-    const int64_t least[] = {64, 250, 1020, 2040, 8190, 33000}, width = least[index / 6] + draw(t, 0, 16);
+    const int64_t least[] = {128, 250, 1020, 2040, 8190, 33000}, width = least[index / 6] + draw(t, 0, 16);
     norm_config c = {index % 2 ? RMS : LAYER, .shape = SHAPE(540000 / width + draw(t, 1, 9), width)};
-    draw_options(t, &c);
+    draw_norm_options(t, &c);
     c.type = ISOBIT_F32 + index % 3;
     c.activation = ISOBIT_IDENTITY;
     c.residual = false;
@@ -61,7 +61,7 @@ static void odd_rows(fixture *t, int index) {
 static void many_rows(fixture *t, int index) {
     const shape shapes[] = {SHAPE(20011, 96), SHAPE(2300, 768), SHAPE(601, 4096), SHAPE(141, 16384)};
     norm_config c = {LAYER, .shape = shapes[index]};
-    draw_options(t, &c);
+    draw_norm_options(t, &c);
     c.activation = ISOBIT_IDENTITY;
     check_norm(set_up_norm(t, c));
 }
@@ -99,7 +99,7 @@ static const norm_config shared_norms[] = {{INSTANCE, .shape = {3, .size = {2, 1
 static void shared_groups(fixture *t, int index) {
     norm_config c = shared_norms[index / 4];
     c.layout = index % 2 ? CHANNELS_LAST : DENSE;
-    draw_options(t, &c);
+    draw_norm_options(t, &c);
     // Such groups are measured three times, and some blocks of a cluster have none of them.
     if (index % 4 == 2 && c.kind != BATCH) c.type = ISOBIT_F32, c.centre = 1e22, c.spread = 1e20;
     check_norm(set_up_norm(t, c));
@@ -108,6 +108,8 @@ static void shared_groups(fixture *t, int index) {
 static const norm_config aligned_norms[] = {{GROUP, .shape = {3, .size = {17, 64, 1024}}, .groups = 32},
                                             {BATCH, .shape = {3, .size = {8, 260, 512}}, .training = true},
                                             {INSTANCE, .shape = {3, .size = {3, 5, 64}}},
+                                            {GROUP, .shape = {3, .size = {21, 512, 16}}, .groups = 32},
+                                            {BATCH, .shape = {3, .size = {65, 260, 64}}, .training = true},
                                             {LAYER, .shape = {2, .size = {700, 768}}},
                                             {LAYER, .shape = {2, .size = {70, 768}}}};
 
@@ -134,9 +136,10 @@ static const norm_config channel_norms[] = {
     {GROUP, .shape = {4, .size = {1, 6, 201, 203}}, .groups = 2},
     {GROUP, .shape = {3, .size = {2, 2011, 53}}, .groups = 1},
     {GROUP, .shape = {3, .size = {300, 96, 16}}, .groups = 1},
-    // These two have short lines, and too many elements for CUDA's kernels for small tensors.
-    {GROUP, .shape = {3, .size = {400, 96, 16}}, .groups = 4},
-    {INSTANCE, .shape = {4, .size = {37, 900, 4, 4}}},
+    // These three have short lines, and too many elements for CUDA's kernels for small tensors.
+    {GROUP, .shape = {3, .size = {100, 96, 56}}, .groups = 4},
+    {INSTANCE, .shape = {4, .size = {11, 900, 7, 8}}},
+    {BATCH, .shape = {4, .size = {67, 1000, 4, 4}}},
     {GROUP, .shape = {4, .size = {1, 4, 520, 512}}, .groups = 1},
     {BATCH, .shape = {4, .size = {33, 5, 56, 56}}},
     {BATCH, .shape = {4, .size = {70, 3, 55, 55}}},
@@ -194,7 +197,7 @@ static void repeats(fixture *t, int index) {
     const int count = COUNT_OF(channel_norms);
     norm_config c =
         index < count ? channel_norms[index] : (norm_config){LAYER, .shape = SHAPE(601, 1024 << (index - count))};
-    draw_options(t, &c);
+    draw_norm_options(t, &c);
     c.in_place = false;
     c.weight = true;
     const norm_fixture *n = set_up_norm(t, c);

@@ -260,7 +260,8 @@ static const test_case opencl_cases[] = {
 };
 
 int main(int count, char **arguments) {
-    const request given = parse_request(count, arguments, "drh", help);
-    return run_suites(&given, &opencl_driver,
-                      (const test_case *[]){gpu_norm_cases, gpu_call_cases, gpu_plan_cases, opencl_cases, NULL});
+    const request given = parse_request(count, arguments, "drLh", help);
+    return run_suites(
+        &given, &opencl_driver,
+        (const test_case *[]){gpu_norm_cases, gpu_linear_cases, gpu_call_cases, gpu_plan_cases, opencl_cases, NULL});
 }

@@ -20,7 +20,8 @@ int main(void) {
     print(ON_CHIP_ROWS, (variant){.type = ISOBIT_BF16});
     print(ON_CHIP_ROWS, (variant){ISOBIT_BF16, .vectorised = true, .form = ROWS_FITTED});
     print(TILED_GEMM, (variant){ISOBIT_I8, .vectorised = true});
-    print(TILED_GEMM, (variant){ISOBIT_F32, .form = NARROW_TILE});
+    for (int form = MEDIUM_TILE; form <= NARROW_TILE; form++) print(TILED_GEMM, (variant){ISOBIT_F32, .form = form});
+    print(LRN_SEGMENTS, (variant){ISOBIT_F32, .form = LRN_SHORT});
     print(RECURRENT_STEPS, (variant){.type = ISOBIT_I8});
     print(RECURRENT_STEPS, (variant){ISOBIT_F32, .form = STEPS_IN_CHAINS});
     return 0;
