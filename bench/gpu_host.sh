@@ -87,8 +87,8 @@ sanitize() {
 # The error tests are left out: the sanitizer reports each failed call to CUDA, and they make those on purpose.
 sanitize_with() {
     local cases filters
-    for cases in "every width,many rows,every size" "odd widths,small groups" "few rows" "blocks share" "dense tiles" "call lrn,call bf16,call norm" \
-        "in several" "small layers" projections int8 "in one" "across,call fixed"; do
+    for cases in "every width,many rows,every size" "odd widths,small groups" "few rows" "blocks share" "dense tiles" \
+        "call lrn,call bf16,call norm" "in several" "small layers" projections int8 "in one" "across,call fixed"; do
         IFS=, read -ra filters <<<"$cases"
         start sanitize "$1" $build/cuda_tests "${filters[@]}"
     done

@@ -1,7 +1,7 @@
 // How a block of dense_tiles.h moves its tile, and shares out the work on it.
 #pragma once
 
-#include "cuda/channel_terms.cuh"
+#include "cuda/affine.cuh"
 #include "cuda/dense_tiles.h"
 #include "cuda/instructions.cuh"
 #include "cuda/spaced_quad.cuh"
@@ -15,8 +15,8 @@ template <isobit_type type> struct dense_tile {
     // In shared memory. x and dy start as far into a chunk as x does in global memory.
     char *x, *dy;
     group_state *states;
-    sum_pair *totals;    // Of each sum block.
-    affine_terms *terms; // Of each line.
+    sum_pair *totals;     // Of each sum block.
+    affine_pair *affines; // Of each line.
 
     __device__ uint32_t offset_of(uint32_t line, uint32_t position) const {
         return line * line_bytes + position * size_of(type);
@@ -35,7 +35,7 @@ template <isobit_type type> INLINE dense_tile<type> find_tile(const dense_tiles_
     tile.dy = tile.x + tiles->dy_offset;
     tile.states = (group_state *)(shared + tiles->states_offset);
     tile.totals = (sum_pair *)(shared + tiles->totals_offset);
-    tile.terms = (affine_terms *)(shared + tiles->terms_offset);
+    tile.affines = (affine_pair *)(shared + tiles->affines_offset);
     return tile;
 }
 
@@ -87,10 +87,10 @@ template <isobit_type type> INLINE void store_tile(const dense_tile<type> *tile,
               [](char *to, const char *from) { store_vector(to, *(const raw_chunk *)from); });
 }
 
-template <isobit_type type> INLINE void load_terms(const dense_tiles_job *tiles, const dense_tile<type> *tile) {
+template <isobit_type type> INLINE void load_affines(const dense_tiles_job *tiles, const dense_tile<type> *tile) {
     NO_UNROLL
     for (uint32_t line = threadIdx.x; line < tile->lines; line += blockDim.x)
-        tile->terms[line] = terms_of_channel(&tiles->norm, line_in_tensor(tiles, tile, line).channel);
+        tile->affines[line] = affine_of_channel(&tiles->norm, line_in_tensor(tiles, tile, line).channel);
 }
 
 // Summing.
@@ -102,7 +102,7 @@ typedef struct sum_block_part {
     int left;
 } sum_block_part;
 
-// So many threads take each sum block. A warp keeps together, so beyond the last block that one stands in.
+// So many threads take each sum block. Shuffles need the whole warp, so its threads that have none repeat the last.
 template <isobit_type type, class Visit>
 INLINE void visit_sum_blocks(const dense_tiles_job *tiles, const dense_tile<type> *tile, int threads, Visit visit) {
     const uint32_t count = tile->lines * tiles->tree.line_blocks, lane = threadIdx.x & (threads - 1);

@@ -22,7 +22,7 @@ typedef struct dense_tiles_job {
     fast_divisor across;
     uint32_t down;
 
-    uint32_t dy_offset, states_offset, totals_offset, terms_offset; // In shared memory, where x comes first.
+    uint32_t dy_offset, states_offset, totals_offset, affines_offset; // In shared memory, where x comes first.
     bool narrow_parameters;
 } dense_tiles_job;
 

@@ -5,7 +5,7 @@
 // A line's statistics and weights, and some of its elements.
 typedef struct line_operands {
     statistics saved;
-    affine_terms terms;
+    affine_pair channel;
     chunk standard, gradient; // The gradient is that of the activation's input.
 } line_operands;
 
@@ -13,11 +13,11 @@ template <isobit_type type>
 INLINE line_operands load_operands(const dense_tiles_job *tiles, const dense_tile<type> *tile, uint32_t line,
                                    spaced_quad own, uint32_t offset) {
     const group_state state = tile->states[divided(line, tiles->group_lines)];
-    line_operands o = {state.statistics, tile->terms[line]};
+    line_operands o = {state.statistics, tile->affines[line]};
     o.standard = all_standardised(own.load<type>(tile->x + offset), o.saved);
     o.gradient = own.load<type>(tile->dy + offset);
     if (tiles->norm.activation.kind != ISOBIT_IDENTITY)
-        o.gradient = before_activation(tiles->norm.activation, with_terms(o.standard, o.terms), o.gradient);
+        o.gradient = before_activation(tiles->norm.activation, scaled_and_shifted(o.standard, o.channel), o.gradient);
     return o;
 }
 
@@ -36,7 +36,7 @@ template <isobit_type type> INLINE void sum_blocks(const dense_tiles_job *tiles,
         sums = fold_in_warp(sums, threads);
         if (!own.owner) return;
         const sample_line at = line_in_tensor(tiles, tile, own.line);
-        const float weight = tile->terms[own.line].weight;
+        const float weight = tile->affines[own.line].weight;
         tile->totals[own.block] = sum_pair{sums.x * weight, sums.xy * weight};
         write_weight_part(&tiles->norm, at.sample, tiles->norm.lines, at.channel, sums);
     });
@@ -58,8 +58,8 @@ template <isobit_type type> INLINE void apply_means(const dense_tiles_job *tiles
             const uint32_t offset = tile->offset_of(line, position);
             const line_operands o = load_operands(tiles, tile, line, own, offset);
             const sum_pair means = *totals_of_group(tiles, tile, divided(line, tiles->group_lines));
-            own.store<type>(tile->dy + offset,
-                            input_gradient(multiplied(o.gradient, splat(o.terms.weight)), o.standard, o.saved, means));
+            own.store<type>(tile->dy + offset, input_gradient(multiplied(o.gradient, splat(o.channel.weight)),
+                                                              o.standard, o.saved, means));
         }
     });
 }
@@ -76,7 +76,7 @@ static __global__ void __launch_bounds__(MOST_TILE_THREADS, 2)
     start_to_load(&tile, &job->dy, tile.dy);
     if (threadIdx.x < tile.groups)
         tile.states[threadIdx.x].statistics = saved_statistics(job, tile.first_group + threadIdx.x);
-    load_terms(&tiles, &tile);
+    load_affines(&tiles, &tile);
     await_chunks();
 
     sum_blocks(&tiles, &tile);

@@ -1,3 +1,4 @@
+// The sums follow the order of arithmetic, and y replaces x in shared memory.
 #include "cuda/dense_tiles.cuh"
 #include "cuda/shared_lanes.cuh"
 
@@ -69,7 +70,8 @@ template <isobit_type type> INLINE void normalise_channels(const dense_tiles_job
         for (; line < tile->lines; line += tiles->down) {
             char *first = tile->x + tile->offset_of(line, position);
             const group_state state = tile->states[divided(line, tiles->group_lines)];
-            const chunk z = with_terms(all_standardised(own.load<type>(first), state.statistics), tile->terms[line]);
+            const chunk z =
+                scaled_and_shifted(all_standardised(own.load<type>(first), state.statistics), tile->affines[line]);
             own.store<type>(first, activated(tiles->norm.activation, z));
         }
     });
@@ -83,7 +85,7 @@ static __global__ void __launch_bounds__(MOST_TILE_THREADS, 3)
     prefetch_tile(&tiles, &tile, &job->x);
     await_earlier_work();
     start_to_load(&tile, &job->x, tile.x);
-    if (!job->elementwise) load_terms(&tiles, &tile);
+    if (!job->elementwise) load_affines(&tiles, &tile);
     cp_async_wait_all();
     measure_tile(&tiles, &tile);
     if (!job->result.data) return;

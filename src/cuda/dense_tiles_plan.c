@@ -20,29 +20,30 @@ static bool can_take(const norm_job *job, bool forward) {
         if (operands[i]->data && !is_dense_tensor(job, operands[i])) return false;
     if (job->elementwise && !(forward && job->activation.kind == ISOBIT_IDENTITY && has_dense_parameters(job)))
         return false;
-    return job->sample_groups && !job->has_addend && !job->second_result.data && !job->conversion.type &&
-           job->samples * job->lines <= INT32_MAX;
+    return (forward || job->length <= SUM_BLOCK) && job->sample_groups && !job->has_addend &&
+           !job->second_result.data && !job->conversion.type && job->samples * job->lines <= INT32_MAX;
 }
 
 // The kernel takes longer than the others to start, and more instructions for each element. It is for where they would
-// leave many of their lanes idle: on short rows, and on odd ones that fill little of their power of two of threads.
+// leave many of their lanes idle: on short rows, and on unaligned ones that are well under a power of two.
 static bool suits_rows(const norm_job *job, variant v) {
-    enum { SHORT_ALIGNED = 48, MANY_ROWS = 1 << 15, LONGEST_ODD = 1536, MANY_ELEMENTS = 1 << 22 };
+    enum { SHORT_ALIGNED = 48, SHORT_UNALIGNED = 127, MANY_ROWS = 1 << 15, LONGEST = 1536, MANY_ELEMENTS = 1 << 22 };
     if (v.vectorised) return job->length <= SHORT_ALIGNED && job->lines >= MANY_ROWS;
-    if (job->length < SHORTEST_UNALIGNED_ROW) return true;
-    return job->length <= LONGEST_ODD && job->lines * job->length >= MANY_ELEMENTS &&
-           4 * job->length <= 3 * (int64_t)power_of_two_from(job->length, 2 * LONGEST_ODD);
+    if (job->length <= SHORT_UNALIGNED) return true;
+    return job->length <= LONGEST && job->lines * job->length >= MANY_ELEMENTS &&
+           4 * job->length <= 3 * (int64_t)power_of_two_from(job->length, 2 * LONGEST);
 }
 
 // Long lines of f32 move fast enough an element at a time, and a few large groups are better shared among clusters.
-// Backward gains only on short, odd lines. There this decides the order of the sums, so it does not look at alignment.
+// Backward gains only on short lines that are no whole chunks. There this decides the order of the sums, so it does not
+// look at alignment.
 static bool suits_groups(const cuda_device *device, const norm_job *job, bool forward) {
     enum { MANY_LINES = 10000, MANY_ELEMENTS = 1 << 20 };
     const int64_t lines = job->samples * job->lines;
-    const bool odd = job->length % chunk_elements(job->type);
+    const bool has_tails = job->length % chunk_elements(job->type);
     if (job->length < LEAF_STRIDE || job->group_lines * job->length <= LEAF_STRIDE)
-        return lines >= MANY_LINES && (forward || odd);
-    return forward && odd && (job->type != ISOBIT_F32 || job->length <= SUM_SPAN) &&
+        return lines >= MANY_LINES && (forward || has_tails);
+    return forward && has_tails && (job->type != ISOBIT_F32 || job->length <= SUM_SPAN) &&
            lines * job->length >= MANY_ELEMENTS && job->samples * job->sample_groups >= device->gpu.sm_count;
 }
 
@@ -80,8 +81,8 @@ static int64_t lay_out_shared(dense_tiles_job *tiles, int tensors) {
     tiles->dy_offset = (uint32_t)round_up(bytes, CHUNK_BYTES) + CHUNK_BYTES;
     tiles->states_offset = (uint32_t)tensors * tiles->dy_offset;
     tiles->totals_offset = tiles->states_offset + tiles->tile_groups * (uint32_t)sizeof(group_state);
-    tiles->terms_offset = tiles->totals_offset + lines * tiles->tree.line_blocks * (uint32_t)sizeof(sum_pair);
-    return tiles->terms_offset + (tiles->norm.elementwise ? 0 : lines * (int64_t)sizeof(affine_terms));
+    tiles->affines_offset = tiles->totals_offset + lines * tiles->tree.line_blocks * (uint32_t)sizeof(sum_pair);
+    return tiles->affines_offset + (tiles->norm.elementwise ? 0 : lines * (int64_t)sizeof(affine_pair));
 }
 
 static dense_tiles_job job_for_tiles(const norm_job *job) {

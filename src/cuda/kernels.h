@@ -14,8 +14,7 @@ enum {
     BACKWARD_ROW_THREADS = MAX_BLOCK_THREADS,
     MAX_GROUP_THREADS = 1024,
 
-    SHORTEST_UNALIGNED_ROW = 128, // Shorter ones are mostly ends.
-    UNALIGNED_ROWS_AT_ONCE = 64,  // If several such rows share a warp, so many are permuted among the blocks.
+    UNALIGNED_ROWS_AT_ONCE = 64, // If several such rows share a warp, so many are permuted among the blocks.
 
     // The rows, and the columns, that one block computes of an int8 GEMM.
     SMALL_INT8_TILE = WARP,
@@ -23,9 +22,9 @@ enum {
 };
 
 // A channel's parameters.
-typedef struct affine_terms {
+typedef struct affine_pair {
     float weight, bias;
-} affine_terms;
+} affine_pair;
 
 // What a pairwise sum by so many lanes of a warp can take.
 static inline int most_warp_terms(int lanes) { return QUAD * lanes * lanes; }

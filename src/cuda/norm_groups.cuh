@@ -6,7 +6,7 @@
 // In forward, the chunks are vectorised and a portion is whole sum blocks.
 #pragma once
 
-#include "cuda/channel_terms.cuh"
+#include "cuda/affine.cuh"
 #include "cuda/instructions.cuh"
 #include "cuda/thread_group.cuh"
 
@@ -21,7 +21,7 @@ typedef struct portion {
     uint32_t first, steps; // In chunks. There are none if the thread group is beyond the last group.
     cursor start;          // This thread's first chunk.
     raw_chunk *chunks;     // In shared memory: each tensor's portion,
-    affine_terms *terms;   // the group's weights,
+    affine_pair *affines;  // the group's weights,
     sum_pair *sums;        // and room for the sums of each chunk, or in forward for two rounds of all the sum blocks.
 } portion;
 
@@ -59,11 +59,11 @@ INLINE portion find_portion(const on_chip_job *on_chip, variant v, bool backward
     p.steps = p.origin.sample < job->samples ? start_of(t->block + 1) - p.first : 0;
     p.start = cursor{t->rank, (p.first + t->rank) / steps, (p.first + t->rank) % steps};
     const uint32_t group_chunks = on_chip->tensors * on_chip->block_steps;
-    affine_terms *all_terms = (affine_terms *)(shared_chunks + t->per_block * group_chunks);
+    affine_pair *all_affines = (affine_pair *)(shared_chunks + t->per_block * group_chunks);
     p.chunks = shared_chunks + t->index * group_chunks;
-    p.terms = all_terms + t->index * weight_count(on_chip);
+    p.affines = all_affines + t->index * weight_count(on_chip);
     const uint32_t group_sums = backward ? on_chip->block_steps : 2 * on_chip->tree.lines * on_chip->tree.line_blocks;
-    p.sums = (sum_pair *)(all_terms + t->per_block * weight_count(on_chip)) + t->index * group_sums;
+    p.sums = (sum_pair *)(all_affines + t->per_block * weight_count(on_chip)) + t->index * group_sums;
     return p;
 }
 
@@ -119,20 +119,20 @@ INLINE void start_loads(const on_chip_job *on_chip, variant v, bool backward, co
     const int64_t first_weight = on_chip->batch ? p->origin.sample : p->origin.line;
     NO_UNROLL
     for (uint32_t i = t->rank; i < weight_count(on_chip) && p->origin.sample < job->samples; i += t->threads)
-        p->terms[i] = terms_of_channel(job, first_weight + i);
+        p->affines[i] = affine_of_channel(job, first_weight + i);
 }
 
 INLINE chunk values_of(const on_chip_job *on_chip, variant v, const portion *p, int tensor, cursor at) {
     return unpack(v.type, *shared_chunk(on_chip, p, tensor, at));
 }
 
-INLINE affine_terms terms_of(const on_chip_job *on_chip, const portion *p, cursor at) {
-    return p->terms[on_chip->batch ? 0 : at.run];
+INLINE affine_pair affine_of(const on_chip_job *on_chip, const portion *p, cursor at) {
+    return p->affines[on_chip->batch ? 0 : at.run];
 }
 
 // The input of the activation.
 INLINE chunk linear_part(const on_chip_job *on_chip, variant v, const portion *p, cursor at, chunk standard) {
-    const chunk z = with_terms(standard, terms_of(on_chip, p, at));
+    const chunk z = scaled_and_shifted(standard, affine_of(on_chip, p, at));
     return has_addend(&on_chip->norm, v) ? added(z, values_of(on_chip, v, p, on_chip->tensors - 1, at)) : z;
 }
 

@@ -32,7 +32,7 @@ INLINE void sum_gradients(const norm_job *job, variant v, const on_chip_job *on_
     NO_UNROLL
     EACH_OWN (at, on_chip, p) {
         const chunk standard = all_standardised(values_of(on_chip, v, p, 0, at), saved);
-        const float weight = on_chip->batch ? 1.0f : terms_of(on_chip, p, at).weight;
+        const float weight = on_chip->batch ? 1.0f : affine_of(on_chip, p, at).weight;
         sum_pair own = {0.0f, 0.0f};
         add_terms(&own, v, chunk_of(on_chip, v, p, at), gradient_at(on_chip, v, p, at, standard), standard);
         if (job->weight_sums) p->sums[at.index] = own;
@@ -47,7 +47,7 @@ INLINE void write_gradients(const norm_job *job, variant v, const on_chip_job *o
     EACH_OWN (at, on_chip, p) {
         const chunk standard = all_standardised(values_of(on_chip, v, p, 0, at), saved);
         const chunk gradient = gradient_at(on_chip, v, p, at, standard),
-                    weight = splat(terms_of(on_chip, p, at).weight);
+                    weight = splat(affine_of(on_chip, p, at).weight);
         const chunk_index s = chunk_of(on_chip, v, p, at);
         if (v.plain || job->result.data)
             store(&all.result, v, s, input_gradient(multiplied(gradient, weight), standard, saved, means));
@@ -71,7 +71,7 @@ static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1)
     if (job->weight_sums) write_run_sums(job, &t, &p);
     sums = thread_group_sum(&t, sums);
     if (on_chip.batch && leads(&t, &p)) record_weight_gradients(job, t.number, sums);
-    const float weight = on_chip.batch && p.steps ? p.terms[0].weight : 1.0f;
+    const float weight = on_chip.batch && p.steps ? p.affines[0].weight : 1.0f;
     const sum_pair means = gradient_means(sums, job->inverse_count * weight, true);
     if (job->result.data || job->second_result.data)
         WITH_OPTIONS_FIXED(write_gradients, job, v, &on_chip, &p, saved, means);

@@ -47,11 +47,13 @@ static launch_shape shape_rows(const cuda_device *device, const norm_job *job, o
     return shape;
 }
 
+// A row's first and last elements go one at a time, which is most of a shorter row.
 static bool suits_unaligned_rows(const norm_job *job) {
+    enum { SHORTEST = 64 };
     const operand *x = &job->x, *y = &job->result;
     const bool alike =
         is_chunk_aligned(((uintptr_t)x->data - (uintptr_t)y->data) | (uint64_t)(x->line_pitch - y->line_pitch));
-    return job->length >= SHORTEST_UNALIGNED_ROW && has_one_parameter_type(job) && !job->has_addend && alike &&
+    return job->length >= SHORTEST && has_one_parameter_type(job) && !job->has_addend && alike &&
            x->element_pitch == size_of(job->type) && y->element_pitch == size_of(job->type) &&
            has_whole_chunks(&job->weight) && has_whole_chunks(&job->bias);
 }
@@ -211,8 +213,8 @@ static isobit_status plan_groups(gpu_plan *plan, norm_job *job, variant v, on_ch
     return add_launch(plan, kernel, shape, &on_chip);
 }
 
-// A batch norm with short runs comes with a line for each position, which suits two passes. One pass is faster if the
-// tensor is large, and its runs are whole chunks and fill a sector.
+// For two passes, gpu/norm/layout.c has made each position of a batch norm's short runs a line along the batch. One
+// pass along the runs is faster if the tensor is large, and a run is whole chunks and fills a sector.
 static bool has_whole_short_runs(const norm_job *job) {
     enum { FEW_ELEMENTS = 1 << 20 };
     const int64_t run_bytes = job->weight_lines * size_of(job->type);

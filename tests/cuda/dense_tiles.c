@@ -22,7 +22,7 @@ static void rows(fixture *t, int index) {
 }
 
 // For each number of threads that a sum block can have, with trees of one term to over a thousand. The last three are
-// sampled.
+// sampled. In f32, lines of over 256 elements take other kernels.
 static const norm_config group_norms[] = {{GROUP, .shape = {2, .size = {41, 256}}, .groups = 8},
                                           {GROUP, .shape = {3, .size = {7, 1500, 3}}, .groups = 1},
                                           {GROUP, .shape = {3, .size = {1, 10003, 4}}, .groups = 1429},
@@ -40,8 +40,20 @@ static void groups(fixture *t, int index) {
     check_norm(set_up_norm(t, with_options(t, group_norms[index / 6], index)));
 }
 
+// y replaces x, or starts elsewhere in a chunk than x does, or backward has no dx.
+static void other_operands(fixture *t, int index) {
+    norm_config c = with_options(t, (norm_config){GROUP, .shape = SHAPE(21, 512, 49), .groups = 32}, index);
+    c.in_place = index / 3 == 0;
+    c.backward = c.weight = index / 3 == 2;
+    norm_fixture *n = set_up_norm(t, c);
+    if (index / 3 == 1) place_on_device(t, n->y, 3 * (size_t)isobit_type_size(c.type));
+    if (c.backward) n->dx = NULL, n->gradients.x = (isobit_tensor){0};
+    check_norm(n);
+}
+
 const test_case cuda_dense_tile_cases[] = {
     {"norm dense tiles of rows", rows, 3 * COUNT_OF(row_shapes), false},
     {"norm dense tiles of groups", groups, 6 * COUNT_OF(group_norms), false},
+    {"norm dense tiles with other operands", other_operands, 3 * 3, false},
     {0},
 };

@@ -40,6 +40,7 @@ static void huge_norm(fixture *t, int index) {
         {LAYER, .shape = SHAPE(3, 768)},
         {RMS, .shape = SHAPE(3, 1001)},
         {GROUP, .shape = SHAPE(3, 12, 24, 24), .groups = 3},
+        {GROUP, .shape = SHAPE(3, 12, 7, 7), .groups = 3},
         {BATCH, .shape = SHAPE(3, 24, 20, 20), .training = true},
         {BATCH, .shape = SHAPE(3, 24, 20, 20), CHANNELS_LAST, .training = true},
     };
@@ -124,7 +125,7 @@ static void every_pair(fixture *t, int index) {
 }
 
 const test_case cuda_huge_cases[] = {
-    {"huge norms", huge_norm, 5, true},
+    {"huge norms", huge_norm, 6, true},
     {"huge lrn", huge_lrn, 1, true},
     {"huge bf16", huge_bf16, 1, true},
     {"every pair of bf16", every_pair, BF16_FUNCTIONS - ISOBIT_BF16_ADD, true},

@@ -108,7 +108,7 @@ static void shared_groups(fixture *t, int index) {
 static const norm_config aligned_norms[] = {{GROUP, .shape = {3, .size = {17, 64, 1024}}, .groups = 32},
                                             {BATCH, .shape = {3, .size = {8, 260, 512}}, .training = true},
                                             {INSTANCE, .shape = {3, .size = {3, 5, 64}}},
-                                            {GROUP, .shape = {3, .size = {21, 512, 16}}, .groups = 32},
+                                            {GROUP, .shape = {3, .size = {21, 512, 49}}, .groups = 32},
                                             {BATCH, .shape = {3, .size = {65, 260, 64}}, .training = true},
                                             {LAYER, .shape = {2, .size = {700, 768}}},
                                             {LAYER, .shape = {2, .size = {70, 768}}}};

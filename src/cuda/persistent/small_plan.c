@@ -23,15 +23,17 @@ static int capacity_for(const layer_spec *spec) {
 // A step's latency for each wave of warps, or else the issue of all their instructions. Every sequence loads the
 // weights, and any for shared memory take further round trips.
 double isobit_cuda_small_cycles(const gpu_device *device, const layer_problem *problem) {
+    enum { SHARED_LOAD_CYCLES = 8000 };
     if (!suits_small_kernel(problem)) return INFINITY;
     const layer_spec *spec = problem->spec;
     const int64_t capacity = capacity_for(spec), lanes = LANES_PER_UNIT(spec->cell, capacity);
     const int64_t weights = spec->preacts / lanes * capacity,
                   others = capacity / QUAD + (is_exact(spec) ? 50 : 20) * (int64_t)spec->gates + 30;
     const int64_t threads = problem->batch * direction_count(problem->direction) * capacity * lanes;
-    const int64_t warps = div_up(div_up(threads, WARP), device->sm_count), waves = div_up(warps, 2048 / (weights + 64));
+    const int64_t warps = div_up(div_up(threads, WARP), device->sm_count),
+                  waves = div_up(warps, 2048 / (imin(weights, MOST_REGISTER_WEIGHTS) + 64));
     const int64_t latency = 100 + imax(is_exact(spec) ? 4 * capacity : 0, 2 * weights) + 2 * others;
-    const int64_t loading = 4 * warps * weights + (weights > MOST_REGISTER_WEIGHTS ? 8000 : 0);
+    const int64_t loading = 4 * warps * weights + (weights > MOST_REGISTER_WEIGHTS ? SHARED_LOAD_CYCLES : 0);
     return fmax((double)(waves * latency), 0.3 * (double)(warps * (weights + others))) +
            (double)loading / (double)problem->steps;
 }

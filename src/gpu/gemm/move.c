@@ -14,7 +14,7 @@ static bool moves_fours(const move_job *job) {
 }
 
 // A thread takes a few elements, unless its row is wider than its block can take so. It moves quads one after another,
-// so it takes several only if there are enough threads even so.
+// so it takes several only if the threads would still fill the chip.
 isobit_status isobit_gpu_move(gpu_plan *plan, move_job *job) {
     enum { SM_THREADS = 1024 };
     if (job->width == 0) return ISOBIT_OK;

@@ -3,7 +3,8 @@
 #include <math.h>
 
 // The cycles for each value of K, on an H100: of a tile alone, and for each tile of an SM that has several. Starting
-// and ending a tile take as long as `extra_k` values. Square tiles end in pairs, and so the next ones start in pairs.
+// and ending a tile take as long as `extra_k` values. An SM is given `together` tiles at a time,
+// since those that share it end at the same time.
 static const struct {
     int alone, each, extra_k, together;
 } costs[] = {[THIN_TILE] = {42, 27, 60, 1},

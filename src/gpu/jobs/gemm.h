@@ -50,7 +50,7 @@ typedef struct gemm_job {
 //
 //               rows × columns   a thread's sums   bound by
 //     square    128 × 128        8 × 8             the rate of fmas
-//     medium    64 × 64          8 × 4             the same, nearly
+//     medium    64 × 64          8 × 4             the same, nearly; for f32 weights only
 //     thin      32 × 64          4 × 4             loads from shared memory
 //     tall      64 × 32          4 × 4             the same
 //     narrow    8 × 16           1 × 2             the latency of a chain

@@ -1,5 +1,6 @@
-// Plans gpu/kernels/norm/measure.h. Small groups take one launch. Others take one that fills the chip with rounds, and
-// one with a block for each group. Only that block measures the group again, which sampling has made rare.
+// Plans gpu/kernels/norm/measure.h. Small groups take one launch, unless they are too few to fill the chip. Others take
+// one that fills it with rounds, and one with a block for each group. Only that block measures the group again, which
+// sampling makes rare if the group is large.
 #include "gpu/norm/layout.h"
 
 enum { MOST_ROUNDS = 4 }; // That one block takes for a group.
