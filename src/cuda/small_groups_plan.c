@@ -22,7 +22,9 @@ static bool lies_like_x(const norm_job *job, const operand *o) {
 // The kernel has 32 bits for an offset within a line, and for the number of a line.
 static bool can_take(const norm_job *given, const measure_job *job) {
     const norm_job *norm = &job->norm;
-    const int64_t reach = mul_sat(iabs(job->run_pitch) + iabs(norm->x.element_pitch), norm->length + SUM_SPAN);
+    const int64_t later_runs = job->run >= norm->length ? 0 : div_up(norm->length + SUM_SPAN, job->run);
+    const int64_t reach =
+        mul_sat(iabs(job->run_pitch), later_runs) + mul_sat(iabs(norm->x.element_pitch), job->run + SUM_SPAN);
     return !norm->has_addend && !norm->second_result.data && !norm->conversion.type && lies_like_x(given, &given->dy) &&
            lies_like_x(given, &given->result) &&
            mul_sat(norm->group_lines, blocks_of_line(norm->length)) <= MOST_TILE_SUM_BLOCKS &&
@@ -33,19 +35,23 @@ static int64_t spans_of_line(const small_groups_job *small) { return div_up(smal
 static int spans_of_block(const small_groups_job *small) { return (int)(small->block_lines * small->block_spans); }
 static int threads_of_block(const small_groups_job *small) { return spans_of_block(small) * small->share.stride; }
 
-// Shares a tile among a cluster as evenly as it can. Lines are cut only between sum blocks. Across columns a tie goes
-// to cutting them, which keeps more side by side.
-static void share_tile(small_groups_job *small, int cluster_bits) {
+// A cluster's blocks have 2^along_bits parts of each line, which are whole sum blocks, and share out the lines.
+static void cut_tile(small_groups_job *small, int along_bits) {
     const int64_t spans = spans_of_line(small);
+    small->along_bits = along_bits;
+    small->block_lines = (uint32_t)div_up(small->whole.tile_lines, 1 << (small->cluster_bits - along_bits));
+    small->block_spans = (uint32_t)(along_bits ? round_up(div_up(spans, 1 << along_bits), BLOCK_SPANS) : spans);
+}
+
+// Across columns, lines are cut as far as they can be, as loads are coalesced only over a block's lines. Otherwise the
+// cluster shares the tile as evenly as it can.
+static void share_tile(small_groups_job *small, int cluster_bits) {
     small->cluster_bits = cluster_bits;
-    for (int along_bits = 0; along_bits <= cluster_bits; along_bits++) {
-        const int64_t lines = div_up(small->whole.tile_lines, 1 << (cluster_bits - along_bits));
-        const int64_t each = along_bits ? round_up(div_up(spans, 1 << along_bits), BLOCK_SPANS) : spans;
-        const int64_t gain = spans_of_block(small) - lines * each;
-        if (along_bits && (small->columns ? gain < 0 : gain <= 0)) continue;
-        small->along_bits = along_bits;
-        small->block_lines = (uint32_t)lines;
-        small->block_spans = (uint32_t)each;
+    cut_tile(small, small->columns ? (int)imin(cluster_bits, small->whole.tree.line_bits) : 0);
+    for (int along_bits = 1; along_bits <= cluster_bits && !small->columns; along_bits++) {
+        small_groups_job other = *small;
+        cut_tile(&other, along_bits);
+        if (spans_of_block(&other) < spans_of_block(small)) *small = other;
     }
 }
 

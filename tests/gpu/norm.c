@@ -83,6 +83,8 @@ static const norm_config shared_norms[] = {{INSTANCE, .shape = {3, .size = {2, 1
                                            {INSTANCE, .shape = {3, .size = {1, 1, 131071}}},
                                            {BATCH, .shape = {3, .size = {13, 11, 771}}},
                                            {BATCH, .shape = {3, .size = {2500, 9, 5}}},
+                                           {BATCH, .shape = {3, .size = {200, 21, 513}}},
+                                           {BATCH, .shape = {3, .size = {8, 21, 300}}},
                                            {GROUP, .shape = {3, .size = {3, 79, 883}}, .groups = 1},
                                            {GROUP, .shape = {3, .size = {2, 512, 49}}, .groups = 1},
                                            {GROUP, .shape = {3, .size = {1, 300, 119}}, .groups = 2},
