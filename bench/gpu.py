@@ -46,7 +46,7 @@ def norm_cases() -> Iterator[Case]:
     for rows in [(16384, 768), (16384, 4096), (262144, 96), (2048, 65536)]:
         yield Case("layer", rows, ours.layer_norm, lambda x, w, b: theirs.layer_norm(x, w.shape, w, b), 2)
     for rows in [(16384, 4096), (524288, 128)]:
-        yield Case("rms", rows, ours.rms_norm, lambda x, w: theirs.rms_norm(x, w.shape, w, 1e-5), 1)
+        yield Case("rms", rows, partial(ours.rms_norm, eps=1e-5), lambda x, w: theirs.rms_norm(x, w.shape, w, 1e-5), 1)
 
     layouts = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
     for images in [(2, 320, 64, 64), (1, 128, 512, 512)]:

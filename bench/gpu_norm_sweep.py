@@ -39,7 +39,7 @@ def draw_rows(rng: random.Random, kind: str, least_bytes: int = 0) -> Case:
     functions: tuple[Function, Function, int] = (
         (ours.layer_norm, lambda x, w, b: theirs.layer_norm(x, w.shape, w, b), 2)
         if kind == "layer"
-        else (ours.rms_norm, lambda x, w: theirs.rms_norm(x, w.shape, w, 1e-5), 1)
+        else (partial(ours.rms_norm, eps=1e-5), lambda x, w: theirs.rms_norm(x, w.shape, w, 1e-5), 1)
     )
     return Case(f"{kind} {name}", (rows, width), *functions, dtype=dtype, parameter_dtype=dtype)
 
