@@ -119,19 +119,6 @@ INLINE void visit_sum_blocks(const dense_tiles_job *tiles, const dense_tile<type
     }
 }
 
-// The block's first threads add up the groups' trees.
-typedef struct tree_lane {
-    bool busy; // Some lane of the warp has a tree.
-    bool owner;
-    uint32_t group;
-} tree_lane;
-
-template <isobit_type type> INLINE tree_lane own_tree(const dense_tiles_job *tiles, const dense_tile<type> *tile) {
-    const uint32_t group = min(threadIdx.x >> tiles->tree_bits, tile->groups - 1);
-    return tree_lane{threadIdx.x / WARP * WARP >> tiles->tree_bits < tile->groups,
-                     threadIdx.x == group << tiles->tree_bits, group};
-}
-
 template <isobit_type type>
 INLINE sum_pair *totals_of_group(const dense_tiles_job *tiles, const dense_tile<type> *tile, uint32_t group) {
     return tile->totals + group * tiles->tree.lines * tiles->tree.line_blocks;
@@ -142,13 +129,20 @@ INLINE sum_pair sum_tree(const dense_tiles_job *tiles, const dense_tile<type> *t
     return sum_tree_in_warp(tiles->tree, 1 << tiles->tree_bits, totals_of_group(tiles, tile, group));
 }
 
-// Applying. `visit` takes the elements from a position on, in every `down`th line from the first.
-template <class Visit> INLINE void visit_columns(const dense_tiles_job *tiles, Visit visit) {
+// Applying.
+
+// A thread takes the elements from some position on, in every `down`th line. `for_column` is called once for the
+// position, and returns what is called for each line.
+template <isobit_type type, class Column>
+INLINE void visit_columns(const dense_tiles_job *tiles, const dense_tile<type> *tile, Column for_column) {
     const uint32_t across = tiles->across.value;
     NO_UNROLL
     for (uint32_t item = threadIdx.x; item < across * tiles->down; item += blockDim.x) {
         const uint32_t first_line = divided(item, tiles->across), position = item - first_line * across;
         const uint32_t count = divided((uint32_t)tiles->norm.length - position + across - 1, tiles->across);
-        visit(spaced_quad{(int)across, (int)count}, position, first_line);
+        const auto visit = for_column(spaced_quad{(int)across, (int)count}, position);
+        NO_UNROLL
+        for (uint32_t line = first_line; line < tile->lines; line += tiles->down)
+            visit(line, tile->offset_of(line, position));
     }
 }

@@ -44,7 +44,7 @@ template <isobit_type type> INLINE void sum_blocks(const dense_tiles_job *tiles,
 
 // A group's means replace the first of its totals.
 template <isobit_type type> INLINE void find_means(const dense_tiles_job *tiles, const dense_tile<type> *tile) {
-    const tree_lane tree = own_tree(tiles, tile);
+    const tree_lane tree = own_tree_lane(tiles->tree_bits, tile->groups);
     if (!tree.busy) return;
     const sum_pair means = gradient_means(sum_tree(tiles, tile, tree.group), tiles->norm.inverse_count, true);
     __syncwarp();
@@ -52,15 +52,13 @@ template <isobit_type type> INLINE void find_means(const dense_tiles_job *tiles,
 }
 
 template <isobit_type type> INLINE void apply_means(const dense_tiles_job *tiles, const dense_tile<type> *tile) {
-    visit_columns(tiles, [&](spaced_quad own, uint32_t position, uint32_t line) {
-        NO_UNROLL
-        for (; line < tile->lines; line += tiles->down) {
-            const uint32_t offset = tile->offset_of(line, position);
+    visit_columns(tiles, tile, [&](spaced_quad own, uint32_t) {
+        return [=](uint32_t line, uint32_t offset) {
             const line_operands o = load_operands(tiles, tile, line, own, offset);
             const sum_pair means = *totals_of_group(tiles, tile, divided(line, tiles->group_lines));
             own.store<type>(tile->dy + offset, input_gradient(multiplied(o.gradient, splat(o.channel.weight)),
                                                               o.standard, o.saved, means));
-        }
+        };
     });
 }
 

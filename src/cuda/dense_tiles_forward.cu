@@ -4,10 +4,11 @@
 
 // A sampled group's tree has a whole warp.
 template <isobit_type type>
-INLINE frame guessed_frame(const dense_tiles_job *tiles, const dense_tile<type> *tile, uint32_t group) {
-    const uint32_t j = threadIdx.x % GUESS_SAMPLES, line = group * tiles->tree.lines + modulo(j, tiles->group_lines);
-    const char *sample = tile->x + tile->offset_of(line, (uint32_t)sample_position(j, tiles->norm.length));
-    return first_frame(true, add_samples(load_element(sample, type)));
+INLINE frame guess_frame(const dense_tiles_job *tiles, const dense_tile<type> *tile, uint32_t group) {
+    return guessed_frame(tiles->norm.length, [&](uint32_t j, uint32_t position) {
+        const uint32_t line = group * tiles->tree.lines + modulo(j, tiles->group_lines);
+        return load_element(tile->x + tile->offset_of(line, position), type);
+    });
 }
 
 template <int threads, isobit_type type>
@@ -16,7 +17,7 @@ INLINE void sum_blocks(const dense_tiles_job *tiles, const dense_tile<type> *til
         const char *first = tile->x + own.offset;
         const frame f = tile->states[divided(own.line, tiles->group_lines)].frame;
         const sum_pair lanes = threads == SUM_LANES
-                                   ? sum_lane(type, first, own.left, f)
+                                   ? sum_dense_lane(type, first, own.left, f)
                                    : sum_four_lanes<threads>(type, first, own.left, (int)tiles->norm.length, f);
         const sum_pair total = fold_in_warp(lanes, threads);
         if (own.owner) tile->totals[own.block] = total;
@@ -26,12 +27,12 @@ INLINE void sum_blocks(const dense_tiles_job *tiles, const dense_tile<type> *til
 // A group whose frame was good is measured again with the rest of its tile, and gets the same sums.
 template <isobit_type type> INLINE void measure_tile(const dense_tiles_job *tiles, const dense_tile<type> *tile) {
     const norm_job *job = &tiles->norm;
-    const tree_lane tree = own_tree(tiles, tile);
+    const tree_lane tree = own_tree_lane(tiles->tree_bits, tile->groups);
     group_state *state = &tile->states[tree.group];
     measurement m = start_measurement(first_frame(false, 0.0f));
     if (job->sampled) {
         block_barrier();
-        if (tree.busy) m.frame = guessed_frame(tiles, tile, tree.group);
+        if (tree.busy) m.frame = guess_frame(tiles, tile, tree.group);
     }
     for (bool again = true; again; again = block_any(again, NULL)) {
         if (tree.owner) state->frame = m.frame;
@@ -49,31 +50,29 @@ template <isobit_type type> INLINE void measure_tile(const dense_tiles_job *tile
 
 // For layer and RMS norm, which have no activation here.
 template <isobit_type type> INLINE void normalise_rows(const dense_tiles_job *tiles, const dense_tile<type> *tile) {
-    visit_columns(tiles, [&](spaced_quad own, uint32_t position, uint32_t line) {
+    visit_columns(tiles, tile, [&](spaced_quad own, uint32_t position) {
         const auto load = [&](const table *t, float if_absent) {
             return tiles->narrow_parameters ? own.load_from<type>(t->data, position, if_absent)
                                             : own.load_from<ISOBIT_F32>(t->data, position, if_absent);
         };
         const chunk weight = load(&tiles->norm.weight, NEUTRAL_WEIGHT), bias = load(&tiles->norm.bias, NEUTRAL_BIAS);
-        NO_UNROLL
-        for (; line < tile->lines; line += tiles->down) {
-            char *first = tile->x + tile->offset_of(line, position);
+        return [=](uint32_t line, uint32_t offset) {
+            char *first = tile->x + offset;
             const group_state state = tile->states[line];
             own.store<type>(first, weighted(all_standardised(own.load<type>(first), state.statistics), weight, bias));
-        }
+        };
     });
 }
 
 template <isobit_type type> INLINE void normalise_channels(const dense_tiles_job *tiles, const dense_tile<type> *tile) {
-    visit_columns(tiles, [&](spaced_quad own, uint32_t position, uint32_t line) {
-        NO_UNROLL
-        for (; line < tile->lines; line += tiles->down) {
-            char *first = tile->x + tile->offset_of(line, position);
+    visit_columns(tiles, tile, [&](spaced_quad own, uint32_t) {
+        return [=](uint32_t line, uint32_t offset) {
+            char *first = tile->x + offset;
             const group_state state = tile->states[divided(line, tiles->group_lines)];
             const chunk z =
                 scaled_and_shifted(all_standardised(own.load<type>(first), state.statistics), tile->affines[line]);
             own.store<type>(first, activated(tiles->norm.activation, z));
-        }
+        };
     });
 }
 

@@ -6,6 +6,8 @@
 
 static DEFINE_JOB_TYPE(dense_tiles_job_type, dense_tiles_job, NESTED_NORM_POINTERS);
 
+enum { LONGEST = 1536 }; // Of a line. The other kernels take longer ones faster.
+
 static bool is_dense_tensor(const norm_job *job, const operand *o) {
     const int64_t line_bytes = job->length * size_of(job->type);
     return (job->length == 1 || o->element_pitch == size_of(job->type)) &&
@@ -15,9 +17,8 @@ static bool is_dense_tensor(const norm_job *job, const operand *o) {
 
 // A row's dx must not depend on the batch, so layer and RMS norm take other kernels in backward.
 static bool can_take(const norm_job *job, bool forward) {
-    const operand *operands[] = {&job->x, &job->dy, &job->result};
-    for (int i = 0; i < COUNT_OF(operands); i++)
-        if (operands[i]->data && !is_dense_tensor(job, operands[i])) return false;
+    EACH_OPERAND (o, job)
+        if (!is_dense_tensor(job, o)) return false;
     if (job->elementwise && !(forward && job->activation.kind == ISOBIT_IDENTITY && has_dense_parameters(job)))
         return false;
     return (forward || job->length <= SUM_BLOCK) && job->sample_groups && !job->has_addend &&
@@ -27,30 +28,29 @@ static bool can_take(const norm_job *job, bool forward) {
 // The kernel takes longer than the others to start, and more instructions for each element. It is for where they would
 // leave many of their lanes idle: on short rows, and on unaligned ones that are well under a power of two.
 static bool suits_rows(const norm_job *job, variant v) {
-    enum { SHORT_ALIGNED = 48, SHORT_UNALIGNED = 127, MANY_ROWS = 1 << 15, LONGEST = 1536, MANY_ELEMENTS = 1 << 22 };
+    enum { SHORT_ALIGNED = 48, SHORT_UNALIGNED = 127, MANY_ROWS = 1 << 15, MANY_ELEMENTS = 1 << 22 };
     if (v.vectorised) return job->length <= SHORT_ALIGNED && job->lines >= MANY_ROWS;
     if (job->length <= SHORT_UNALIGNED) return true;
     return job->length <= LONGEST && job->lines * job->length >= MANY_ELEMENTS &&
            4 * job->length <= 3 * (int64_t)power_of_two_from(job->length, 2 * LONGEST);
 }
 
-// Long lines of f32 move fast enough an element at a time, and a few large groups are better shared among clusters.
-// Backward gains only on short lines that are no whole chunks. There this decides the order of the sums, so it does not
-// look at alignment.
+// The other kernels keep up with memory on shorter lines of f32, and a few large groups are better shared among
+// clusters. Backward gains only on short lines that are no whole chunks. There this decides the order of the sums, so
+// it does not look at alignment.
 static bool suits_groups(const cuda_device *device, const norm_job *job, bool forward) {
     enum { MANY_LINES = 10000, MANY_ELEMENTS = 1 << 20 };
     const int64_t lines = job->samples * job->lines;
     const bool has_tails = job->length % chunk_elements(job->type);
     if (job->length < LEAF_STRIDE || job->group_lines * job->length <= LEAF_STRIDE)
         return lines >= MANY_LINES && (forward || has_tails);
-    return forward && has_tails && (job->type != ISOBIT_F32 || job->length <= SUM_SPAN) &&
+    return forward && has_tails && job->length <= (job->type == ISOBIT_F32 ? SUM_SPAN : LONGEST) &&
            lines * job->length >= MANY_ELEMENTS && job->samples * job->sample_groups >= device->gpu.sm_count;
 }
 
 // A lane can take a QUAD of a tree's terms at a time. A sampled group needs a lane for each sample.
 static int tree_lane_bits(const norm_job *job, group_tree tree) {
-    return TRAILING_ZEROS(
-        power_of_two_from(job->sampled ? WARP : div_up((int64_t)tree.lines << tree.line_bits, QUAD), WARP));
+    return TRAILING_ZEROS(power_of_two_from(job->sampled ? WARP : div_up(terms_of_tree(tree), QUAD), WARP));
 }
 
 // Fewer threads take fewer instructions in all, and more finish sooner.
@@ -113,14 +113,13 @@ isobit_status isobit_cuda_plan_dense_tiles(gpu_plan *plan, norm_job *job, varian
     const int threads = size_tile(device, &tiles, group_bytes);
     const launch_shape shape = {div_up(tiles.groups, tiles.tile_groups), threads, 1, .cluster = 1,
                                 .shared_bytes = lay_out_shared(&tiles, tensors)};
-    const int64_t terms = (int64_t)tiles.tree.lines << tiles.tree.line_bits;
-    if (terms > most_warp_terms(1 << tiles.tree_bits) || shape.shared_bytes > device->shared_bytes) return ISOBIT_OK;
+    if (terms_of_tree(tiles.tree) > most_warp_terms(1 << tiles.tree_bits) || shape.shared_bytes > device->shared_bytes)
+        return ISOBIT_OK;
     tiles.down = (uint32_t)imax(threads / tiles.across.value, 1);
     tiles.early_blocks = (uint32_t)groups_ahead(device, group_bytes) / tiles.tile_groups;
 
-    *outcome = (on_chip_outcome){true, mode == ON_CHIP_BACKWARD_WITH_WEIGHTS && job->samples > 1 ? job->samples : 0};
-    if (outcome->parts)
-        job->weight_sums = tiles.norm.weight_sums = TAKE(&plan->scratch, sum_pair, job->samples * job->lines);
+    *outcome = (on_chip_outcome){true, take_weight_parts(plan, job, job->samples, job->lines)};
+    tiles.norm.weight_sums = job->weight_sums;
     const void *kernel = (forward ? isobit_cuda_forward_tiles_kernel : isobit_cuda_backward_tiles_kernel)(job->type);
     return isobit_cuda_add_launch(plan, kernel, shape, dense_tiles_job_type(), &tiles);
 }

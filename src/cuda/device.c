@@ -1,6 +1,7 @@
 #include "cuda/device.h"
 #include "core/os.h"
 #include "core/os/mutex.h"
+#include "cuda/norm_groups.h"
 
 enum { OLDEST_GENERATION = 8, HOPPER_GENERATION = 9 };
 

@@ -12,7 +12,8 @@ enum {
     // The most threads in a block. For rows, backward keeps six values for each element in registers.
     FORWARD_ROW_THREADS = 512,
     BACKWARD_ROW_THREADS = MAX_BLOCK_THREADS,
-    MAX_GROUP_THREADS = 1024,
+
+    SHARED_BLOCK = 128, // The threads of a block whose thread groups are no larger than a warp.
 
     UNALIGNED_ROWS_AT_ONCE = 64, // If several such rows share a warp, so many are permuted among the blocks.
 
@@ -54,8 +55,6 @@ const void *isobit_cuda_quantise_kernel(void);
 const void *isobit_cuda_int8_kernel(int tile);
 int isobit_cuda_int8_shared_bytes(int tile);
 const void *isobit_cuda_rows_kernel(rows_form form, variant v);
-const void *isobit_cuda_forward_groups_kernel(variant v);
-const void *isobit_cuda_backward_groups_kernel(variant v);
 
 #ifdef __cplusplus
 }

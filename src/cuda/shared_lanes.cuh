@@ -1,19 +1,23 @@
-// The lanes of a sum block that lies in shared memory. `left` of its elements come at or after `first`.
+// The lanes of a sum block that lies in shared memory. `left` of its elements come at or after a lane's first.
 #pragma once
 
 #include "cuda/prelude.cuh"
 
 #include "gpu/kernels/norm/line_sums.h"
 
-INLINE sum_pair sum_lane(isobit_type type, const char *first, int left, frame f) {
+// span_from(s) gives a function from i to the address of the element that is s + i after the lane's first. That is
+// called for each of the span's terms in turn.
+template <class Spans> INLINE sum_pair sum_lane(isobit_type type, int left, frame f, Spans span_from) {
     sum_pair lane = zero_sums();
     NO_UNROLL
-    for (; left > 0; left -= SUM_SPAN, first += SUM_SPAN * size_of(type)) {
+    for (int span = 0; left > 0; left -= SUM_SPAN, span += SUM_SPAN) {
+        auto address_of = span_from(span);
         raw_chunk terms[LANE_TERMS] = {};
         const auto add = [&](int depth, int present) {
-            EACH_FROM (j, 0, depth * LANE_LEAVES)
-                if (j * SUM_LANES < present)
-                    terms[j].word[0] = load_bits(first + j * SUM_LANES * size_of(type), size_of(type));
+            EACH_FROM (j, 0, depth * LANE_LEAVES) {
+                const char *at = address_of(j * SUM_LANES);
+                if (j * SUM_LANES < present) terms[j].word[0] = load_bits(at, size_of(type));
+            }
             add_span(type, 1, depth, terms, present, &f, &lane);
         };
         left > SUM_SPAN - SUM_LANES ? add(LEAF_TERMS, SUM_SPAN)
@@ -21,6 +25,10 @@ INLINE sum_pair sum_lane(isobit_type type, const char *first, int left, frame f)
                                     : add(1, left);
     }
     return lane;
+}
+
+INLINE sum_pair sum_dense_lane(isobit_type type, const char *first, int left, frame f) {
+    return sum_lane(type, left, f, [=](int span) { return [=](int i) { return first + (span + i) * size_of(type); }; });
 }
 
 // A QUAD of lanes that are `threads` apart, and the first two levels of their fold. Four threads take a line of one

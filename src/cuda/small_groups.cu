@@ -2,12 +2,12 @@
 #include "cuda/weight_parts.cuh"
 
 // A sampled group's tree has a whole warp.
-template <class F> INLINE frame guessed_frame(const small_groups_job *small, const tree_index *tree) {
+template <class F> INLINE frame guess_frame(const small_groups_job *small, const tree_index *tree) {
     const norm_job *job = &small->whole.norm;
-    const uint32_t j = threadIdx.x % GUESS_SAMPLES, lines = small->group_lines.value;
-    const line_index line = line_at(small, tree->group * lines + modulo(j, small->group_lines));
-    const element_place sample = place_of<F>(small, line, (uint32_t)sample_position(j, job->length));
-    return first_frame(true, add_samples(load_element(job->x.data + sample.offset, F::type)));
+    return guessed_frame(job->length, [&](uint32_t j, uint32_t position) {
+        const line_index line = line_at(small, tree->group * small->group_lines.value + modulo(j, small->group_lines));
+        return load_element(job->x.data + place_of<F>(small, line, position).offset, F::type);
+    });
 }
 
 // A group whose frame was good is measured again with the rest of its tile, and gets the same sums.
@@ -20,7 +20,7 @@ static __global__ void __launch_bounds__(MOST_SMALL_THREADS, F::one_run ? 2 : 1)
     thread_group t = join_thread_group(small.cluster_bits);
     const held_elements<F> own = own_elements<F>(&small, &t);
     const sum_block_index block = own_sum_block<F>(&small, &t);
-    const tree_index tree = own_tree(&small, &t);
+    const tree_index tree = own_tree(&small);
     prefetch_held(&small, &job->x, &own);
     await_earlier_work();
     held_values<F> x = load_held(&job->x, &own);
@@ -30,7 +30,7 @@ static __global__ void __launch_bounds__(MOST_SMALL_THREADS, F::one_run ? 2 : 1)
     measurement m = start_measurement(first_frame(false, 0.0f));
     frame f = m.frame;
     if (job->sampled) {
-        if (tree.busy) m.frame = guessed_frame<F>(&small, &tree);
+        if (tree.busy) m.frame = guess_frame<F>(&small, &tree);
         if (tree.owner) frames[tree.group] = m.frame;
         block_barrier();
         f = frames[own.group];
@@ -71,7 +71,7 @@ static __global__ void __launch_bounds__(MOST_SMALL_THREADS, F::one_run ? 2 : 1)
     thread_group t = join_thread_group(small.cluster_bits);
     const held_elements<F> own = own_elements<F>(&small, &t);
     const sum_block_index block = own_sum_block<F>(&small, &t);
-    const tree_index tree = own_tree(&small, &t);
+    const tree_index tree = own_tree(&small);
     prefetch_held(&small, &job->x, &own);
     prefetch_held(&small, &job->dy, &own);
     await_earlier_work();

@@ -179,20 +179,15 @@ template <class F> INLINE sum_pair total_of(const sum_block_index *block) {
     return fold_in_warp(sum, F::fold_threads);
 }
 
-// The block's first threads add up the trees. Each block of a cluster does so, and comes to the same results.
-typedef struct tree_index {
-    bool busy; // Some lane of the warp has a tree.
-    bool owner;
-    uint32_t group;
+// Each block of a cluster adds up all the trees, and comes to the same results.
+struct tree_index : tree_lane {
     line_index first_line;
-} tree_index;
+};
 
-INLINE tree_index own_tree(const small_groups_job *small, const thread_group *t) {
-    const uint32_t group = t->rank >> small->tree_bits;
-    const line_index line = line_at(small, group * small->whole.tree.lines);
-    const bool owner = pinned((int)(line.real && t->rank == group << small->tree_bits));
-    return tree_index{t->rank / WARP * WARP >> small->tree_bits < small->tile_groups, owner,
-                      pinned(min(group, small->tile_groups - 1)), line};
+INLINE tree_index own_tree(const small_groups_job *small) {
+    const tree_lane lane = own_tree_lane(small->tree_bits, small->tile_groups);
+    const line_index line = line_at(small, lane.group * small->whole.tree.lines);
+    return tree_index{{lane.busy, (bool)pinned((int)(lane.owner && line.real)), pinned(lane.group)}, line};
 }
 
 // From each sum block's total to each group's.

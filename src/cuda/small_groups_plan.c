@@ -2,7 +2,7 @@
 #include "cuda/device.h"
 #include "cuda/launch.h"
 #include "cuda/small_groups.h"
-#include "gpu/norm/layout.h"
+#include "gpu/norm/on_chip.h"
 
 static DEFINE_JOB_TYPE(small_groups_job_type, small_groups_job, SMALL_GROUPS_POINTERS);
 
@@ -127,13 +127,13 @@ isobit_status isobit_cuda_plan_small_groups(gpu_plan *plan, norm_job *job, varia
     const group_tree tree = whole->tree = tree_of(norm->group_lines, norm->length);
     whole->lines = (uint32_t)(norm->samples * norm->lines);
     small.columns = v.columns && one_run;
-    small.tree_bits = TRAILING_ZEROS(power_of_two_from(norm->sampled ? WARP : tree.lines << tree.line_bits, WARP));
+    small.tree_bits = TRAILING_ZEROS(power_of_two_from(norm->sampled ? WARP : terms_of_tree(tree), WARP));
     if (!shape_blocks(device_of(plan->context), &small)) return ISOBIT_OK;
     precompute_indices(&small);
 
     const int64_t parts = norm->samples * (tree.lines == 1 ? 1 : tree.line_blocks);
-    *outcome = (on_chip_outcome){true, mode == ON_CHIP_BACKWARD_WITH_WEIGHTS && parts > 1 ? parts : 0};
-    if (outcome->parts) job->weight_sums = norm->weight_sums = TAKE(&plan->scratch, sum_pair, parts * norm->lines);
+    *outcome = (on_chip_outcome){true, take_weight_parts(plan, job, parts, norm->lines)};
+    norm->weight_sums = job->weight_sums;
     const launch_shape shape = {block_count(&small), threads_of_block(&small), 1, .cluster = 1 << small.cluster_bits};
     const void *kernel = isobit_cuda_small_groups_kernel(norm->type, small.share, one_run, mode != ON_CHIP_FORWARD);
     return isobit_cuda_add_launch(plan, kernel, shape, small_groups_job_type(), &small);

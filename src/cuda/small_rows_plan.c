@@ -11,9 +11,8 @@ _Static_assert(MOST_SMALL_ROW_THREADS <= BACKWARD_ROW_THREADS * ROW_CHUNKS,
                "the other kernel would give a row a cluster");
 
 static bool has_dense_rows(const norm_job *job) {
-    const operand *operands[] = {&job->x, &job->addend, &job->result, &job->second_result};
-    for (int i = 0; i < COUNT_OF(operands); i++)
-        if (operands[i]->data && operands[i]->element_pitch != size_of(job->type)) return false;
+    EACH_OPERAND (o, job)
+        if (o->element_pitch != size_of(job->type)) return false;
     return has_dense_parameters(job);
 }
 
@@ -26,11 +25,13 @@ static bool suits_forward(const norm_job *job, variant v) {
            job->activation.kind == ISOBIT_IDENTITY && !job->conversion.type && has_dense_rows(job);
 }
 
-// This decides the order of the weights' sums, so it does not look at alignment.
+// The other kernel leaves sums for the weights from each SM, which are more bytes than a few rows have. This decides
+// the order of those sums, so it does not look at alignment.
 static bool suits_backward(const norm_job *job) {
+    enum { FEW_ROWS = 256 };
     const bool slow_otherwise = job->type != ISOBIT_F32 && job->length % chunk_elements(job->type);
     return job->split.steps <= MOST_SMALL_ROW_THREADS &&
-           job->lines * job->length <= (slow_otherwise ? 1 << 21 : 1 << 18);
+           (job->lines <= FEW_ROWS || job->lines * job->length <= (slow_otherwise ? 1 << 21 : 1 << 18));
 }
 
 bool isobit_cuda_suits_small_rows(const norm_job *job, variant v, on_chip_mode mode) {
@@ -74,10 +75,8 @@ isobit_status isobit_cuda_plan_small_rows_backward(gpu_plan *plan, norm_job *job
     small_rows_job small = share_columns(job, block);
     small.row_threads = (uint32_t)row_threads;
     const int64_t part_count = job->dweight.data || job->dbias.data ? div_up(job->lines, small.part_rows) : 0;
-    if (part_count > 1) {
-        *parts = part_count;
-        job->weight_sums = small.norm.weight_sums = TAKE(&plan->scratch, sum_pair, part_count * job->length);
-    }
+    *parts = take_weight_parts(plan, job, part_count, job->length);
+    small.norm.weight_sums = job->weight_sums;
     const int64_t row_blocks =
         job->result.data || job->second_result.data ? div_up(job->lines, block / row_threads) : 0;
     const int64_t column_blocks = part_count * small.tiles;

@@ -112,10 +112,22 @@ template <class Term> INLINE sum_pair pairwise_in_warp(uint32_t count, uint32_t 
 
 // From the totals of a group's sum blocks to its own.
 INLINE sum_pair sum_tree_in_warp(group_tree tree, uint32_t threads, const sum_pair *totals) {
-    return pairwise_in_warp(tree.lines << tree.line_bits, threads, false, [&](uint32_t term) {
+    return pairwise_in_warp((uint32_t)terms_of_tree(tree), threads, false, [&](uint32_t term) {
         const int block = block_of_term(tree, term);
         return block < 0 ? zero_sums() : totals[block];
     });
+}
+
+// Where a block holds several groups, its first threads add up their trees, with 2^tree_bits lanes for each.
+typedef struct tree_lane {
+    bool busy; // Some lane of the warp has a tree.
+    bool owner;
+    uint32_t group; // Beyond the last, the last stands in.
+} tree_lane;
+
+INLINE tree_lane own_tree_lane(int tree_bits, uint32_t groups) {
+    const uint32_t group = min(threadIdx.x >> tree_bits, groups - 1);
+    return tree_lane{threadIdx.x / WARP * WARP >> tree_bits < groups, threadIdx.x == group << tree_bits, group};
 }
 
 // From one term for each warp to their pairwise sum.
@@ -157,4 +169,10 @@ INLINE float add_samples(float own) {
     float chain = 0.0f;
     EACH_FROM (j, 0, GUESS_SAMPLES) chain += __shfl_sync(~0U, own, j);
     return chain;
+}
+
+// A sampled group's first frame. sample_at(j, position) is sample j, which lies at that position of its line.
+template <class Sample> INLINE frame guessed_frame(int64_t length, Sample sample_at) {
+    const uint32_t j = threadIdx.x % GUESS_SAMPLES;
+    return first_frame(true, add_samples(sample_at(j, (uint32_t)sample_position(j, length))));
 }

@@ -44,22 +44,34 @@ static void few_rows(fixture *t, int index) {
     check_with_any_options(t, (norm_config){one_in(t, 2) ? RMS : LAYER, .shape = SHAPE(draw(t, 1, (int)most), width)});
 }
 
-// Rows that start at every place in a chunk, for each size of thread group. Half are far enough from zero to be
-// measured again.
-static void odd_rows(fixture *t, int index) {
-    const int64_t least[] = {128, 250, 1020, 2040, 8190, 33000}, width = least[index / 6] + draw(t, 0, 16);
-    norm_config c = {index % 2 ? RMS : LAYER, .shape = SHAPE(540000 / width + draw(t, 1, 9), width)};
+// Rows that start at every place in a chunk. Half are far enough from zero to be measured again.
+static void check_odd_rows(fixture *t, int index, int64_t rows, int64_t width) {
+    norm_config c = {index % 2 ? RMS : LAYER, .shape = SHAPE(rows, width)};
     draw_norm_options(t, &c);
     c.type = ISOBIT_F32 + index % 3;
     c.activation = ISOBIT_IDENTITY;
     c.residual = false;
+    c.backward = rows * width < 1 << 22;
     c.centre = one_in(t, 2) ? 0 : 20;
+    if (width < 128) c.layout = PADDED; // CUDA has another kernel for such rows if there are no gaps.
     check_norm(set_up_norm(t, c));
+}
+
+// For each size of thread group.
+static void odd_rows(fixture *t, int index) {
+    const int64_t least[] = {64, 128, 250, 1020, 2040, 8190, 33000}, width = least[index / 6] + draw(t, 0, 16);
+    check_odd_rows(t, index, 540000 / width + draw(t, 1, 9), width);
+}
+
+// So many that CUDA keeps them in shared memory.
+static void many_odd_rows(fixture *t, int index) {
+    const int64_t width = (const int64_t[]){2049, 8193, 16387}[index / 3] + 2 * draw(t, 0, 20);
+    check_odd_rows(t, index, (1 << 22) / width + draw(t, 1, 9), width);
 }
 
 // Backward's thread groups take several rows each, and some one more than others.
 static void many_rows(fixture *t, int index) {
-    const shape shapes[] = {SHAPE(20011, 96), SHAPE(2300, 768), SHAPE(601, 4096), SHAPE(141, 16384)};
+    const shape shapes[] = {SHAPE(20011, 96), SHAPE(2300, 768), SHAPE(601, 4096), SHAPE(301, 8192), SHAPE(141, 16384)};
     norm_config c = {LAYER, .shape = shapes[index]};
     draw_norm_options(t, &c);
     c.activation = ISOBIT_IDENTITY;
@@ -107,13 +119,46 @@ static void shared_groups(fixture *t, int index) {
     check_norm(set_up_norm(t, c));
 }
 
-static const norm_config aligned_norms[] = {{GROUP, .shape = {3, .size = {17, 64, 1024}}, .groups = 32},
-                                            {BATCH, .shape = {3, .size = {8, 260, 512}}, .training = true},
-                                            {INSTANCE, .shape = {3, .size = {3, 5, 64}}},
-                                            {GROUP, .shape = {3, .size = {21, 512, 49}}, .groups = 32},
-                                            {BATCH, .shape = {3, .size = {65, 260, 64}}, .training = true},
-                                            {LAYER, .shape = {2, .size = {700, 768}}},
-                                            {LAYER, .shape = {2, .size = {70, 768}}}};
+static const norm_config odd_norms[] = {
+    {BATCH, .shape = {3, .size = {24, 67, 513}}},
+    {BATCH, .shape = {3, .size = {24, 64, 513}}},
+    {BATCH, .shape = {3, .size = {130, 32, 196}}},
+    {BATCH, .shape = {3, .size = {701, 16, 81}}},
+    {BATCH, .shape = {3, .size = {701, 23, 49}}},
+    {BATCH, .shape = {3, .size = {3, 1021, 257}}},
+    {BATCH, .shape = {3, .size = {5, 5, 32771}}},
+    {GROUP, .shape = {3, .size = {5, 84, 5003}}, .groups = 3},
+    // These take two passes: the runs are short, the channels are last, or no cluster holds a group.
+    {BATCH, .shape = {3, .size = {35, 1232, 49}}},
+    {BATCH, .shape = {3, .size = {64, 1231, 27}}},
+    {GROUP, .shape = {3, .size = {3, 21, 33336}}, CHANNELS_LAST, .groups = 3},
+    {BATCH, .shape = {3, .size = {9, 3, 77704}}, CHANNELS_LAST},
+    {BATCH, .shape = {3, .size = {67, 2, 16001}}},
+    {BATCH, .shape = {3, .size = {3510, 2, 301}}},
+    {GROUP, .shape = {3, .size = {1, 3, 350003}}, .groups = 1}};
+
+// Large tensors whose lines start at every place in a chunk. A fourth have gaps, or operands that lie otherwise than x.
+static void odd_runs(fixture *t, int index) {
+    norm_config c = odd_norms[index / 4];
+    draw_norm_options(t, &c);
+    if (index % 4 < 3) c.type = ISOBIT_F32 + index % 4, c.centre = 20 * draw(t, 0, 1);
+    if (index % 4 == 3 && one_in(t, 2)) c.layout = PADDED;
+    c.mixed_layouts = index % 4 == 3 && c.layout != PADDED;
+    check_norm(set_up_norm(t, c));
+}
+
+static const norm_config aligned_norms[] = {
+    {GROUP, .shape = {3, .size = {17, 64, 1024}}, .groups = 32},
+    {BATCH, .shape = {3, .size = {8, 260, 512}}, .training = true},
+    {INSTANCE, .shape = {3, .size = {3, 5, 64}}},
+    {GROUP, .shape = {3, .size = {21, 512, 49}}, .groups = 32},
+    {BATCH, .shape = {3, .size = {65, 260, 64}}, .training = true},
+    {BATCH, .shape = {3, .size = {24, 67, 513}}, .training = true},
+    {BATCH, .shape = {3, .size = {67, 2, 16001}}, .training = true},
+    {BATCH, .shape = {3, .size = {9, 3, 77704}}, CHANNELS_LAST, .training = true},
+    {GROUP, .shape = {3, .size = {5, 84, 5003}}, .groups = 3},
+    {LAYER, .shape = {2, .size = {700, 768}}},
+    {LAYER, .shape = {2, .size = {70, 768}}}};
 
 // Planning chooses other kernels for unaligned tensors, and those must still add in the same order.
 static void unaligned_gradients(fixture *t, int index) {
@@ -217,12 +262,14 @@ static void repeats(fixture *t, int index) {
 
 const test_case gpu_norm_cases[] = {
     {"norm rows of every width", rows, 2 * COUNT_OF(widths), false},
-    {"norm rows of odd widths", odd_rows, 6 * 6, false},
+    {"norm rows of odd widths", odd_rows, 7 * 6, false},
+    {"norm many rows of odd widths", many_odd_rows, 3 * 3, false},
     {"norm few rows", few_rows, 6 * COUNT_OF(edge_widths), false},
     {"norm groups that blocks share", shared_groups, 4 * COUNT_OF(shared_norms), false},
+    {"norm runs of odd lengths", odd_runs, 4 * COUNT_OF(odd_norms), false},
     {"norm small groups", small_groups, 13 * 6, false},
     {"norm gradients at any alignment", unaligned_gradients, COUNT_OF(aligned_norms), false},
-    {"norm many rows", many_rows, 4, false},
+    {"norm many rows", many_rows, 5, false},
     {"norm groups of every size", channels, COUNT_OF(channel_norms), false},
     {"norm a row's bits", row_bits, COUNT_OF(widths), false},
     {"norm a row's gradient's bits", row_gradient_bits, COUNT_OF(widths), false},

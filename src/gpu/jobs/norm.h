@@ -18,11 +18,21 @@ typedef struct operand {
     int64_t sample_pitch, line_pitch, element_pitch;
 } operand;
 
+// Whether a tensor's lines are dense, and start as far into a chunk as another's do if both tensors start alike.
+static inline HOST_DEVICE bool has_lines_like(const operand *o, const operand *other, isobit_type type) {
+    const int64_t differences = (o->sample_pitch - other->sample_pitch) | (o->line_pitch - other->line_pitch);
+    return o->element_pitch == size_of(type) && differences % CHUNK_BYTES == 0;
+}
+
 // How a line is split into chunks, one for each *step*. Step s starts at position s·stride, and has `elements`
 // elements, `spacing` apart. The first `longer` steps have one more.
+//
+// In a split that `has_ends`, a line's chunks come between a *head* and a *tail* of less than a chunk each. The head is
+// such that the chunks are aligned if x's first element is. `steps` is then the most that any line has.
 typedef struct line_split {
     int64_t steps, stride, spacing, longer;
     int elements;
+    bool has_ends;
 } line_split;
 
 // The elements of a leaf, and what a lane has of a span.
@@ -34,6 +44,8 @@ typedef struct group_tree {
     uint32_t lines, line_blocks;
     int line_bits;
 } group_tree;
+
+static inline HOST_DEVICE int64_t terms_of_tree(group_tree tree) { return (int64_t)tree.lines << tree.line_bits; }
 
 // A block of a pass takes one segment of a tile of lines, with 2^across_bits threads side by side.
 typedef struct pass_shape {
@@ -62,6 +74,7 @@ typedef struct norm_job {
     int64_t samples, lines, length;
     int64_t group_lines, weight_lines; // How many neighbouring lines share statistics, and a weight.
     int64_t sample_groups;             // 0 if all samples share their statistics, as in batch norm.
+    uint32_t period;                   // If this is not 0, lines that are so far apart are parts of the same one.
     line_split split;
 
     bool elementwise, centred, fixed_statistics;
@@ -148,35 +161,13 @@ static inline HOST_DEVICE int threads_per_sum_block(isobit_type type) { return B
 // Forward may convert y, and may also fit a scale to each row. Only CUDA has the last, for cuda/unaligned_rows.cuh.
 typedef enum rows_form { ROWS_FORWARD, ROWS_BACKWARD, ROWS_CONVERTED, ROWS_FITTED, ROWS_UNALIGNED } rows_form;
 
-// For the single-pass kernels. A *thread group* holds one of the norm's groups on chip. It is some of a block's
+// For the single-pass kernels of layer and RMS norm. A *thread group* holds a row on chip. It is some of a block's
 // threads, or all those of a cluster.
 typedef struct on_chip_job {
     norm_job norm;
     int cluster_bits;
-    int thread_bits; // OpenCL's thread groups have 2^thread_bits threads.
-    int ahead;       // How many groups ahead to prefetch.
-
-    // For rows.
+    int thread_bits;        // OpenCL's thread groups have 2^thread_bits threads.
+    int ahead;              // How many rows ahead to prefetch.
     bool plain;             // There is one result and no activation, and backward has no addend.
     bool narrow_parameters; // They have x's type.
-
-    // For other groups, which are `norm.group_lines` runs. For batch norm, lines and samples are swapped.
-    bool batch;
-    uint32_t tensors; // x, then dy in a backward pass, then the addend if there is one.
-    uint32_t block_steps;
-    group_tree tree; // In forward, each block takes `sum_blocks` of this.
-    uint32_t sum_blocks, line_length;
-    uint32_t run_stride, step_stride; // From one of a thread's chunks to its next.
 } on_chip_job;
-
-// A sum block's elements among those of its group. Beyond the last there are none.
-static inline HOST_DEVICE range elements_of_sum_block(const on_chip_job *on_chip, uint32_t block) {
-    const group_tree tree = on_chip->tree;
-    const uint32_t line = tree.line_blocks == 1 ? block
-                          : tree.lines == 1     ? block >= tree.line_blocks
-                                                : block / tree.line_blocks;
-    const uint32_t first = (block - line * tree.line_blocks) * SUM_BLOCK, left = on_chip->line_length - first;
-    const range within = {line * on_chip->line_length + first, left < SUM_BLOCK ? left : (uint32_t)SUM_BLOCK};
-    const range beyond = {(int64_t)tree.lines * on_chip->line_length, 0};
-    return line < tree.lines ? within : beyond;
-}

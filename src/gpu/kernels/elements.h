@@ -116,12 +116,17 @@ INLINE void load_elements(GLOBAL char *at, int64_t pitch, int count, isobit_type
     }
 }
 
-INLINE raw_chunk load_strided(GLOBAL char *at, int64_t pitch, int count, isobit_type type) {
-    uint32_t bits[MAX_CHUNK_ELEMENTS];
-    load_elements(at, pitch, count, type, bits);
+// From each element's bits.
+INLINE raw_chunk joined(isobit_type type, const uint32_t *bits) {
     raw_chunk raw;
     EACH_FROM (i, 0, CHUNK_BYTES / 4) raw.word[i] = type == ISOBIT_F32 ? bits[i] : bits[2 * i] | bits[2 * i + 1] << 16;
     return raw;
+}
+
+INLINE raw_chunk load_strided(GLOBAL char *at, int64_t pitch, int count, isobit_type type) {
+    uint32_t bits[MAX_CHUNK_ELEMENTS];
+    load_elements(at, pitch, count, type, bits);
+    return joined(type, bits);
 }
 
 INLINE uint32_t element_bits(isobit_type type, raw_chunk raw, int e) {

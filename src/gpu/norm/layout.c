@@ -1,27 +1,12 @@
 #include "gpu/norm/layout.h"
 #include "gpu/blocked.h"
 
-enum { SHORT_RUN = 256, LONG_COLUMN = 8 };
-
 // With channels first, batch norm reduces over the batch and over space, which cannot be merged into one axis. So the
-// batch becomes the samples. Short runs would leave threads idle, so there each position in space becomes a line
-// instead, which runs along the batch.
-static int64_t part_batch_from_space(norm_layout *layout) {
-    norm_problem *p = &layout->problem;
-    if (is_even(p->x, p->reduced_axes) && is_even(p->dy, p->reduced_axes)) return 1;
-    const axis_set batch = axes_from(0, 1), space = p->reduced_axes & ~batch;
-    const int64_t positions = extent_of(p->x, space);
-    const bool by_position = !layout->columns && positions > 0 && positions < SHORT_RUN &&
-                             p->x->shape[0] >= LONG_COLUMN && is_even(p->x, p->line_axes | space);
-    if (!by_position) {
-        p->sample_axes = batch;
-        p->reduced_axes = space;
-        return 1;
-    }
-    p->line_axes |= space;
-    p->reduced_axes = batch;
-    layout->columns = true;
-    return p->group_lines = positions;
+// batch becomes the samples.
+static void part_batch_from_space(norm_problem *p) {
+    if (is_even(p->x, p->reduced_axes) && is_even(p->dy, p->reduced_axes)) return;
+    p->sample_axes = axes_from(0, 1);
+    p->reduced_axes &= ~p->sample_axes;
 }
 
 // Puts the copy in the tensor's place.
@@ -171,8 +156,8 @@ line_split isobit_gpu_split_line(int64_t length, isobit_type type, bool columns)
                         .elements = (int)(length / steps)};
 }
 
-// Settles which way chunks lie and what each set of axes holds. Returns how many lines share a weight.
-static int64_t arrange_axes(norm_layout *layout) {
+// Settles which way chunks lie and what each set of axes holds.
+static void arrange_axes(norm_layout *layout) {
     norm_problem *p = &layout->problem;
     layout->columns = !reduces_innermost_axis(p) && !(p->elementwise && p->length == 1);
     layout->batch = !p->elementwise && has_axis(p->reduced_axes, 0);
@@ -180,7 +165,7 @@ static int64_t arrange_axes(norm_layout *layout) {
         p->line_axes |= p->sample_axes;
         p->sample_axes = 0;
     }
-    return layout->batch ? part_batch_from_space(layout) : 1;
+    if (layout->batch) part_batch_from_space(p);
 }
 
 bool isobit_gpu_is_vectorisable(const operand *o, isobit_type type, bool columns, int elements) {
@@ -212,7 +197,7 @@ isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *proble
     if (p->block > 1) TRY(unblock(plan, layout));
     if (p->pass != NORM_MERGE && (is_quantised(p->x->type) || (p->dy && p->dy->type != p->x->type)))
         TRY(widen(plan, layout));
-    const int64_t weight_lines = p->pass == NORM_MERGE ? 1 : arrange_axes(layout);
+    if (p->pass != NORM_MERGE) arrange_axes(layout);
     TRY(stage_all(plan, layout));
 
     norm_job *job = &layout->job;
@@ -223,7 +208,7 @@ isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *proble
     job->lines = extent_of(p->x, p->line_axes);
     job->length = extent_of(p->x, p->reduced_axes);
     job->group_lines = p->group_lines;
-    job->weight_lines = weight_lines;
+    job->weight_lines = 1;
     job->sample_groups = layout->batch ? 0 : job->lines / job->group_lines;
     job->split = isobit_gpu_split_line(job->length, job->type, layout->columns);
     job->count = (float)(problem->length * problem->group_lines);
@@ -242,12 +227,11 @@ isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *proble
     return ISOBIT_OK;
 }
 
-variant isobit_gpu_norm_variant(const norm_job *job, bool columns, const table *const *element_tables) {
+variant isobit_gpu_norm_variant(const norm_job *job, bool columns) {
     bool vectorised = (columns ? job->lines : job->length) % chunk_elements(job->type) == 0;
-    const operand *operands[] = {&job->x, &job->dy, &job->addend, &job->result, &job->second_result};
-    for (int i = 0; i < COUNT_OF(operands); i++)
-        if (operands[i]->data && !(operands[i] == &job->result && job->conversion.type))
-            vectorised &= isobit_gpu_is_vectorisable(operands[i], job->type, columns, chunk_elements(job->type));
-    for (; !columns && *element_tables; element_tables++) vectorised &= has_whole_chunks(*element_tables);
+    EACH_OPERAND (o, job)
+        if (o != &job->result || !job->conversion.type)
+            vectorised &= isobit_gpu_is_vectorisable(o, job->type, columns, chunk_elements(job->type));
+    if (job->elementwise && !columns) vectorised &= has_whole_chunks(&job->weight) && has_whole_chunks(&job->bias);
     return (variant){job->type, .vectorised = vectorised, .columns = columns};
 }

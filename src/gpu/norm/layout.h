@@ -29,6 +29,20 @@ typedef struct norm_layout {
 isobit_status isobit_gpu_lay_out_norm(gpu_plan *plan, const norm_problem *problem, norm_layout *layout);
 isobit_status isobit_gpu_deliver_norm(gpu_plan *plan, const norm_layout *layout);
 
+// The tensors of x's shape.
+#define OPERANDS_OF(job) \
+    { &(job)->x, &(job)->dy, &(job)->addend, &(job)->result, &(job)->second_result }
+
+// Those that are present.
+#define EACH_OPERAND(o, job)                                                                              \
+    for (const operand *all[] = OPERANDS_OF(job), **next = all, *(o); next < all + COUNT_OF(all); next++) \
+        if (((o) = *next)->data)
+
+static inline void permute_operands(norm_job *job, operand (*permutation)(operand)) {
+    operand *all[] = OPERANDS_OF(job);
+    for (int i = 0; i < COUNT_OF(all); i++) *all[i] = permutation(*all[i]);
+}
+
 // An absent table counts as both.
 static inline bool is_dense(const table *t) { return !t->data || t->pitch == size_of(t->type); }
 static inline bool has_whole_chunks(const table *t) {
@@ -40,8 +54,8 @@ bool isobit_gpu_is_vectorisable(const operand *o, isobit_type type, bool columns
 
 line_split isobit_gpu_split_line(int64_t length, isobit_type type, bool columns);
 
-// The fastest variant that can run a job. `element_tables` are read a chunk at a time, and end with NULL.
-variant isobit_gpu_norm_variant(const norm_job *job, bool columns, const table *const *element_tables);
+// The fastest variant that can run a job.
+variant isobit_gpu_norm_variant(const norm_job *job, bool columns);
 
 // An empty line has one, whose sums are zero.
 static inline int64_t blocks_of_line(int64_t length) { return imax(div_up(length, SUM_BLOCK), 1); }

@@ -8,16 +8,8 @@ enum { MOST_ROUNDS = 4 }; // That one block takes for a group.
 measure_job isobit_gpu_with_whole_lines(const norm_job *given) {
     measure_job job = {*given, .run = imax(given->length, 1)};
     norm_job *norm = &job.norm;
-    const operand x = given->x;
-    if (!given->sample_groups && given->weight_lines > 1) {
-        job.run = given->weight_lines;
-        job.run_pitch = x.element_pitch;
-        norm->x = (operand){x.data, 0, x.line_pitch * job.run, x.line_pitch};
-        norm->lines /= job.run;
-        norm->length *= job.run;
-        norm->group_lines = 1;
-    } else if (!given->sample_groups) {
-        job.run_pitch = x.sample_pitch;
+    if (!given->sample_groups) {
+        job.run_pitch = given->x.sample_pitch;
         norm->length *= norm->samples;
         norm->samples = 1;
     }
@@ -89,7 +81,7 @@ isobit_status isobit_gpu_measure(gpu_plan *plan, const norm_job *given, bool col
     TRY(check_count(blocks));
     job.lines = (uint32_t)lines;
     job.tree = tree_of(job.norm.group_lines, job.norm.length);
-    TRY(check_count(mul_sat((int64_t)job.tree.lines << job.tree.line_bits, NODE_TERMS)));
+    TRY(check_count(mul_sat(terms_of_tree(job.tree), NODE_TERMS)));
     job.norm.group_sums = TAKE(&plan->scratch, sum_pair, blocks);
 
     const bool one_run = job.run >= job.norm.length;

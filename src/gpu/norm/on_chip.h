@@ -12,6 +12,13 @@ static inline bool can_take_rows(const norm_job *job, on_chip_mode mode, int64_t
 // group takes only so many rows, which keeps its f32 sums accurate.
 static inline int64_t backward_waves(int64_t blocks, int64_t wave) { return div_up(blocks, wave * 256); }
 
+// For a kernel that finishes the weights' gradients itself if their sums come in one part. Returns the outcome's parts.
+static inline int64_t take_weight_parts(gpu_plan *plan, norm_job *job, int64_t parts, int64_t weights) {
+    if (parts <= 1 || (!job->dweight.data && !job->dbias.data)) return 0;
+    job->weight_sums = TAKE(&plan->scratch, sum_pair, parts * weights);
+    return parts;
+}
+
 // The threads that hold a row in forward: whole spans, or for a short row half of one.
 static inline int64_t threads_for_sum_blocks(int64_t threads, isobit_type type) {
     const int block = threads_per_sum_block(type);

@@ -3,17 +3,8 @@
 // A group that the back end can hold on chip is read once. Any other is read once for its sums, and again to apply
 // them.
 #include "gpu/norm/layout.h"
+#include "gpu/norm/pass.h"
 #include "gpu/routines.h"
-
-enum {
-    // Steps for each thread. A few keep several loads in flight, and more amortise loading its lines' terms and
-    // reducing their sums. In columns a thread has many lines, so reducing costs more.
-    FEWEST_STEPS = 2,
-    USUAL_STEPS = 16,
-    COLUMN_SUM_STEPS = 32,
-    CHUNKS_ACROSS = 8, // Of a tile of columns: a cache line or two.
-    FEWEST_ALONG = 8,  // A block has a thread for each of its lines, and neighbours on a run share cache lines.
-};
 
 static int64_t group_count(const norm_job *job) {
     return job->sample_groups ? job->samples * job->sample_groups : job->lines / job->group_lines;
@@ -24,56 +15,12 @@ static table scratch_table(gpu_plan *plan, int rows, int64_t columns) {
     return (table){data, columns * (int64_t)sizeof(float), sizeof(float), ISOBIT_F32};
 }
 
-static variant variant_for(const norm_job *job, bool columns) {
-    const table *const weights[] = {&job->weight, &job->bias, NULL};
-    return isobit_gpu_norm_variant(job, columns, job->elementwise ? weights : weights + 2);
-}
-
-// Splits the lines into segments so that the blocks make whole waves across the chip.
-static int64_t segments_in_waves(const gpu_plan *plan, int64_t blocks_per_segment, int64_t fewest, int64_t most,
-                                 int blocks_per_sm) {
-    const int64_t wave = (int64_t)plan->sm_count * blocks_per_sm;
-    const int64_t waves = div_up(mul_sat(blocks_per_segment, fewest), wave);
-    return iclamp(waves * wave / imax(blocks_per_segment, 1), fewest, most);
-}
-
-// A row of a layer norm must have the same gradient in any batch, so there the split depends on the length alone.
-static isobit_status shape_pass(const gpu_plan *plan, gpu_kernel kernel, norm_job *job, bool columns) {
-    const int64_t steps = job->split.steps,
-                  width = columns ? div_up(job->lines, chunk_elements(job->type)) : job->lines;
-    const int blocks_per_sm = BLOCKS_PER_SM(columns);
-    const int usual = columns && !applies(kernel) ? COLUMN_SUM_STEPS : USUAL_STEPS;
-    const int64_t threads = (int64_t)plan->sm_count * blocks_per_sm * plan->threads;
-    const int64_t each = job->elementwise ? usual : iclamp(job->samples * width * steps / threads, FEWEST_STEPS, usual);
-    const int widest = (int)imin(CHUNKS_ACROSS, plan->threads / FEWEST_ALONG);
-    const int fewest_across = columns ? power_of_two_from(job->elementwise ? widest : width, widest) : 1;
-    const int along = power_of_two_from(imax(div_up(steps, each), FEWEST_ALONG), plan->threads / fewest_across);
-    const int64_t tiles = div_up(width, plan->threads / along);
-
-    int64_t segments = div_up(steps, (int64_t)along * usual);
-    if (!job->elementwise)
-        segments = segments_in_waves(plan, job->samples * tiles, segments, div_up(steps, (int64_t)along * FEWEST_STEPS),
-                                     blocks_per_sm);
-    TRY(check_count(imax(mul_sat(mul_sat(job->samples, segments), imax(tiles, job->weight_lines)),
-                         mul_sat(segments, job->group_lines))));
-    const int segment_steps = segments ? (int)round_up(div_up(steps, segments), FEWEST_ALONG) : 1;
-    job->pass = (pass_shape){TRAILING_ZEROS(plan->threads / along), segment_steps, (uint32_t)tiles,
-                             (uint32_t)div_up(steps, segment_steps), (uint32_t)(plan->sm_count * blocks_per_sm)};
-    return ISOBIT_OK;
-}
-
 static int64_t partial_count(const norm_job *job) { return mul_sat(job->samples * job->pass.segments, job->lines); }
 
-static isobit_status add_pass(gpu_plan *plan, gpu_kernel kernel, const norm_job *job, variant v) {
-    const isobit_activation_kind kind = job->activation.kind;
-    v.plain = kernel != PASS_WEIGHT_SUMS && kind != ISOBIT_LEAKY_RELU && is_plain(job, v, kind);
-    v.activation = v.plain ? kind : ISOBIT_IDENTITY;
-    return ADD_LAUNCH(plan, kernel, v, job->samples * job->pass.segments * job->pass.tiles, job);
-}
-
 static isobit_status apply(gpu_plan *plan, gpu_kernel kernel, norm_job job, bool columns) {
-    TRY(shape_pass(plan, kernel, &job, columns));
-    return add_pass(plan, kernel, &job, variant_for(&job, columns));
+    variant v;
+    TRY(isobit_gpu_shape_pass(plan, kernel, columns, &job, &v));
+    return isobit_gpu_add_pass(plan, kernel, &job, v);
 }
 
 static final_reduction reduction_of(const gpu_plan *plan, int64_t samples, int64_t parts, int64_t lines, int64_t span) {
@@ -87,13 +34,19 @@ static final_reduction reduction_of(const gpu_plan *plan, int64_t samples, int64
                              .across_bits = TRAILING_ZEROS(across)};
 }
 
+// Of the partial sums that a pass leaves. Each repeat of the lines is one more part.
+static final_reduction reduction_of_pass(const gpu_plan *plan, const norm_job *job, int64_t samples, int64_t parts,
+                                         int64_t span) {
+    return reduction_of(plan, samples, parts * repeats_of_lines(job), job->lines / repeats_of_lines(job), span);
+}
+
 static final_reduction by_weight(const gpu_plan *plan, const norm_job *job) {
-    return reduction_of(plan, 1, job->samples * job->pass.segments, job->lines, job->weight_lines);
+    return reduction_of_pass(plan, job, 1, job->samples * job->pass.segments, job->weight_lines);
 }
 
 static final_reduction by_group(const gpu_plan *plan, const norm_job *job) {
     if (!job->sample_groups) return by_weight(plan, job);
-    return reduction_of(plan, job->samples, job->pass.segments, job->lines, job->group_lines);
+    return reduction_of_pass(plan, job, job->samples, job->pass.segments, job->group_lines);
 }
 
 static isobit_status add_final_reduction(gpu_plan *plan, const norm_job *job) {
@@ -104,7 +57,7 @@ static isobit_status try_on_chip(gpu_plan *plan, const norm_layout *layout, norm
                                  bool *planned) {
     on_chip_outcome outcome = {false, 0};
     if (!plan->independent && job->samples && job->lines && job->length)
-        TRY(plan->driver->plan_on_chip(plan, job, variant_for(job, layout->columns), mode, &outcome));
+        TRY(plan->driver->plan_on_chip(plan, job, isobit_gpu_norm_variant(job, layout->columns), mode, &outcome));
     *planned = outcome.planned;
     if (!outcome.parts) return ISOBIT_OK;
     job->by_weight = reduction_of(plan, 1, outcome.parts, job->elementwise ? job->length : job->lines, 1);
@@ -195,11 +148,10 @@ static norm_job with_a_line_for_each_weight(const norm_job *job) {
 
 static isobit_status sum_elementwise_weights(gpu_plan *plan, const norm_job *job, bool columns) {
     norm_job swapped = with_a_line_for_each_weight(job);
-    swapped.split = isobit_gpu_split_line(swapped.length, job->type, !columns);
-    TRY(shape_pass(plan, PASS_WEIGHT_SUMS, &swapped, !columns));
+    variant v;
+    TRY(isobit_gpu_shape_pass(plan, PASS_WEIGHT_SUMS, !columns, &swapped, &v));
     swapped.weight_sums = TAKE(&plan->scratch, sum_pair, partial_count(&swapped));
-    const table *const saved[] = {&swapped.statistics, NULL};
-    TRY(add_pass(plan, PASS_WEIGHT_SUMS, &swapped, isobit_gpu_norm_variant(&swapped, !columns, saved)));
+    TRY(isobit_gpu_add_pass(plan, PASS_WEIGHT_SUMS, &swapped, v));
     swapped.by_weight = by_weight(plan, &swapped);
     return add_final_reduction(plan, &swapped);
 }
@@ -215,7 +167,8 @@ static isobit_status sum_gradients(gpu_plan *plan, const norm_layout *layout, no
     norm_job sums = *job;
     sums.result = sums.second_result = (operand){0};
     if (job->elementwise) drop_addend(&sums);
-    TRY(shape_pass(plan, PASS_GRADIENT_SUMS, &sums, layout->columns));
+    variant v;
+    TRY(isobit_gpu_shape_pass(plan, PASS_GRADIENT_SUMS, layout->columns, &sums, &v));
     if (for_weights) {
         sums.weight_sums = TAKE(&plan->scratch, sum_pair, partial_count(&sums));
         sums.by_weight = by_weight(plan, &sums);
@@ -224,7 +177,7 @@ static isobit_status sum_gradients(gpu_plan *plan, const norm_layout *layout, no
         sums.group_sums = TAKE(&plan->scratch, sum_pair, partial_count(&sums));
         sums.by_group = by_group(plan, &sums);
     }
-    TRY(add_pass(plan, PASS_GRADIENT_SUMS, &sums, variant_for(&sums, layout->columns)));
+    TRY(isobit_gpu_add_pass(plan, PASS_GRADIENT_SUMS, &sums, v));
     return add_final_reduction(plan, &sums);
 }
 

@@ -94,20 +94,33 @@ INLINE void load_span(const measure_job *job, variant v, int left, lane_cursor *
     }
 }
 
-INLINE void sum_lanes(const measure_job *job, variant v, sum_block block, int lane, const frame *frames,
+// `length` of the sum block's elements come at or after the cursor. If it is `whole`, the lane has all of its terms.
+INLINE void sum_spans(const measure_job *job, variant v, lane_cursor c, int length, bool whole, const frame *frames,
                       sum_pair *sums) {
-    const int64_t position = (int64_t)block.index * SUM_BLOCK + lane;
-    lane_cursor c = cursor_at(job, v, block.line, position);
     const int spans = v.vectorised || v.form & SHORT_LINES ? 1 : BLOCK_SPANS; // Whose loads are in flight together.
     NO_UNROLL
-    for (int left = (int)min(job->norm.length - position, (int64_t)SUM_BLOCK - lane); left > 0;
-         left -= spans * SUM_SPAN) {
+    for (; length > 0; length -= spans * SUM_SPAN) {
+        const int left = whole ? SUM_BLOCK : length;
         raw_chunk terms[BLOCK_SPANS][LANE_TERMS] = {{{{0}}}};
         EACH_FROM (span, 0, spans)
             if (span * SUM_SPAN < left) load_span(job, v, left - span * SUM_SPAN, &c, terms[span]);
         EACH_FROM (span, 0, spans)
             if (span * SUM_SPAN < left)
                 add_span(v.type, measured_at_once(v), LEAF_TERMS, terms[span], left - span * SUM_SPAN, frames, sums);
+    }
+}
+
+// Most sum blocks meet the end of neither a line nor a run, so they do not look for those.
+INLINE void sum_lanes(const measure_job *job, variant v, sum_block block, int lane, const frame *frames,
+                      sum_pair *sums) {
+    const int64_t position = (int64_t)block.index * SUM_BLOCK + lane;
+    const int length = (int)min(job->norm.length - position, (int64_t)SUM_BLOCK - lane);
+    const lane_cursor c = cursor_at(job, v, block.line, position);
+    if (!(v.form & SHORT_LINES) && c.left >= SUM_BLOCK - lane && length == SUM_BLOCK - lane) {
+        v.plain = true;
+        sum_spans(job, v, c, length, true, frames, sums);
+    } else {
+        sum_spans(job, v, c, length, false, frames, sums);
     }
 }
 
@@ -143,7 +156,7 @@ INLINE GLOBAL sum_pair *sums_of_group(const measure_job *job, uint32_t group) {
 
 // Adds up each group's tree in place, which leaves its total first.
 INLINE void reduce_trees(const measure_job *job, line_tile tile) {
-    const uint32_t terms = job->tree.lines << job->tree.line_bits;
+    const uint32_t terms = (uint32_t)terms_of_tree(job->tree);
     for (int gap_bits = 0; (terms - 1) >> gap_bits; gap_bits += NODE_BITS) {
         const uint32_t nodes = ((terms - 1) >> gap_bits >> NODE_BITS) + 1;
         for (uint32_t i = thread_index(); i < tile.groups * nodes; i += THREADS) {

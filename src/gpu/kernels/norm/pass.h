@@ -20,7 +20,14 @@ typedef struct thread_state {
     int across, along;          // The block's threads, across the lines and along them.
     int first_slot, own_step;   // This thread's position. In columns, its lines' slots are `across` apart.
     int line, count, slot_line; // Its first line, how many it has, and the line of the slot that it owns.
+    int head;                   // Of its line.
 } thread_state;
+
+INLINE bool has_ends(const norm_job *job, variant v) { return !v.columns && job->split.has_ends; }
+
+INLINE int64_t steps_of_line(const norm_job *job, variant v, int head) {
+    return has_ends(job, v) ? (uint64_t)(job->length - head) / chunk_elements(v.type) : job->split.steps;
+}
 
 INLINE thread_state own_state(const norm_job *job, variant v, uint32_t block) {
     const pass_shape shape = job->pass;
@@ -34,7 +41,6 @@ INLINE thread_state own_state(const norm_job *job, variant v, uint32_t block) {
     thread.first_line = (int64_t)(block % shape.tiles) * thread.slots;
     thread.first_step = (int64_t)(part % shape.segments) * shape.segment_steps;
     thread.lines = (int)min(job->lines - thread.first_line, (int64_t)thread.slots);
-    thread.steps = (int)min(job->split.steps - thread.first_step, (int64_t)shape.segment_steps);
     thread.first_partial = part * job->lines + thread.first_line;
 
     // Neighbouring threads take neighbours in memory.
@@ -44,6 +50,10 @@ INLINE thread_state own_state(const norm_job *job, variant v, uint32_t block) {
     thread.line = adjacent ? thread.first_slot * elements : thread.first_slot;
     thread.count = v.vectorised ? elements : (thread.lines - thread.line + thread.across - 1) >> shape.across_bits;
     thread.slot_line = adjacent && (int)rank < thread.slots ? thread.first_slot * elements + thread.own_step : rank;
+
+    const uint32_t offset = thread.sample * job->x.sample_pitch + (thread.first_line + thread.line) * job->x.line_pitch;
+    thread.head = has_ends(job, v) ? -offset % CHUNK_BYTES / size_of(v.type) : 0;
+    thread.steps = (int)min(steps_of_line(job, v, thread.head) - thread.first_step, (int64_t)shape.segment_steps);
     return thread;
 }
 
@@ -52,7 +62,7 @@ INLINE int slot_of(variant v, const thread_state *thread, int e) {
 }
 
 INLINE chunk_index chunk_of(const norm_job *job, variant v, const thread_state *thread, int step) {
-    const norm_index origin = {thread->sample, thread->first_line + thread->line, thread->first_step};
+    const norm_index origin = {thread->sample, thread->first_line + thread->line, thread->first_step, thread->head};
     const chunk_index in_columns = {origin, 0, (uint32_t)step, 1, thread->across, thread->count};
     return v.columns ? in_columns : chunk_along(job, v, origin, 0, step);
 }
@@ -146,15 +156,19 @@ INLINE int steps_in_flight(gpu_kernel which, variant v) {
 
 #define EACH_IN_FLIGHT(i, which, v) EACH_FROM (i, 0, steps_in_flight(which, v))
 
+INLINE void load_step(const norm_job *job, gpu_kernel which, variant v, const operands *all, chunk_index s, bool wanted,
+                      inputs *in) {
+    in->x = load(&all->x, v, s, wanted);
+    if (which > PASS_APPLY) in->dy = load(&all->dy, v, s, wanted);
+    if (!v.plain) in->addend = load(&all->addend, v, s, wanted && job->has_addend);
+}
+
 INLINE void load_steps(const norm_job *job, gpu_kernel which, variant v, const operands *all,
                        const thread_state *thread, int first, inputs *in) {
     const int steps = thread->line < thread->lines ? thread->steps : 0;
     EACH_IN_FLIGHT (i, which, v) {
         const int step = first + i * thread->along;
-        const chunk_index s = chunk_of(job, v, thread, step);
-        in[i].x = load(&all->x, v, s, step < steps);
-        if (which > PASS_APPLY) in[i].dy = load(&all->dy, v, s, step < steps);
-        if (!v.plain) in[i].addend = load(&all->addend, v, s, step < steps && job->has_addend);
+        load_step(job, which, v, all, chunk_of(job, v, thread, step), step < steps, &in[i]);
     }
 }
 
@@ -196,6 +210,24 @@ INLINE void stream_segment(const norm_job *job, variant v, gpu_kernel which, con
     }
 }
 
+// In a line's first segment, each of its first threads takes an element of the head and one of the tail.
+INLINE void take_ends(const norm_job *job, gpu_kernel which, variant v, const thread_state *thread, line_terms own,
+                      sum_pair *sums) {
+    const int64_t tail = thread->head + steps_of_line(job, v, thread->head) * chunk_elements(v.type);
+    const bool in_head = thread->own_step < thread->head, in_tail = tail + thread->own_step < job->length;
+    if (thread->first_step || thread->line >= thread->lines || (!in_head && !in_tail)) return;
+    v.vectorised = false;
+    const norm_index origin = {thread->sample, thread->first_line + thread->line, 0,
+                               thread->own_step + (in_head ? 0 : tail)};
+    const chunk_index s = {origin, 0, 0, 1, tail, in_head && in_tail ? 2 : 1};
+    const operands all = all_from_origin(job, v, s);
+    inputs in;
+    load_step(job, which, v, &all, s, true, &in);
+    line_terms terms[MAX_CHUNK_ELEMENTS];
+    EACH_ELEMENT (e) terms[e] = own;
+    take_step(job, which, v, &all, s, &in, terms, sums);
+}
+
 // Gives each thread the sums of the slot that it owns.
 INLINE sum_pair sum_slots(variant v, const thread_state *thread, sum_pair *sums, LOCAL sum_pair *shared_sums) {
     if (!v.columns) sums[0] = add_pairs(sums[0], sums[1]);
@@ -207,6 +239,7 @@ INLINE sum_pair sum_slots(variant v, const thread_state *thread, sum_pair *sums,
 }
 
 INLINE line_terms terms_of_line(const norm_job *job, gpu_kernel which, int64_t sample, int64_t line) {
+    if (job->period) line = (uint32_t)line % job->period;
     const int64_t group = sample * job->sample_groups + line / job->group_lines;
     const int64_t weight = job->sample_groups ? line : group;
     line_terms t = {{0.0f, 0.0f, 1.0f}};
@@ -243,6 +276,7 @@ INLINE void run_pass(const norm_job *job, gpu_kernel which, variant v, LOCAL lin
         stream_segment(job, v, which, &thread, own, slots, sums);
     } else {
         WITH_OPTIONS_FIXED(stream_segment, job, v, which, &thread, own, slots, sums);
+        if (has_ends(job, v)) take_ends(job, which, v, &thread, slots[thread.first_slot], sums);
     }
     if (applies(which)) return;
 

@@ -79,7 +79,7 @@ INLINE void write_weight_sums(const norm_job *job, variant v, const thread_group
     GLOBAL sum_pair *part = job->weight_sums + t->cluster_index * job->length;
     EACH_CHUNK (i) {
         const uint32_t first_step = (i * t->blocks + t->block) * t->threads;
-        if (t->per_block == 1) {
+        if (t->per_block == 1 && !v.vectorised) { // Neighbouring threads already have neighbouring elements.
             const chunk_index s = chunk_in_row(job, v, 0, first_step + t->rank);
             EACH_ELEMENT (e)
                 if (s.step < job->split.steps && has_element_at(v, s, e)) part[position_of(s, e)] = w->sums[i][e];
