@@ -107,8 +107,8 @@ run_bench() {
     rm -f $ISOBIT_RESULTS
     python3 bench/gpu.py
     python3 bench/gpu_recurrent.py
-    python3 bench/gpu_sweep.py 5
-    python3 bench/gpu_norm_sweep.py 5
+    python3 bench/gpu_sweep.py 6
+    python3 bench/gpu_norm_sweep.py 6
     $build/opencl_versus_cuda --json | tee -a $ISOBIT_RESULTS
     python3 bench/report.py $ISOBIT_RESULTS
     bench/run_steps python3 $build cuda

@@ -1,5 +1,6 @@
 // Writes y for a layer or RMS norm's dense row that may start and end anywhere. The row's *body* goes in aligned
-// chunks, with the weights shifted to match, and its head and tail go an element at a time.
+// chunks, with the weights shifted to match, and its head and tail go an element at a time. The tail includes the last
+// whole chunk, whose shifted weights could reach past their end.
 //
 // There is no activation or addend. The weight and the bias are dense, aligned and of one type.
 #pragma once

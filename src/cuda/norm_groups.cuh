@@ -1,5 +1,4 @@
-// How a block of norm_groups.h moves its portion. In a vectorised variant every chunk is whole and aligned, so no run
-// has a skew.
+// How a block of norm_groups.h moves its portion.
 #pragma once
 
 #include "cuda/affine.cuh"
@@ -7,12 +6,15 @@
 #include "cuda/norm_groups.h"
 #include "cuda/thread_group.cuh"
 
-INLINE bool is_skewed(variant v) { return v.form == SKEWED_RUNS; }
+// In shared memory every chunk moves in one access, so the formulas always see a vectorised variant. Unless the same
+// holds in global memory, its form says that runs may be skewed and tensors unaligned.
+enum { SKEWED_RUNS = 1 };
 
-// In shared memory, every chunk moves in one access.
-INLINE variant variant_of(isobit_type type, bool vectorised) {
-    return variant{type, true, false, false, ISOBIT_IDENTITY, vectorised ? 0 : SKEWED_RUNS};
+INLINE variant variant_of(isobit_type type, bool whole_chunks) {
+    return variant{type, true, false, false, ISOBIT_IDENTITY, whole_chunks ? 0 : SKEWED_RUNS};
 }
+
+INLINE bool is_skewed(variant v) { return v.form == SKEWED_RUNS; }
 
 // Where a chunk is: its index in the block's portion, and its run and step in the group.
 typedef struct cursor {
@@ -74,8 +76,8 @@ INLINE portion find_portion(const norm_groups_job *groups, variant v, bool backw
 
 // In bytes.
 INLINE uint32_t skew_of(const norm_groups_job *groups, variant v, norm_index origin, uint32_t run) {
-    const uint32_t sample_pitch = (uint32_t)groups->aligned.sample_pitch,
-                   line_pitch = (uint32_t)groups->aligned.line_pitch;
+    const uint32_t sample_pitch = (uint32_t)groups->pitches.sample_pitch,
+                   line_pitch = (uint32_t)groups->pitches.line_pitch;
     const uint32_t first = (uint32_t)origin.sample * sample_pitch + (uint32_t)origin.line * line_pitch;
     return is_skewed(v) ? (first + run * line_pitch) % CHUNK_BYTES : 0;
 }
@@ -107,7 +109,7 @@ typedef struct group_operand {
 } group_operand;
 
 INLINE group_operand group_of(const norm_groups_job *groups, variant v, const operand *o, norm_index origin) {
-    const bool aligned = !is_skewed(v) || (has_lines_like(o, &groups->aligned, v.type) && !misalignment(o->data));
+    const bool aligned = !is_skewed(v) || (has_lines_like(o, &groups->pitches, v.type) && !misalignment(o->data));
     return group_operand{opaque_address(o->data + origin.sample * o->sample_pitch + origin.line * o->line_pitch),
                          o->line_pitch, is_skewed(v) ? o->element_pitch : size_of(v.type), aligned};
 }
@@ -136,13 +138,17 @@ INLINE void store_masked(char *first, int64_t pitch, uint32_t present, isobit_ty
         if (present >> e & 1) store_bits(first + e * pitch, size_of(type), element_bits(type, raw, e));
 }
 
-// Aligned chunks go to shared memory in the background, with whatever lies beside their run. But nothing is read past
-// the tensor's end.
+INLINE const char *end_of_tensor(const norm_groups_job *groups, variant v, const operand *o) {
+    const int64_t last_sample = (groups->norm.samples - 1) * o->sample_pitch,
+                  last_run = (groups->norm.lines - 1) * o->line_pitch;
+    return o->data + max(last_sample, int64_t{0}) + max(last_run, int64_t{0}) + run_bytes(groups, v);
+}
+
+// Aligned chunks go to shared memory in the background, with whatever else lies in them. One that would reach past the
+// tensor's end goes an element at a time.
 INLINE void fetch(const norm_groups_job *groups, variant v, const portion *p, int tensor, const operand *whole) {
     const group_operand o = group_of(groups, v, whole, p->origin);
-    const char *last_run =
-        whole->data + (groups->norm.samples - 1) * whole->sample_pitch + (groups->norm.lines - 1) * whole->line_pitch;
-    const char *last_chunk = o.aligned ? last_run + run_bytes(groups, v) - CHUNK_BYTES : NULL;
+    const char *last_chunk = o.aligned ? end_of_tensor(groups, v, whole) - CHUNK_BYTES : NULL;
     NO_UNROLL
     EACH_OWN (at, groups, p) {
         const int offset = offset_in_run(groups, v, p->origin, at);

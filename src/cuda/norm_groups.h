@@ -1,5 +1,5 @@
-// Single-pass group, instance and batch norm with channels first. A group lies in the shared memory of a block or a
-// cluster.
+// Single-pass group, instance and batch norm with channels first, and forward layer and RMS norm of some unaligned
+// rows. A group lies in the shared memory of a block or a cluster.
 //
 // A group is some *runs* of elements, one for each channel or sample. A run keeps the *skew* that it has in global
 // memory, which is how far into a chunk it starts. So memory moves in aligned chunks, and only a run's first and last
@@ -17,14 +17,11 @@
 
 enum { MAX_GROUP_THREADS = 1024 };
 
-// A variant's form has this if chunks may be partly empty, or a tensor's may not be aligned.
-enum { SKEWED_RUNS = 1 };
-
 typedef struct norm_groups_job {
     norm_job norm; // A group is `norm.group_lines` runs. For batch norm, lines and samples are swapped.
     bool batch;
-    operand aligned; // Its pitches give each run's skew.
-    uint32_t most_skew;
+    operand pitches;    // Of a tensor that starts aligned. They give each run's skew.
+    uint32_t most_skew; // In bytes.
     fast_divisor run_steps, run_length;
     uint32_t tensors; // x, then dy in a backward pass, then the addend if there is one.
 
@@ -72,6 +69,7 @@ static inline HOST_DEVICE uint32_t unskewed_offset(const norm_groups_job *groups
 }
 
 // The chunks of a forward pass's portion, whatever the skews are. So neighbouring portions may overlap a little.
+// Runs that cannot be `skewed` have no gaps, which saves two divisions.
 static inline HOST_DEVICE range forward_portion(const norm_groups_job *groups, uint32_t block, bool skewed) {
     const int size = size_of(groups->norm.type);
     const uint32_t first = (uint32_t)elements_of_sum_block(groups, first_sum_block(groups, block)).first;

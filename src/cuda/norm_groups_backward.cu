@@ -58,11 +58,11 @@ INLINE void write_gradients(const norm_job *job, variant v, const norm_groups_jo
     }
 }
 
-template <isobit_type type, bool vectorised>
+template <isobit_type type, bool whole_chunks>
 static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1)
     backward_groups(const __grid_constant__ norm_groups_job groups) {
     const norm_job *job = &groups.norm;
-    const variant v = variant_of(type, vectorised);
+    const variant v = variant_of(type, whole_chunks);
     thread_group t = join_thread_group(groups.cluster_bits);
     const portion p = find_portion(&groups, v, true, &t);
     start_loads(&groups, v, true, &t, &p);

@@ -28,7 +28,7 @@ INLINE sum_pair sum_own_lane(const norm_groups_job *groups, variant v, const por
     const auto at = [&](uint32_t element) { return shared_element(groups, v, p, element); };
     const int size = size_of(v.type), length = groups->run_length.value;
     if (!is_skewed(v) || !groups->batch) return sum_dense_lane(v.type, at(first), left, f);
-    if (groups->aligned.line_pitch % CHUNK_BYTES || length < SUM_LANES)
+    if (groups->pitches.line_pitch % CHUNK_BYTES || length < SUM_LANES)
         return sum_lane(v.type, left, f, [&](int span) { return [=](int i) { return at(first + span + i); }; });
     return sum_lane(v.type, left, f, [&](int span) {
         return [=, start = at(first + span),
@@ -78,11 +78,11 @@ INLINE void write_results(const norm_job *job, variant v, const norm_groups_job 
     }
 }
 
-template <isobit_type type, bool vectorised>
+template <isobit_type type, bool whole_chunks>
 static __global__ void __launch_bounds__(MAX_GROUP_THREADS, 1)
     forward_groups(const __grid_constant__ norm_groups_job groups) {
     const norm_job *job = &groups.norm;
-    const variant v = variant_of(type, vectorised);
+    const variant v = variant_of(type, whole_chunks);
     thread_group t = join_thread_group(groups.cluster_bits);
     const portion p = find_portion(&groups, v, false, &t);
     start_loads(&groups, v, false, &t, &p);

@@ -89,6 +89,7 @@ static bool shape_groups(const cuda_device *device, on_chip_mode mode, norm_grou
     const int64_t steps = job->group_lines * run_steps, step_bytes = (int64_t)CHUNK_BYTES * groups->tensors;
     if (!fits_on_chip(device, steps * step_bytes) || count > INT32_MAX / MAX_CLUSTER_BLOCKS) return false;
 
+    // One block writes all of a layer norm's row. In forward, each block of a cluster needs a sum block.
     int cluster = job->elementwise ? 1 : cluster_for(device, count, steps, steps * step_bytes);
     while (forward && (uint32_t)cluster > sum_block_count(groups)) cluster /= 2;
     groups->cluster_bits = TRAILING_ZEROS(cluster);
@@ -113,14 +114,14 @@ static bool shape_groups(const cuda_device *device, on_chip_mode mode, norm_grou
     return shape->shared_bytes <= device->shared_bytes;
 }
 
-// A batch norm's runs lie apart, so each wastes what it leaves of its first and last sectors. Two passes are then
-// faster, above all if they can move whole chunks.
+// A batch norm's runs lie apart, so each wastes what it leaves of its first and last sectors. Two passes are faster on
+// short runs, and most of all if they can move each sample in whole chunks.
 static bool has_long_runs(const norm_job *job) {
+    enum { IN_ODD_SAMPLES = 2 * SECTOR_BYTES, IN_WHOLE_SAMPLES = 5 * SECTOR_BYTES };
     const int64_t bytes = job->length * size_of(job->type);
-    const int sectors = is_chunk_aligned((uint64_t)bytes)                                 ? 1
-                        : is_chunk_aligned((uint64_t)(job->samples * job->lines * bytes)) ? 5
-                                                                                          : 2;
-    return job->sample_groups || job->samples == 1 || bytes >= (int64_t)sectors * SECTOR_BYTES;
+    if (job->sample_groups || job->samples == 1) return true;
+    if (bytes % CHUNK_BYTES == 0) return bytes >= SECTOR_BYTES;
+    return bytes >= (job->lines * bytes % CHUNK_BYTES ? IN_ODD_SAMPLES : IN_WHOLE_SAMPLES);
 }
 
 static bool can_take(const cuda_device *device, const norm_job *job, variant v) {

@@ -104,7 +104,7 @@ static isobit_status plan_rows(gpu_plan *plan, norm_job *job, variant v, on_chip
     return outcome->planned ? ISOBIT_OK : plan_rows_in_registers(plan, job, v, mode, outcome);
 }
 
-enum { FEW_ELEMENTS = 1 << 21 }; // Up to here, the kernels for small groups are faster than two passes.
+enum { MOST_INSTEAD_OF_PASSES = 1 << 21 }; // Elements, up to which the kernels for small groups beat two passes.
 
 // Those kernels move an element at a time, and are quicker to start than the ones that use shared memory. They lose
 // least where lines are no whole chunks, unless a line is many runs. The choice decides the order of a backward pass's
@@ -112,7 +112,7 @@ enum { FEW_ELEMENTS = 1 << 21 }; // Up to here, the kernels for small groups are
 static int64_t most_for_small_groups(const norm_job *job) {
     enum { IN_WHOLE_CHUNKS = 1 << 19, IN_MANY_RUNS = 3 << 18 };
     if (job->length % chunk_elements(job->type) == 0) return IN_WHOLE_CHUNKS;
-    return job->sample_groups || job->samples == 1 ? FEW_ELEMENTS : IN_MANY_RUNS;
+    return job->sample_groups || job->samples == 1 ? MOST_INSTEAD_OF_PASSES : IN_MANY_RUNS;
 }
 
 isobit_status isobit_cuda_plan_on_chip(gpu_plan *plan, norm_job *job, variant v, on_chip_mode mode,
@@ -123,7 +123,7 @@ isobit_status isobit_cuda_plan_on_chip(gpu_plan *plan, norm_job *job, variant v,
     TRY(isobit_cuda_plan_dense_tiles(plan, job, v, mode, outcome));
     if (!outcome->planned && small_first) TRY(isobit_cuda_plan_small_groups(plan, job, v, mode, outcome));
     if (!outcome->planned) TRY(isobit_cuda_plan_norm_groups(plan, job, v, mode, outcome));
-    if (!outcome->planned && !small_first && elements <= FEW_ELEMENTS)
+    if (!outcome->planned && !small_first && elements <= MOST_INSTEAD_OF_PASSES)
         TRY(isobit_cuda_plan_small_groups(plan, job, v, mode, outcome));
     return ISOBIT_OK;
 }

@@ -34,6 +34,7 @@ static void small_layers(fixture *t, int index) {
     network_config c = draw_layer(t, index, steps, batch, size);
     if (c.options.cell == ISOBIT_RNN && one_in(t, 3) && size > 2)
         c.options.activations[0][ISOBIT_CANDIDATE].kind = ISOBIT_RELU;
+    // The small kernel does not add up the directions, and each form here has only one chance to reach it.
     if (c.options.direction == ISOBIT_BOTH_SUMMED) c.options.direction = ISOBIT_BOTH_JOINED;
     c.backward = c.ragged = c.packed = false;
     c.in_place = one_in(t, 2);

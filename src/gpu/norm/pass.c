@@ -19,7 +19,7 @@ static int64_t rows_for_whole_chunks(int64_t lines, isobit_type type) {
 }
 
 // Short runs would leave threads idle. So in a batch norm each position in space becomes a line instead, which runs
-// along the batch. If those lines make no whole chunks, that pays only for the shortest runs.
+// along the batch. If those lines make no whole chunks, that pays only for runs that are too short for ends.
 static bool suits_a_line_for_each_position(const norm_job *job) {
     enum { SHORT_RUN = 256, LONG_COLUMN = 8 };
     EACH_OPERAND (o, job)
@@ -106,11 +106,12 @@ static isobit_status share_among_blocks(const gpu_plan *plan, gpu_kernel kernel,
 
 isobit_status isobit_gpu_shape_pass(const gpu_plan *plan, gpu_kernel kernel, bool columns, norm_job *job, variant *v) {
     if (!columns && suits_a_line_for_each_position(job)) make_each_position_a_line(job), columns = true;
-    const bool by_line = kernel != PASS_WEIGHT_SUMS && !job->elementwise && !job->conversion.type;
-    if (columns && by_line) join_rows(job);
+    // Weights along a line, or a y of another type, would have to be rearranged too.
+    const bool can_rearrange = kernel != PASS_WEIGHT_SUMS && !job->elementwise && !job->conversion.type;
+    if (columns && can_rearrange) join_rows(job);
     *v = isobit_gpu_norm_variant(job, columns);
     if (kernel == PASS_WEIGHT_SUMS && !columns) v->vectorised &= has_whole_chunks(&job->statistics);
-    if (!columns && by_line && suits_ends(kernel, job)) {
+    if (!columns && can_rearrange && suits_ends(kernel, job)) {
         job->split = isobit_gpu_split_line(job->length - job->length % chunk_elements(job->type), job->type, false);
         job->split.has_ends = true;
         v->vectorised = starts_aligned(job);

@@ -75,7 +75,7 @@ static isobit_status measure(gpu_plan *plan, const norm_layout *layout, norm_job
     norm_job input = *job;
     drop_addend(&input);
     input.dy = input.result = input.second_result = (operand){0};
-    input.weight = input.bias = input.row_scales = (table){0};
+    input.weight = input.bias = input.dweight = input.dbias = input.row_scales = (table){0};
     input.conversion.type = ISOBIT_ABSENT;
     bool planned;
     TRY(try_on_chip(plan, layout, &input, ON_CHIP_FORWARD, &planned));

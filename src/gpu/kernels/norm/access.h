@@ -13,7 +13,7 @@
 // The part of a chunk's index that is constant through a thread's loop, and needs 64 bits.
 typedef struct norm_index {
     int64_t sample, line, step;
-    int64_t head; // The elements of the line that come before its first step.
+    int64_t position; // Of step 0 in the line.
 } norm_index;
 
 // Where a chunk lies: so many lines and steps from the origin. It has `count` elements, which are `spacing` apart:
@@ -49,7 +49,7 @@ INLINE int64_t step_pitch_of(const operand *o, variant v, chunk_index s) {
 INLINE operand from_origin(const operand *o, variant v, chunk_index s) {
     operand moved = *o;
     moved.data = opaque_address(o->data + s.origin.sample * o->sample_pitch + s.origin.line * line_pitch_of(o, v) +
-                                s.origin.head * o->element_pitch + s.origin.step * step_pitch_of(o, v, s));
+                                s.origin.position * o->element_pitch + s.origin.step * step_pitch_of(o, v, s));
     return moved;
 }
 

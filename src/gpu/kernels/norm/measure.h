@@ -100,7 +100,7 @@ INLINE void sum_spans(const measure_job *job, variant v, lane_cursor c, int leng
     const int spans = v.vectorised || v.form & SHORT_LINES ? 1 : BLOCK_SPANS; // Whose loads are in flight together.
     NO_UNROLL
     for (; length > 0; length -= spans * SUM_SPAN) {
-        const int left = whole ? SUM_BLOCK : length;
+        const int left = whole ? SUM_BLOCK : length; // As a constant, it takes away the test of each term.
         raw_chunk terms[BLOCK_SPANS][LANE_TERMS] = {{{{0}}}};
         EACH_FROM (span, 0, spans)
             if (span * SUM_SPAN < left) load_span(job, v, left - span * SUM_SPAN, &c, terms[span]);
