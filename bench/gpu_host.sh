@@ -88,7 +88,8 @@ sanitize() {
 sanitize_with() {
     local cases filters
     for cases in "every width,many rows,every size" "odd widths,small groups" "few rows" "blocks share" "dense tiles" \
-        "call lrn,call bf16,call norm" "in several" "small layers" projections int8 "in one" "across,call fixed"; do
+        "odd lengths" "call lrn,call bf16,call norm" "in several" "small layers" projections int8 "in one" \
+        "across,call fixed"; do
         IFS=, read -ra filters <<<"$cases"
         start sanitize "$1" $build/cuda_tests "${filters[@]}"
     done
