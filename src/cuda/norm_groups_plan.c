@@ -11,7 +11,7 @@ enum {
     FEWEST_BLOCK_STEPS = 512,     // A smaller portion of a group is not worth a block.
     FEWEST_THREADS = 8,           // Of a thread group, so that it reads whole cache lines.
     // Chunks for each thread, which amortise its set-up. With fewer in forward, a block of the usual size can get twice
-    // the threads, and an SM then has registers for only two.
+    // the threads, and an SM then has registers for only two blocks.
     FORWARD_STEPS = 16,
     BACKWARD_STEPS = 8,
     FEWEST_STEPS = 2,
