@@ -10,11 +10,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 Work = Callable[[], Any]
 SECONDS_PER_TURN = 0.01
 WARM_UP_TURNS = 5
+LONGEST_SPIN_SECONDS = 10
 
 
 def seconds(work: Work, calls: int) -> float:
@@ -33,25 +35,39 @@ def each_call(work: Work, duration: float) -> list[float]:
     return times
 
 
+def other_threads() -> set[int]:
+    return set(map(int, os.listdir("/proc/self/task"))) - {threading.get_native_id()}
+
+
+def is_running(thread: int) -> bool:
+    try:
+        return "State:\tR" in Path(f"/proc/self/task/{thread}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
 def wait_for_idle_threads() -> None:
-    """A library's threads spin for a while after its last call, and would take a core from the next library."""
-    nap = 0.002
-    for _ in range(500):
-        before = time.process_time()
-        time.sleep(nap)
-        if time.process_time() - before < nap / 4:
-            return
+    """A library's threads spin for a while after its last call, and would take a core from the next library.
+
+    The process's clock would miss them, since Linux adds a running thread's time to it only at the scheduler's ticks.
+    """
+    deadline = time.perf_counter() + LONGEST_SPIN_SECONDS
+    while any(map(is_running, other_threads())):
+        if time.perf_counter() > deadline:
+            raise RuntimeError("A library's idle threads never stop spinning. Is OMP_WAIT_POLICY set?")
+        time.sleep(0.001)
 
 
 @contextlib.contextmanager
 def own_processor() -> Iterator[None]:
     """Keeps every other thread off the caller's processor, where Linux often wakes a worker after a pause."""
-    allowed, caller = os.sched_getaffinity(0), threading.get_native_id()
+    allowed = os.sched_getaffinity(0)
 
     def place(callers: set[int], others: set[int]) -> None:
-        for thread in map(int, os.listdir("/proc/self/task")):
+        os.sched_setaffinity(0, callers)
+        for thread in other_threads():
             with contextlib.suppress(ProcessLookupError):
-                os.sched_setaffinity(thread, callers if thread == caller else others)
+                os.sched_setaffinity(thread, others)
 
     place({min(allowed)}, allowed - {min(allowed)})
     try:
