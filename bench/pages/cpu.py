@@ -10,7 +10,6 @@ from typing import Any
 from pages.drawing import Row, draw_speedups, table
 
 PEERS = ["oneDNN", "PyTorch", "ORT", "f32"]
-THREADS = (1, 2)
 BEHIND = 0.95  # A case that is further behind is timed again, for longer, and that timing stands.
 WORST_LISTED = 5
 
@@ -31,16 +30,18 @@ def summary(rows: list[Row]) -> str:
     def figures(values: list[float]) -> list[Any]:
         return [geometric_mean(values), min(values), f"{sum(value < BEHIND for value in values)} of {len(values)}"]
 
-    one, two = (speedups(rows, threads) for threads in THREADS)
-    return table(
-        ["Group", "Geometric mean", "Worst", "Behind", "On two threads", "Worst", "Behind"],
-        ([group, *figures(one[group]), *figures(two[group])] for group in one),
-    )
+    one, two = speedups(rows, 1), speedups(rows, 2)
+    header, lines = ["Group", "Geometric mean", "Worst", "Behind"], [[group, *figures(one[group])] for group in one]
+    if not two:
+        return table(header, lines)
+    return table([*header, "On two threads", "Worst", "Behind"], ([*line, *figures(two[line[0]])] for line in lines))
 
 
 def cases(rows: list[Row], header: Sequence[str], cells: Callable[[Row], Sequence[Any]]) -> str:
-    """Each case on one thread, and then its speed-up on two."""
+    """Each case on one thread, and then its speed-up on two if that was timed."""
     on_two = {(row["group"], row["name"]): over_fastest(row) for row in rows if row["threads"] == 2}
+    if not on_two:
+        return table(header, map(cells, rows))
     lines = ([*cells(row), on_two[row["group"], row["name"]]] for row in rows if row["threads"] == 1)
     return table([*header, "On two threads"], lines)
 
@@ -78,6 +79,7 @@ def scaling(rows: list[Row]) -> str:
 def page(suites: dict[str, list[Row]], chart: str) -> str:
     machine, peers, torch, bf16 = suites["machine"][0], suites["peers"], suites["torch"], suites["bf16"]
     headline = geometric_mean(row["speedup"] for row in bf16 if row["headline"])
+    worst_on_two = f"\nAnd on two threads:\n\n{worst_cases(peers, 2)}\n" if speedups(peers, 2) else ""
 
     def columns(suite: str, *keys: str) -> Iterable[Sequence[Any]]:
         return map(itemgetter("name", *keys), suites[suite])
@@ -99,11 +101,7 @@ These are the worst of each sweep on one thread. Each peer's column is its time 
 this page has every case.
 
 {worst_cases(peers, 1)}
-
-And on two threads:
-
-{worst_cases(peers, 2)}
-
+{worst_on_two}
 ## Cases without a peer
 
 A ragged batch has lengths spread evenly from 1 to T.
