@@ -1,6 +1,6 @@
 """Makes a page and a chart of one machine's results, and writes them beside the results.
 
-python bench/report.py docs/benchmarks/zen-3.jsonl
+python bench/report.py docs/benchmarks/zen-5.jsonl
 """
 
 import argparse
