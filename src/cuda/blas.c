@@ -136,6 +136,13 @@ static isobit_status plan_floats(gpu_plan *plan, gemm_job job, char *workspace) 
     return isobit_gpu_append(plan, (gpu_launch){VENDOR_GEMM, .type = blas_job_type()}, &(blas_job){job, workspace});
 }
 
+double isobit_cuda_blas_cycles(const gpu_device *device, const gemm_job *job) {
+    const int size = size_of(job->weights.type);
+    const double weights = (double)(job->directions * job->k * job->columns);
+    const double terms_per_cycle = device->sm_count * (size == 4 && !job->tf32 ? 100.0 : 2800.0 / size);
+    return weights * size / 1600 + (double)job->rows * weights / terms_per_cycle;
+}
+
 // A batch saves a launch, but with large matrices cuBLAS chooses slower kernels for it.
 isobit_status isobit_cuda_plan_gemm(gpu_plan *plan, const gemm_job *job, char *workspace) {
     enum { MOST_BATCHED_WEIGHTS = 1 << 21 };

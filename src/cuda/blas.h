@@ -12,3 +12,6 @@ void isobit_cuda_close_blas(const isobit_context *context);
 
 // Runs a VENDOR_GEMM.
 isobit_status isobit_cuda_call_blas(const isobit_context *context, replay *r);
+
+// An estimate of a floating-point GEMM's time on an H100: reading the weights, and multiplying.
+double isobit_cuda_blas_cycles(const gpu_device *device, const gemm_job *job);

@@ -7,7 +7,7 @@
 
 typedef enum launch_kind {
     KERNEL_LAUNCH,
-    STEPS_LAUNCH, // A kernel with a steps_job, whose first_step a repeat advances.
+    STEPS_LAUNCH, // A kernel whose job starts with the number of a time step, as an int. A repeat advances that.
     VENDOR_GEMM,  // A call to the vendor's library, with a job of the back end's own.
     REPEAT,       // Its job is a `repeat`.
 } launch_kind;
@@ -34,7 +34,7 @@ typedef struct gpu_launch {
 typedef struct repeat {
     int64_t start; // The plan's `used`, before the first of them.
     int turns;
-    int steps;     // What each turn adds to the first_step of a STEPS_LAUNCH,
+    int steps;     // What each turn adds to the time step of a STEPS_LAUNCH,
     int64_t bytes; // and to each address from isobit_gpu_moving.
 } repeat;
 

@@ -45,7 +45,7 @@ static void fill_in_job(replay *r) {
         memcpy(r->job.bytes + type->pointers[i], &found.offset, sizeof found.offset);
         r->buffers[i] = found.buffer;
     }
-    if (r->launch.kind == STEPS_LAUNCH) r->job.steps.first_step += r->steps;
+    if (r->launch.kind == STEPS_LAUNCH) r->job.step += r->steps;
 }
 
 bool isobit_gpu_next_launch(replay *r) {

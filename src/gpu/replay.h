@@ -7,14 +7,14 @@ typedef struct replay {
     gpu_plan *plan;
     range parts;
     int64_t position; // In the list of launches.
-    int turn, steps;  // Of the present repeat, and what it adds to first_step.
+    int turn, steps;  // Of the present repeat, and what it adds to a time step.
 
     // The present launch. Each of its job's pointers has become an offset, in the buffer of the same index. On a device
     // that has pointers the offset is the pointer itself.
     gpu_launch launch;
     union {
         repeat repeat;
-        steps_job steps;
+        int step;
         char bytes[MAX_JOB_BYTES];
     } job;
     void *buffers[MAX_JOB_POINTERS];

@@ -26,20 +26,36 @@ static void in_one_block(fixture *t, int index) {
     check_network(set_up_network(t, c));
 }
 
-// Inference at each capacity of the kernel for small layers, for more steps than it fetches ahead. The last has two
-// spans.
-static void small_layers(fixture *t, int index) {
-    const int units[] = {3, 8, 13, 30, 64, 90, 100, 128, 180, 200, 256, 2}, size = units[index / FORMS];
-    const int steps = size == 2 ? 8000 : draw(t, 1, 20), batch = size == 2 ? 17 : draw(t, 1, 40);
-    network_config c = draw_layer(t, index, steps, batch, size);
-    if (c.options.cell == ISOBIT_RNN && one_in(t, 3) && size > 2)
+// With directions that are not summed, since each form here has only one chance to reach its kernel.
+static void check_plain_inference(fixture *t, network_config c) {
+    if (c.options.cell == ISOBIT_RNN && one_in(t, 3) && c.steps < 100)
         c.options.activations[0][ISOBIT_CANDIDATE].kind = ISOBIT_RELU;
-    // The small kernel does not add up the directions, and each form here has only one chance to reach it.
     if (c.options.direction == ISOBIT_BOTH_SUMMED) c.options.direction = ISOBIT_BOTH_JOINED;
     c.backward = c.ragged = c.packed = false;
     c.in_place = one_in(t, 2);
     c.sampled = true;
     check_network(set_up_network(t, c));
+}
+
+// Each capacity of the kernel for small layers, for more steps than it fetches ahead. The last has two spans.
+static void small_layers(fixture *t, int index) {
+    const int units[] = {3, 8, 13, 30, 64, 90, 100, 128, 180, 200, 256, 2}, size = units[index / FORMS];
+    const int steps = size == 2 ? 8000 : draw(t, 1, 20), batch = size == 2 ? 17 : draw(t, 1, 40);
+    check_plain_inference(t, draw_layer(t, index, steps, batch, size));
+}
+
+// So few steps of so large a batch have launches of their own. In f32 a smaller batch does, and its reference is slow.
+static void stepwise(fixture *t, int index) {
+    const bool exact = index % FORMS < 3, one_step = index < FORMS;
+    const int64_t batch = one_step ? (exact ? 41 : 301) : (exact ? 201 : 701);
+    check_plain_inference(t, draw_layer(t, index, one_step ? 1 : 3, batch, 521));
+}
+
+// A GRU, in bfloat16 and in TF32.
+static void stepwise_spans(fixture *t, int index) {
+    network_config c = draw_layer(t, ISOBIT_GRU + (index ? 9 : 3), 14, 2000, 401);
+    c.options.direction = index ? ISOBIT_FORWARD : ISOBIT_REVERSE;
+    check_plain_inference(t, c);
 }
 
 // These take more steps than a grid's ring has places.
@@ -264,6 +280,8 @@ static void smaller_batch(fixture *t, int index) {
 const test_case cuda_recurrent_cases[] = {
     {"recurrent in one block", in_one_block, 4 * FORMS, false},
     {"recurrent small layers", small_layers, 12 * FORMS, false},
+    {"recurrent stepwise", stepwise, 2 * FORMS, false},
+    {"recurrent stepwise with two spans", stepwise_spans, 2, true},
     {"recurrent in several blocks", in_several_blocks, 2 * FORMS, false},
     {"recurrent clips and peepholes", clips_and_peepholes, 3 * FORMS, false},
     {"recurrent across the grid", across_the_grid, FORMS, false},

@@ -1,7 +1,9 @@
 // Estimates the cycles of a time step for each block size in each scope, and takes the fastest. The constants were
 // measured on an H100.
 #include "cuda/persistent/config.h"
+#include "cuda/blas.h"
 #include "cuda/persistent/small_plan.h"
+#include "cuda/persistent/stepwise_plan.h"
 #include "gpu/gemm/tiled.h"
 #include "gpu/recurrent/weights.h"
 
@@ -213,14 +215,16 @@ static double persistent_cycles(const workload *all, const persistent_config *co
 
 // A stage of the general path's time step: its launches, its reading of the weights and rows, and its GEMMs.
 static double general_cycles(const workload *work) {
-    const int size = size_of(operand_type(work->spec));
-    const gemm_job step = {work->batch, k_of(work), (int64_t)work->shape.sums * work->shape.width, work->directions,
-                           .weights.type = ISOBIT_F32};
-    const double weights = (double)(step.k * step.columns), rows = (double)work->batch;
-    const double terms_per_cycle = work->device->gpu.sm_count * (is_exact(work->spec) ? 100.0 : 2800.0 / size);
-    const double gemms = is_exact(work->spec) && !work->backward
-                             ? isobit_gpu_tiled_cycles(&work->device->gpu, &step)
-                             : work->directions * (weights * size / 1600 + rows * weights / terms_per_cycle);
+    const gpu_device *device = &work->device->gpu;
+    const gemm_job step = {work->batch,
+                           k_of(work),
+                           (int64_t)work->shape.sums * work->shape.width,
+                           work->directions,
+                           .tf32 = !is_exact(work->spec),
+                           .weights.type = operand_type(work->spec)};
+    const double rows = (double)work->batch;
+    const double gemms = is_exact(work->spec) && !work->backward ? isobit_gpu_tiled_cycles(device, &step)
+                                                                 : isobit_cuda_blas_cycles(device, &step);
     // Backward, cuBLAS's f32 GEMMs are slow with so few rows and so long a K.
     return (10000 + work->directions * rows * work->shape.width * (work->backward ? 400 : 90) / 1600 + gemms) *
            (is_exact(work->spec) && work->backward ? 2.2 : 1);
@@ -297,9 +301,15 @@ bool isobit_cuda_configure_persistent(const cuda_device *device, const layer_pro
         general += general_cycles(&all[i]);
     }
     double least = configure_on_chip(all, best);
-    if (least == INFINITY && configure_streaming(all, best->of)) least = persistent_cycles(all, best->of);
-    const double small = isobit_cuda_small_cycles(&device->gpu, problem);
-    if (least < INFINITY && small < least) least = small, best->small = true;
+    persistent_choice streaming = {BLOCK_GROUPS};
+    if (least == INFINITY && configure_streaming(all, streaming.of))
+        least = persistent_cycles(all, streaming.of), *best = streaming;
+    if (isobit_cuda_is_plain_inference(problem)) {
+        const double small = isobit_cuda_small_cycles(&device->gpu, problem);
+        const double stepwise = isobit_cuda_stepwise_cycles(&device->gpu, problem);
+        if (small < least) least = small, best->method = SMALL_KERNEL;
+        if (stepwise < least) least = stepwise, best->method = STEPWISE;
+    }
     *worthwhile = least < general;
     return least < INFINITY;
 }

@@ -14,9 +14,12 @@ typedef struct role_shape {
     int row_bytes;      // Of the operands that it receives.
 } role_shape;
 
+// What takes a span's steps. The last two are for plain inference.
+typedef enum steps_method { BLOCK_GROUPS, SMALL_KERNEL, STEPWISE } steps_method;
+
 typedef struct persistent_choice {
-    bool small; // The kernel of small.h is faster.
-    persistent_config of[MAX_ROLES];
+    steps_method method;
+    persistent_config of[MAX_ROLES]; // Of the block groups.
 } persistent_choice;
 
 static inline int role_count(const layer_spec *spec) { return 1 + spec->projected; }
@@ -30,8 +33,7 @@ static inline isobit_type operand_type(const layer_spec *spec) {
 
 role_shape isobit_cuda_role_shape(const layer_spec *spec, bool backward, int index);
 
-// Finds the fastest configuration, if the layer's weights fit at all. It is `worthwhile` if it should beat the general
-// path.
+// Finds the fastest configuration, if there is any. It is `worthwhile` if it should beat the general path.
 bool isobit_cuda_configure_persistent(const cuda_device *device, const layer_problem *problem, bool backward,
                                       persistent_choice *choice, bool *worthwhile);
 

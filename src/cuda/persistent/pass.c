@@ -110,7 +110,8 @@ static isobit_status forward_span(const persistent_pass *p) {
     if (tape_kind_of(pass->problem) == STATES_ONLY) TRY(isobit_gpu_move_tape(pass, OUTWARD));
     TRY(find_inputs(p, &inputs));
     TRY(forward_steps(p, inputs));
-    return !p->forward.small && moves_outputs(pass) ? isobit_gpu_move_outputs(pass, OUTWARD, p->results) : ISOBIT_OK;
+    return p->forward.method == BLOCK_GROUPS && moves_outputs(pass) ? isobit_gpu_move_outputs(pass, OUTWARD, p->results)
+                                                                    : ISOBIT_OK;
 }
 
 static isobit_status write_input_gradient(const persistent_pass *p) {

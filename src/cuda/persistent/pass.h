@@ -1,5 +1,6 @@
 // A pass over a layer on the persistent path. In each span, GEMMs compute what does not depend on the step before, and
-// one launch takes the steps. They work on the caller's tensors in place wherever those have the right layout.
+// one launch takes the steps, unless config.c finds stepwise.h faster. They work on the caller's tensors in place
+// wherever those have the right layout.
 #pragma once
 
 #include "cuda/persistent/config.h"

@@ -52,7 +52,7 @@ template <class F> struct unit_lane {
 };
 
 // `first` is a sum's weight for the first value of K.
-template <class F, isobit_type type> INLINE void load_shared_weights(const small_job *job, int sum, const char *first) {
+template <class F, isobit_type type> INLINE void load_shared_weights(const plain_job *job, int sum, const char *first) {
     UNROLL_BY_FOUR
     for (int quad = 0; quad < F::shared_quads; quad++) {
         const int k = ((quad + 1) * SHARED_QUAD_PERIOD - 1) * QUAD;
@@ -62,7 +62,7 @@ template <class F, isobit_type type> INLINE void load_shared_weights(const small
 }
 
 // A lane without a unit, or a sum without a chain, loads weights that it will not use.
-template <class F, isobit_type type> INLINE void load_weights(const small_job *job, unit_lane<F> *own) {
+template <class F, isobit_type type> INLINE void load_weights(const plain_job *job, unit_lane<F> *own) {
     char *row = job->weights.data + own->direction * job->weights.direction_pitch +
                 min(own->unit, job->width - 1) * size_of(type);
     char *at[F::sums];
@@ -81,7 +81,7 @@ template <class F, isobit_type type> INLINE void load_weights(const small_job *j
         EACH_FROM (sum, 0, F::sums) own->weights[sum][k] = widen(type, as_bits(own->weights[sum][k]));
 }
 
-template <class F> INLINE void load_layer(const small_job *job, unit_lane<F> *own) {
+template <class F> INLINE void load_layer(const plain_job *job, unit_lane<F> *own) {
     if (F::exact || job->weights.type == ISOBIT_F32)
         load_weights<F, ISOBIT_F32>(job, own);
     else if (job->weights.type == ISOBIT_BF16)
@@ -103,7 +103,7 @@ typedef struct sums_cursor {
 } sums_cursor;
 
 // Starts to fetch a step's sums. Each step makes one group of copies, even if it has none.
-template <class F> INLINE void fetch_step(const small_job *job, const unit_lane<F> *own, sums_cursor *next) {
+template <class F> INLINE void fetch_step(const plain_job *job, const unit_lane<F> *own, sums_cursor *next) {
     char *at = (char *)next->at;
     EACH_FROM (sum, 0, F::sums) {
         if (next->step < job->steps && own->has_input_sum(sum))
@@ -149,7 +149,7 @@ INLINE void find_preacts(const unit_lane<F> *own, const raw_chunk *hidden, const
 
 // `rules` is a constant if the layer's are the usual ones.
 template <class F>
-INLINE void take_steps(const small_job *job, const unit_lane<F> *own, cell_rules rules, sums_cursor next, unit *u) {
+INLINE void take_steps(const plain_job *job, const unit_lane<F> *own, cell_rules rules, sums_cursor next, unit *u) {
     const table *outputs = &job->y[own->direction];
     const int64_t y_pitch = job->y_step_pitch[own->direction];
     const isobit_type y_type = outputs->type;
@@ -176,7 +176,7 @@ INLINE void take_steps(const small_job *job, const unit_lane<F> *own, cell_rules
 }
 
 template <class F>
-static __global__ void __launch_bounds__(F::block_threads, 1) small_kernel(const __grid_constant__ small_job job) {
+static __global__ void __launch_bounds__(F::block_threads, 1) small_kernel(const __grid_constant__ plain_job job) {
     unit_lane<F> own;
     own.direction = block_index() % job.directions;
     own.sequence = block_index() / job.directions * (F::block_threads / F::threads) + threadIdx.x / F::threads;

@@ -1,10 +1,7 @@
-// The job of the kernel for small layers, in which a few warps or part of one take a whole sequence. It runs forward,
-// without lengths or a tape, and reads and writes the caller's tensors where they lie.
+// The kernel for plain inference on small layers, in which a few warps or part of one take a whole sequence.
 #pragma once
 
-#include "cuda/kernels.h"
-#include "cuda/persistent/state.h"
-#include "gpu/jobs/steps.h"
+#include "cuda/persistent/plain.h"
 
 enum {
     SMALL_BLOCK_THREADS = 128, // If a sequence takes no more than a warp. Otherwise it has a block.
@@ -21,22 +18,6 @@ enum {
                                                 : LARGEST_CAPACITY(cell))
 #define LANES_PER_UNIT(cell, capacity) \
     ((cell) != ISOBIT_RNN && PREACTS_OF(cell) * (capacity) > MOST_REGISTER_WEIGHTS ? 2 : 1)
-
-typedef struct small_job {
-    int steps, batch, directions, units, width;
-    cell_rules rules[2];
-    matrices weights, bias, input_sums;
-    int64_t step_pitch, sum_pitch; // Of the inputs' sums.
-    span_state state;
-    table y[2]; // [batch, units], at the span's first step.
-    int64_t y_step_pitch[2];
-} small_job;
-
-// clang-format off
-#define SMALL_POINTERS(X)                                                                                   \
-    X(weights, weights.data) X(bias, bias.data) X(input_sums, input_sums.data) STATE_POINTERS(X, state.)    \
-    X(y0, y[0].data) X(y1, y[1].data)
-// clang-format on
 
 typedef struct small_entry {
     const void *kernel;

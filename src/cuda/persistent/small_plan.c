@@ -4,15 +4,7 @@
 
 #include <math.h>
 
-static DEFINE_JOB_TYPE(small_job_type, small_job, SMALL_POINTERS);
-
-static bool suits_small_kernel(const layer_problem *problem) {
-    const layer_spec *spec = problem->spec;
-    return spec->units <= LARGEST_CAPACITY(spec->cell) && spec->precision != ISOBIT_I8 && !spec->projected &&
-           !problem->tape && !problem->lengths && (!is_given(problem->y) || is_aligned(problem->y)) &&
-           problem->direction != ISOBIT_BOTH_SUMMED &&
-           (spec->cell == ISOBIT_RNN || (spec->rules[0].usual && spec->rules[1].usual));
-}
+static DEFINE_JOB_TYPE(plain_job_type, plain_job, PLAIN_POINTERS);
 
 static int capacity_for(const layer_spec *spec) {
     int capacity = QUAD;
@@ -24,8 +16,8 @@ static int capacity_for(const layer_spec *spec) {
 // weights, and any for shared memory take further round trips.
 double isobit_cuda_small_cycles(const gpu_device *device, const layer_problem *problem) {
     enum { SHARED_LOAD_CYCLES = 8000 };
-    if (!suits_small_kernel(problem)) return INFINITY;
     const layer_spec *spec = problem->spec;
+    if (spec->units > LARGEST_CAPACITY(spec->cell)) return INFINITY;
     const int64_t capacity = capacity_for(spec), lanes = LANES_PER_UNIT(spec->cell, capacity);
     const int64_t weights = spec->preacts / lanes * capacity,
                   others = capacity / QUAD + (is_exact(spec) ? 50 : 20) * (int64_t)spec->gates + 30;
@@ -38,36 +30,17 @@ double isobit_cuda_small_cycles(const gpu_device *device, const layer_problem *p
            (double)loading / (double)problem->steps;
 }
 
-isobit_status isobit_cuda_plan_small_steps(const layer_pass *pass, matrices input_sums, span_state state) {
-    const layer_problem *problem = pass->problem;
+isobit_status isobit_cuda_plan_small_steps(const layer_pass *pass, const plain_job *job) {
     const layer_spec *spec = pass->spec;
-    small_job job = {pass->offsets.steps,
-                     pass->offsets.batch,
-                     pass->directions,
-                     (int)spec->units,
-                     padded(spec->units),
-                     {spec->rules[0], spec->rules[1]},
-                     pass->layer.recurrent.weights,
-                     pass->layer.bias,
-                     input_sums,
-                     pass->offsets.batch * input_sums.pitch,
-                     .sum_pitch = padded(spec->units) * (int64_t)sizeof(float),
-                     state};
-    for (int direction = 0; direction < pass->directions && is_given(problem->y); direction++) {
-        isobit_tensor half;
-        const isobit_tensor *y = output_of(problem, direction, &half);
-        job.y[direction] = plane_of(y, first_time_step(pass, direction));
-        job.y_step_pitch[direction] = runs_reversed(problem, direction) ? -pitch_of(y, 0) : pitch_of(y, 0);
-    }
     const int capacity = capacity_for(spec), threads = capacity * LANES_PER_UNIT(spec->cell, capacity);
     const int block_threads = threads <= WARP ? SMALL_BLOCK_THREADS : threads;
     const small_entry entry =
         (is_exact(spec) ? isobit_cuda_small_exact_kernel : isobit_cuda_small_approximate_kernel)(spec->cell, capacity);
-    const launch_shape shape = {div_up(job.batch, block_threads / threads) * job.directions,
+    const launch_shape shape = {div_up(job->batch, block_threads / threads) * job->directions,
                                 block_threads,
                                 1,
                                 .cluster = 1,
                                 .shared_bytes = entry.shared_bytes,
-                                .spread = job.steps > 16};
-    return isobit_cuda_add_launch(pass->plan, entry.kernel, shape, small_job_type(), &job);
+                                .spread = job->steps > 16};
+    return isobit_cuda_add_launch(pass->plan, entry.kernel, shape, plain_job_type(), job);
 }

@@ -2,6 +2,7 @@
 #include "cuda/launch.h"
 #include "cuda/persistent/pass.h"
 #include "cuda/persistent/small_plan.h"
+#include "cuda/persistent/stepwise_plan.h"
 
 static DEFINE_JOB_TYPE(persistent_jobs_type, persistent_jobs, PERSISTENT_POINTERS);
 static DEFINE_JOB_TYPE(ring_job_type, ring_job, RING_POINTERS);
@@ -166,11 +167,16 @@ static isobit_status clear_ring(const layer_pass *pass, const persistent_job *jo
     return isobit_cuda_add_launch(pass->plan, isobit_cuda_ring_kernel(), shape, ring_job_type(), &ring);
 }
 
+static isobit_status plan_plain_steps(const persistent_pass *p) {
+    const plain_job job = isobit_cuda_plain_job(&p->pass, p->input_sums, state_of_span(&p->pass, false));
+    return p->forward.method == SMALL_KERNEL ? isobit_cuda_plan_small_steps(&p->pass, &job)
+                                             : isobit_cuda_plan_stepwise(&p->pass, &job, p->results);
+}
+
 // The hardware takes blocks and clusters in waves by itself. A grid's block groups have a launch for each wave.
 isobit_status isobit_cuda_plan_span_steps(const persistent_pass *p, bool backward) {
     const layer_pass *pass = &p->pass;
-    if (!backward && p->forward.small)
-        return isobit_cuda_plan_small_steps(pass, p->input_sums, state_of_span(pass, false));
+    if (!backward && p->forward.method != BLOCK_GROUPS) return plan_plain_steps(p);
     persistent_jobs jobs = {0};
     EACH_ROLE (i, pass->spec) jobs.of[i] = job_of(p, backward, i);
     const persistent_config *config = &jobs.of[0].config;

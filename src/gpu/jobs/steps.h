@@ -34,9 +34,9 @@ enum { MAX_STAGES = 2, MAX_SEQUENCES = 4 };
 // has more than one stage or step only if one tile has all the units. The variant is plain if other launches
 // compute the GEMMs, and then has no type.
 typedef struct steps_job {
+    int first_step, step_count; // Backward, they count down. They come first, as a STEPS_LAUNCH needs.
     sequence_offsets offsets;
-    int first_step, step_count; // Backward, they count down.
-    int sequences, tiles;       // The first is for each block.
+    int sequences, tiles; // The first is for each block.
     int stage_count;
     stage stages[MAX_STAGES];
 

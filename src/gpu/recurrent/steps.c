@@ -116,9 +116,9 @@ static isobit_status plan_step_by_step(const layer_pass *pass, bool backward, co
 
 isobit_status isobit_gpu_plan_steps(const layer_pass *pass, bool backward, const stage *stages, int count) {
     const layer_spec *spec = pass->spec;
-    steps_job job = {pass->offsets,
-                     .first_step = backward ? pass->offsets.steps - 1 : 0,
+    steps_job job = {.first_step = backward ? pass->offsets.steps - 1 : 0,
                      .step_count = pass->offsets.steps + backward,
+                     .offsets = pass->offsets,
                      .stage_count = count,
                      .cell = spec->cell,
                      .preacts = spec->preacts,
