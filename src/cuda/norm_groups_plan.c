@@ -10,10 +10,11 @@ enum {
     USUAL_BLOCK_BYTES = 52 << 10, // Four such blocks share an SM.
     FEWEST_BLOCK_STEPS = 512,     // A smaller portion of a group is not worth a block.
     FEWEST_THREADS = 8,           // Of a thread group, so that it reads whole cache lines.
-    // Chunks for each thread, which amortise its set-up. With fewer in forward, a block of the usual size can get twice
-    // the threads, and an SM then has registers for only two blocks.
-    FORWARD_STEPS = 16,
-    BACKWARD_STEPS = 8,
+    // Chunks for each thread, which amortise its set-up. A thread takes more before a block grows past the usual
+    // threads, since an SM has registers for only four such blocks.
+    USUAL_STEPS = 8,
+    MOST_STEPS = 16,
+    USUAL_THREADS = 256,
     FEWEST_STEPS = 2,
 };
 
@@ -62,9 +63,8 @@ static int cluster_for(const cuda_device *device, int64_t groups, int64_t steps,
 // A small problem needs more threads to fill the chip, but gains nothing from more than can run at once.
 static int threads_for(const cuda_device *device, int64_t groups, int cluster, int64_t block_steps, bool forward) {
     const int sm_blocks = power_of_two_from(div_up(groups * cluster, device->gpu.sm_count), MAX_GROUP_THREADS);
-    const int64_t wanted =
-        iclamp(MAX_GROUP_THREADS / imax(sm_blocks, 2), div_up(block_steps, forward ? FORWARD_STEPS : BACKWARD_STEPS),
-               div_up(block_steps, FEWEST_STEPS));
+    const int64_t needed = iclamp(USUAL_THREADS, div_up(block_steps, MOST_STEPS), div_up(block_steps, USUAL_STEPS));
+    const int64_t wanted = iclamp(MAX_GROUP_THREADS / imax(sm_blocks, 2), needed, div_up(block_steps, FEWEST_STEPS));
     const int64_t fewest = cluster > 1 ? 2 * WARP : forward ? SUM_LANES : imin(block_steps, FEWEST_THREADS);
     return power_of_two_from(imax(wanted, fewest), (int)imin(MAX_GROUP_THREADS, MAX_CLUSTER_WARPS * WARP / cluster));
 }
