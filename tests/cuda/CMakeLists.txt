@@ -1,4 +1,4 @@
-add_executable(cuda_tests main.c calls.c contexts.c dense_tiles.c huge.c recurrent.c)
+add_executable(cuda_tests main.c calls.c channel_rows.c contexts.c dense_tiles.c huge.c recurrent.c)
 target_link_libraries(cuda_tests PRIVATE gpu_suites)
 
 add_executable(cuda_context_errors context_errors.c)

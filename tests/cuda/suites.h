@@ -6,8 +6,8 @@
 
 #include <cuda_runtime_api.h>
 
-extern const test_case cuda_call_cases[], cuda_context_cases[], cuda_dense_tile_cases[], cuda_recurrent_cases[],
-    cuda_huge_cases[];
+extern const test_case cuda_call_cases[], cuda_context_cases[], cuda_dense_tile_cases[], cuda_channel_row_cases[],
+    cuda_recurrent_cases[], cuda_huge_cases[];
 
 static inline void expect_success(fixture *t, cudaError_t error) {
     EXPECT(t, error == cudaSuccess, "CUDA failed: %s", cudaGetErrorString(error));

@@ -151,6 +151,7 @@ static const norm_config aligned_norms[] = {
     {GROUP, .shape = {3, .size = {17, 64, 1024}}, .groups = 32},
     {BATCH, .shape = {3, .size = {8, 260, 512}}, .training = true},
     {INSTANCE, .shape = {3, .size = {3, 5, 64}}},
+    {INSTANCE, .shape = {3, .size = {3, 251, 784}}},
     {GROUP, .shape = {3, .size = {21, 512, 49}}, .groups = 32},
     {BATCH, .shape = {3, .size = {65, 260, 64}}, .training = true},
     {BATCH, .shape = {3, .size = {24, 67, 513}}, .training = true},
@@ -187,6 +188,9 @@ static const norm_config channel_norms[] = {
     {GROUP, .shape = {3, .size = {100, 96, 56}}, .groups = 4},
     {INSTANCE, .shape = {4, .size = {11, 900, 7, 8}}},
     {BATCH, .shape = {4, .size = {67, 1000, 4, 4}}},
+    // CUDA keeps these two in shared memory: in registers, one would leave threads idle and the other would not fit.
+    {GROUP, .shape = {4, .size = {7, 40, 66, 64}}, .groups = 4},
+    {BATCH, .shape = {4, .size = {45, 8, 56, 56}}},
     {GROUP, .shape = {4, .size = {1, 4, 520, 512}}, .groups = 1},
     {BATCH, .shape = {4, .size = {33, 5, 56, 56}}},
     {BATCH, .shape = {4, .size = {70, 3, 55, 55}}},

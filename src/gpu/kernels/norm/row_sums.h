@@ -93,14 +93,19 @@ INLINE sum_pair sum_own_lanes(variant v, const thread_group *t, const LOCAL sum_
     return add_pairs(sum, add_pairs(sum_lane(v, tile, 1, t->rank + 4), sum_lane(v, tile, 1, t->rank + 12)));
 }
 
-// Sums d and d². All of the block's threads call this.
-INLINE sum_pair sum_row(const norm_job *job, variant v, thread_group *t, row_fragment fragment, const raw_chunk *x,
-                        const frame *f, LOCAL sum_pair *tiles) {
+// Sums d and d², as far as the thread's lanes. All of the block's threads call this.
+INLINE sum_pair sum_row_lanes(const norm_job *job, variant v, thread_group *t, row_fragment fragment,
+                              const raw_chunk *x, const frame *f, LOCAL sum_pair *tiles) {
     LOCAL sum_pair *tile = tiles + place_of_leaf(v, first_leaf(v, t));
     const uint32_t strip = min(t->threads, widest_strip(v));
     EACH_FROM (halvings, 0, v.vectorised ? 2 : 4)
         if (strip == widest_strip(v) >> halvings)
             write_leaves(job, v, fragment, x, f, widest_strip(v) >> halvings, tile);
     await_leaves(t, v.type);
-    return fold_and_add_blocks(t, sum_own_lanes(v, t, tile), v.type);
+    return sum_own_lanes(v, t, tile);
+}
+
+INLINE sum_pair sum_row(const norm_job *job, variant v, thread_group *t, row_fragment fragment, const raw_chunk *x,
+                        const frame *f, LOCAL sum_pair *tiles) {
+    return fold_and_add_blocks(t, sum_row_lanes(job, v, t, fragment, x, f, tiles), v.type);
 }
