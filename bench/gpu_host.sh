@@ -88,8 +88,8 @@ sanitize() {
 sanitize_with() {
     local cases filters
     for cases in "every width,many rows,every size" "odd widths,small groups" "few rows" "blocks share" "dense tiles" \
-        "odd lengths" "call lrn,call bf16,call norm" "in several" "small layers" projections int8 "in one" \
-        "across,call fixed"; do
+        "odd lengths" "as rows" "call lrn,call bf16,call norm" "in several" "small layers" stepwise \
+        projections int8 "in one" "across,call fixed"; do
         IFS=, read -ra filters <<<"$cases"
         start sanitize "$1" $build/cuda_tests "${filters[@]}"
     done
@@ -108,8 +108,8 @@ run_bench() {
     rm -f $ISOBIT_RESULTS
     python3 bench/gpu.py
     python3 bench/gpu_recurrent.py
-    python3 bench/gpu_sweep.py 6
-    python3 bench/gpu_norm_sweep.py 6
+    python3 bench/gpu_sweep.py 7
+    python3 bench/gpu_norm_sweep.py 7
     $build/opencl_versus_cuda --json | tee -a $ISOBIT_RESULTS
     python3 bench/report.py $ISOBIT_RESULTS
     bench/run_steps python3 $build cuda
