@@ -7,13 +7,9 @@
 
 #include "gpu/kernels/norm/row_sums.h"
 
-typedef struct line_index {
-    uint32_t sample, channel; // A batch norm's line starts in sample 0.
-} line_index;
-
-INLINE line_index line_of_group(const channel_rows_job *rows, uint32_t group, uint32_t line) {
-    const uint32_t number = group * (uint32_t)rows->norm.group_lines + line, sample = divided(number, rows->channels);
-    return line_index{sample, number - sample * rows->channels.value};
+// A batch norm's line starts in sample 0.
+INLINE sample_line line_of_group(const channel_rows_job *rows, uint32_t group, uint32_t line) {
+    return locate_line(group * (uint32_t)rows->norm.group_lines + line, &rows->channels);
 }
 
 // What a thread has of a line.
@@ -21,7 +17,7 @@ typedef struct line_share {
     thread_group part; // The threads that share a sum block with it, as though they were one of the line's blocks.
     row_fragment fragment;
     uint32_t line; // In the group.
-    line_index at;
+    sample_line at;
     affine_pair channel;
     statistics found;
     raw_chunk x[ROW_CHUNKS], dy[ROW_CHUNKS];
@@ -41,7 +37,7 @@ INLINE void find_share(const channel_rows_job *rows, isobit_type type, const thr
 }
 
 // One line of a tensor, with its runs in the place of lines.
-INLINE operand runs_of(const operand *o, line_index at) {
+INLINE operand runs_of(const operand *o, sample_line at) {
     return operand{opaque_address(o->data + at.sample * o->sample_pitch + at.channel * o->line_pitch), 0,
                    o->sample_pitch, o->element_pitch};
 }
@@ -66,7 +62,7 @@ INLINE void prefetch_group(const channel_rows_job *rows, variant v, bool backwar
                            int64_t group) {
     const uint32_t step = own->fragment.rank * PREFETCHED_CHUNKS;
     if (!v.vectorised || group >= rows->groups || step >= own->fragment.steps) return;
-    const line_index at = line_of_group(rows, (uint32_t)group, own->line);
+    const sample_line at = line_of_group(rows, (uint32_t)group, own->line);
     const operand x = runs_of(&rows->norm.x, at), dy = runs_of(&rows->norm.dy, at);
     prefetch_line(address_of(&x, v, chunk_at_step(rows, v, step)));
     if (backward) prefetch_line(address_of(&dy, v, chunk_at_step(rows, v, step)));

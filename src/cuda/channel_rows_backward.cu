@@ -1,5 +1,5 @@
-// x and dy stay in registers as they are stored, and the activation's slope is found twice. In f32 they would leave
-// room for too few threads.
+// x and dy stay in registers in their own type, so the activation's slope is found twice. Keeping the gradients in f32
+// instead would take so many registers that too few threads could share an SM.
 #include "cuda/channel_rows.cuh"
 #include "cuda/weight_parts.cuh"
 

@@ -39,14 +39,9 @@ template <isobit_type type> INLINE dense_tile<type> find_tile(const dense_tiles_
     return tile;
 }
 
-typedef struct sample_line {
-    uint32_t sample, channel;
-} sample_line;
-
 template <isobit_type type>
 INLINE sample_line line_in_tensor(const dense_tiles_job *tiles, const dense_tile<type> *tile, uint32_t line) {
-    const uint32_t whole = tile->first_group * tiles->tree.lines + line, sample = divided(whole, tiles->sample_lines);
-    return sample_line{sample, whole - sample * tiles->sample_lines.value};
+    return locate_line(tile->first_group * tiles->tree.lines + line, &tiles->sample_lines);
 }
 
 // Moving.

@@ -16,16 +16,8 @@ static const norm_config norms[] = {{INSTANCE, .shape = {3, .size = {5, 1999, 64
                                     {BATCH, .shape = {3, .size = {13, 105, 392}}},
                                     {BATCH, .shape = {3, .size = {61, 9, 1000}}}};
 
-// A fourth of the fixtures are far enough from zero, and large enough, to be measured three times.
 static void check_groups(fixture *t, int index) {
-    norm_config c = norms[index / 4];
-    draw_norm_options(t, &c);
-    c.type = ISOBIT_F32 + index % 3;
-    c.training = c.kind == BATCH;
-    c.residual = false;
-    c.centre = 20 * draw(t, 0, 1);
-    if (index % 4 == 3 && c.type != ISOBIT_F16) c.centre = 1e22, c.spread = 1e20;
-    check_norm(set_up_norm(t, c));
+    check_norm(set_up_norm(t, with_on_chip_options(t, norms[index / 4], index)));
 }
 
 const test_case cuda_channel_row_cases[] = {

@@ -1,10 +1,10 @@
 // Norms that are large enough, with lines that are short or odd enough, for the kernels of src/cuda/dense_tiles.h.
 #include "suites.h"
 
-// Every fourth fixture is far enough from zero, and large enough, to be measured three times.
-static norm_config with_options(fixture *t, norm_config c, int index) {
+norm_config with_on_chip_options(fixture *t, norm_config c, int index) {
     draw_norm_options(t, &c);
     c.type = ISOBIT_F32 + index % 3;
+    c.training = c.kind == BATCH;
     c.residual = false;
     if (c.kind <= RMS) c.activation = ISOBIT_IDENTITY, c.backward = false;
     c.centre = one_in(t, 2) ? 0 : 20;
@@ -18,7 +18,7 @@ static const int64_t row_shapes[][2] = {{9001, 17},  {33001, 24},  {33001, 48}, 
 static void rows(fixture *t, int index) {
     const int64_t *size = row_shapes[index / 3];
     const norm_config c = {one_in(t, 2) ? RMS : LAYER, .shape = SHAPE(size[0] + draw(t, 0, 7), size[1])};
-    check_norm(set_up_norm(t, with_options(t, c, index)));
+    check_norm(set_up_norm(t, with_on_chip_options(t, c, index)));
 }
 
 // For each number of threads that a sum block can have, with trees of one term to over a thousand. The last three are
@@ -37,12 +37,12 @@ static const norm_config group_norms[] = {{GROUP, .shape = {2, .size = {41, 256}
                                           {INSTANCE, .shape = {3, .size = {1, 133, 8201}}}};
 
 static void groups(fixture *t, int index) {
-    check_norm(set_up_norm(t, with_options(t, group_norms[index / 6], index)));
+    check_norm(set_up_norm(t, with_on_chip_options(t, group_norms[index / 6], index)));
 }
 
 // y replaces x, or starts elsewhere in a chunk than x does, or backward has no dx.
 static void other_operands(fixture *t, int index) {
-    norm_config c = with_options(t, (norm_config){GROUP, .shape = SHAPE(21, 512, 49), .groups = 32}, index);
+    norm_config c = with_on_chip_options(t, (norm_config){GROUP, .shape = SHAPE(21, 512, 49), .groups = 32}, index);
     c.in_place = index / 3 == 0;
     c.backward = c.weight = index / 3 == 2;
     norm_fixture *n = set_up_norm(t, c);

@@ -17,6 +17,10 @@ static inline void expect_success(fixture *t, cudaError_t error) {
 void run_as_graph(fixture *t, void (*calls)(const void *work), const void *work, array *result);
 void run_as_graph_on(fixture *t, cudaStream_t stream, void (*calls)(const void *work), const void *work, array *result);
 
+// Draws options that dense tiles and channel rows take. Every fourth fixture is far enough from zero, and large enough,
+// to be measured three times.
+norm_config with_on_chip_options(fixture *t, norm_config c, int index);
+
 // Networks for a block, a cluster and a grid.
 network_fixture *set_up_each_scope(fixture *t, int index);
 void train_network(const void *network);

@@ -24,13 +24,13 @@ template <class F> INLINE state_index own_unit(const stepwise_job *job, int turn
 }
 
 INLINE float *entry_of(const matrices *rows, state_index at, int first_row = 0) {
-    return (float *)row_of(rows, at.direction, first_row + at.sequence) + at.unit;
+    return floats_of(rows, at.direction, first_row + at.sequence) + at.unit;
 }
 
 // A preact without its recurrent part. An exact GEMM has started the inputs' sums from their biases, and a GRU's last
 // preact has no inputs' sum.
 template <class F> INLINE float initial_preact(const plain_job *span, state_index at, int step, int preact) {
-    const float bias = ((const float *)row_of(&span->bias, at.direction, 0))[preact * span->width + at.unit];
+    const float bias = floats_of(&span->bias, at.direction, 0)[preact * span->width + at.unit];
     if (preact >= F::gates) return bias;
     const float sum = entry_of(&span->input_sums, at, step * span->batch)[preact * span->width];
     return F::exact ? sum : sum + bias;
